@@ -1,0 +1,18 @@
+cmake_minimum_required(VERSION 3.22)
+project(estoc VERSION 0.1.0 DESCRIPTION "Tensor-core linear algebra" LANGUAGES CXX)
+
+include(GNUInstallDirs)
+include(cmake/Options.cmake)
+include(cmake/Targets.cmake)
+
+add_library(estoc_headers INTERFACE)
+add_library(estoc::headers ALIAS estoc_headers)
+set_target_properties(estoc_headers PROPERTIES EXPORT_NAME headers)
+target_compile_features(estoc_headers INTERFACE cxx_std_20)
+target_include_directories(estoc_headers INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+if(ESTOC_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

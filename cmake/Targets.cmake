@@ -1,0 +1,24 @@
+# The settings of every target that this project compiles. None of them reaches a user's targets.
+function(estoc_target_defaults target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  # Designated initialisers leave fields out on purpose.
+  target_compile_options(${target} PRIVATE
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers>)
+  if(ESTOC_WERROR)
+    target_compile_options(${target} PRIVATE
+      $<$<COMPILE_LANGUAGE:CXX>:-Werror> $<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>)
+  endif()
+endfunction()
+
+# A target with CUDA sources: for Hopper alone or, with PORTABLE after its name, for other cards too.
+function(estoc_cuda_target target)
+  estoc_target_defaults(${target})
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES OFF CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY None)
+  target_link_libraries(${target} PRIVATE CUDA::cudart_static)
+  set(code -gencode=arch=compute_90a,code=sm_90a)
+  if(ARGV1 STREQUAL "PORTABLE")
+    # The PTX lets any card from sm_80 on run these kernels.
+    list(APPEND code -gencode=arch=compute_80,code=compute_80)
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${code}>")
+endfunction()

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+
+namespace estoc {
+
+/// Applied to each element of a product last. `gelu` is the exact form, with erf. NaN passes through all of them.
+enum class Activation : std::uint8_t { none, relu, gelu, gelu_tanh, silu };
+
+}  // namespace estoc

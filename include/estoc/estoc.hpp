@@ -1,0 +1,10 @@
+// The callers' API. It needs no CUDA header.
+#pragma once
+
+#include <estoc/buffer.hpp>
+#include <estoc/device.hpp>
+#include <estoc/error.hpp>
+#include <estoc/gemm.hpp>
+#include <estoc/manifest.hpp>
+#include <estoc/quantize.hpp>
+#include <estoc/view.hpp>

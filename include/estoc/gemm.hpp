@@ -1,0 +1,73 @@
+// D = activation(alpha * A @ B + beta * C + bias).
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <estoc/activation.hpp>
+#include <estoc/view.hpp>
+
+namespace estoc {
+
+class TuningTable;
+
+/// Fields are only ever added at the end.
+struct GemmOptions {
+  std::optional<View> c{};  ///< Of D's shape and type. It may be exactly D.
+  double alpha = 1;
+  std::optional<double> beta{};  ///< 1 when C is given, unless stated. At 0, C is not read.
+  std::optional<View> bias{};    ///< [N], in f64, f32, f16 or bf16.
+  Activation activation = Activation::none;
+  Stream stream = nullptr;
+  /// Scratch memory on the operands' GPU. Without it, a kernel that needs some draws on a stream-ordered pool.
+  /// With it, only kernels that fit in it are chosen.
+  std::optional<std::span<std::byte>> workspace{};
+  std::string kernel{};  ///< Overrides the planner with an entry of `kernels()`, or a name from `gemm_candidates`.
+  int max_threads = 0;   ///< The most CPU threads to use; 0 for OpenMP's default.
+  int max_sms = 0;       ///< The most SMs to occupy; 0 for all.
+  /// Makes the bits of each row of D independent of M and of the other rows.
+  bool batch_invariant = false;
+  /// Promises that no work still running on the stream writes B or its scales, so they load before that work ends.
+  bool constant_b = false;
+  const TuningTable* tuning = nullptr;  ///< Measured choices that take precedence over the cost model.
+};
+
+/// A is [M, K], B is [K, N] and D is [M, N], each with any strides and optionally a leading batch axis. An input
+/// without that axis, or with one of extent 1, serves every batch. D may overlap nothing, except by being exactly C.
+///
+/// On a GPU the call queues work on `options.stream` and returns; it may be captured in a CUDA graph. It is safe from
+/// any thread, and gives the same bits on every run. If it throws, D is as it was.
+void gemm(Operand a, Operand b, Operand d, const GemmOptions& options = {});
+
+/// One way to run a problem, or one entry's reason for not running it.
+struct GemmCandidate {
+  std::string name;     ///< The entry's name, then "/" and its schedule if that is not the plain one.
+  std::string refusal;  ///< Empty if it can run.
+  double estimated_microseconds = 0;
+  std::size_t workspace_bytes = 0;
+};
+
+/// What the planner weighs for these arguments: those that can run, cheapest first, then the refusals.
+std::vector<GemmCandidate> gemm_candidates(Operand a, Operand b, Operand d, const GemmOptions& options = {});
+
+/// A checked and planned `gemm`, bound to its operands' addresses. Copies share one immutable state.
+class GemmPlan {
+ public:
+  GemmPlan(Operand a, Operand b, Operand d, const GemmOptions& options = {});
+
+  /// Runs on the stream of the options.
+  void run() const;
+  void run(Stream stream) const;
+
+  [[nodiscard]] const GemmCandidate& choice() const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace estoc

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <estoc/device.hpp>
+
+namespace estoc {
+
+/// One entry of the manifest.
+struct KernelInfo {
+  std::string name;
+  std::string operation;  ///< "gemm" or "quantize".
+  Device::Kind device = Device::Kind::cpu;
+  std::string description;
+};
+
+/// Every kernel and reference in this build, whether or not this machine can run it. It does not start CUDA.
+const std::vector<KernelInfo>& kernels();
+
+}  // namespace estoc

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <estoc/view.hpp>
+
+namespace estoc {
+
+/// Fields are only ever added at the end.
+struct QuantizeOptions {
+  float eps = 1e-10F;       ///< The floor on a block's largest magnitude, which keeps a zero block's scale positive.
+  bool pow2 = false;        ///< Rounds each scale up to a power of two before it is used.
+  bool reciprocal = false;  ///< Multiplies by 1 / s where the default divides by s.
+  Stream stream = nullptr;
+  int max_threads = 0;  ///< The most CPU threads to use; 0 for OpenMP's default.
+};
+
+/// Fills `out.data` (e4m3 or e5m2) and `out.scales` from `x` (f32, f16 or bf16), a matrix or a batch of them.
+/// Each block gets `s = max(amax, eps) / largest finite value`, and each element `x / s`, rounded to nearest even and
+/// saturating. A block that holds NaN or infinity gets that as its scale. The CPU and the GPU give the same bits.
+void quantize(const View& x, const Scaled& out, const QuantizeOptions& options = {});
+
+}  // namespace estoc
