@@ -1,0 +1,33 @@
+// Elements whose type is known only at run time.
+#pragma once
+
+#include <estoc/detail/matrix.hpp>
+#include <estoc/numeric/floats.hpp>
+
+namespace estoc::detail {
+
+/// Calls `visit` with a value of the C++ type that a floating-point `DType` names.
+template <class Visit>
+ESTOC_HOST_DEVICE decltype(auto) visit_float_type(DType type, Visit&& visit) {
+  switch (type) {
+    case DType::f64: return visit(double{});
+    case DType::f16: return visit(f16{});
+    case DType::bf16: return visit(bf16{});
+    case DType::e4m3: return visit(e4m3{});
+    case DType::e5m2: return visit(e5m2{});
+    default: return visit(float{});
+  }
+}
+
+template <class Real>
+ESTOC_HOST_DEVICE Real load(const Matrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column) {
+  return visit_float_type(matrix.type, [&]<class T>(T) { return static_cast<Real>(matrix.at<T>(batch, row, column)); });
+}
+
+template <class Real>
+ESTOC_HOST_DEVICE void store(const Matrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column,
+                             Real value) {
+  visit_float_type(matrix.type, [&]<class T>(T) { matrix.at<T>(batch, row, column) = static_cast<T>(value); });
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,16 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+# Everything but the GPU back end, compiled once for the library and for its simulated twin.
+add_library(estoc_core OBJECT
+  arguments.cpp buffer.cpp device.cpp gemm.cpp gemm_check.cpp manifest.cpp overlap.cpp planner.cpp quantize.cpp view.cpp)
+estoc_target_defaults(estoc_core)
+target_include_directories(estoc_core PRIVATE .)
+target_link_libraries(estoc_core PRIVATE estoc::headers OpenMP::OpenMP_CXX)
+add_subdirectory(cpu)
+
+add_library(estoc $<TARGET_OBJECTS:estoc_core>)
+add_library(estoc::estoc ALIAS estoc)
+estoc_target_defaults(estoc)
+target_include_directories(estoc PRIVATE .)
+target_link_libraries(estoc PUBLIC estoc::headers PRIVATE OpenMP::OpenMP_CXX)
+add_subdirectory(cuda)

@@ -1,0 +1,1 @@
+target_sources(estoc PRIVATE absent.cpp)

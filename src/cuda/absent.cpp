@@ -1,0 +1,33 @@
+// The GPU back end of a build without CUDA: it has no devices, and says so.
+#include "cuda/backend.hpp"
+#include "manifest.hpp"
+#include "message.hpp"
+
+namespace estoc {
+namespace {
+
+[[noreturn]] void refuse(int index = 0) {
+  detail::fail<Error::Kind::device>("device is ", Device::cuda(index), ", but this estoc was built without CUDA");
+}
+
+}  // namespace
+
+int gpu_count() { return 0; }
+const GpuInfo& gpu_info(int index) { refuse(index); }
+
+namespace detail {
+
+void add_gpu_kernels(Manifest& /*manifest*/) {}
+
+int gpu::exchange_device(int index) { refuse(index); }
+void gpu::restore_device(int /*index*/) noexcept {}
+void* gpu::allocate(std::size_t /*bytes*/) { refuse(); }
+void gpu::release(void* /*data*/) noexcept {}
+void gpu::copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) { refuse(); }
+void gpu::synchronize(Stream /*stream*/) { refuse(); }
+void* gpu::allocate_on_stream(int index, std::size_t /*bytes*/, Stream /*stream*/) { refuse(index); }
+void gpu::release_on_stream(void* /*data*/, Stream /*stream*/) noexcept {}
+int gpu::max_active_full_clusters(ClusterShape /*cluster*/, int index) { refuse(index); }
+
+}  // namespace detail
+}  // namespace estoc

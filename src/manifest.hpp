@@ -1,0 +1,87 @@
+// What a back end adds to the library: kernels that describe themselves, refuse with a reason, and price their work.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <estoc/manifest.hpp>
+
+#include "problem.hpp"
+
+namespace estoc::detail {
+
+/// How a kernel divides the sum along K.
+struct Schedule {
+  int split = 1;          // Blocks of a cluster that share each tile.
+  bool stream_k = false;  // The last, partial wave of tiles is cut into equal shares.
+};
+
+struct Offer {
+  Schedule schedule;
+  double microseconds = 0;
+  std::size_t workspace_bytes = 0;
+};
+
+struct Resources {
+  Stream stream = nullptr;
+  std::byte* workspace = nullptr;  // As many bytes as were asked for, aligned to `workspace_alignment`.
+};
+
+inline constexpr std::size_t workspace_alignment = 256;
+
+/// Problems that reach a kernel are on its kind of device, and are not empty. A GPU is current by `run`.
+class Kernel {
+ public:
+  explicit Kernel(KernelInfo info) : info_(std::move(info)) {}
+  Kernel(const Kernel&) = delete;
+  Kernel& operator=(const Kernel&) = delete;
+  virtual ~Kernel() = default;
+
+  [[nodiscard]] const KernelInfo& info() const { return info_; }
+
+  /// For a GPU entry, what `estoc::max_active_clusters` reports.
+  [[nodiscard]] virtual int max_active_clusters(ClusterShape cluster, int gpu_index) const;
+
+ private:
+  KernelInfo info_;
+};
+
+/// Answers are cached, so they may depend on an operand's address only modulo 16, and on alpha and beta only through
+/// `GemmProblem::plain`.
+class GemmKernel : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+  /// Why this kernel cannot serve the problem; empty if it can.
+  [[nodiscard]] virtual std::string refusal(const GemmProblem& problem) const = 0;
+  /// At least one, for a problem that is not refused.
+  [[nodiscard]] virtual std::vector<Offer> offers(const GemmProblem& problem) const = 0;
+  virtual void run(const GemmProblem& problem, const Schedule& schedule, const Resources& resources) const = 0;
+};
+
+class QuantizeKernel : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+  [[nodiscard]] virtual std::string refusal(const QuantizeProblem& problem) const = 0;
+  virtual void run(const QuantizeProblem& problem, Stream stream) const = 0;
+};
+
+struct Manifest {
+  std::vector<std::unique_ptr<const GemmKernel>> gemms;
+  std::vector<std::unique_ptr<const QuantizeKernel>> quantizers;  // The first that does not refuse is taken.
+
+  /// Null if no entry has this name.
+  [[nodiscard]] const Kernel* find(std::string_view name) const;
+};
+
+const Manifest& manifest();
+
+void add_cpu_kernels(Manifest& manifest);
+void add_host_references(Manifest& manifest);
+void add_gpu_kernels(Manifest& manifest);
+
+}  // namespace estoc::detail

@@ -1,0 +1,14 @@
+// Whether strided views share memory. Views that interleave without touching, such as the left and right halves of a
+// matrix, do not. Both answers are exact unless a bounded search gives up, and then they are true.
+#pragma once
+
+#include <estoc/view.hpp>
+
+namespace estoc::detail {
+
+bool overlap(const View& first, const View& second);
+
+/// Whether two indices of the view lead to the same element.
+bool overlaps_itself(const View& view);
+
+}  // namespace estoc::detail

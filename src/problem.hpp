@@ -1,0 +1,60 @@
+// Calls that have passed their checks. An axis of extent 1 has stride 0 here, whatever the caller gave.
+#pragma once
+
+#include <cstdint>
+
+#include <estoc/activation.hpp>
+#include <estoc/detail/matrix.hpp>
+#include <estoc/device.hpp>
+
+namespace estoc::detail {
+
+/// What the caller allows a kernel to use and to assume.
+struct Allowance {
+  int max_threads = 0;
+  int max_sms = 0;
+  bool batch_invariant = false;
+  bool constant_b = false;
+};
+
+struct GemmProblem {
+  Device device;
+  std::int64_t batches = 1;
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  ScaledMatrix a;  // m x k
+  ScaledMatrix b;  // k x n
+  Matrix c;        // Absent when beta is 0.
+  Matrix bias;     // m x n, with a row stride of 0.
+  Matrix d;
+  double alpha = 1;
+  double beta = 0;
+  Activation activation = Activation::none;
+  Allowance allowance;
+
+  /// Nothing is to be written. A problem with only k = 0 is not empty.
+  [[nodiscard]] bool empty() const { return batches == 0 || m == 0 || n == 0; }
+
+  /// D is the bare product.
+  [[nodiscard]] bool plain() const {
+    return alpha == 1 && !c.present() && !bias.present() && activation == Activation::none;
+  }
+};
+
+struct QuantizeProblem {
+  Device device;
+  std::int64_t batches = 1;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  Matrix x;
+  ScaledMatrix out;
+  float eps = 0;
+  bool pow2 = false;
+  bool reciprocal = false;
+  int max_threads = 0;
+
+  [[nodiscard]] bool empty() const { return batches == 0 || rows == 0 || columns == 0; }
+};
+
+}  // namespace estoc::detail
