@@ -1,0 +1,71 @@
+// A thread's place in its block, and a kernel's place in its stream.
+#pragma once
+
+#include <cstdint>
+
+#include <estoc/config.hpp>
+
+namespace estoc::arch {
+
+/// The block's dynamic shared memory, aligned to 1024 bytes.
+template <class Storage>
+ESTOC_DEVICE Storage& shared_memory() {
+  extern __shared__ __align__(1024) unsigned char dynamic_shared_memory[];
+  return *reinterpret_cast<Storage*>(dynamic_shared_memory);
+}
+
+ESTOC_DEVICE std::uint32_t shared_address(const void* pointer) {
+  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+/// True in one lane. The whole warp must call it. Unlike a test of the lane's index, it tells the compiler that what
+/// follows runs once, which spares a loop around each TMA instruction.
+ESTOC_DEVICE bool elect_one() {
+  std::uint32_t elected;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected != 0;
+}
+
+/// Named barriers are numbered 1 to 15; `__syncthreads` uses 0. `threads` is a multiple of 32.
+ESTOC_DEVICE void named_barrier_sync(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+ESTOC_DEVICE void named_barrier_arrive(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+/// A whole warpgroup returns registers to its block's pool, or waits to take some. The kernel needs launch bounds.
+template <int Registers>
+ESTOC_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+template <int Registers>
+ESTOC_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+/// Under dependent launch, this must precede every access to global memory that the previous kernel may touch.
+/// Before Hopper there is no dependent launch, and both of these do nothing.
+ESTOC_DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// The next kernel may start once every block has called this or exited. It publishes no data.
+ESTOC_DEVICE void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// Later reads see all that the writer of this value had published.
+ESTOC_DEVICE std::uint32_t load_acquire(const std::uint32_t* global) {
+  std::uint32_t value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(global) : "memory");
+  return value;
+}
+
+}  // namespace estoc::arch

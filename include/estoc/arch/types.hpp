@@ -1,0 +1,35 @@
+// The operands of instructions, the same on the hardware and on the simulator.
+#pragma once
+
+#include <cstdint>
+
+namespace estoc::arch {
+
+/// An mbarrier in shared memory. A phase completes when its pending arrivals and pending bytes are both zero.
+struct alignas(8) Barrier {
+  std::uint64_t state;
+};
+
+/// A `CUtensorMap` of rank 3. Pass it inside a `const __grid_constant__` kernel parameter.
+struct alignas(128) TensorMap {
+  std::uint64_t opaque[16];
+};
+
+/// Where a box starts in a tensor map, in elements. `column` runs along the contiguous axis.
+struct BoxOrigin {
+  int column = 0;
+  int row = 0;
+  int batch = 0;
+};
+
+/// How readily L2 gives up the lines that a copy touches, in the encoding that `createpolicy` produces.
+enum class Eviction : std::uint64_t {
+  normal = 0x1000'0000'0000'0000,
+  first = 0x12F0'0000'0000'0000,
+  last = 0x14F0'0000'0000'0000,
+};
+
+/// Which axis of an MMA operand is contiguous: K, or else M for A and N for B.
+enum class Major : std::uint8_t { k, mn };
+
+}  // namespace estoc::arch
