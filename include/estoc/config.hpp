@@ -4,9 +4,12 @@
 #if defined(__CUDACC__)
 #define ESTOC_DEVICE __device__ __forceinline__
 #define ESTOC_HOST_DEVICE __host__ __device__ __forceinline__
+// For large functions, which forced inlining would copy into every caller.
+#define ESTOC_PORTABLE __host__ __device__ inline
 #else
 #define ESTOC_DEVICE inline
 #define ESTOC_HOST_DEVICE inline
+#define ESTOC_PORTABLE inline
 #endif
 
 // An array stays in registers only if every index into it is a constant.
