@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <type_traits>
 #include <utility>
 
 #include "estoc/config.hpp"
@@ -86,11 +85,12 @@ ESTOC_HOST_DEVICE constexpr int at(Indices... indices) {
   using Of = detail::TermsOf<L, (count > 1)>;
   const unsigned values[] = {static_cast<unsigned>(indices)...};
   const unsigned offset = detail::sum_terms<Of>(values, std::make_integer_sequence<int, Of::plan.count>{});
-  if constexpr (std::is_same_v<std::remove_cv_t<decltype(L)>, Layout>) {
-    return static_cast<int>(offset);
-  } else {
+  constexpr bool is_swizzled = requires { L.swizzle; };
+  if constexpr (is_swizzled) {
     constexpr auto swizzle = L.swizzle;
     return static_cast<int>(swizzle(offset));
+  } else {
+    return static_cast<int>(offset);
   }
 }
 
