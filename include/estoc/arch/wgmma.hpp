@@ -13,9 +13,10 @@ namespace detail {
 template <class A, Major MajorA, Major MajorB>
 struct WgmmaText {
   static constexpr char depth[] = {sizeof(A) == 1 ? '3' : '1', sizeof(A) == 1 ? '2' : '6', 0};
-  // Only 16-bit types can be transposed; for the others this text is empty.
-  static constexpr char transposes[] = {sizeof(A) == 2 ? ',' : '\0', MajorA == Major::k ? '0' : '1', ',',
-                                        MajorB == Major::k ? '0' : '1', 0};
+  // Only 16-bit types can be transposed. The others have no such operands, so their text is blank.
+  static constexpr bool wide = sizeof(A) == 2;
+  static constexpr char transposes[] = {wide ? ',' : ' ', wide ? '0' + (MajorA == Major::mn) : ' ',  //
+                                        wide ? ',' : ' ', wide ? '0' + (MajorB == Major::mn) : ' ', 0};
 };
 
 }  // namespace detail
