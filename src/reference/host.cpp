@@ -1,0 +1,107 @@
+// The host's references: loops around definitions.hpp. Everything else is checked against them.
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include <estoc/numeric/arithmetic.hpp>
+
+#include "cpu/threads.hpp"
+#include "manifest.hpp"
+#include "reference/definitions.hpp"
+
+namespace estoc::detail {
+namespace {
+
+class ReferenceGemm final : public GemmKernel {
+ public:
+  ReferenceGemm()
+      : GemmKernel({"reference_gemm_cpu", "gemm", Device::Kind::cpu, "Any problem, summed in order in FP64"}) {}
+
+  [[nodiscard]] std::string refusal(const GemmProblem& /*problem*/) const override { return {}; }
+
+  [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
+    // Half a nanosecond a term is about right for one core. The rest puts it behind every tuned entry.
+    const double elements =
+        static_cast<double>(problem.batches) * static_cast<double>(problem.m) * static_cast<double>(problem.n);
+    return {{.microseconds = 1e6 + elements * static_cast<double>(problem.k + 10) * 5e-4}};
+  }
+
+  void run(const GemmProblem& problem, const Schedule& /*schedule*/, const Resources& /*resources*/) const override {
+    const std::int64_t down = ceil_div(problem.m, side);
+    const std::int64_t across = ceil_div(problem.n, side);
+    const std::int64_t tiles = problem.batches * down * across;
+#pragma omp parallel for schedule(dynamic) num_threads(cpu::thread_count(problem.allowance.max_threads, tiles))
+    for (std::int64_t tile = 0; tile < tiles; ++tile) {
+      compute_tile(problem, tile / across / down, tile / across % down * side, tile % across * side);
+    }
+  }
+
+ private:
+  // Decoding an element costs far more than multiplying it, so each is decoded once for a whole tile of D.
+  static constexpr std::int64_t side = 64;
+
+  static void compute_tile(const GemmProblem& problem, std::int64_t batch, std::int64_t top, std::int64_t left) {
+    const std::int64_t rows = std::min(side, problem.m - top);
+    const std::int64_t columns = std::min(side, problem.n - left);
+    std::array<std::array<double, side>, side> sums{};
+    std::array<double, side> b_row{};
+    for (std::int64_t k = 0; k < problem.k; ++k) {
+      for (std::int64_t j = 0; j < columns; ++j) b_row[j] = value_of(problem.b, batch, k, left + j);
+      for (std::int64_t i = 0; i < rows; ++i) {
+        const double a = value_of(problem.a, batch, top + i, k);
+        for (std::int64_t j = 0; j < columns; ++j) sums[i][j] += a * b_row[j];
+      }
+    }
+    for (std::int64_t i = 0; i < rows; ++i) {
+      for (std::int64_t j = 0; j < columns; ++j) finish_element(problem, batch, top + i, left + j, sums[i][j]);
+    }
+  }
+};
+
+class ReferenceQuantize final : public QuantizeKernel {
+ public:
+  ReferenceQuantize()
+      : QuantizeKernel({"reference_quantize_cpu", "quantize", Device::Kind::cpu, "Any problem, element by element"}) {}
+
+  [[nodiscard]] std::string refusal(const QuantizeProblem& /*problem*/) const override { return {}; }
+
+  void run(const QuantizeProblem& problem, Stream /*stream*/) const override {
+    const std::int64_t down = problem.out.rows.count(problem.rows);
+    const std::int64_t across = problem.out.columns.count(problem.columns);
+    const std::int64_t blocks = problem.batches * down * across;
+    const auto quantize = problem.out.values.type == DType::e4m3 ? quantize_block<e4m3> : quantize_block<e5m2>;
+#pragma omp parallel for num_threads(cpu::thread_count(problem.max_threads, blocks))
+    for (std::int64_t block = 0; block < blocks; ++block) {
+      quantize(problem, block / across / down, block / across % down, block % across);
+    }
+  }
+
+ private:
+  template <class Narrow>
+  static void quantize_block(const QuantizeProblem& problem, std::int64_t batch, std::int64_t block_row,
+                             std::int64_t block_column) {
+    const BlockRange rows(problem.out.rows, block_row, problem.rows);
+    const BlockRange columns(problem.out.columns, block_column, problem.columns);
+    const auto for_each_element = [&](auto visit) {
+      for (std::int64_t i = rows.begin; i < rows.end; ++i) {
+        for (std::int64_t j = columns.begin; j < columns.end; ++j) {
+          visit(load<float>(problem.x, batch, i, j), problem.out.values.at<Narrow>(batch, i, j));
+        }
+      }
+    };
+    float amax = 0;
+    for_each_element([&](float value, Narrow& /*code*/) { amax = larger_magnitude(amax, std::abs(value)); });
+    const float scale = scale_for<Narrow>(problem, amax);
+    problem.out.scales.at<float>(batch, block_row, block_column) = scale;
+    for_each_element([&](float value, Narrow& code) { code = quantize_element<Narrow>(problem, value, scale); });
+  }
+};
+
+}  // namespace
+
+void add_host_references(Manifest& manifest) {
+  manifest.gemms.push_back(std::make_unique<ReferenceGemm>());
+  manifest.quantizers.push_back(std::make_unique<ReferenceQuantize>());
+}
+
+}  // namespace estoc::detail
