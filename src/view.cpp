@@ -39,7 +39,7 @@ void Dims::push_back(std::int64_t value) {
 std::string to_string(const Dims& shape) {
   if (shape.size() == 0) return "a scalar";
   std::string text;
-  for (const std::int64_t extent : shape) text += (text.empty() ? "" : "x") + std::to_string(extent);
+  for (const std::int64_t extent : shape) text.append(text.empty() ? "" : "x").append(std::to_string(extent));
   return text;
 }
 

@@ -1,0 +1,7 @@
+#include <estoc/device.hpp>
+
+namespace estoc::test {
+
+Device device() { return Device::cpu(); }
+
+}  // namespace estoc::test
