@@ -14,6 +14,10 @@ target_include_directories(estoc_headers INTERFACE
 
 add_subdirectory(src)
 
+if(ESTOC_CLI)
+  add_subdirectory(cli)
+endif()
+
 if(ESTOC_TESTS)
   enable_testing()
   add_subdirectory(tests)

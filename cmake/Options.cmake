@@ -20,4 +20,7 @@ endif()
 if(ESTOC_HAS_CUDA)
   enable_language(CUDA)
   find_package(CUDAToolkit 12.8 REQUIRED)
+  # CMake before 3.25.2 does not know that nvcc has C++20, and would quietly give it C++17.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()

@@ -1,0 +1,31 @@
+find_package(CLI11 2.1 REQUIRED)
+find_package(fmt 8 REQUIRED)
+
+# All but the parser, so that tests can link it.
+add_library(estoc_commands STATIC
+  bench_command.cpp device_command.cpp kernels_command.cpp text.cpp values.cpp
+  bench/cases.cpp bench/cublaslt.cpp bench/gemm_operands.cpp bench/gemm_trial.cpp bench/openblas.cpp bench/report.cpp
+  bench/session.cpp bench/shared_library.cpp bench/suites.cpp bench/trial.cpp
+  rig/cpu_rig.cpp rig/rig.cpp rig/verifier.cpp)
+target_include_directories(estoc_commands PUBLIC .)
+# {fmt} is compiled in, so the command can be copied to a machine that lacks it.
+target_link_libraries(estoc_commands PUBLIC estoc::estoc fmt::fmt-header-only PRIVATE ${CMAKE_DL_LIBS})
+
+if(ESTOC_HAS_CUDA)
+  target_sources(estoc_commands PRIVATE rig/gpu_kernels.cu rig/gpu_rig.cpp)
+  estoc_cuda_target(estoc_commands PORTABLE)
+  set_property(SOURCE rig/rig.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUDA)
+  if(TARGET CUDA::cublasLt)
+    set_property(SOURCE bench/cublaslt.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUBLASLT)
+  endif()
+else()
+  estoc_target_defaults(estoc_commands)
+endif()
+
+add_executable(estoc_cli main.cpp)
+estoc_target_defaults(estoc_cli)
+set_target_properties(estoc_cli PROPERTIES OUTPUT_NAME estoc RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_compile_definitions(estoc_cli PRIVATE ESTOC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(estoc_cli PRIVATE estoc_commands CLI11::CLI11)
+# Optimising a parser that runs once would double the longest compilation of a CPU build.
+target_compile_options(estoc_cli PRIVATE -O0)

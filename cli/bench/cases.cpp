@@ -1,0 +1,94 @@
+#include "bench/cases.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "bench/suites.hpp"
+#include "text.hpp"
+
+namespace estoc::cli {
+namespace {
+
+const Suite& suite_named(const std::string& name) {
+  for (const Suite& suite : suites()) {
+    if (suite.name == name) return suite;
+  }
+  fail<UsageError>("--suite is \"{}\", but the suites are {}", name, suite_names());
+}
+
+void add(std::vector<Case>& cases, Case added, std::string suite, Device device) {
+  added.suite = std::move(suite);
+  added.device = device;
+  const auto same = [&](const Case& other) { return other.suite == added.suite && other.name == added.name; };
+  if (std::none_of(cases.begin(), cases.end(), same)) cases.push_back(std::move(added));
+}
+
+void add_suite(std::vector<Case>& cases, const Suite& suite, const std::string& device_asked) {
+  const bool at_home = device_asked.empty() && suite.home;
+  const Device device = parse_device(at_home ? to_string(Device{*suite.home}) : device_asked);
+  for (Case& member : suite.cases(device)) add(cases, std::move(member), std::string(suite.name), device);
+}
+
+void add_shapes(std::vector<Case>& cases, const Selection& selection) {
+  const Device device = parse_device(selection.device);
+  std::vector<DType> types;
+  for (const std::string& name : selection.types) types.push_back(parse_float_type("--dtype", name));
+  if (types.empty()) types.push_back(device.kind == Device::Kind::cuda ? DType::e4m3 : DType::f32);
+  const auto add_shape = [&](const GemmShape& shape, std::string_view source) {
+    add(cases, gemm_case(shape), text("{}-{}", source, name_of(shape.type)), device);
+  };
+  for (const DType type : types) {
+    for (const std::string& shape : selection.shapes) add_shape(parse_shape(shape, type), "shapes");
+    for (const GemmShape& shape : random_shapes(selection.random_shapes, selection.seed, type))
+      add_shape(shape, "random");
+  }
+}
+
+}  // namespace
+
+std::string objection_to(const GemmShape& shape) {
+  constexpr std::int64_t largest = std::numeric_limits<std::int32_t>::max();
+  if (std::min({shape.m, shape.n, shape.k}) < 1 || std::max({shape.m, shape.n, shape.k}) > largest) {
+    return text("each of M, N and K must be from 1 to {}", largest);
+  }
+  if (std::max({shape.m * shape.n, shape.m * shape.k, shape.n * shape.k}) > std::int64_t{1} << 40) {
+    return "no matrix may have more than 2^40 elements";
+  }
+  return {};
+}
+
+GemmShape parse_shape(std::string_view shape, DType type) {
+  std::array<std::int64_t, 3> extents{};
+  std::string_view rest = shape;
+  for (std::int64_t& extent : extents) {
+    const std::size_t end = &extent == &extents.back() ? rest.size() : rest.find_first_of("xX");
+    const auto number = end == std::string_view::npos ? std::nullopt : whole_number(rest.substr(0, end));
+    if (!number) fail<UsageError>("--shape is \"{}\", but it must be MxNxK, such as 16x4096x7168", shape);
+    extent = *number;
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  const GemmShape parsed{extents[0], extents[1], extents[2], type};
+  if (const std::string why = objection_to(parsed); !why.empty()) fail<UsageError>("--shape is {}, but {}", shape, why);
+  return parsed;
+}
+
+std::vector<Case> select_cases(const Selection& selection) {
+  const bool has_shapes = !selection.shapes.empty() || selection.random_shapes > 0;
+  if (!has_shapes && !selection.types.empty()) {
+    fail<UsageError>("--dtype applies to --shape, --shapes and --random; a suite has its own types");
+  }
+  const Pattern wanted = parse_pattern("--case", selection.case_pattern);
+  std::vector<const Suite*> named;
+  for (const std::string& name : selection.suites) named.push_back(&suite_named(name));
+  if (named.empty() && !has_shapes) named.push_back(&suite_named("quick"));
+
+  std::vector<Case> cases;
+  for (const Suite* suite : named) add_suite(cases, *suite, selection.device);
+  if (has_shapes) add_shapes(cases, selection);
+  std::erase_if(cases, [&](const Case& candidate) { return !wanted(candidate.name); });
+  if (cases.empty()) fail<UsageError>("--case is \"{}\", which matches no case", selection.case_pattern);
+  return cases;
+}
+
+}  // namespace estoc::cli

@@ -1,0 +1,135 @@
+#include "bench/suites.hpp"
+
+#include <array>
+#include <cmath>
+#include <random>
+#include <span>
+
+#include "text.hpp"
+
+namespace estoc::cli {
+namespace {
+
+struct Layer {
+  std::int64_t n;
+  std::int64_t k;
+};
+
+constexpr std::array<Layer, 7> deepseek_v3{
+    {{2112, 7168}, {576, 7168}, {24576, 1536}, {32768, 512}, {7168, 16384}, {4096, 7168}, {7168, 2048}}};
+constexpr std::array<Layer, 4> llama3_8b{{{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336}}};
+
+// clang-format off
+constexpr std::array<Layer, 52> other_layers{{
+    // DeepSeek-V3, whole and as shards of 8.
+    {1536, 7168}, {36864, 7168}, {7168, 18432}, {3072, 1536}, {4096, 512}, {4608, 7168}, {7168, 2304}, {512, 7168},
+    {7168, 256},
+    // Llama 3, 8B and 70B.
+    {768, 4096}, {3584, 4096}, {4096, 1792}, {10240, 8192}, {8192, 8192}, {57344, 8192}, {8192, 28672}, {1280, 8192},
+    {8192, 1024}, {7168, 8192}, {8192, 3584},
+    // Qwen3, 4B, 8B and 32B.
+    {6144, 2560}, {2560, 4096}, {19456, 2560}, {2560, 9728}, {768, 2560}, {2560, 512}, {2432, 2560}, {2560, 1216},
+    {24576, 4096}, {4096, 12288}, {3072, 4096}, {4096, 1536}, {10240, 5120}, {5120, 8192}, {51200, 5120}, {5120, 25600},
+    {1280, 5120}, {5120, 1024}, {6400, 5120}, {5120, 3200},
+    // Qwen3's mixtures of experts.
+    {5120, 2048}, {2048, 4096}, {1536, 2048}, {2048, 768}, {192, 2048}, {2048, 96}, {9216, 4096}, {4096, 8192},
+    {384, 4096}, {4096, 192},
+    // Vocabularies, as shards of 8.
+    {16032, 4096}, {16160, 7168},
+}};
+// clang-format on
+
+void add(std::vector<Case>& cases, DType type, std::initializer_list<std::int64_t> rows,
+         std::span<const Layer> layers) {
+  for (const std::int64_t m : rows) {
+    for (const Layer& layer : layers) cases.push_back(gemm_case({m, layer.n, layer.k, type}));
+  }
+}
+
+void add_cubes(std::vector<Case>& cases, DType type, std::initializer_list<std::int64_t> sides) {
+  for (const std::int64_t side : sides) cases.push_back(gemm_case({side, side, side, type}));
+}
+
+/// For a case whose type the suite's name does not tell.
+Case named_with_type(const GemmShape& shape) {
+  Case named = gemm_case(shape);
+  named.name = text("{}:{}", name_of(shape.type), named.name);
+  return named;
+}
+
+std::vector<Case> quick(Device device) {
+  if (device.kind == Device::Kind::cpu) {
+    return {named_with_type({512, 512, 512, DType::f32}), named_with_type({1024, 1024, 1024, DType::f32}),
+            named_with_type({16, 4096, 4096, DType::f32}), named_with_type({1, 4096, 4096, DType::e4m3})};
+  }
+  return {named_with_type({16, 4096, 7168, DType::e4m3}), named_with_type({4096, 4096, 7168, DType::e4m3}),
+          named_with_type({32, 4096, 4096, DType::bf16}), named_with_type({4096, 4096, 4096, DType::bf16})};
+}
+
+std::vector<Case> fp8_decode(Device /*device*/) {
+  std::vector<Case> cases;
+  add(cases, DType::e4m3, {1, 16, 64, 128}, deepseek_v3);
+  return cases;
+}
+
+std::vector<Case> fp8_prefill(Device /*device*/) {
+  std::vector<Case> cases;
+  add(cases, DType::e4m3, {512, 4096}, deepseek_v3);
+  add_cubes(cases, DType::e4m3, {4096, 8192});
+  return cases;
+}
+
+std::vector<Case> plain_bf16(Device /*device*/) {
+  std::vector<Case> cases;
+  add(cases, DType::bf16, {1, 32, 256, 4096}, llama3_8b);
+  add_cubes(cases, DType::bf16, {1024, 2048, 8192});
+  return cases;
+}
+
+std::vector<Case> cpu(Device /*device*/) {
+  std::vector<Case> cases;
+  add_cubes(cases, DType::f32, {512, 1024, 1536, 2048});
+  add(cases, DType::f32, {1, 16, 128}, std::array{Layer{4096, 4096}});
+  cases.push_back(named_with_type({1, 4096, 4096, DType::e4m3}));
+  return cases;
+}
+
+}  // namespace
+
+const std::vector<Suite>& suites() {
+  static const std::vector<Suite> all{{"quick", std::nullopt, quick},
+                                      {"fp8-decode", Device::Kind::cuda, fp8_decode},
+                                      {"fp8-prefill", Device::Kind::cuda, fp8_prefill},
+                                      {"bf16", Device::Kind::cuda, plain_bf16},
+                                      {"cpu", Device::Kind::cpu, cpu}};
+  return all;
+}
+
+std::string suite_names() {
+  std::string names;
+  for (const Suite& suite : suites()) append(names, suite.name);
+  return names;
+}
+
+Case gemm_case(const GemmShape& shape) {
+  return {.name = shape.name(), .type = shape.type, .prepare = [shape](Rig& rig, const Lineup& lineup) {
+            return gemm_trial(rig, std::make_shared<const GemmOperands>(rig, shape), lineup);
+          }};
+}
+
+std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, DType type) {
+  std::vector<Layer> layers(other_layers.begin(), other_layers.end());
+  layers.insert(layers.end(), deepseek_v3.begin(), deepseek_v3.end());
+  layers.insert(layers.end(), llama3_8b.begin(), llama3_8b.end());
+  // The standard fixes this engine's numbers, but not those of its distributions.
+  std::mt19937_64 engine(seed);
+  std::vector<GemmShape> shapes;
+  for (int drawn = 0; drawn < count; ++drawn) {
+    const double uniform = static_cast<double>(engine() >> 11) * 0x1p-53;
+    const Layer& layer = layers[engine() % layers.size()];
+    shapes.push_back({static_cast<std::int64_t>(std::pow(8193.0, uniform)), layer.n, layer.k, type});
+  }
+  return shapes;
+}
+
+}  // namespace estoc::cli

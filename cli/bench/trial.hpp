@@ -1,0 +1,65 @@
+// One case of a benchmark, ready to run, and what running it finds. Nothing here is particular to GEMM.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rig/rig.hpp"
+#include "rig/verifier.hpp"
+
+namespace estoc::cli {
+
+enum class Role {
+  estoc,      // The public call with default options.
+  variant,    // The same with a setting changed, or a yardstick.
+  candidate,  // One kernel of a sweep.
+  peer,       // Another library. Of several providers that share its name, only the fastest is reported.
+};
+
+/// One way to compute a case.
+struct Provider {
+  std::string name;
+  Role role = Role::estoc;
+  std::string kernel;
+  double estimated_microseconds = 0;
+  std::string refusal;  // If not empty, nothing below is called.
+  std::function<void(int copy)> call;
+  std::function<void()> poison;    // Spoils the output of copy 0.
+  std::function<Verdict()> check;  // Judges the output of copy 0.
+};
+
+struct Trial {
+  double operations = 0;
+  double bytes = 0;  // What one call must read and write.
+  int copies = 1;
+  bool host_time = false;  // Times how long a call holds the host, not the device.
+  std::vector<Provider> providers;
+};
+
+struct Result {
+  std::string provider;
+  Role role = Role::estoc;
+  std::string kernel;
+  double estimated_microseconds = 0;
+  std::optional<double> microseconds;  // Absent if it failed or was refused.
+  std::string note;
+  bool failed = false;
+  float worst_share_of_bound = 0;
+};
+
+struct Outcome {
+  double operations = 0;
+  double bytes = 0;
+  std::vector<Result> results;
+  std::string fatal;  // Names the provider, if one left the device unusable.
+
+  /// The fastest result with this role; null if none has a time.
+  [[nodiscard]] const Result* fastest(Role role) const;
+};
+
+/// Checks each provider, and takes the median of its samples, with the providers interleaved.
+Outcome run_trial(Rig& rig, const Trial& trial, int samples);
+
+}  // namespace estoc::cli

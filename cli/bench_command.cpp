@@ -1,0 +1,25 @@
+#include "bench_command.hpp"
+
+#include "bench/session.hpp"
+#include "text.hpp"
+
+namespace estoc::cli {
+
+int run_bench(const BenchArguments& arguments) {
+  const Selection& selection = arguments.selection;
+  Lineup lineup{.constant_b = arguments.constant_b, .host_time = arguments.host_time};
+  if (arguments.all_kernels || !selection.kernel_pattern.empty()) {
+    lineup.sweep = parse_pattern("--kernel", selection.kernel_pattern);
+  } else if (selection.within > 0) {
+    fail<UsageError>("--within narrows a sweep, so it needs --kernel or --all-kernels");
+  }
+  const std::vector<Case> cases = select_cases(selection);
+  for (const Case& measured : cases) {
+    if (arguments.host_time && measured.device.kind == Device::Kind::cpu) {
+      fail("--host-time measures the cost of launching on a GPU, but {} would run on the CPU", measured.name);
+    }
+  }
+  return run_cases(cases, selection, lineup, arguments.no_peers || arguments.host_time ? Peers::without : Peers::with);
+}
+
+}  // namespace estoc::cli

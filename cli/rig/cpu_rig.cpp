@@ -1,0 +1,84 @@
+#include <chrono>
+#include <cstring>
+#include <ctime>
+#include <thread>
+
+#include "rig/rig.hpp"
+#include "text.hpp"
+
+namespace estoc::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+/// Thread pools spin for a while after their work. Waiting that out keeps one library's pool off another's cores.
+void wait_for_idle_threads() {
+  constexpr std::clock_t nearly_nothing = CLOCKS_PER_SEC / 1000;
+  const auto give_up = Clock::now() + 1s;
+  while (Clock::now() < give_up) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(12ms);  // Longer than a scheduler's tick, when other threads' time is counted.
+    if (std::clock() - before < nearly_nothing) return;
+  }
+}
+
+double sample(const Work& work) {
+  wait_for_idle_threads();
+  work.call(0);
+  const auto start = Clock::now();
+  int calls = 0;
+  std::chrono::duration<double, std::micro> elapsed{};
+  while (elapsed < 10ms) {
+    work.call(calls++ % work.copies);
+    elapsed = Clock::now() - start;
+  }
+  return elapsed.count() / calls;
+}
+
+class CpuRig final : public Rig {
+ public:
+  CpuRig() : Rig(Device::cpu(), std::size_t{64} << 20) {}
+
+  [[nodiscard]] Stream stream() const override { return nullptr; }
+  void wait() override {}
+  bool usable() override { return true; }
+
+  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+  void copy_to_host(void* to, const void* from, std::size_t bytes) override { copy(to, from, bytes); }
+  void poison(void* data, std::size_t bytes) override { std::memset(data, 0xff, bytes); }
+
+  void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) override {
+    for (std::int64_t index = 0; index < count; ++index) write_element(data, type, index, standard_normal(seed, index));
+  }
+
+  void row_norms(const Factor& factor, double* norms) override {
+    for (std::int64_t row = 0; row < factor.rows; ++row) {
+      double squares = 0;
+      for (std::int64_t column = 0; column < factor.columns; ++column) squares += std::pow(factor(row, column), 2);
+      norms[row] = std::sqrt(squares);
+    }
+  }
+
+  Tally compare(const Comparison& comparison) override {
+    Tally tally;
+    for (std::int64_t row = 0; row < comparison.rows; ++row) {
+      for (std::int64_t column = 0; column < comparison.columns; ++column) {
+        tally.count(row * comparison.columns + column, comparison.share_of_bound(row, column));
+      }
+    }
+    return tally;
+  }
+
+  Timer timer(const Work& work) override {
+    return [work] { return sample(work); };
+  }
+
+  void launch_nothing() override { fail("the CPU has no kernel launch"); }
+};
+
+}  // namespace
+
+std::unique_ptr<Rig> make_cpu_rig() { return std::make_unique<CpuRig>(); }
+
+}  // namespace estoc::cli

@@ -1,0 +1,93 @@
+#include "rig/gpu_kernels.hpp"
+
+namespace estoc::cli {
+namespace {
+
+constexpr int blocks = 1024;
+constexpr int threads_per_block = 256;
+constexpr int all_threads = blocks * threads_per_block;
+constexpr int lanes = 32;
+constexpr unsigned all_lanes = 0xffffffff;
+
+__device__ std::int64_t thread_number() { return blockIdx.x * threads_per_block + threadIdx.x; }
+
+__global__ void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) {
+  for (std::int64_t index = thread_number(); index < count; index += all_threads) {
+    write_element(data, type, index, standard_normal(seed, index));
+  }
+}
+
+/// One warp to a row.
+__global__ void row_norms(Factor factor, double* norms) {
+  const int lane = threadIdx.x % lanes;
+  for (std::int64_t row = thread_number() / lanes; row < factor.rows; row += all_threads / lanes) {
+    double squares = 0;
+    for (std::int64_t column = lane; column < factor.columns; column += lanes) {
+      const double value = factor(row, column);
+      squares += value * value;
+    }
+    for (int distance = lanes / 2; distance > 0; distance /= 2)
+      squares += __shfl_xor_sync(all_lanes, squares, distance);
+    if (lane == 0) norms[row] = sqrt(squares);
+  }
+}
+
+__global__ void compare(Comparison comparison, Tally* total) {
+  Tally own;
+  const std::int64_t count = comparison.rows * comparison.columns;
+  for (std::int64_t position = thread_number(); position < count; position += all_threads) {
+    own.count(position, comparison.share_of_bound(position / comparison.columns, position % comparison.columns));
+  }
+  // Floats that are not negative order as their bits do.
+  const unsigned worst = __reduce_max_sync(all_lanes, __float_as_uint(own.worst_share));
+  if (threadIdx.x % lanes == 0) atomicMax(reinterpret_cast<unsigned*>(&total->worst_share), worst);
+  if (own.wrong == 0) return;
+  atomicAdd(&total->wrong, own.wrong);
+  atomicMin(&total->first_wrong, own.first_wrong);
+  atomicMax(&total->last_wrong, own.last_wrong);
+}
+
+/// About as much as a GEMM's tensor maps and arguments.
+struct Parameters {
+  char bytes[1024];
+};
+
+__global__ void empty(Parameters) {}
+
+template <class... Arguments>
+cudaError_t launch(void (*kernel)(Arguments...), cudaStream_t stream, Arguments... arguments) {
+  cudaLaunchConfig_t config{};
+  config.gridDim = blocks;
+  config.blockDim = threads_per_block;
+  config.stream = stream;
+  return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+}  // namespace
+
+cudaError_t launch_fill_normal(cudaStream_t stream, void* data, DType type, std::int64_t count, std::uint64_t seed) {
+  return launch(fill_normal, stream, data, type, count, seed);
+}
+
+cudaError_t launch_row_norms(cudaStream_t stream, const Factor& factor, double* norms) {
+  return launch(row_norms, stream, factor, norms);
+}
+
+cudaError_t launch_compare(cudaStream_t stream, const Comparison& comparison, Tally* tally) {
+  return launch(compare, stream, comparison, tally);
+}
+
+cudaError_t launch_empty(cudaStream_t stream, bool dependent) {
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchConfig_t config{};
+  config.gridDim = 1;
+  config.blockDim = lanes;
+  config.stream = stream;
+  config.attrs = &overlap;
+  config.numAttrs = dependent ? 1 : 0;
+  return cudaLaunchKernelEx(&config, empty, Parameters{});
+}
+
+}  // namespace estoc::cli

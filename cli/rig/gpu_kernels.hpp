@@ -1,0 +1,16 @@
+// The rig's own kernels, apart from the rest so that nvcc compiles little.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "rig/elements.hpp"
+
+namespace estoc::cli {
+
+cudaError_t launch_fill_normal(cudaStream_t stream, void* data, DType type, std::int64_t count, std::uint64_t seed);
+cudaError_t launch_row_norms(cudaStream_t stream, const Factor& factor, double* norms);
+/// Adds to a tally in the GPU's memory.
+cudaError_t launch_compare(cudaStream_t stream, const Comparison& comparison, Tally* tally);
+cudaError_t launch_empty(cudaStream_t stream, bool dependent);
+
+}  // namespace estoc::cli

@@ -1,0 +1,72 @@
+// A test rig for one device: memory, random data, comparison and timing, all done where the operands live.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <estoc/buffer.hpp>
+
+#include "rig/elements.hpp"
+
+namespace estoc::cli {
+
+/// Work to be timed. `call` queues it on the rig's stream, for one of `copies` sets of operands.
+struct Work {
+  std::function<void(int copy)> call;
+  int copies = 1;
+  double operations = 0;  // Per call.
+};
+
+/// Each call takes one sample, in microseconds per call of the work.
+using Timer = std::function<double()>;
+
+/// Operations are queued on `stream()` in order. Those that return a result, or write to the host, wait for it.
+class Rig {
+ public:
+  Rig(const Rig&) = delete;
+  Rig& operator=(const Rig&) = delete;
+  virtual ~Rig() = default;
+
+  [[nodiscard]] Device device() const { return device_; }
+  [[nodiscard]] bool on_gpu() const { return device_.kind == Device::Kind::cuda; }
+  [[nodiscard]] virtual Stream stream() const = 0;
+
+  /// Memory that lasts until `give_back_all`. It comes from a pool, because allocating on a GPU is slow.
+  std::byte* take(std::size_t bytes);
+  void give_back_all();
+
+  virtual void wait() = 0;
+  /// After a failure, whether the device can do more. A GPU cannot once a kernel has faulted or hung.
+  virtual bool usable() = 0;
+
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+  virtual void copy_to_host(void* to, const void* from, std::size_t bytes) = 0;
+  /// Sets every bit, which is NaN in every floating-point type.
+  virtual void poison(void* data, std::size_t bytes) = 0;
+  virtual void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) = 0;
+  /// The Euclidean norm of each row.
+  virtual void row_norms(const Factor& factor, double* norms) = 0;
+  virtual Tally compare(const Comparison& comparison) = 0;
+
+  virtual Timer timer(const Work& work) = 0;
+  /// Launches a kernel that does nothing, in the way that estoc launches its own.
+  virtual void launch_nothing() = 0;
+
+ protected:
+  Rig(Device device, std::size_t least_block_bytes) : device_(device), least_block_bytes_(least_block_bytes) {}
+
+ private:
+  Device device_;
+  std::vector<Buffer> blocks_;
+  std::size_t least_block_bytes_;
+  std::size_t used_of_last_block_ = 0;
+};
+
+std::unique_ptr<Rig> make_rig(Device device);
+std::unique_ptr<Rig> make_cpu_rig();
+std::unique_ptr<Rig> make_gpu_rig(int index);
+
+}  // namespace estoc::cli

@@ -1,0 +1,30 @@
+// The values that options take. Each parser throws `UsageError` for text that it does not know.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <estoc/device.hpp>
+#include <estoc/dtype.hpp>
+
+namespace estoc::cli {
+
+/// Decimal digits and nothing else.
+std::optional<std::int64_t> whole_number(std::string_view digits);
+
+/// A floating-point type by its name or a common alias, in either case.
+std::optional<DType> float_type_named(std::string_view name);
+DType parse_float_type(std::string_view option, std::string_view name);
+
+/// "cpu", "cuda" or "cuda:N"; with no text, the first GPU if there is one. A GPU that is missing is an error.
+Device parse_device(std::string_view name);
+
+using Pattern = std::function<bool(const std::string&)>;
+
+/// A POSIX extended regular expression, matched anywhere in a string and in either case.
+Pattern parse_pattern(std::string_view option, const std::string& expression);
+
+}  // namespace estoc::cli
