@@ -16,6 +16,33 @@ function(estoc_add_test name)
     PROPERTIES LABELS ${arg_LABEL})
 endfunction()
 
+# estoc_add_compile_failure_test(NAME SOURCE file DEFINE macro RULE regex): with the macro defined, the file must fail
+# to compile, naming the rule in the first three lines. It runs under the host compiler, which builds a .cu file for
+# the simulator, and under nvcc in a CUDA build.
+function(estoc_add_compile_failure_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SOURCE;DEFINE;RULE" "")
+  cmake_path(ABSOLUTE_PATH arg_SOURCE)
+  set(common -std=c++20 -I${PROJECT_SOURCE_DIR}/include -D${arg_DEFINE})
+  set(compilers "")
+  set(host ${CMAKE_CXX_COMPILER} ${common} -fsyntax-only -xc++)
+  if(NOT arg_SOURCE MATCHES "\\.cu$")
+    list(APPEND compilers host)
+  elseif(TARGET estoc::sim)
+    list(APPEND compilers host)
+    list(APPEND host -DESTOC_SIMULATOR "-I$<JOIN:$<TARGET_PROPERTY:estoc::sim,INTERFACE_INCLUDE_DIRECTORIES>,$<SEMICOLON>-I>")
+  endif()
+  if(ESTOC_HAS_CUDA)
+    list(APPEND compilers nvcc)
+    set(nvcc ${CMAKE_CUDA_COMPILER} ${common} -x cu -arch=sm_90a --ptx -o ${name}.ptx)
+  endif()
+  foreach(compiler IN LISTS compilers)
+    add_test(NAME compile.${name}.${compiler}
+      COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${${compiler}};${arg_SOURCE}" "-DRULE=${arg_RULE}"
+        -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/expect_compile_failure.cmake)
+    set_tests_properties(compile.${name}.${compiler} PROPERTIES LABELS compile)
+  endforeach()
+endfunction()
+
 # Every folder with a CMakeLists.txt is one area of tests.
 file(GLOB areas CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(area IN LISTS areas)

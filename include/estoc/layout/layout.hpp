@@ -107,20 +107,21 @@ class Draft {
     add_leaf(extent, stride);
   }
 
-  /// Adds leaves [first, end) of a layout, nested as they are there.
-  ESTOC_PORTABLE constexpr void add_leaves(const Layout& layout, int first, int end) {
-    layout_.shape.push(layout.shape, first, end);
-    layout_.stride.push(layout.stride, first, end);
+  /// See Tuple::push_part.
+  ESTOC_PORTABLE constexpr void add_part(const Layout& layout, int first, int end, int outer_opens) {
+    layout_.shape.push_part(layout.shape, first, end, outer_opens);
+    layout_.stride.push_part(layout.stride, first, end, outer_opens);
   }
 
-  ESTOC_PORTABLE constexpr void add(const Layout& layout) { add_leaves(layout, 0, layout.shape.leaf_count); }
+  ESTOC_PORTABLE constexpr void add(const Layout& layout) { add_part(layout, 0, layout.shape.leaf_count, 0); }
 
   /// Adds one top-level mode of a layout; past its rank, `1:0`.
   ESTOC_PORTABLE constexpr void add_mode(const Layout& layout, std::int64_t number) {
     int first = 0;
     for (; number > 0 && first < layout.shape.leaf_count; --number) first = layout.shape.end_of_mode(first);
     if (first < layout.shape.leaf_count) {
-      add_leaves(layout, first, layout.shape.end_of_mode(first));
+      layout_.shape.push_mode(layout.shape, first);
+      layout_.stride.push_mode(layout.stride, first);
     } else {
       add_leaf(1, 0);
     }
@@ -198,7 +199,7 @@ ESTOC_PORTABLE constexpr std::int64_t offset_of_coordinate(const Layout& layout,
     const std::int64_t index = coordinate.leaves[item];
     if (index == whole) {
       if (!verdict.require(kept != nullptr, rule::only_a_slice_may_keep_a_whole_mode)) return 0;
-      kept->add_leaves(layout, first, end);
+      kept->add_part(layout, first, end, is_single ? 0 : coordinate.opens[item]);
     } else if (verdict.require(index >= 0, rule::an_index_must_not_be_negative)) {
       offset = verdict.sum(offset, offset_of_index(layout, first, end, index, verdict));
     }

@@ -37,12 +37,11 @@ inline std::string to_string(const Argument& argument) {
   if (argument.kind == Argument::Kind::tuple) return to_string(*argument.shape);
   if (argument.kind == Argument::Kind::layout) return to_string(*argument.shape) + ':' + to_string(*argument.stride);
   std::string text = "[";
-  for (int first = 0, end = 0; first < argument.shape->leaf_count; first = end) {
-    end = argument.shape->end_of_mode(first);
+  for (int first = 0; first < argument.shape->leaf_count; first = argument.shape->end_of_mode(first)) {
     Tuple shape;
     Tuple stride;
-    shape.push(*argument.shape, first, end);
-    stride.push(*argument.stride, first, end);
+    shape.push_mode(*argument.shape, first);
+    stride.push_mode(*argument.stride, first);
     text += (first > 0 ? "," : "") + to_string(shape) + ':' + to_string(stride);
   }
   return text + ']';
@@ -90,6 +89,8 @@ ESTOC_RULE(a_recast_needs_exactly_one_mode_of_stride_1)
 ESTOC_RULE(a_recast_must_not_split_an_element)
 ESTOC_RULE(swizzle_fields_must_lie_within_bits_0_to_62)
 ESTOC_RULE(a_swizzle_must_have_a_nonzero_shift)
+ESTOC_RULE(an_access_must_be_a_power_of_two_of_at_most_128_bits)
+ESTOC_RULE(a_vector_must_be_contiguous_aligned_and_divide_the_values)
 
 #undef ESTOC_RULE
 

@@ -78,23 +78,26 @@ struct Tuple {
 
   ESTOC_PORTABLE constexpr void push(const Tuple& part) {
     is_malformed = is_malformed || part.is_malformed || part.leaf_count == 0;
-    push(part, 0, part.leaf_count);
+    push_part(part, 0, part.leaf_count, 0);
   }
 
-  /// Appends leaves [first, end) of `other`, with the brackets that both open and close among them.
-  ESTOC_PORTABLE constexpr void push(const Tuple& other, int first, int end) {
+  /// Appends the top-level mode of `other` that starts at leaf `first`.
+  ESTOC_PORTABLE constexpr void push_mode(const Tuple& other, int first) {
+    push_part(other, first, other.end_of_mode(first), first == 0 && !other.is_integer() ? 1 : 0);
+  }
+
+  /// Appends the part of `other` at leaves [first, end). Of the brackets before it, `outer_opens` are not its own.
+  ESTOC_PORTABLE constexpr void push_part(const Tuple& other, int first, int end, int outer_opens) {
     is_malformed = is_malformed || leaf_count + end - first > max_leaves;
     if (is_malformed) return;
-    const int start = leaf_count;
     int level = 0;
     for (int leaf = first; leaf < end; ++leaf, ++leaf_count) {
-      level += other.opens[leaf];
       leaves[leaf_count] = other.leaves[leaf];
-      opens[leaf_count] = other.opens[leaf];
+      opens[leaf_count] = static_cast<std::uint8_t>(other.opens[leaf] - (leaf == first ? outer_opens : 0));
+      level += opens[leaf_count];
       closes[leaf_count] = level < other.closes[leaf] ? static_cast<std::uint8_t>(level) : other.closes[leaf];
       level -= closes[leaf_count];
     }
-    if (level > 0) opens[start] = static_cast<std::uint8_t>(opens[start] - level);
   }
 
   /// Puts brackets round the leaves from `first` on.

@@ -8,9 +8,9 @@
 namespace estoc {
 namespace detail {
 
-/// The type of mixed arithmetic on two built-in numbers. Other types are left to their own overloads.
+/// The built-in type that two numbers mix in. Other pairs are left to their own overloads.
 template <class A, class B>
-using Common = std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B>, std::common_type_t<A, B>>;
+using Common = std::enable_if_t<std::is_arithmetic_v<std::common_type_t<A, B>>, std::common_type_t<A, B>>;
 
 }  // namespace detail
 

@@ -1,0 +1,7 @@
+estoc_add_test(numeric_test SOURCES floats_test.cpp integers_test.cpp)
+
+estoc_add_compile_failure_test(zero_denominator SOURCE mistakes.cpp DEFINE ZERO_DENOMINATOR
+  RULE "denominator must not be zero")
+estoc_add_compile_failure_test(constant_divided_by_zero SOURCE mistakes.cpp DEFINE DIVISION_BY_ZERO
+  RULE "denominator must not be zero")
+estoc_add_compile_failure_test(constant_overflow SOURCE mistakes.cpp DEFINE PRODUCT_OVERFLOWS RULE "must fit in 64 bits")

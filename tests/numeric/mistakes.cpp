@@ -1,0 +1,14 @@
+// Each macro turns on one mistake, which must fail to compile. With none, the file compiles.
+#include "estoc/numeric/ratio.hpp"
+
+namespace estoc {
+
+#if defined(ZERO_DENOMINATOR)
+constexpr auto number = ratio(constant<1>, constant<0>);
+#elif defined(DIVISION_BY_ZERO)
+constexpr auto number = constant<1> / constant<0>;
+#elif defined(PRODUCT_OVERFLOWS)
+constexpr auto number = constant<INT64_MAX> * Ratio<3, 2>{};
+#endif
+
+}  // namespace estoc
