@@ -15,11 +15,16 @@ class BoundedSums {
   void add(std::int64_t step, std::int64_t limit) {
     if (step == 0 || limit == 0) return;
     Term* const end = terms_.data() + size_;
-    Term* const place = std::find_if(terms_.data(), end, [&](const Term& term) { return term.step <= step; });
-    if (place != end && place->step == step) {
-      place->limit += limit;
-      return;
+    for (Term* term = terms_.data(); term != end; ++term) {
+      // A fine term that fills the gaps of a coarse one makes a single term with it, which needs no search.
+      const Term fine = term->step < step ? *term : Term{step, limit};
+      const Term coarse = term->step < step ? Term{step, limit} : *term;
+      if (coarse.step % fine.step != 0 || fine.limit + 1 < coarse.step / fine.step) continue;
+      std::move(term + 1, end, term);
+      --size_;
+      return add(fine.step, fine.limit + coarse.step / fine.step * coarse.limit);
     }
+    Term* const place = std::find_if(terms_.data(), end, [&](const Term& term) { return term.step < step; });
     std::move_backward(place, end, end + 1);
     *place = {step, limit};
     ++size_;
