@@ -1,0 +1,90 @@
+// All that the CPU back end asks of a vector unit. The loops and threads around these are compiled only once.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "problem.hpp"
+
+namespace estoc::detail::cpu {
+
+/// A rectangle of one matrix of a batch.
+struct Region {
+  std::int64_t batch = 0;
+  std::int64_t top = 0;
+  std::int64_t left = 0;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+};
+
+/// Floats in panels as wide as a tile: (i, j) is `data[i * row_pitch + j / width * panel_pitch + j % width]`.
+/// A `panel_pitch` equal to the width makes plain rows.
+struct Panels {
+  float* data = nullptr;
+  std::int64_t row_pitch = 0;
+  std::int64_t panel_pitch = 0;
+};
+
+inline constexpr std::int64_t cache_line_bytes = 64;
+inline constexpr std::int64_t most_depth = 512;
+/// The pitch of packed A. It is a constant so that one register addresses all of a tile's rows, and an odd number of
+/// cache lines so that they fall in different sets.
+inline constexpr std::int64_t a_pitch = most_depth + 16;
+inline constexpr std::int64_t most_few_rows = 4;
+/// The most columns that `finish` takes, and that `quantize` takes unless they are one block.
+inline constexpr std::int64_t most_line = 1024;
+
+/// Memory that will be packed next. The micro-kernel fetches it a little at a time, while its own data is in cache.
+struct Lookahead {
+  const std::byte* run = nullptr;
+  std::int64_t runs = 0;
+  std::int64_t run_bytes = 0;
+  std::int64_t pitch_bytes = 0;
+  std::int64_t offset = 0;
+};
+
+/// A few rows of packed A times the panels of packed B.
+struct Strip {
+  std::int64_t rows = 0;  // At most a tile's.
+  std::int64_t panels = 0;
+  std::int64_t depth = 0;
+  const float* a = nullptr;
+  Panels b;
+  const float* earlier = nullptr;  // Sums to add, tile after tile; null for none. They may be `sums` itself.
+  Panels sums;
+};
+
+struct Routines {
+  std::int64_t tile_rows;
+  std::int64_t tile_columns;
+
+  /// Widens and scales a region. It pads the last panel with zeros, and may write up to a multiple of 4 rows.
+  void (*pack)(const ScaledMatrix& matrix, const Region& region, const Panels& packed);
+
+  void (*multiply)(const Strip& strip, Lookahead& lookahead);
+
+  /// Adds the product of `rows` packed rows of `a` and a region of `b`, read where it lies, to the rows of `sums`.
+  /// B must be contiguous along one axis, and along it no tile's width may straddle two scale blocks.
+  void (*multiply_few_rows)(const Panels& a, std::int64_t rows, const ScaledMatrix& b, const Region& region,
+                            const Panels& sums);
+
+  /// Writes a region of D, given the rows of A @ B there, which it overwrites.
+  void (*finish)(const GemmProblem& problem, const Region& region, const Panels& sums);
+
+  /// Quantises a region that is one scale block high, and whole blocks wide.
+  void (*quantize)(const QuantizeProblem& problem, const Region& region);
+};
+
+// Each may be used only on a CPU that has the unit.
+extern const Routines portable_routines;
+extern const Routines avx2_routines;
+extern const Routines avx512_routines;
+
+// These are out of line, so that they are compiled only for the base instruction set.
+
+/// Whether a step down a column is shorter than one along a row. An axis with a stride of 0 goes nowhere.
+bool lies_by_columns(const Matrix& matrix);
+
+void activate_all(Activation activation, float* values, std::int64_t count);
+
+}  // namespace estoc::detail::cpu

@@ -1,0 +1,40 @@
+// AVX2 with FMA and F16C. A tile's 12 sums, 2 vectors of B and 1 of A leave one of the 16 registers free.
+#include <immintrin.h>
+
+#include "cpu/vector/table.hpp"
+
+namespace estoc::detail::cpu {
+namespace {
+
+struct Avx2 {
+  static constexpr int lanes = 8;
+  static constexpr int tile_rows = 6;
+  using Vector [[gnu::vector_size(32)]] = float;
+  using Halves [[gnu::vector_size(32)]] = std::uint16_t;
+
+  static Vector multiply_add(Vector a, Vector b, Vector sum) { return _mm256_fmadd_ps(a, b, sum); }
+
+  static Halves sign_extend_bytes(const void* from) {
+    return __builtin_bit_cast(Halves, _mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(from))));
+  }
+
+  static Chunk<Avx2> from_f16(Halves halves) {
+    const auto bits = __builtin_bit_cast(__m256i, halves);
+    return {_mm256_cvtph_ps(_mm256_castsi256_si128(bits)), _mm256_cvtph_ps(_mm256_extracti128_si256(bits, 1))};
+  }
+
+  static Vector from_bf16(const void* from) {
+    const __m256i words = _mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(from)));
+    return _mm256_castsi256_ps(_mm256_slli_epi32(words, 16));
+  }
+
+  static Vector gather_quads(const float* from, std::int64_t pitch) { return _mm256_loadu2_m128(from + pitch, from); }
+  static Vector zip_low(Vector a, Vector b) { return _mm256_unpacklo_ps(a, b); }
+  static Vector zip_high(Vector a, Vector b) { return _mm256_unpackhi_ps(a, b); }
+};
+
+}  // namespace
+
+constexpr Routines avx2_routines = routines_of<Avx2>;
+
+}  // namespace estoc::detail::cpu

@@ -1,0 +1,85 @@
+// Two vectors of floats: the width of a tile, and the step of every loop here.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include <estoc/numeric/floats.hpp>
+
+namespace estoc::detail::cpu {
+
+/// From any address.
+template <class T>
+[[gnu::always_inline]] inline T read(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+/// What `Chunk::widen` leaves for its caller to multiply by, along with the scale.
+template <class T>
+inline constexpr float widening_factor = std::is_same_v<T, e4m3> ? 256 : 1;
+
+template <class Unit>
+struct Chunk {
+  using Vector = typename Unit::Vector;
+  static constexpr std::int64_t size = 2 * Unit::lanes;
+
+  Vector low;
+  Vector high;
+
+  static Chunk load(const float* from) { return {read<Vector>(from), read<Vector>(from + Unit::lanes)}; }
+
+  static Chunk all(float value) {
+    const Vector repeated = value - Vector{};
+    return {repeated, repeated};
+  }
+
+  template <class T>
+  static Chunk widen(const T* from) {
+    using Halves = typename Unit::Halves;
+    if constexpr (std::is_same_v<T, float>) {
+      return load(from);
+    } else if constexpr (std::is_same_v<T, bf16>) {
+      return {Unit::from_bf16(from), Unit::from_bf16(from + Unit::lanes)};
+    } else if constexpr (std::is_same_v<T, f16>) {
+      return Unit::from_f16(read<Halves>(from));
+    } else if constexpr (std::is_same_v<T, e5m2>) {
+      return Unit::from_f16(Unit::sign_extend_bytes(from) << 8);
+    } else if constexpr (std::is_same_v<T, e4m3>) {
+      // Shifted by 7, a code is an f16 of 1/256 its value, but for a copy of the sign in the exponent's top bit.
+      // That bit must be clear, except in a NaN, which is the one code where adding 1 carries into it.
+      const Halves shifted = Unit::sign_extend_bytes(from) << 7;
+      return Unit::from_f16(shifted ^ ((shifted + 0x80) & 0x4000));
+    } else {
+      std::array<float, size> values{};
+      for (int i = 0; i < size; ++i) values[i] = static_cast<float>(from[i]);
+      return load(values.data());
+    }
+  }
+
+  /// `count` elements, then zeros. It reads nothing else.
+  template <class T>
+  [[gnu::noinline, gnu::flatten]] static Chunk gather(const T* from, std::int64_t stride, std::int64_t count) {
+    std::array<T, size> elements{};
+    for (std::int64_t i = 0; i < count; ++i) elements[i] = from[i * stride];
+    return widen(elements.data());
+  }
+
+  void store(float* to) const {
+    std::memcpy(to, &low, sizeof low);
+    std::memcpy(to + Unit::lanes, &high, sizeof high);
+  }
+
+  void add_product(const Chunk& a, const Chunk& b) {
+    low = Unit::multiply_add(a.low, b.low, low);
+    high = Unit::multiply_add(a.high, b.high, high);
+  }
+
+  friend Chunk operator+(const Chunk& a, const Chunk& b) { return {a.low + b.low, a.high + b.high}; }
+  friend Chunk operator*(const Chunk& a, const Chunk& b) { return {a.low * b.low, a.high * b.high}; }
+};
+
+}  // namespace estoc::detail::cpu

@@ -1,0 +1,32 @@
+// The routines, written once over a `Unit` that supplies:
+//
+//   lanes, tile_rows, Vector     a tile is `tile_rows` by two vectors of `lanes` floats
+//   Halves                       twice as many 16-bit lanes
+//   multiply_add                 fused where the hardware can
+//   sign_extend_bytes, from_f16, from_bf16
+//   gather_quads                 runs of four floats, a pitch apart
+//   zip_low, zip_high            interleave the low or high halves of each run of four
+//
+// Each unit's file is compiled with its own instruction set. If it emitted a copy of a shared inline function, the
+// linker might keep that copy for every caller. So a Unit is local to its file, everything here is a template on it,
+// and each routine is flattened, which leaves no call to such a function. A test looks at the objects' symbols.
+#pragma once
+
+#include "cpu/vector/few_rows.hpp"
+#include "cpu/vector/finish.hpp"
+#include "cpu/vector/multiply.hpp"
+#include "cpu/vector/pack.hpp"
+#include "cpu/vector/quantize.hpp"
+
+namespace estoc::detail::cpu {
+
+template <class Unit>
+constexpr Routines routines_of{.tile_rows = Unit::tile_rows,
+                               .tile_columns = Chunk<Unit>::size,
+                               .pack = pack<Unit>,
+                               .multiply = multiply<Unit>,
+                               .multiply_few_rows = multiply_few_rows<Unit>,
+                               .finish = finish<Unit>,
+                               .quantize = quantize_region<Unit>};
+
+}  // namespace estoc::detail::cpu
