@@ -8,6 +8,10 @@ option(ESTOC_TESTS "Build the tests and the examples" OFF)
 option(ESTOC_SIM "Build the GPU simulator" ${ESTOC_TESTS})
 option(ESTOC_WERROR "Treat warnings as errors" OFF)
 
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
 set(ESTOC_HAS_CUDA ${ESTOC_CUDA})
 if(ESTOC_CUDA STREQUAL "AUTO")
   include(CheckLanguage)

@@ -1,0 +1,63 @@
+#!/usr/bin/env python3
+"""Run clang-tidy on what a build compiles for the host, which includes the kernels that the simulator runs."""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+CLANG_TIDY = shutil.which("clang-tidy-14") or "clang-tidy"
+
+
+def host_commands(build: Path) -> dict[Path, dict[str, object]]:
+    """One command for each of the project's sources, without the options that only GCC knows."""
+    commands: dict[Path, dict[str, object]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"]).resolve()
+        compiler, *options = shlex.split(entry["command"])
+        if Path(compiler).name == "nvcc" or not source.is_relative_to(ROOT):
+            continue
+        kept = [option for option in options if option == "-fopenmp" or not option.startswith(("-f", "-W", "--param"))]
+        commands.setdefault(
+            source, {"directory": entry["directory"], "file": str(source), "arguments": [compiler, *kept]}
+        )
+    return commands
+
+
+def is_clean(source: Path, database: str) -> bool:
+    run = subprocess.run([CLANG_TIDY, "--quiet", "-p", database, source], capture_output=True, text=True, check=False)
+    if run.returncode != 0:
+        print(run.stdout or run.stderr, end="", flush=True)
+    return run.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="*", type=Path, default=[ROOT], help="files or folders to check (all)")
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="a configured build folder (build)")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    arguments = parser.parse_args()
+
+    if not (arguments.build / "compile_commands.json").is_file():
+        parser.error(f"{arguments.build} has no compile_commands.json: configure it first")
+    commands = host_commands(arguments.build)
+    sources = [source for source in commands if any(source.is_relative_to(path.resolve()) for path in arguments.paths)]
+    if not sources:
+        parser.error("the build compiles none of those files for the host")
+
+    with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(arguments.jobs) as pool:
+        Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
+        clean = sum(pool.map(lambda source: is_clean(source, database), sources))
+    print(f"clang-tidy: {clean} of {len(sources)} files are clean")
+    return 0 if clean == len(sources) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
