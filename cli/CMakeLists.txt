@@ -6,6 +6,7 @@ add_library(estoc_commands STATIC
   bench_command.cpp device_command.cpp kernels_command.cpp text.cpp values.cpp
   bench/cases.cpp bench/cublaslt.cpp bench/gemm_operands.cpp bench/gemm_trial.cpp bench/openblas.cpp bench/report.cpp
   bench/session.cpp bench/shared_library.cpp bench/suites.cpp bench/trial.cpp
+  layout_command.cpp layout/grid.cpp layout/render.cpp whole_file.cpp
   rig/cpu_rig.cpp rig/rig.cpp rig/verifier.cpp)
 target_include_directories(estoc_commands PUBLIC .)
 # {fmt} is compiled in, so the command can be copied to a machine that lacks it.

@@ -8,6 +8,7 @@
 #include "bench_command.hpp"
 #include "device_command.hpp"
 #include "kernels_command.hpp"
+#include "layout_command.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -80,6 +81,23 @@ void add_kernels(Commands& commands) {
       ->type_name("REGEX");
 }
 
+void add_layout(Commands& commands) {
+  auto [command, arguments] = commands.add("layout", "Evaluate, tabulate and draw a layout", run_layout);
+  command.add_option("EXPR", arguments.expression, "Such as 'coalesce((2,4):(1,2))'; or - for one per line of input")
+      ->type_name("")
+      ->required();
+  command.add_option("--svg", arguments.svg, "Draw it in this file")->type_name("FILE");
+  command.add_option("--threads", arguments.threads, "A layout from (thread, value) to an index of EXPR")
+      ->type_name("MAP");
+  const auto power_of_two = CLI::IsMember({1, 2, 4, 8, 16, 32, 64, 128}).description("");
+  command.add_option("--element-bits", arguments.element_bits, "The width of an element, for bank conflicts (32)")
+      ->type_name("N")
+      ->check(power_of_two);
+  command.add_option("--vector", arguments.vector, "Elements that a thread accesses at once (1)")
+      ->type_name("N")
+      ->check(power_of_two);
+}
+
 int complain(int status, const std::string& message) {
   std::fputs(("estoc: " + message + '\n').c_str(), stderr);
   return status;
@@ -92,6 +110,7 @@ int run(int count, char** words) {
   Commands commands(app);
   add_bench(commands);
   add_kernels(commands);
+  add_layout(commands);
   commands.add("device", "Show what the hardware offers", run_device);
   try {
     app.parse(count, words);

@@ -11,7 +11,7 @@
 namespace estoc {
 namespace {
 
-using namespace testing_support;  // NOLINT(google-build-using-namespace)
+using namespace test;  // NOLINT(google-build-using-namespace)
 using ::testing::ElementsAre;
 
 constexpr int trials = 3000;

@@ -10,11 +10,11 @@
 namespace estoc {
 namespace {
 
+using test::offsets_of;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::StrEq;
 using ::testing::ThrowsMessage;
-using testing_support::offsets_of;
 
 #define EXPECT_REFUSED(expression, rule) \
   EXPECT_THAT([&] { static_cast<void>(expression); }, ThrowsMessage<Error>(HasSubstr(rule)))

@@ -9,7 +9,7 @@
 
 #include "estoc/layout/text.hpp"
 
-namespace estoc::testing_support {
+namespace estoc::test {
 
 using Offsets = std::vector<std::int64_t>;
 
@@ -97,4 +97,4 @@ class RandomLayouts {
   std::mt19937 engine_;
 };
 
-}  // namespace estoc::testing_support
+}  // namespace estoc::test

@@ -6,16 +6,16 @@
 
 #include "estoc/layout/expression.hpp"
 #include "layout/random_layouts.hpp"
-#include "vectors.hpp"
+#include "support/vectors.hpp"
 
 namespace estoc {
 namespace {
 
+using test::mode_sizes;
+using test::offset_by_definition;
+using test::RandomLayouts;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
-using testing_support::mode_sizes;
-using testing_support::offset_by_definition;
-using testing_support::RandomLayouts;
 
 std::string outcome(const std::string& text) {
   try {
@@ -31,7 +31,7 @@ std::string repeated(const std::string& text, int count) {
   return all;
 }
 
-using LayoutVectors = testing_support::VectorTest;
+using LayoutVectors = test::VectorTest;
 
 TEST_F(LayoutVectors, EveryRowPasses) {
   for (const Row& row : read_rows("layout.tsv")) {
@@ -110,7 +110,7 @@ TEST(LayoutText, RefusesTextPastItsLimits) {
   EXPECT_EQ(outcome(repeated("flatten(", 32) + "8:1" + repeated(")", 32)), "8:1");
   EXPECT_EQ(outcome(repeated("[", 1000)), "column 34: calls and tilers nest at most 32 deep");
   EXPECT_EQ(outcome("9223372036854775808:1"), "column 1: an integer must fit in 63 bits");
-  EXPECT_EQ(outcome(repeated(" ", 5000)), "column 4097: the text has 5000 characters, but the limit is 4096");
+  EXPECT_EQ(outcome(repeated(" ", 5000)), "column 4097: the text must have at most 4096 characters");
 }
 
 TEST(LayoutText, MangledTextGivesAValueOrAColumn) {

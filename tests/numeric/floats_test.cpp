@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "estoc/numeric/packed.hpp"
-#include "vectors.hpp"
+#include "support/vectors.hpp"
 
 namespace estoc {
 namespace {
@@ -63,7 +63,7 @@ T from_code(std::uint64_t code) {
   return T::from_bits(static_cast<typename T::Storage>(code << T::Format::padding_bits));
 }
 
-using FloatVectors = testing_support::VectorTest;
+using FloatVectors = test::VectorTest;
 
 TEST_F(FloatVectors, EveryCodeDecodes) {
   for (const Row& row : read_rows("decode.tsv")) {

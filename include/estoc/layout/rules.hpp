@@ -42,7 +42,8 @@ inline std::string to_string(const Argument& argument) {
     Tuple stride;
     shape.push_mode(*argument.shape, first);
     stride.push_mode(*argument.stride, first);
-    text += (first > 0 ? "," : "") + to_string(shape) + ':' + to_string(stride);
+    if (first > 0) text += ',';
+    text += to_string(shape) + ':' + to_string(stride);
   }
   return text + ']';
 }
@@ -55,7 +56,7 @@ ESTOC_PORTABLE void refuse([[maybe_unused]] const Call& call, [[maybe_unused]] c
   std::string message = call.function;
   const char* separator = "(";
   for (const Argument& argument : call.arguments) {
-    if (argument.kind != Argument::Kind::absent) message += separator + to_string(argument);
+    if (argument.kind != Argument::Kind::absent) message.append(separator).append(to_string(argument));
     separator = ", ";
   }
   message += "): ";

@@ -35,8 +35,8 @@ class LayoutReader {
  public:
   explicit LayoutReader(std::string_view text) : text_(text) {
     if (text.size() > max_layout_text) {
-      throw TextError(max_layout_text + 1, "the text has " + std::to_string(text.size()) +
-                                               " characters, but the limit is " + std::to_string(max_layout_text));
+      throw TextError(max_layout_text + 1,
+                      "the text must have at most " + std::to_string(max_layout_text) + " characters");
     }
   }
 

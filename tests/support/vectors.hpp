@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-namespace estoc::testing_support {
+namespace estoc::test {
 
 class VectorTest : public ::testing::Test {
  protected:
@@ -40,4 +40,4 @@ class VectorTest : public ::testing::Test {
   std::string folder_;
 };
 
-}  // namespace estoc::testing_support
+}  // namespace estoc::test
