@@ -12,6 +12,10 @@ target_compile_features(estoc_headers INTERFACE cxx_std_20)
 target_include_directories(estoc_headers INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
+if(ESTOC_SIM)
+  add_subdirectory(sim)
+endif()
+
 add_subdirectory(src)
 
 if(ESTOC_CLI)

@@ -16,6 +16,25 @@ function(estoc_add_test name)
     PROPERTIES LABELS ${arg_LABEL})
 endfunction()
 
+# estoc_add_device_test(NAME SOURCES ... [LIBRARY]): the same .cu files as NAME_sim, on the simulator, and as NAME_gpu,
+# whose tests are skipped without a Hopper GPU. LIBRARY links each to its own build of the library.
+function(estoc_add_device_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "LIBRARY" "" "SOURCES")
+  if(arg_LIBRARY)
+    set(simulated_library estoc_simulated)
+    set(library estoc)
+  endif()
+  if(ESTOC_SIM)
+    estoc_add_test(${name}_sim LIBRARIES ${simulated_library} LABEL sim)
+    estoc_simulate_sources(${name}_sim ${arg_SOURCES})
+  endif()
+  if(ESTOC_HAS_CUDA)
+    estoc_add_test(${name}_gpu SOURCES ${arg_SOURCES} ${PROJECT_SOURCE_DIR}/tests/support/skip_without_hopper.cpp
+      LIBRARIES ${library} LABEL gpu)
+    estoc_cuda_target(${name}_gpu)
+  endif()
+endfunction()
+
 # estoc_add_compile_failure_test(NAME SOURCE file DEFINE macro RULE regex): with the macro defined, the file must fail
 # to compile, naming the rule in the first three lines. It runs under the host compiler, which builds a .cu file for
 # the simulator, and under nvcc in a CUDA build.

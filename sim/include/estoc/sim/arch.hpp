@@ -1,0 +1,162 @@
+// The functions of <estoc/arch/arch.hpp> on the simulator. Their contracts are in the headers that these replace.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include <estoc/arch/types.hpp>
+#include <estoc/config.hpp>
+#include <estoc/numeric/floats.hpp>
+#include <estoc/sim/instructions.hpp>
+
+namespace estoc::sim::detail {
+
+template <class T>
+constexpr Operand operand_type() {
+  if constexpr (std::is_same_v<T, f16>) {
+    return Operand::f16;
+  } else if constexpr (std::is_same_v<T, bf16>) {
+    return Operand::bf16;
+  } else if constexpr (std::is_same_v<T, e4m3>) {
+    return Operand::e4m3;
+  } else {
+    static_assert(std::is_same_v<T, e5m2>, "the tensor core takes f16, bf16, e4m3 or e5m2");
+    return Operand::e5m2;
+  }
+}
+
+template <int Registers>
+void set_registers() {
+  static_assert(Registers % 8 == 0 && Registers >= 24 && Registers <= 256,
+                "setmaxnreg takes a multiple of 8, from 24 to 256");
+  set_registers(Registers);
+}
+
+}  // namespace estoc::sim::detail
+
+namespace estoc::arch {
+
+// thread.hpp
+
+template <class Storage>
+Storage& shared_memory() {
+  return *static_cast<Storage*>(sim::detail::shared_memory(sizeof(Storage)));
+}
+
+std::uint32_t shared_address(const void* pointer);
+bool elect_one();
+void named_barrier_sync(int barrier, int threads);
+void named_barrier_arrive(int barrier, int threads);
+
+template <int Registers>
+void shrink_registers() {
+  sim::detail::set_registers<Registers>();
+}
+
+template <int Registers>
+void grow_registers() {
+  sim::detail::set_registers<Registers>();
+}
+
+// A simulated kernel has ended before the next one starts.
+inline void wait_for_previous_kernel() {}
+inline void allow_next_kernel() {}
+
+std::uint32_t load_acquire(const std::uint32_t* global);
+
+// mbarrier.hpp
+
+void barrier_init(Barrier& barrier, int arrivals);
+inline void fence_barrier_init() {}
+void barrier_arrive(Barrier& barrier);
+void barrier_arrive_expecting(Barrier& barrier, int bytes);
+void barrier_wait(Barrier& barrier, std::uint32_t parity);
+
+// cluster.hpp
+
+int cluster_rank();
+void cluster_arrive();
+inline void cluster_arrive_relaxed() { cluster_arrive(); }
+void cluster_wait();
+void barrier_arrive_on_peer(Barrier& barrier, int rank);
+float4 load_from_peer(const float4& source, int rank);
+void store_to_peer(float4& destination, int rank, float4 value, Barrier& landed);
+
+// copy.hpp
+
+inline void prefetch_to_l2(const void* /*global*/) {}
+
+template <int Bytes>
+void copy_async(void* shared, const void* global, int valid_bytes = Bytes) {
+  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async moves 4, 8 or 16 bytes");
+  sim::detail::copy_async(shared, global, Bytes, valid_bytes);
+}
+
+void copy_async_commit();
+
+template <int Pending>
+void copy_async_wait() {
+  sim::detail::copy_async_wait(Pending);
+}
+
+void barrier_arrive_after_copies(Barrier& barrier);
+
+template <bool Transposed = false>
+void load_matrices(std::uint32_t (&matrices)[4], const void* row) {
+  sim::detail::load_matrices(matrices, row, Transposed);
+}
+
+template <bool Transposed = false>
+void store_matrices(void* row, const std::uint32_t (&matrices)[4]) {
+  sim::detail::store_matrices(row, matrices, Transposed);
+}
+
+// tma.hpp
+
+inline void prefetch_tensor_map(const TensorMap& /*map*/) {}
+void tma_prefetch(const TensorMap& map, BoxOrigin at);
+void tma_load(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, Eviction eviction = Eviction::normal);
+void tma_load_multicast(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, std::uint16_t ranks,
+                        Eviction eviction = Eviction::normal);
+void tma_store(const TensorMap& map, BoxOrigin at, const void* shared, Eviction eviction = Eviction::normal);
+void tma_store_commit();
+
+template <int Pending>
+void tma_store_wait_read() {
+  sim::detail::tma_store_wait_read(Pending);
+}
+
+void fence_async_shared();
+
+// mma.hpp
+
+template <class T>
+void mma_m16n8k16(float (&sum)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+  static_assert(std::is_same_v<T, f16> || std::is_same_v<T, bf16>, "mma.sync m16n8k16 takes f16 or bf16");
+  sim::detail::mma(sim::detail::operand_type<T>(), sum, a, b);
+}
+
+// wgmma.hpp
+
+void wgmma_fence();
+void wgmma_commit();
+
+template <int Pending>
+void wgmma_wait() {
+  sim::detail::wgmma_wait(Pending);
+}
+
+inline void pin(float& /*value*/) {}
+
+template <class A, class B, Major MajorA = Major::k, Major MajorB = Major::k, int Registers>
+void wgmma(float (&sum)[Registers], std::uint64_t a, std::uint64_t b, bool accumulate) {
+  static_assert(Registers % 4 == 0 && Registers <= 128, "wgmma's N must be a multiple of 8, from 8 to 256");
+  static_assert(std::is_same_v<A, B> || sizeof(A) + sizeof(B) == 2, "wgmma can mix only FP8 types");
+  static_assert(sizeof(A) == 2 || (MajorA == Major::k && MajorB == Major::k), "FP8 operands must be K-major");
+  using sim::detail::operand_type;
+  sim::detail::wgmma({{a, operand_type<A>(), MajorA}, {b, operand_type<B>(), MajorB}, 2 * Registers, accumulate}, sum);
+}
+
+}  // namespace estoc::arch

@@ -1,0 +1,52 @@
+// The compiled instructions behind the templates and intrinsics that kernels call.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <estoc/arch/types.hpp>
+
+namespace estoc::sim::detail {
+
+enum class Operand : std::uint8_t { f16, bf16, e4m3, e5m2 };
+
+struct WgmmaOperand {
+  std::uint64_t descriptor;
+  Operand type;
+  arch::Major major;
+
+  bool operator==(const WgmmaOperand&) const = default;
+};
+
+struct Wgmma {
+  WgmmaOperand a;
+  WgmmaOperand b;
+  int columns;
+  bool accumulate;
+
+  bool operator==(const Wgmma&) const = default;
+};
+
+int lane();
+void sync_warp(std::uint32_t mask);
+std::uint64_t shuffle(std::uint32_t mask, std::uint64_t value, int source);
+std::uint32_t vote(std::uint32_t mask, bool predicate);
+/// Returns how many threads passed true.
+int sync_block(bool predicate);
+/// Follows a read that changed nothing. A thread that repeats one is spinning, and lets the others run.
+void poll(const void* address);
+void pause();
+[[noreturn]] void trap();
+
+void* shared_memory(std::size_t bytes);
+void set_registers(int registers);
+void copy_async(void* shared, const void* global, int bytes, int valid_bytes);
+void copy_async_wait(int pending);
+void load_matrices(std::uint32_t* matrices, const void* row, bool transposed);
+void store_matrices(void* row, const std::uint32_t* matrices, bool transposed);
+void tma_store_wait_read(int pending);
+void mma(Operand type, float* sum, const std::uint32_t* a, const std::uint32_t* b);
+void wgmma(const Wgmma& instruction, float* sum);
+void wgmma_wait(int pending);
+
+}  // namespace estoc::sim::detail

@@ -1,0 +1,54 @@
+// Distributed shared memory.
+#include <cstring>
+
+#include <estoc/sim/arch.hpp>
+
+#include "mbarrier.hpp"
+#include "scheduler.hpp"
+
+namespace estoc::arch {
+
+using namespace sim::detail;
+
+int cluster_rank() {
+  return execute([](Thread& self) { return self.block->rank; });
+}
+
+void barrier_arrive_on_peer(Barrier& barrier, int rank) {
+  execute([&](Thread& self) {
+    const char* who = "barrier_arrive_on_peer";
+    // The peer must be ready for an arrival that is quick, and still there for one that is slow.
+    find_mbarrier(who, self, barrier, peer(who, *self.block, rank));
+    if (rank != self.block->rank) delay(self, who);
+    arrive(find_mbarrier(who, self, barrier, peer(who, *self.block, rank)));
+  });
+}
+
+float4 load_from_peer(const float4& source, int rank) {
+  return execute([&](Thread& self) {
+    const char* who = "load_from_peer";
+    float4 value;
+    const std::uint32_t offset = self.block->shared.locate(who, &source, sizeof value, sizeof value);
+    // Reading now shows data that is not ready, and the delay shows a peer that leaves too soon.
+    std::memcpy(&value, peer(who, *self.block, rank).shared.at(offset), sizeof value);
+    delay(self, who);
+    peer(who, *self.block, rank);
+    return value;
+  });
+}
+
+void store_to_peer(float4& destination, int rank, float4 value, Barrier& landed) {
+  execute([&](Thread& self) {
+    const char* who = "store_to_peer";
+    const std::uint32_t offset = self.block->shared.locate(who, &destination, sizeof value, sizeof value);
+    Block& target = peer(who, *self.block, rank);
+    Mbarrier& barrier = find_mbarrier(who, self, landed, target);
+    target.shared.begin_write(who, offset, sizeof value);
+    scheduler_of(self).post(self, [&target, &barrier, offset, value] {
+      target.shared.end_write(offset, &value);
+      land_bytes(barrier, sizeof value);
+    });
+  });
+}
+
+}  // namespace estoc::arch

@@ -1,0 +1,33 @@
+// The arithmetic of one warp's 16 rows, which mma.sync and wgmma share.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include <estoc/sim/instructions.hpp>
+
+namespace estoc::sim::detail {
+
+constexpr int warp_rows = 16;
+/// An operand's extent in K.
+constexpr int depth_bytes = 32;
+
+using Column = std::array<float, warp_rows>;
+
+/// An operand's rows of M or N, packed. K-major rows follow one another. MN-major ones come in groups of 8, and within
+/// a group those 8 are next to each other for each k.
+struct PackedOperand {
+  const void* data;
+  Operand type;
+  arch::Major major;
+};
+
+/// `sums += a @ b`, in float.
+void multiply_add(const PackedOperand& a, const PackedOperand& b, Column* sums, int columns);
+
+/// The element that a lane holds in a register of its accumulator.
+inline float& held_by(Column* sums, int lane, int index) {
+  return sums[8 * (index / 4) + 2 * (lane % 4) + index % 2][lane / 4 + 8 * (index / 2 % 2)];
+}
+
+}  // namespace estoc::sim::detail

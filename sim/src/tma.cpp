@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <cstring>
+
+#include <estoc/sim/arch.hpp>
+
+#include "fault.hpp"
+#include "mbarrier.hpp"
+#include "scheduler.hpp"
+#include "tensor_map.hpp"
+
+namespace estoc::sim::detail {
+
+/// A box of a tensor, and its place in shared memory.
+struct Box {
+  Tensor tensor;
+  arch::BoxOrigin at;
+  std::uint32_t offset;
+
+  [[nodiscard]] std::uint32_t chunks() const { return tensor.box_bytes() / chunk_bytes; }
+
+  /// Where a chunk lies, counting chunks row by row.
+  [[nodiscard]] std::uint32_t offset_of(std::uint32_t chunk) const {
+    return swizzled(offset + chunk * chunk_bytes, tensor.swizzle);
+  }
+
+  /// Calls `copy(global, position in the packed box, bytes)` for the part of each row that is inside the tensor.
+  template <class Copy>
+  void for_each_row(Copy copy) const {
+    const std::int64_t first = std::max(at.column, 0);
+    const std::int64_t last = std::min(std::int64_t{at.column} + tensor.box[0], tensor.extents[0]);
+    if (first >= last) return;
+    const auto [element_bytes, row_stride, batch_stride] = tensor.strides;
+    for (std::int64_t i = 0; i < std::int64_t{tensor.box[1]} * tensor.box[2]; ++i) {
+      const std::int64_t row = at.row + i % tensor.box[1];
+      const std::int64_t batch = at.batch + i / tensor.box[1];
+      if (row < 0 || row >= tensor.extents[1] || batch < 0 || batch >= tensor.extents[2]) continue;
+      copy(tensor.base + batch * batch_stride + row * row_stride + first * element_bytes,
+           i * tensor.row_bytes() + (first - at.column) * element_bytes, (last - first) * element_bytes);
+    }
+  }
+};
+
+struct TmaStore {
+  Box box;
+  std::vector<SharedMemory::Bytes> packed;
+};
+
+namespace {
+
+constexpr std::uint32_t box_alignment = 128;
+
+Box locate_box(const char* who, const Thread& self, const void* shared, const arch::TensorMap& map,
+               arch::BoxOrigin at) {
+  const Tensor tensor = decode_tensor_map(who, map, at);
+  return {tensor, at, self.block->shared.locate(who, shared, tensor.box_bytes(), box_alignment)};
+}
+
+void start_load(const char* who, const Thread& self, const Box& box, const arch::Barrier& landed, int rank) {
+  Block& target = peer(who, *self.block, rank);
+  Mbarrier& barrier = find_mbarrier(who, self, landed, target);
+  target.shared.begin_write(who, box.offset, box.tensor.box_bytes());
+  scheduler_of(self).post(self, [box, &target, &barrier] {
+    std::vector<std::byte> packed(box.tensor.box_bytes());
+    box.for_each_row([&](const std::byte* global, std::int64_t position, std::int64_t bytes) {
+      std::memcpy(packed.data() + position, global, bytes);
+    });
+    for (std::uint32_t chunk = 0; chunk < box.chunks(); ++chunk) {
+      target.shared.end_tma_write(box.offset_of(chunk), &packed[std::size_t{chunk} * chunk_bytes], box.tensor.swizzle);
+    }
+    land_bytes(barrier, static_cast<int>(packed.size()));
+  });
+}
+
+void finish_reading(const Thread& self, const std::shared_ptr<TmaStore>& store) {
+  for (std::uint32_t chunk = 0; chunk < store->box.chunks(); ++chunk) {
+    self.block->shared.end_read("tma_store", store->box.offset_of(chunk), store->packed[chunk]);
+  }
+  scheduler_of(self).post(self, [store] {
+    store->box.for_each_row([&](std::byte* global, std::int64_t position, std::int64_t bytes) {
+      std::memcpy(global, reinterpret_cast<const std::byte*>(store->packed.data()) + position, bytes);
+    });
+  });
+}
+
+}  // namespace
+
+void tma_store_wait_read(int pending) {
+  execute([&](Thread& self) {
+    const std::size_t limit = self.stores.covered(pending);
+    if (limit == self.stores.begin()) return;
+    delay(self, "tma_store_wait_read");
+    self.stores.finish_before(limit, [&](const auto& store) { finish_reading(self, store); });
+  });
+}
+
+}  // namespace estoc::sim::detail
+
+namespace estoc::arch {
+
+using namespace sim::detail;
+
+void tma_prefetch(const TensorMap& map, BoxOrigin at) {
+  execute([&](Thread&) { decode_tensor_map("tma_prefetch", map, at); });
+}
+
+void tma_load(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, Eviction /*eviction*/) {
+  execute([&](Thread& self) {
+    const char* who = "tma_load";
+    start_load(who, self, locate_box(who, self, shared, map, at), landed, self.block->rank);
+  });
+}
+
+void tma_load_multicast(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, std::uint16_t ranks,
+                        Eviction /*eviction*/) {
+  execute([&](Thread& self) {
+    const char* who = "tma_load_multicast";
+    if (ranks == 0) fail(who, " was given no ranks");
+    const Box box = locate_box(who, self, shared, map, at);
+    for_each_lane(ranks, [&](int rank) { start_load(who, self, box, landed, rank); });
+  });
+}
+
+void tma_store(const TensorMap& map, BoxOrigin at, const void* shared, Eviction /*eviction*/) {
+  execute([&](Thread& self) {
+    const char* who = "tma_store";
+    if (std::min({at.column, at.row, at.batch}) < 0) {
+      fail(who, " starts at column ", at.column, ", row ", at.row, ", batch ", at.batch, ", but none may be negative");
+    }
+    const auto store = std::make_shared<TmaStore>();
+    const Box& box = store->box = locate_box(who, self, shared, map, at);
+    for (std::uint32_t chunk = 0; chunk < box.chunks(); ++chunk) {
+      store->packed.push_back(self.block->shared.begin_read(who, box.offset_of(chunk), box.tensor.swizzle));
+    }
+    self.stores.add(store);
+  });
+}
+
+void tma_store_commit() {
+  execute([](Thread& self) { self.stores.commit(); });
+}
+
+void fence_async_shared() {
+  execute([](Thread& self) { self.block->shared.fence(); });
+}
+
+}  // namespace estoc::arch

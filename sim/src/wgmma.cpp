@@ -1,0 +1,183 @@
+// Each warp computes its own 16 rows of a wgmma, at the wait that covers it. Lanes meet only at that wait.
+#include <algorithm>
+#include <cstring>
+
+#include <estoc/sim/arch.hpp>
+
+#include "fault.hpp"
+#include "tensor_core.hpp"
+#include "warp.hpp"
+
+namespace estoc::sim::detail {
+
+/// The sums while the tensor core has them. The lanes' own registers hold poison meanwhile.
+struct Accumulator {
+  std::array<float*, warp_size> registers{};
+  std::vector<Column> sums;
+  int products = 0;
+};
+
+struct WarpProduct {
+  Wgmma instruction;
+  std::shared_ptr<Accumulator> accumulator;
+  std::uint32_t lanes = 0;
+  // The chunks of A and then of B, in the order of `PackedOperand`.
+  std::vector<std::uint32_t> offsets;
+  std::vector<SharedMemory::Bytes> chunks;
+};
+
+namespace {
+
+constexpr int chunks_per_row = depth_bytes / chunk_bytes;
+
+struct Descriptor {
+  explicit Descriptor(std::uint64_t bits)
+      : start(field(bits, 0)), leading(field(bits, 16)), stride(field(bits, 32)), swizzle(widths[bits >> 62]) {
+    if ((bits >> 49 & 7) != 0) fail("wgmma: the simulator does not model the base offset of descriptor ", Hex{bits});
+  }
+
+  [[nodiscard]] std::uint32_t address_of(std::uint32_t chunk, arch::Major major) const {
+    if (major == arch::Major::k) {
+      const std::uint32_t row = chunk / chunks_per_row;
+      const std::uint32_t half = chunk % chunks_per_row;
+      if (swizzle == 0) return start + row / 8 * stride + row % 8 * chunk_bytes + half * leading;
+      return swizzled(start + row / 8 * stride + row % 8 * swizzle + half * chunk_bytes, swizzle);
+    }
+    const std::uint32_t group = chunk / 16;
+    const std::uint32_t k = chunk % 16;
+    if (swizzle == 0) return start + group * stride + k / 8 * leading + k % 8 * chunk_bytes;
+    const std::uint32_t across = group * chunk_bytes;
+    return swizzled(start + across / swizzle * leading + across % swizzle + k / 8 * stride + k % 8 * swizzle, swizzle);
+  }
+
+  static std::uint32_t field(std::uint64_t bits, int position) { return (bits >> position & 0x3FFF) * chunk_bytes; }
+  static constexpr std::uint32_t widths[] = {0, 128, 64, 32};
+
+  std::uint32_t start;
+  std::uint32_t leading;
+  std::uint32_t stride;
+  std::uint32_t swizzle;
+};
+
+void begin_reading(SharedMemory& shared, WarpProduct& product, const WgmmaOperand& operand, int first_row, int rows) {
+  const Descriptor descriptor(operand.descriptor);
+  for (int chunk = first_row * chunks_per_row; chunk < (first_row + rows) * chunks_per_row; ++chunk) {
+    const std::int64_t offset = std::int64_t{descriptor.address_of(chunk, operand.major)} - reserved_shared_bytes;
+    if (offset < 0 || offset + chunk_bytes > shared.size()) {
+      fail("wgmma reaches outside shared memory: descriptor ", Hex{operand.descriptor}, " leads to offset ", offset,
+           ", but the block has ", shared.size(), " bytes");
+    }
+    product.offsets.push_back(static_cast<std::uint32_t>(offset));
+    product.chunks.push_back(shared.begin_read("wgmma", product.offsets.back(), descriptor.swizzle));
+  }
+}
+
+void start(const Warp& warp, WarpProduct& product) {
+  const Wgmma& instruction = product.instruction;
+  const int chunks = (warp_rows + instruction.columns) * chunks_per_row;
+  product.offsets.reserve(chunks);
+  product.chunks.reserve(chunks);
+  begin_reading(warp.block->shared, product, instruction.a, warp.index % warps_per_warpgroup * warp_rows, warp_rows);
+  begin_reading(warp.block->shared, product, instruction.b, 0, instruction.columns);
+}
+
+/// For the first lane to reach an instruction.
+void add_product(Thread& self, const Wgmma& instruction, const float* sum) {
+  Warp& warp = *self.warp;
+  if ((warp.index | (warps_per_warpgroup - 1)) >= std::ssize(self.block->warps)) {
+    fail("wgmma needs a whole warpgroup, but the block has ", self.block->warps.size(), " warps");
+  }
+  std::shared_ptr<Accumulator> accumulator;
+  for (std::size_t number = warp.products.begin(); number < warp.products.end(); ++number) {
+    const WarpProduct& earlier = *warp.products[number];
+    if (earlier.accumulator->registers[self.lane] != sum) continue;
+    if (earlier.instruction.columns != instruction.columns)
+      fail("wgmmas of two widths are in flight on one accumulator");
+    accumulator = earlier.accumulator;
+  }
+  if (!accumulator)
+    accumulator = std::make_shared<Accumulator>(Accumulator{.sums = std::vector<Column>(instruction.columns)});
+  ++accumulator->products;
+  warp.products.add(std::make_shared<WarpProduct>(WarpProduct{instruction, accumulator}));
+}
+
+void take_registers(Accumulator& accumulator, int lane, float* sum) {
+  if (accumulator.registers[lane] != nullptr) return;
+  accumulator.registers[lane] = sum;
+  const int count = static_cast<int>(accumulator.sums.size()) / 2;
+  for (int i = 0; i < count; ++i) held_by(accumulator.sums.data(), lane, i) = sum[i];
+  std::memset(sum, poison, count * sizeof(float));
+}
+
+void return_registers(Accumulator& accumulator) {
+  const int count = static_cast<int>(accumulator.sums.size()) / 2;
+  std::uint32_t untouched = ~0U;
+  for (int lane = 0; lane < warp_size; ++lane) {
+    float* sum = accumulator.registers[lane];
+    for (int i = 0; i < count; ++i) untouched &= std::bit_cast<std::uint32_t>(sum[i]);
+    for (int i = 0; i < count; ++i) sum[i] = held_by(accumulator.sums.data(), lane, i);
+  }
+  if (untouched != ~0U) fail("an accumulator was written while its wgmma was in flight: wgmma_wait comes first");
+}
+
+void finish(SharedMemory& shared, const WarpProduct& product) {
+  require_whole_warp("wgmma", product.lanes);
+  for (std::size_t i = 0; i < product.chunks.size(); ++i)
+    shared.end_read("wgmma", product.offsets[i], product.chunks[i]);
+  const auto& [a, b, columns, accumulate] = product.instruction;
+  Accumulator& accumulator = *product.accumulator;
+  if (!accumulate) std::fill(accumulator.sums.begin(), accumulator.sums.end(), Column{});
+  multiply_add({product.chunks.data(), a.type, a.major},
+               {&product.chunks[std::size_t{warp_rows} * chunks_per_row], b.type, b.major}, accumulator.sums.data(),
+               columns);
+  if (--accumulator.products == 0) return_registers(accumulator);
+}
+
+}  // namespace
+
+void wgmma(const Wgmma& instruction, float* sum) {
+  execute([&](Thread& self) {
+    if (!self.has_wgmma_fence) fail("the first wgmma has no wgmma_fence before it");
+    Warp& warp = *self.warp;
+    const std::size_t number = self.products_issued++;
+    if (number == warp.products.end()) add_product(self, instruction, sum);
+    WarpProduct& product = *warp.products[number];
+    if (product.instruction != instruction) fail("the lanes of a warp give one wgmma different operands");
+    take_registers(*product.accumulator, self.lane, sum);
+    product.lanes |= self.bit();
+    if (product.lanes == all_lanes) start(warp, product);
+  });
+}
+
+void wgmma_wait(int pending) {
+  execute([&](Thread& self) {
+    meet(self, "wgmma_wait", all_lanes, nullptr, [&](std::uint32_t) {
+      auto& products = self.warp->products;
+      const std::size_t limit = products.covered(pending);
+      if (limit == products.begin()) return;
+      delay(self, "wgmma_wait");
+      products.finish_before(limit, [&](const auto& product) { finish(self.block->shared, *product); });
+    });
+  });
+}
+
+}  // namespace estoc::sim::detail
+
+namespace estoc::arch {
+
+using namespace sim::detail;
+
+void wgmma_fence() {
+  execute([](Thread& self) { self.has_wgmma_fence = true; });
+}
+
+void wgmma_commit() {
+  execute([](Thread& self) {
+    // The first lane here commits for the warp.
+    if (++self.product_commits <= self.warp->product_commits) return;
+    ++self.warp->product_commits;
+    self.warp->products.commit();
+  });
+}
+
+}  // namespace estoc::arch

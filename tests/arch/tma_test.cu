@@ -1,0 +1,266 @@
+#include <algorithm>
+
+#include "arch/harness.hpp"
+
+namespace estoc::test {
+namespace {
+
+using Element = std::uint16_t;
+constexpr Element untouched = 0xFFFF;
+
+// Rows and batches have padding after them, which no copy may touch. Rows end inside a 16-byte chunk.
+constexpr int columns = 101;
+constexpr int rows = 21;
+constexpr int batches = 3;
+constexpr int row_pitch = 112;
+constexpr int batch_pitch = 23 * row_pitch;
+
+constexpr int box_rows = 16;
+constexpr int box_batches = 2;
+
+struct Storage {
+  Element tile[64 * box_rows * box_batches];
+  arch::Barrier landed;
+};
+
+struct Box {
+  int swizzle_bytes;
+  arch::BoxOrigin at;
+
+  [[nodiscard]] int width() const { return swizzle_bytes == 0 ? 24 : swizzle_bytes / 2; }
+  [[nodiscard]] int size() const { return width() * box_rows * box_batches; }
+  [[nodiscard]] int shared_index(int i) const { return swizzle(2 * i, swizzle_bytes) / 2; }
+
+  /// -1 outside the tensor.
+  [[nodiscard]] int global_index(int i) const {
+    const int column = at.column + i % width();
+    const int row = at.row + i / width() % box_rows;
+    const int batch = at.batch + i / width() / box_rows;
+    const bool inside = column >= 0 && column < columns && row >= 0 && row < rows && batch >= 0 && batch < batches;
+    return inside ? batch * batch_pitch + row * row_pitch + column : -1;
+  }
+
+  [[nodiscard]] MapSpec spec(Element* base, cuuint32_t batches_in_box = box_batches) const {
+    return {.base = base,
+            .extents = {columns, rows, batches},
+            .strides = {sizeof(Element) * row_pitch, sizeof(Element) * batch_pitch},
+            .box = {static_cast<cuuint32_t>(width()), box_rows, batches_in_box},
+            .swizzle_bytes = swizzle_bytes};
+  }
+
+  /// What a load of `numbered` leaves in shared memory.
+  [[nodiscard]] std::vector<Element> loaded() const {
+    std::vector<Element> tile(size());
+    for (int i = 0; i < size(); ++i) tile[shared_index(i)] = static_cast<Element>(global_index(i) + 1);
+    return tile;
+  }
+};
+
+std::vector<Element> numbered() {
+  return tabulate<Element>(batches * batch_pitch, [](int i) { return i + 1; });
+}
+
+ESTOC_DEVICE void copy_out(const Storage& storage, int size, Element* out) {
+  for (int i = static_cast<int>(threadIdx.x); i < size; i += 32) out[blockIdx.x * size + i] = storage.tile[i];
+}
+
+__global__ void load(const __grid_constant__ arch::TensorMap map, arch::BoxOrigin at, int size, arch::Eviction eviction,
+                     Element* out) {
+  auto& storage = arch::shared_memory<Storage>();
+  set_up(storage.landed, 1);
+  if (arch::elect_one()) {
+    arch::prefetch_tensor_map(map);
+    arch::tma_prefetch(map, at);
+    arch::barrier_arrive_expecting(storage.landed, 2 * size);
+    arch::tma_load(storage.tile, map, at, storage.landed, eviction);
+  }
+  arch::barrier_wait(storage.landed, 0);
+  copy_out(storage, size, out);
+}
+
+void expect_load(arch::BoxOrigin at, arch::Eviction eviction = arch::Eviction::normal) {
+  const DeviceArray<Element> tensor(numbered());
+  for (const int swizzle_bytes : {0, 32, 64, 128}) {
+    const Box box{swizzle_bytes, at};
+    const DeviceArray<Element> out(box.size());
+    run(load, {.shared_bytes = sizeof(Storage)}, encode(box.spec(tensor.data())), at, box.size(), eviction, out.data());
+    EXPECT_EQ(out.read(), box.loaded()) << "swizzle " << swizzle_bytes;
+  }
+}
+
+TEST(TmaLoad, SwizzlesABox) { expect_load({8, 3, 1}); }
+TEST(TmaLoad, FillsWithZerosPastEachEnd) { expect_load({88, 10, 2}); }
+TEST(TmaLoad, FillsWithZerosBeforeEachStart) { expect_load({-8, -5, -1}); }
+TEST(TmaLoad, CountsABoxThatIsWhollyOutside) { expect_load({0, 400, 0}); }
+
+TEST(TmaLoad, TakesEvictionHints) {
+  expect_load({}, arch::Eviction::first);
+  expect_load({}, arch::Eviction::last);
+}
+
+/// Three rows at a time, so that the second box starts inside the swizzle's period.
+__global__ void load_slices(const __grid_constant__ arch::TensorMap map, Element* out) {
+  auto& storage = arch::shared_memory<Storage>();
+  set_up(storage.landed, 1);
+  if (arch::elect_one()) {
+    arch::tma_load(&storage.tile[0], map, {0, 0, 0}, storage.landed);
+    arch::tma_load(&storage.tile[std::size_t{3} * 64], map, {0, 3, 0}, storage.landed);
+    // Bytes may land before they are expected, as long as an arrival is pending.
+    arch::barrier_arrive_expecting(storage.landed, 6 * 128);
+  }
+  arch::barrier_wait(storage.landed, 0);
+  copy_out(storage, 6 * 64, out);
+}
+
+TEST(TmaLoad, SwizzlesByTheSharedAddress) {
+  const DeviceArray<Element> tensor(numbered());
+  const Box box{128, {}};
+  MapSpec spec = box.spec(tensor.data(), 1);
+  spec.box[1] = 3;
+  std::vector<Element> expected = box.loaded();
+  expected.resize(std::size_t{6} * 64);
+  const DeviceArray<Element> out(expected.size());
+  run(load_slices, {.shared_bytes = sizeof(Storage)}, encode(spec), out.data());
+  EXPECT_EQ(out.read(), expected);
+}
+
+/// In a cluster of four, ranks 0 and 1 each send one batch to all but rank 1.
+__global__ void multicast(const __grid_constant__ arch::TensorMap map, int size, Element* out) {
+  constexpr std::uint16_t receivers = 0b1101;
+  auto& storage = arch::shared_memory<Storage>();
+  for (int i = static_cast<int>(threadIdx.x); i < size; i += 32) storage.tile[i] = untouched;
+  arch::fence_async_shared();
+  set_up(storage.landed, 1);
+  const int rank = arch::cluster_rank();
+  if (arch::elect_one()) {
+    arch::barrier_arrive_expecting(storage.landed, (receivers >> rank & 1) != 0 ? 2 * size : 0);
+    if (rank < 2)
+      arch::tma_load_multicast(&storage.tile[rank * size / 2], map, {64, 8, rank}, storage.landed, receivers);
+  }
+  arch::barrier_wait(storage.landed, 0);
+  cluster_sync();
+  copy_out(storage, size, out);
+}
+
+TEST(TmaLoad, MulticastsToTheRanksOfItsMask) {
+  const DeviceArray<Element> tensor(numbered());
+  const Box box{128, {64, 8, 0}};
+  const DeviceArray<Element> out(std::size_t{8} * box.size());
+  run(multicast, {.grid = 8, .cluster = 4, .shared_bytes = sizeof(Storage)}, encode(box.spec(tensor.data(), 1)),
+      box.size(), out.data());
+  const std::vector<Element> tile = box.loaded();
+  EXPECT_EQ(out.read(), tabulate<Element>(8 * box.size(), [&](int i) {
+              return i / box.size() % 4 == 1 ? untouched : tile[i % box.size()];
+            }));
+}
+
+__global__ void store(const __grid_constant__ arch::TensorMap map, arch::BoxOrigin at, int size) {
+  auto& storage = arch::shared_memory<Storage>();
+  for (int i = static_cast<int>(threadIdx.x); i < size; i += 32) storage.tile[i] = static_cast<Element>(i);
+  arch::fence_async_shared();
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    arch::tma_store(map, at, storage.tile);
+    arch::tma_store_commit();
+    // An empty group counts, so this wait covers the store.
+    arch::tma_store_commit();
+    arch::tma_store_wait_read<1>();
+  }
+  __syncthreads();
+  for (int i = static_cast<int>(threadIdx.x); i < size; i += 32) storage.tile[i] = 0;
+}
+
+void expect_store(arch::BoxOrigin at) {
+  for (const int swizzle_bytes : {0, 32, 64, 128}) {
+    const Box box{swizzle_bytes, at};
+    std::vector<Element> expected(std::size_t{batches + 1} * batch_pitch, untouched);
+    const DeviceArray<Element> tensor(expected);
+    run(store, {.shared_bytes = sizeof(Storage)}, encode(box.spec(tensor.data())), at, box.size());
+    for (int i = 0; i < box.size(); ++i) {
+      if (box.global_index(i) >= 0) expected[box.global_index(i)] = static_cast<Element>(box.shared_index(i));
+    }
+    const std::vector<Element> actual = tensor.read();
+    const auto wrong = std::mismatch(actual.begin(), actual.end(), expected.begin()).first;
+    EXPECT_TRUE(wrong == actual.end()) << "swizzle " << swizzle_bytes << ": element " << wrong - actual.begin()
+                                       << ", in column " << (wrong - actual.begin()) % row_pitch << ", is " << *wrong;
+  }
+}
+
+TEST(TmaStore, UnswizzlesABox) { expect_store({8, 3, 1}); }
+TEST(TmaStore, DropsRowsAndBatchesPastTheEnd) { expect_store({0, 10, 2}); }
+TEST(TmaStore, DropsColumnsPastAnEndInsideAChunk) { expect_store({88, 0, 0}); }
+TEST(TmaStore, DropsABoxThatIsWhollyOutside) { expect_store({104, 0, 0}); }
+
+class Encode : public testing::Test {
+ protected:
+  template <class Change>
+  bool accepts(Change change) {
+    const DeviceArray<Element> tensor(numbered());
+    MapSpec spec{.base = tensor.data(),
+                 .extents = {64, 4, 2, 1, 1, 1},
+                 .strides = {128, 512, 1024, 1024, 1024},
+                 .box = {16, 4, 1, 1, 1, 1}};
+    change(spec);
+    arch::TensorMap map{};
+    return try_encode(map, spec) == CUDA_SUCCESS;
+  }
+};
+
+TEST_F(Encode, TakesRanksFrom1To5) {
+  for (const cuuint32_t rank : {0, 1, 3, 5, 6}) {
+    EXPECT_EQ(accepts([&](MapSpec& spec) { spec.rank = rank; }), rank >= 1 && rank <= 5) << rank;
+  }
+}
+
+TEST_F(Encode, NeedsABaseAlignedTo16Bytes) {
+  for (const int shift : {8, 16}) {
+    EXPECT_EQ(accepts([&](MapSpec& spec) { spec.base = static_cast<char*>(spec.base) + shift; }), shift == 16) << shift;
+  }
+}
+
+TEST_F(Encode, TakesExtentsFrom1To2ToThe32) {
+  constexpr cuuint64_t limit = cuuint64_t{1} << 32;
+  for (const cuuint64_t extent : {cuuint64_t{0}, cuuint64_t{1}, limit, limit + 1}) {
+    EXPECT_EQ(accepts([&](MapSpec& spec) { spec.extents[2] = extent; }), extent >= 1 && extent <= limit) << extent;
+  }
+}
+
+TEST_F(Encode, NeedsStridesThatAreMultiplesOf16Below2ToThe40) {
+  constexpr cuuint64_t limit = cuuint64_t{1} << 40;
+  for (const cuuint64_t stride : {cuuint64_t{0}, cuuint64_t{16}, cuuint64_t{520}, cuuint64_t{528}, limit - 16, limit}) {
+    EXPECT_EQ(accepts([&](MapSpec& spec) { spec.strides[1] = stride; }), stride % 16 == 0 && stride < limit) << stride;
+  }
+}
+
+TEST_F(Encode, TakesBoxExtentsFrom1To256) {
+  for (const cuuint32_t extent : {0, 1, 256, 257}) {
+    EXPECT_EQ(accepts([&](MapSpec& spec) { spec.box[1] = extent; }), extent >= 1 && extent <= 256) << extent;
+  }
+}
+
+TEST_F(Encode, RefusesABoxLargerThanSharedMemory) {
+  EXPECT_TRUE(accepts([](MapSpec& spec) { spec.box = {256, 256, 1}; }));
+  EXPECT_FALSE(accepts([](MapSpec& spec) { spec.box = {256, 256, 2}; }));
+}
+
+TEST_F(Encode, NeedsBoxRowsOfWholeChunksWithinTheSwizzle) {
+  for (const int swizzle_bytes : {0, 32, 64, 128}) {
+    for (const int row_bytes : {8, 16, 24, 32, 48, 64, 128, 144}) {
+      const auto change = [&](MapSpec& spec) {
+        spec.swizzle_bytes = swizzle_bytes;
+        spec.box[0] = row_bytes / 2;
+      };
+      EXPECT_EQ(accepts(change), row_bytes % 16 == 0 && (swizzle_bytes == 0 || row_bytes <= swizzle_bytes))
+          << row_bytes << " bytes, swizzle " << swizzle_bytes;
+    }
+  }
+}
+
+TEST_F(Encode, TakesElementStridesFrom1To8) {
+  for (const cuuint32_t step : {0, 1, 8, 9}) {
+    EXPECT_EQ(accepts([&](MapSpec& spec) { spec.element_strides[1] = step; }), step >= 1 && step <= 8) << step;
+  }
+}
+
+}  // namespace
+}  // namespace estoc::test
