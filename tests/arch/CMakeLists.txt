@@ -1,1 +1,1 @@
-estoc_add_device_test(arch_tests SOURCES tma_test.cu wgmma_test.cu)
+estoc_add_device_test(arch_tests SOURCES barrier_test.cu copy_test.cu thread_test.cu tma_test.cu wgmma_test.cu)
