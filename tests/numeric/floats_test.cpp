@@ -152,8 +152,8 @@ TYPED_TEST(EveryFormat, PackedElementsKeepTheirNeighbours) {
   constexpr std::uint8_t guard = 0xA5;
   std::mt19937 engine(1);
   std::vector<std::uint8_t> bytes(packed_bytes<T>(count) + 2, guard);
-  std::vector<T> expected;
-  for (int i = 0; i < count; ++i) expected.push_back(load_packed<T>(&bytes[1], i));
+  std::vector<T> expected(count);
+  for (int i = 0; i < count; ++i) expected[i] = load_packed<T>(&bytes[1], i);
   for (int trial = 0; trial < 500; ++trial) {
     const auto index = static_cast<int>(engine() % count);
     expected[index] = from_code<T>(engine() % (1U << T::Format::code_bits));

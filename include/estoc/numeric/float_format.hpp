@@ -88,6 +88,12 @@ ESTOC_HOST_DEVICE constexpr std::uint32_t encode(Source value) {
   return magnitude > infinity ? Format::nan_code : sign | finite;
 }
 
+/// `condition ? a : b` by masks: compilers do not vectorise a choice that could skip a float product.
+ESTOC_HOST_DEVICE constexpr std::uint32_t blend(bool condition, std::uint32_t a, std::uint32_t b) {
+  const std::uint32_t mask = 0U - static_cast<std::uint32_t>(condition);
+  return (a & mask) | (b & ~mask);
+}
+
 /// The value of a code; every one is exact as a float.
 template <class Format>
 ESTOC_HOST_DEVICE constexpr float decode(std::uint32_t code) {
@@ -105,12 +111,10 @@ ESTOC_HOST_DEVICE constexpr float decode(std::uint32_t code) {
     constexpr float subnormal_step = 1.0F / static_cast<float>(1 << (Format::bias - 1 + Format::mantissa_bits));
     const float subnormal = static_cast<float>(static_cast<int>(magnitude)) * subnormal_step;
     const std::uint32_t normal = (magnitude << shift) + ((127U - Format::bias) << 23);
-    // A mask, because compilers will not turn a choice that involves a float product into a vector select.
-    const std::uint32_t is_normal = 0U - static_cast<std::uint32_t>((magnitude >> Format::mantissa_bits) != 0);
-    word = (normal & is_normal) | (__builtin_bit_cast(std::uint32_t, subnormal) & ~is_normal);
-    word = Format::has_infinity && magnitude == Format::largest_code + 1 ? infinity : word;
+    word = blend((magnitude >> Format::mantissa_bits) != 0, normal, __builtin_bit_cast(std::uint32_t, subnormal));
+    if constexpr (Format::has_infinity) word = blend(magnitude > Format::largest_code, infinity, word);
     word |= (code & Format::sign_mask) << (32 - Format::code_bits);
-    word = magnitude > Format::largest_code + (Format::has_infinity ? 1 : 0) ? nan : word;
+    word = blend(magnitude > Format::largest_code + (Format::has_infinity ? 1 : 0), nan, word);
   }
   return __builtin_bit_cast(float, word);
 }
