@@ -2,7 +2,7 @@ estoc_add_test(layout_test SOURCES layout_test.cpp algebra_properties_test.cpp t
 
 function(layout_mistake macro rule)
   string(TOLOWER ${macro} name)
-  estoc_add_compile_failure_test(layout_${name} SOURCE mistakes.cpp DEFINE ${macro} RULE "${rule}")
+  estoc_add_compile_failure_test(layout_${name} SOURCE mistakes.cu DEFINE ${macro} RULE "${rule}")
 endfunction()
 
 layout_mistake(BAD_COMPOSITION a_composition_must_step_evenly)

@@ -123,16 +123,8 @@ struct Locate {
   }
 };
 
-class SameOnDevice : public testing::Test {
- protected:
-  void SetUp() override {
-    int count = 0;
-    if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) GTEST_SKIP() << "there is no GPU";
-  }
-};
-
 template <class T>
-class FormatOnDevice : public SameOnDevice {};
+class FormatOnDevice : public testing::Test {};
 using Formats = testing::Types<tf32, f16, bf16, e5m2, e4m3, e3m2, e2m3, e2m1, e8m0>;
 TYPED_TEST_SUITE(FormatOnDevice, Formats);
 
@@ -149,7 +141,7 @@ TYPED_TEST(FormatOnDevice, PacksAndWidensEveryCode) {
   expect_same_as_host(ToFloat<TypeParam>{}, codes);
 }
 
-TEST_F(SameOnDevice, FastDivision) {
+TEST(SameOnDevice, FastDivision) {
   for (const std::uint32_t divisor : {1U, 2U, 3U, 7U, 641U, 1U << 31, (1U << 31) + 1, UINT32_MAX}) {
     expect_same_as_host(Divide<std::uint32_t>{FastDivisor<std::uint32_t>(divisor)}, random_words());
   }
@@ -158,9 +150,9 @@ TEST_F(SameOnDevice, FastDivision) {
   }
 }
 
-TEST_F(SameOnDevice, Ratios) { expect_same_as_host(Scale{}, random_words()); }
+TEST(SameOnDevice, Ratios) { expect_same_as_host(Scale{}, random_words()); }
 
-TEST_F(SameOnDevice, Layouts) { expect_same_as_host(Locate{}, random_words()); }
+TEST(SameOnDevice, Layouts) { expect_same_as_host(Locate{}, random_words()); }
 
 }  // namespace
 }  // namespace estoc
