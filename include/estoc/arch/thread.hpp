@@ -18,6 +18,13 @@ ESTOC_DEVICE std::uint32_t shared_address(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+/// The same object in shared memory. The whole warp must call it. The compiler would otherwise rebuild the address
+/// from a special register inside loops, which takes about 30 clocks each time.
+template <class T>
+ESTOC_DEVICE T& held_in_register(T& shared) {
+  return *static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(~0U, shared_address(&shared), 0)));
+}
+
 /// True in one lane. The whole warp must call it. Unlike a test of the lane's index, it tells the compiler that what
 /// follows runs once, which spares a loop around each TMA instruction.
 ESTOC_DEVICE bool elect_one() {

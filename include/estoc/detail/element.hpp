@@ -1,10 +1,17 @@
 // Elements whose type is known only at run time.
 #pragma once
 
+#include <type_traits>
+
 #include <estoc/detail/matrix.hpp>
 #include <estoc/numeric/floats.hpp>
 
 namespace estoc::detail {
+
+/// The C++ type that a 16-bit or 8-bit floating-point `DType` names.
+template <DType Type>
+using FloatType = std::conditional_t<size_of(Type) == 2, std::conditional_t<Type == DType::f16, f16, bf16>,
+                                     std::conditional_t<Type == DType::e4m3, e4m3, e5m2>>;
 
 /// Calls `visit` with a value of the C++ type that a floating-point `DType` names.
 template <class Visit>

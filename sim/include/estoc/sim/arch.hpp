@@ -46,6 +46,13 @@ Storage& shared_memory() {
 }
 
 std::uint32_t shared_address(const void* pointer);
+
+template <class T>
+T& held_in_register(T& shared) {
+  __syncwarp();
+  return shared;
+}
+
 bool elect_one();
 void named_barrier_sync(int barrier, int threads);
 void named_barrier_arrive(int barrier, int threads);

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <estoc/config.hpp>
+#include <estoc/layout/algebra.hpp>
+
+namespace estoc {
+
+/// A warp's 16 rows of FP32 sums, as both wgmma and mma.sync spread them over its lanes.
+/// Warp w of a warpgroup holds rows 16 w onwards of a wgmma's 64.
+template <int Columns>
+struct Accumulator {
+  static_assert(Columns % 8 == 0 && Columns >= 8 && Columns <= 256, "wgmma's N must be a multiple of 8, from 8 to 256");
+  static constexpr int rows = 16;
+  static constexpr int columns = Columns;
+  static constexpr int count = Columns / 2;
+
+  /// (lane, value) to the column-major index of an element.
+  static constexpr Layout layout{{{4, 8}, {2, 2, Columns / 8}}, {{2 * rows, 1}, {rows, 8, 8 * rows}}};
+  static constexpr Layout row_layout = compose(Layout{{rows, Columns}, {1, 0}}, layout);
+  static constexpr Layout column_layout = compose(Layout{{rows, Columns}, {0, 1}}, layout);
+
+  ESTOC_HOST_DEVICE static constexpr int row(int lane, int value) { return at<row_layout>(lane, value); }
+  ESTOC_HOST_DEVICE static constexpr int column(int lane, int value) { return at<column_layout>(lane, value); }
+
+  /// A copy of `Width` columns, from column `Width * index` on. Only a constant index keeps the sums in registers.
+  template <int Width>
+  [[nodiscard]] ESTOC_DEVICE Accumulator<Width> chunk(int index) const {
+    Accumulator<Width> part;
+    ESTOC_UNROLL
+    for (int i = 0; i < Width / 2; ++i) part.values[i] = values[index * (Width / 2) + i];
+    return part;
+  }
+
+  ESTOC_DEVICE void clear() {
+    ESTOC_UNROLL
+    for (int i = 0; i < count; ++i) values[i] = 0;
+  }
+
+  float values[count];
+};
+
+}  // namespace estoc

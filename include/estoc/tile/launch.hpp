@@ -1,0 +1,103 @@
+// Launching a kernel, with clusters, opt-in shared memory and dependent launch.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <estoc/tile/cuda_check.hpp>
+
+namespace estoc {
+
+/// The most dynamic shared memory that a block can have on Hopper.
+inline constexpr int hopper_shared_bytes = 227 * 1024;
+
+/// The bytes to launch with, for a kernel that calls `arch::shared_memory<Storage>()`.
+template <class Storage>
+constexpr int shared_bytes_of() {
+  static_assert(sizeof(Storage) <= hopper_shared_bytes, "a block has at most 227 KiB of shared memory");
+  return sizeof(Storage);
+}
+
+struct Launch {
+  dim3 grid{1};
+  dim3 block{1};
+  dim3 cluster{1};
+  int shared_bytes = 0;
+  cudaStream_t stream = nullptr;
+  /// The kernel may start before the previous one in the stream ends, and calls `arch::wait_for_previous_kernel`.
+  /// This needs Hopper or later.
+  bool dependent = false;
+};
+
+namespace detail {
+
+/// A `Launch` in the runtime's terms. `config` points into it, so it cannot move.
+struct LaunchConfig {
+  cudaLaunchAttribute attributes[2]{};
+  cudaLaunchConfig_t config{};
+
+  explicit LaunchConfig(const Launch& shape, bool always_in_clusters = false) {
+    config.gridDim = shape.grid;
+    config.blockDim = shape.block;
+    config.dynamicSmemBytes = static_cast<std::size_t>(shape.shared_bytes);
+    config.stream = shape.stream;
+    config.attrs = attributes;
+    if (always_in_clusters || shape.cluster.x * shape.cluster.y * shape.cluster.z > 1) {
+      cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
+      cluster.id = cudaLaunchAttributeClusterDimension;
+      cluster.val.clusterDim = {shape.cluster.x, shape.cluster.y, shape.cluster.z};
+    }
+    if (shape.dependent) {
+      cudaLaunchAttribute& overlap = attributes[config.numAttrs++];
+      overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      overlap.val.programmaticStreamSerializationAllowed = 1;
+    }
+  }
+
+  LaunchConfig(const LaunchConfig&) = delete;
+  LaunchConfig& operator=(const LaunchConfig&) = delete;
+  ~LaunchConfig() = default;
+};
+
+}  // namespace detail
+
+/// Opts a kernel in to the shared memory and the cluster size of `shape`, on the current device.
+template <class... Parameters>
+void prepare(void (*kernel)(Parameters...), const Launch& shape) {
+  if (shape.shared_bytes > 48 * 1024) {
+    check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes),
+               "opting in to shared memory");
+  }
+  if (shape.cluster.x * shape.cluster.y * shape.cluster.z > 8) {
+    check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+               "opting in to large clusters");
+  }
+}
+
+/// For a kernel that `prepare` has already seen on this device.
+template <class... Parameters, class... Arguments>
+void launch_prepared(void (*kernel)(Parameters...), const Launch& shape, const Arguments&... arguments) {
+  const detail::LaunchConfig launch(shape);
+  check_cuda(cudaLaunchKernelEx(&launch.config, kernel, arguments...), "launching a kernel");
+}
+
+/// An empty grid launches nothing.
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), const Launch& shape, const Arguments&... arguments) {
+  if (shape.grid.x == 0 || shape.grid.y == 0 || shape.grid.z == 0) return;
+  prepare(kernel, shape);
+  launch_prepared(kernel, shape, arguments...);
+}
+
+/// How many clusters of `shape` the current device runs at once: the size of a persistent grid. The grid is ignored.
+template <class... Parameters>
+int active_clusters(void (*kernel)(Parameters...), Launch shape) {
+  prepare(kernel, shape);
+  shape.grid = shape.cluster;
+  shape.dependent = false;
+  const detail::LaunchConfig launch(shape, true);
+  int clusters = 0;
+  check_cuda(cudaOccupancyMaxActiveClusters(&clusters, kernel, &launch.config), "counting active clusters");
+  return clusters;
+}
+
+}  // namespace estoc

@@ -1,0 +1,120 @@
+// A ring of shared-memory stages between threads that fill them and warps that drain them. It owns the parities, the
+// arrival counts and the wait before exit. Both sides deal in stage indices, so stages may be laid out in any way.
+#pragma once
+
+#include <cstdint>
+
+#include <estoc/arch/arch.hpp>
+#include <estoc/tile/warp.hpp>
+
+namespace estoc {
+
+/// Lives in shared memory. With `Blocks` above 1, the blocks of a cluster fill one another's stages by multicast, so a
+/// stage is free only when the consumers of all of them have released it.
+template <int Stages, int ConsumerWarps, int Blocks = 1>
+class Pipeline {
+  static_assert(Stages >= 2 && Stages <= warp_threads, "a pipeline has 2 to 32 stages");
+
+  class Position {
+   public:
+    [[nodiscard]] ESTOC_DEVICE std::uint32_t parity() const { return parity_; }
+    [[nodiscard]] ESTOC_DEVICE int stage() const { return stage_; }
+
+    /// Returns the stage that it leaves.
+    ESTOC_DEVICE int advance() {
+      const int left = stage_;
+      if (++stage_ == Stages) {
+        stage_ = 0;
+        parity_ ^= 1;
+      }
+      return left;
+    }
+
+   private:
+    int stage_ = 0;
+    std::uint32_t parity_ = 0;
+  };
+
+ public:
+  /// Every thread of the one-dimensional block calls this first. `fillers` threads will arrive on each stage.
+  ESTOC_DEVICE void initialize(int fillers = 1) {
+    if (threadIdx.x < Stages) {
+      arch::barrier_init(full_[threadIdx.x], fillers);
+      arch::barrier_init(empty_[threadIdx.x], ConsumerWarps * Blocks);
+      arch::fence_barrier_init();
+    }
+    __syncthreads();
+    if constexpr (Blocks > 1) {
+      arch::cluster_arrive_relaxed();
+      arch::cluster_wait();
+    }
+  }
+
+  /// Each filling thread has its own, and for each stage calls `acquire` and then one of the two `expect` functions.
+  class Producer {
+   public:
+    ESTOC_DEVICE explicit Producer(Pipeline& pipeline) : pipeline_(pipeline) {}
+
+    /// Waits for the next stage to be free, and returns its index.
+    ESTOC_DEVICE int acquire() {
+      arch::barrier_wait(pipeline_.empty_[position_.stage()], position_.parity() ^ 1);
+      return position_.advance();
+    }
+
+    /// The stage is full once these bytes, from any block's loads, have landed on the barrier that this returns.
+    ESTOC_DEVICE arch::Barrier& expect_bytes(int stage, int bytes) {
+      arch::barrier_arrive_expecting(landing(stage), bytes);
+      return landing(stage);
+    }
+
+    /// The stage is full once this thread's `arch::copy_async` calls so far have landed.
+    ESTOC_DEVICE void expect_copies(int stage) { arch::barrier_arrive_after_copies(landing(stage)); }
+
+    /// For a load into a free stage that is issued ahead of its `expect_bytes`.
+    ESTOC_DEVICE arch::Barrier& landing(int stage) { return pipeline_.full_[stage]; }
+
+    /// One filler calls this last: other blocks' consumers must not arrive on a block that has exited.
+    ESTOC_DEVICE void finish() {
+      if constexpr (Blocks > 1) {
+        ESTOC_NO_UNROLL
+        for (int stage = 0; stage < Stages; ++stage) acquire();
+      }
+    }
+
+   private:
+    Pipeline& pipeline_;
+    Position position_;
+  };
+
+  /// Each consuming thread has its own, and whole warps make the calls together.
+  class Consumer {
+   public:
+    ESTOC_DEVICE explicit Consumer(Pipeline& pipeline) : pipeline_(pipeline) {}
+
+    /// Waits for the next stage to be full, and returns its index.
+    ESTOC_DEVICE int wait() {
+      arch::barrier_wait(pipeline_.full_[position_.stage()], position_.parity());
+      return position_.advance();
+    }
+
+    /// This warp, and every wgmma of its own, has finished reading the stage.
+    ESTOC_DEVICE void release(int stage) {
+      __syncwarp();
+      if constexpr (Blocks == 1) {
+        if (lane_index() == 0) arch::barrier_arrive(pipeline_.empty_[stage]);
+      } else {
+        if (lane_index() < Blocks) arch::barrier_arrive_on_peer(pipeline_.empty_[stage], lane_index());
+      }
+    }
+
+   private:
+    Pipeline& pipeline_;
+    Position position_;
+  };
+
+ private:
+  arch::Barrier full_[Stages];
+  arch::Barrier empty_[Stages];
+};
+
+}  // namespace estoc
