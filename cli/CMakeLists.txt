@@ -1,16 +1,22 @@
 find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 8 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
 
 # All but the parser, so that tests can link it.
 add_library(estoc_commands STATIC
-  bench_command.cpp device_command.cpp kernels_command.cpp text.cpp values.cpp
+  bench_command.cpp device_command.cpp gemm_command.cpp kernels_command.cpp text.cpp tune_command.cpp values.cpp
   bench/cases.cpp bench/cublaslt.cpp bench/gemm_operands.cpp bench/gemm_trial.cpp bench/openblas.cpp bench/report.cpp
-  bench/session.cpp bench/shared_library.cpp bench/suites.cpp bench/trial.cpp
-  layout_command.cpp layout/grid.cpp layout/render.cpp whole_file.cpp
+  bench/measure.cpp bench/shapes_file.cpp bench/shared_library.cpp bench/suites.cpp bench/trial.cpp
+  files/file.cpp files/npy.cpp files/operand_file.cpp files/safetensors.cpp files/spreadsheet.cpp files/tensor.cpp
+  files/tuning_file.cpp
+  layout_command.cpp layout/grid.cpp layout/render.cpp
   rig/cpu_rig.cpp rig/rig.cpp rig/verifier.cpp)
 target_include_directories(estoc_commands PUBLIC .)
 # {fmt} is compiled in, so the command can be copied to a machine that lacks it.
-target_link_libraries(estoc_commands PUBLIC estoc::estoc fmt::fmt-header-only PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(estoc_commands PUBLIC estoc::estoc fmt::fmt-header-only
+  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# The time is spent in the library, and a first build should be short.
+target_compile_options(estoc_commands PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
 
 if(ESTOC_HAS_CUDA)
   target_sources(estoc_commands PRIVATE rig/gpu_kernels.cu rig/gpu_rig.cpp)

@@ -1,6 +1,7 @@
 #include "bench_command.hpp"
 
-#include "bench/session.hpp"
+#include "bench/measure.hpp"
+#include "files/tuning_file.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -13,13 +14,16 @@ int run_bench(const BenchArguments& arguments) {
   } else if (selection.within > 0) {
     fail<UsageError>("--within narrows a sweep, so it needs --kernel or --all-kernels");
   }
+  const TuningTable tuning = arguments.tuning.empty() ? TuningTable() : load_tuning(arguments.tuning);
+  if (!arguments.tuning.empty()) lineup.tuning = &tuning;
   const std::vector<Case> cases = select_cases(selection);
   for (const Case& measured : cases) {
     if (arguments.host_time && measured.device.kind == Device::Kind::cpu) {
       fail("--host-time measures the cost of launching on a GPU, but {} would run on the CPU", measured.name);
     }
   }
-  return run_cases(cases, selection, lineup, arguments.no_peers || arguments.host_time ? Peers::without : Peers::with);
+  return measure_cases(cases, selection, lineup,
+                       arguments.no_peers || arguments.host_time ? Peers::without : Peers::with);
 }
 
 }  // namespace estoc::cli

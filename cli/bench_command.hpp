@@ -6,6 +6,7 @@ namespace estoc::cli {
 
 struct BenchArguments {
   Selection selection;
+  std::string tuning;
   bool all_kernels = false;
   bool constant_b = false;
   bool no_peers = false;

@@ -7,10 +7,10 @@
 
 #include <estoc/layout/expression.hpp>
 
+#include "files/file.hpp"
 #include "layout/grid.hpp"
 #include "layout/render.hpp"
 #include "text.hpp"
-#include "whole_file.hpp"
 
 namespace estoc::cli {
 namespace {
@@ -93,7 +93,7 @@ int run_layout(const LayoutArguments& arguments) {
     grid.share_among(*owners);
   }
   const std::vector<std::string> notes = grid.notes();
-  if (!arguments.svg.empty()) write_whole_file(arguments.svg, render_svg(grid, result, notes));
+  if (!arguments.svg.empty()) write_whole(arguments.svg, {render_svg(grid, result, notes)});
 
   write_line(result);
   for (const std::string& line : render_table(grid)) write_line(line);

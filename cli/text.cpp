@@ -1,5 +1,6 @@
 #include "text.hpp"
 
+#include <algorithm>
 #include <cctype>
 #include <cerrno>
 #include <cstdio>
@@ -18,9 +19,25 @@ void write_line(std::string_view line) {
   }
 }
 
+void complain(std::string_view message) { std::fputs(text("estoc: {}\n", message).c_str(), stderr); }
+
+std::string excerpt(std::string_view contents, std::size_t longest) {
+  contents = contents.substr(0, contents.find_last_not_of(" \n") + 1);
+  std::string shown(contents.substr(0, longest));
+  for (char& letter : shown) {
+    if (letter < ' ' || letter > '~') letter = '?';
+  }
+  return contents.size() > longest ? shown + "..." : shown;
+}
+
 void append(std::string& list, std::string_view item, std::string_view separator) {
   if (!list.empty() && !item.empty()) list += separator;
   list += item;
+}
+
+std::string_view trimmed(std::string_view words) {
+  words.remove_prefix(std::min(words.find_first_not_of(" \t"), words.size()));
+  return words.substr(0, words.find_last_not_of(" \t") + 1);
 }
 
 std::string lower_case(std::string_view word) {

@@ -21,6 +21,9 @@ std::string formatted(fmt::string_view format, fmt::format_args values);
 /// Flushes, so that a run that is cut short still shows what it had found.
 void write_line(std::string_view line);
 
+/// To the standard error, after the command's name.
+void complain(std::string_view message);
+
 template <class... Values>
 std::string text(fmt::format_string<const Values&...> format, const Values&... values) {
   return formatted(format, fmt::make_format_args(values...));
@@ -39,6 +42,10 @@ template <class Failure = std::runtime_error, class... Values>
 /// Adds an item to a list in prose.
 void append(std::string& list, std::string_view item, std::string_view separator = ", ");
 
+/// The start of some text from a file, safe to show on a terminal.
+std::string excerpt(std::string_view contents, std::size_t longest = 40);
+
+std::string_view trimmed(std::string_view words);
 std::string lower_case(std::string_view word);
 
 /// What `errno` means.

@@ -21,6 +21,17 @@ std::optional<std::int64_t> whole_number(std::string_view digits) {
   return value;
 }
 
+std::vector<std::int64_t> extents_in(std::string_view shape) {
+  std::vector<std::int64_t> extents;
+  for (std::size_t end = 0; end != std::string_view::npos; shape.remove_prefix(end + 1)) {
+    end = shape.find_first_of("xX");
+    const std::optional<std::int64_t> extent = whole_number(trimmed(shape.substr(0, end)));
+    if (!extent) return {};
+    extents.push_back(*extent);
+  }
+  return extents;
+}
+
 std::optional<DType> float_type_named(std::string_view name) {
   constexpr std::array<std::pair<DType, std::array<std::string_view, 2>>, 6> aliases{{
       {DType::f64, {"fp64", "float64"}},

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <estoc/device.hpp>
 #include <estoc/dtype.hpp>
@@ -14,6 +15,9 @@ namespace estoc::cli {
 
 /// Decimal digits and nothing else.
 std::optional<std::int64_t> whole_number(std::string_view digits);
+
+/// The numbers in "16x4096x7168"; none if the text is not of that form.
+std::vector<std::int64_t> extents_in(std::string_view shape);
 
 /// A floating-point type by its name or a common alias, in either case.
 std::optional<DType> float_type_named(std::string_view name);

@@ -2,7 +2,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # Everything but the GPU back end, compiled once for the library and for its simulated twin.
 add_library(estoc_core OBJECT
-  arguments.cpp buffer.cpp device.cpp gemm.cpp gemm_check.cpp manifest.cpp overlap.cpp planner.cpp quantize.cpp view.cpp)
+  arguments.cpp buffer.cpp device.cpp gemm.cpp gemm_check.cpp manifest.cpp overlap.cpp planner.cpp quantize.cpp
+  tuning.cpp tuning_text.cpp view.cpp)
 estoc_target_defaults(estoc_core)
 target_include_directories(estoc_core PRIVATE .)
 target_link_libraries(estoc_core PRIVATE estoc::headers OpenMP::OpenMP_CXX)

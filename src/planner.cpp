@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "message.hpp"
+#include "tuning.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -70,6 +71,19 @@ Choice named_choice(const GemmProblem& problem, const GemmOptions& options) {
   fail<Error::Kind::unsupported>(subject, "is not a schedule that the entry offers for this problem");
 }
 
+/// The tuning table's choice if it is on offer, or else the cheapest.
+Choice best_choice(const GemmProblem& problem, const GemmOptions& options) {
+  const Survey found = survey(problem, options);
+  if (options.tuning != nullptr) {
+    const std::string_view tuned = TunedChoices::of(*options.tuning).kernel_for(problem);
+    for (const Choice& choice : found.choices) {
+      if (!tuned.empty() && choice.describe().name == tuned) return choice;
+    }
+  }
+  // The references refuse nothing and need no workspace, so there is always a choice.
+  return found.choices.at(0);
+}
+
 /// All that a choice may depend on.
 class PlanKey {
  public:
@@ -77,7 +91,7 @@ class PlanKey {
     const Allowance& allowance = problem.allowance;
     add(problem.device.kind, problem.device.index, problem.batches, problem.m, problem.n, problem.k, problem.plain(),
         problem.activation, allowance.max_threads, allowance.max_sms, allowance.batch_invariant, allowance.constant_b,
-        usable_workspace(options));
+        usable_workspace(options), options.tuning == nullptr ? 0 : TunedChoices::of(*options.tuning).serial);
     for (const ScaledMatrix* factor : {&problem.a, &problem.b}) {
       add(factor->rows.block, factor->rows.origin, factor->columns.block, factor->columns.origin);
     }
@@ -137,11 +151,10 @@ Choice plan(const GemmProblem& problem, const GemmOptions& options) {
   const PlanKey key(problem, options);
   if (const auto known = cache.find(key); known != cache.end()) return known->second;
 
-  // The references refuse nothing and need no workspace, so there is always a choice.
-  const Choice cheapest = survey(problem, options).choices.at(0);
+  const Choice best = best_choice(problem, options);
   if (cache.size() == most_plans) cache.clear();
-  cache.emplace(key, cheapest);
-  return cheapest;
+  cache.emplace(key, best);
+  return best;
 }
 
 }  // namespace estoc::detail

@@ -19,7 +19,7 @@ struct Choice {
 /// As `gemm_candidates` documents.
 std::vector<GemmCandidate> candidates(const GemmProblem& problem, const GemmOptions& options);
 
-/// The choice that `options.kernel` names, or else the cheapest. The problem must not be empty.
+/// The choice that `options.kernel` names, or the tuning table's, or the cheapest. The problem must not be empty.
 Choice plan(const GemmProblem& problem, const GemmOptions& options);
 
 }  // namespace estoc::detail

@@ -1,9 +1,8 @@
 #include "bench/cases.hpp"
 
 #include <algorithm>
-#include <array>
-#include <limits>
 
+#include "bench/shapes_file.hpp"
 #include "bench/suites.hpp"
 #include "text.hpp"
 
@@ -30,6 +29,14 @@ void add_suite(std::vector<Case>& cases, const Suite& suite, const std::string& 
   for (Case& member : suite.cases(device)) add(cases, std::move(member), std::string(suite.name), device);
 }
 
+GemmShape parse_shape(std::string_view shape, DType type) {
+  const std::vector<std::int64_t> extents = extents_in(shape);
+  if (extents.size() != 3) fail<UsageError>("--shape is \"{}\", but it must be MxNxK, such as 16x4096x7168", shape);
+  const GemmShape parsed{extents[0], extents[1], extents[2], type};
+  if (const std::string why = parsed.objection(); !why.empty()) fail<UsageError>("--shape is {}, but {}", shape, why);
+  return parsed;
+}
+
 void add_shapes(std::vector<Case>& cases, const Selection& selection) {
   const Device device = parse_device(selection.device);
   std::vector<DType> types;
@@ -38,6 +45,9 @@ void add_shapes(std::vector<Case>& cases, const Selection& selection) {
   const auto add_shape = [&](const GemmShape& shape, std::string_view source) {
     add(cases, gemm_case(shape), text("{}-{}", source, name_of(shape.type)), device);
   };
+  for (const std::string& path : selection.shape_files) {
+    for (const GemmShape& shape : read_shapes(path, types)) add_shape(shape, "shapes");
+  }
   for (const DType type : types) {
     for (const std::string& shape : selection.shapes) add_shape(parse_shape(shape, type), "shapes");
     for (const GemmShape& shape : random_shapes(selection.random_shapes, selection.seed, type))
@@ -47,34 +57,8 @@ void add_shapes(std::vector<Case>& cases, const Selection& selection) {
 
 }  // namespace
 
-std::string objection_to(const GemmShape& shape) {
-  constexpr std::int64_t largest = std::numeric_limits<std::int32_t>::max();
-  if (std::min({shape.m, shape.n, shape.k}) < 1 || std::max({shape.m, shape.n, shape.k}) > largest) {
-    return text("each of M, N and K must be from 1 to {}", largest);
-  }
-  if (std::max({shape.m * shape.n, shape.m * shape.k, shape.n * shape.k}) > std::int64_t{1} << 40) {
-    return "no matrix may have more than 2^40 elements";
-  }
-  return {};
-}
-
-GemmShape parse_shape(std::string_view shape, DType type) {
-  std::array<std::int64_t, 3> extents{};
-  std::string_view rest = shape;
-  for (std::int64_t& extent : extents) {
-    const std::size_t end = &extent == &extents.back() ? rest.size() : rest.find_first_of("xX");
-    const auto number = end == std::string_view::npos ? std::nullopt : whole_number(rest.substr(0, end));
-    if (!number) fail<UsageError>("--shape is \"{}\", but it must be MxNxK, such as 16x4096x7168", shape);
-    extent = *number;
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-  }
-  const GemmShape parsed{extents[0], extents[1], extents[2], type};
-  if (const std::string why = objection_to(parsed); !why.empty()) fail<UsageError>("--shape is {}, but {}", shape, why);
-  return parsed;
-}
-
 std::vector<Case> select_cases(const Selection& selection) {
-  const bool has_shapes = !selection.shapes.empty() || selection.random_shapes > 0;
+  const bool has_shapes = !selection.shapes.empty() || !selection.shape_files.empty() || selection.random_shapes > 0;
   if (!has_shapes && !selection.types.empty()) {
     fail<UsageError>("--dtype applies to --shape, --shapes and --random; a suite has its own types");
   }

@@ -1,9 +1,7 @@
 // What to measure: the named suites, and shapes given, read or drawn at random.
 #pragma once
 
-#include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,12 +17,6 @@ struct Case {
   Device device;
   std::function<Trial(Rig&, const Lineup&)> prepare;
 };
-
-/// "MxNxK", if the text is that and each extent is allowed.
-GemmShape parse_shape(std::string_view shape, DType type);
-
-/// Why a shape cannot be measured; empty if it can.
-std::string objection_to(const GemmShape& shape);
 
 /// At least one. A selection that names nothing gives the `quick` suite.
 std::vector<Case> select_cases(const Selection& selection);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include <estoc/numeric/arithmetic.hpp>
 #include <estoc/quantize.hpp>
@@ -95,6 +96,14 @@ std::vector<GemmCopy> make_copies(Rig& rig, const GemmShape& shape) {
 }  // namespace
 
 std::string GemmShape::name() const { return text("{}x{}x{}", m, n, k); }
+
+std::string GemmShape::objection() const {
+  constexpr std::int64_t largest = std::numeric_limits<std::int32_t>::max();
+  if (std::min({m, n, k}) < 1 || std::max({m, n, k}) > largest) {
+    return text("each of M, N and K must be from 1 to {}", largest);
+  }
+  return std::max({m * n, m * k, n * k}) > std::int64_t{1} << 40 ? "no matrix may have more than 2^40 elements" : "";
+}
 
 GuardedOutput::GuardedOutput(Rig& rig, DType type, std::int64_t rows, std::int64_t columns)
     : rig_(&rig),

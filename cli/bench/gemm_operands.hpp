@@ -1,13 +1,13 @@
 // The operands of a benchmark's GEMM, laid out as a linear layer's are.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
 #include <estoc/view.hpp>
 
 #include "bench/trial.hpp"
+#include "rig/input.hpp"
 
 namespace estoc::cli {
 
@@ -20,16 +20,10 @@ struct GemmShape {
   [[nodiscard]] DType output_type() const { return is_fp8(type) ? DType::bf16 : type; }
   /// "MxNxK".
   [[nodiscard]] std::string name() const;
+  /// Why it cannot be measured; empty if it can.
+  [[nodiscard]] std::string objection() const;
 
   friend bool operator==(const GemmShape&, const GemmShape&) = default;
-};
-
-/// A matrix that may have scales.
-struct Input {
-  View data;
-  std::optional<Scaled> scaled;
-
-  [[nodiscard]] Operand operand() const { return scaled ? Operand(*scaled) : Operand(data); }
 };
 
 /// An output between two guard bands.

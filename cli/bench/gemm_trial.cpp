@@ -41,6 +41,12 @@ std::function<void(int)> planned_call(const Operands& operands, const GemmOption
 void add_sweep(Trial& trial, const Operands& operands, const Lineup& lineup, GemmOptions options) {
   const GemmCopy& first = (*operands)[0];
   const std::vector<GemmCandidate> all = gemm_candidates(first.a.operand(), first.b.operand(), first.d.view(), options);
+  trial.tuning_for = [first, options](const Result& result) mutable {
+    options.kernel = result.kernel;
+    TuningTable table;
+    table.record(first.a.operand(), first.b.operand(), first.d.view(), options, result.microseconds.value_or(0));
+    return table;
+  };
   bool any_runs = false;
   for (const GemmCandidate& candidate : all) {
     if (is_reference(candidate.name) || !lineup.sweep(candidate.name)) continue;
@@ -54,6 +60,9 @@ void add_sweep(Trial& trial, const Operands& operands, const Lineup& lineup, Gem
     options.kernel = candidate.name;
     trial.providers.push_back(provider_of(candidate, "estoc:" + candidate.name, Role::candidate, *operands));
     trial.providers.back().call = planned_call(operands, options);
+  }
+  if (!any_runs) {
+    trial.providers.push_back({.name = "sweep", .role = Role::candidate, .refusal = "it found no candidates to time"});
   }
 }
 
@@ -76,8 +85,10 @@ Trial gemm_trial(Rig& rig, const Operands& operands, const Lineup& lineup) {
               .copies = operands->copies(),
               .host_time = lineup.host_time};
   const GemmOptions options{.stream = rig.stream(), .max_threads = lineup.threads};
+  GemmOptions tuned = options;
+  tuned.tuning = lineup.tuning;
   if (lineup.host_time) {
-    add_host_times(trial, rig, operands, options);
+    add_host_times(trial, rig, operands, tuned);
     return trial;
   }
 
@@ -86,6 +97,9 @@ Trial gemm_trial(Rig& rig, const Operands& operands, const Lineup& lineup) {
     GemmOptions promised = options;
     promised.constant_b = true;
     trial.providers.push_back(plain_call("estoc-constant-b", Role::variant, operands, promised));
+  }
+  if (lineup.tuning != nullptr) {
+    trial.providers.push_back(plain_call("estoc-tuned", Role::variant, operands, tuned));
   }
   if (lineup.peer != nullptr) {
     try {

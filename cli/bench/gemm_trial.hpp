@@ -15,6 +15,7 @@ struct Lineup {
   bool constant_b = false;
   bool host_time = false;
   int threads = 0;
+  const TuningTable* tuning = nullptr;
   Peer* peer = nullptr;
 };
 

@@ -107,7 +107,7 @@ void Report::print_sweep(const Case& measured, const Outcome& outcome) {
       print_note(result);
     }
   }
-  if (untimed > most_shown) print_line("    and {} more candidates FAILED", untimed - most_shown);
+  if (untimed > most_shown) print_line("    and {} more that failed or refused", untimed - most_shown);
   if (timed.empty()) return;
 
   std::sort(timed.begin(), timed.end());

@@ -10,6 +10,7 @@ namespace estoc::cli {
 struct Selection {
   std::vector<std::string> suites;
   std::vector<std::string> shapes;
+  std::vector<std::string> shape_files;
   std::vector<std::string> types;
   int random_shapes = 0;
   std::uint64_t seed = 0;

@@ -119,7 +119,8 @@ const Result* Outcome::fastest(Role role) const {
 
 Outcome run_trial(Rig& rig, const Trial& trial, int samples) {
   Outcome outcome;
-  if (!trial.host_time) outcome = {trial.operations, trial.bytes};
+  if (!trial.host_time)
+    outcome = {.operations = trial.operations, .bytes = trial.bytes, .tuning_for = trial.tuning_for};
   std::vector<Runner> runners;
   runners.reserve(trial.providers.size());
   for (const Provider& provider : trial.providers) runners.push_back({&provider});

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include <estoc/tuning.hpp>
+
 #include "rig/rig.hpp"
 #include "rig/verifier.hpp"
 
@@ -30,12 +32,18 @@ struct Provider {
   std::function<Verdict()> check;  // Judges the output of copy 0.
 };
 
+struct Result;
+
+/// A table whose one choice is a result's kernel.
+using TuningFor = std::function<TuningTable(const Result&)>;
+
 struct Trial {
   double operations = 0;
   double bytes = 0;  // What one call must read and write.
   int copies = 1;
   bool host_time = false;  // Times how long a call holds the host, not the device.
   std::vector<Provider> providers;
+  TuningFor tuning_for;
 };
 
 struct Result {
@@ -53,6 +61,7 @@ struct Outcome {
   double operations = 0;
   double bytes = 0;
   std::vector<Result> results;
+  TuningFor tuning_for;
   std::string fatal;  // Names the provider, if one left the device unusable.
 
   /// The fastest result with this role; null if none has a time.

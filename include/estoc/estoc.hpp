@@ -7,4 +7,5 @@
 #include <estoc/gemm.hpp>
 #include <estoc/manifest.hpp>
 #include <estoc/quantize.hpp>
+#include <estoc/tuning.hpp>
 #include <estoc/view.hpp>

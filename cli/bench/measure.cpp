@@ -1,6 +1,5 @@
-#include "bench/session.hpp"
+#include "bench/measure.hpp"
 
-#include <cstdio>
 #include <cstdlib>
 
 #include "bench/report.hpp"
@@ -43,7 +42,8 @@ Outcome measure(Rig& rig, const Case& measured, const Lineup& lineup, int sample
 
 }  // namespace
 
-int run_cases(const std::vector<Case>& cases, const Selection& selection, Lineup lineup, Peers peers) {
+int measure_cases(const std::vector<Case>& cases, const Selection& selection, Lineup lineup, Peers peers,
+                  const std::function<void(const Outcome&)>& then) {
   lineup.within = selection.within;
   lineup.threads = selection.threads;
   Report report(cases, selection.csv);
@@ -53,11 +53,12 @@ int run_cases(const std::vector<Case>& cases, const Selection& selection, Lineup
     lineup.peer = station->peer.get();
     const Outcome outcome = measure(*station->rig, measured, lineup, selection.samples);
     report.add(measured, outcome);
-    if (outcome.fatal.empty()) continue;
-    report.sum_up();
-    std::fputs(text("estoc: the GPU was lost on {} {}, in {}\n", measured.suite, measured.name, outcome.fatal).c_str(),
-               stderr);
-    std::_Exit(1);  // Freeing memory would wait for a kernel that has hung.
+    if (!outcome.fatal.empty()) {
+      report.sum_up();
+      complain(text("the GPU was lost on {} {}, in {}", measured.suite, measured.name, outcome.fatal));
+      std::_Exit(1);  // Freeing memory would wait for a kernel that has hung.
+    }
+    if (then) then(outcome);
   }
   report.sum_up();
   return report.failed() ? 1 : 0;

@@ -1,0 +1,17 @@
+// The loop that `estoc bench` and `estoc tune` share.
+#pragma once
+
+#include <vector>
+
+#include "bench/cases.hpp"
+
+namespace estoc::cli {
+
+enum class Peers { without, with };
+
+/// Measures each case in turn, reports it, and passes its outcome to `then`. Returns the exit status, or exits at once
+/// if a kernel took the GPU down.
+int measure_cases(const std::vector<Case>& cases, const Selection& selection, Lineup lineup, Peers peers,
+                  const std::function<void(const Outcome&)>& then = {});
+
+}  // namespace estoc::cli

@@ -1,0 +1,69 @@
+// Files read with bounds, and written whole or not at all. Every failure names the file.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace estoc::cli {
+
+/// An open file descriptor; negative if opening failed.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  [[nodiscard]] int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+/// A regular file, of which only the parts asked for are read.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] std::uint64_t size() const { return size_; }
+
+  /// Throws unless the file holds these bytes. `part` says what they are meant to be.
+  void require(std::uint64_t offset, std::uint64_t bytes, std::string_view part) const;
+  void read(void* destination, std::uint64_t offset, std::uint64_t bytes, std::string_view part) const;
+  [[nodiscard]] std::string read_text(std::uint64_t offset, std::uint64_t bytes, std::string_view part) const;
+  [[nodiscard]] std::uint64_t read_little_endian(std::uint64_t offset, int bytes, std::string_view part) const;
+
+ private:
+  std::string path_;
+  Descriptor file_;
+  std::uint64_t size_ = 0;
+};
+
+/// All of a small file, which may be a pipe.
+std::string read_small_file(const std::string& path);
+
+/// Throws if `write_whole` could not even start, so that a mistyped path costs no work.
+void require_writable(const std::string& path);
+
+/// Readers see the old file or the new one, never a part. A link is followed, and permissions are kept.
+void write_whole(const std::string& path, std::initializer_list<std::string_view> parts);
+
+/// Makes the processes that update one file take turns.
+class UpdateLock {
+ public:
+  explicit UpdateLock(const std::string& path);
+  UpdateLock(const UpdateLock&) = delete;
+  UpdateLock& operator=(const UpdateLock&) = delete;
+  ~UpdateLock();
+
+ private:
+  std::string lock_path_;
+  int descriptor_ = -1;
+};
+
+bool file_exists(const std::string& path);
+
+}  // namespace estoc::cli

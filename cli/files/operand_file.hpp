@@ -1,0 +1,36 @@
+// An operand of `estoc gemm`, from its file to the form that the library takes.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "files/tensor.hpp"
+#include "rig/input.hpp"
+
+namespace estoc::cli {
+
+using Block = std::array<std::int64_t, 2>;
+
+/// A matrix or a batch of them, which owns its values and any scales.
+struct OwnedInput {
+  Tensor values;
+  std::optional<Tensor> scales{};
+  Block block{};
+  bool was_vector = false;  // The file held one axis, which is now a single row.
+
+  [[nodiscard]] Input input() const;
+  [[nodiscard]] OwnedInput transposed() const;
+  [[nodiscard]] OwnedInput on(Device device) const;
+  /// Such as "576x7168 e4m3 in 128x128 blocks".
+  [[nodiscard]] std::string description() const;
+};
+
+/// `source` is FILE.npy or FILE.safetensors[:TENSOR]. Stored scales are for blocks of the shape `stated` or, without
+/// one, of 128x128 or 1x128, or for whole rows or the whole matrix.
+OwnedInput read_operand(const std::string& source, const std::optional<Block>& stated);
+
+/// Quantises `[rows, K]` on `device`, into the layout that the fastest kernels take. FP8 is only moved there.
+OwnedInput quantized(const OwnedInput& wide, DType type, const Block& block, Device device, int threads);
+
+}  // namespace estoc::cli

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include <estoc/buffer.hpp>
+#include <estoc/view.hpp>
+
+namespace estoc::cli {
+
+/// Throws, naming `subject`, if the count does not fit in 63 bits.
+std::uint64_t bytes_of(DType type, const Dims& shape, std::string_view subject);
+
+/// A view that keeps its memory alive. The elements fill that memory, in whichever order of axes.
+class Tensor {
+ public:
+  enum class Order { row_major, column_major };
+
+  /// Uninitialised.
+  Tensor(DType type, const Dims& shape, Device device = {}, Order order = Order::row_major);
+
+  [[nodiscard]] const View& view() const { return view_; }
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+
+  [[nodiscard]] Tensor transposed() const;
+  /// The same elements with other extents, for a tensor that is row-major or a vector.
+  [[nodiscard]] Tensor reshaped(const Dims& shape) const;
+  /// Copies, unless it is there already. One of the two devices is the CPU.
+  [[nodiscard]] Tensor on(Device device) const;
+  /// For a floating-point tensor on the CPU.
+  [[nodiscard]] Tensor as_f32() const;
+
+ private:
+  [[nodiscard]] Tensor laid_out_alike(DType type, Device device) const;
+
+  std::size_t bytes_;
+  std::shared_ptr<Buffer> memory_;
+  View view_;
+};
+
+/// What a file holds for one operand.
+struct StoredTensor {
+  Tensor values;
+  std::optional<Tensor> scales{};  // In f32, shaped as stored.
+  std::string scales_name{};
+};
+
+}  // namespace estoc::cli

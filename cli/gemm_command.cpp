@@ -1,0 +1,118 @@
+#include "gemm_command.hpp"
+
+#include <algorithm>
+
+#include <estoc/gemm.hpp>
+
+#include "files/file.hpp"
+#include "files/npy.hpp"
+#include "files/operand_file.hpp"
+#include "files/tuning_file.hpp"
+#include "rig/verifier.hpp"
+#include "text.hpp"
+#include "values.hpp"
+
+namespace estoc::cli {
+namespace {
+
+std::optional<Block> parse_block(std::string_view option, const std::string& value) {
+  if (value.empty()) return std::nullopt;
+  const std::vector<std::int64_t> extents = extents_in(value);
+  if (extents.size() != 2 || extents[0] == 0 || extents[1] == 0) {
+    fail<UsageError>("{} is \"{}\", but it must be ROWSxCOLUMNS, such as 128x128", option, value);
+  }
+  return Block{extents[0], extents[1]};
+}
+
+std::optional<DType> parse_type(std::string_view option, const std::string& value, bool fp8) {
+  if (value.empty()) return std::nullopt;
+  const std::optional<DType> type = float_type_named(value);
+  if (type && is_fp8(*type) == fp8) return type;
+  fail<UsageError>("{} is \"{}\", but it must be {}", option, value, fp8 ? "e4m3 or e5m2" : "f64, f32, f16 or bf16");
+}
+
+/// The narrowest type that holds both, where FP8 yields to anything wider and alone gives bf16.
+DType output_type_for(DType a, DType b) {
+  if (is_fp8(a)) return is_fp8(b) ? DType::bf16 : b;
+  if (is_fp8(b) || a == b) return a;
+  return a == DType::f64 || b == DType::f64 ? DType::f64 : DType::f32;
+}
+
+std::int64_t from_last(const Dims& shape, int position) {
+  return position > shape.size() ? 1 : shape[shape.size() - position];
+}
+
+/// Here the message can name the files and the option that helps.
+Dims product_shape(const Dims& a, const Dims& b, const GemmArguments& arguments) {
+  const auto operands = [&] {
+    return text("A ({}{}) is {} and B ({}{}) is {}", arguments.a, arguments.transpose_a ? ", transposed" : "",
+                to_string(a), arguments.b, arguments.transpose_b ? ", transposed" : "", to_string(b));
+  };
+  if (from_last(a, 1) != from_last(b, 2)) {
+    const char* const hint = arguments.transpose_b ? "; try without --transpose-b" : "; try --transpose-b";
+    fail("{}, but B must have as many rows as A has columns{}", operands(),
+         from_last(a, 1) == from_last(b, 1) ? hint : "");
+  }
+  if (a.size() == 2 && b.size() == 2) return {a[0], b[1]};
+  if (from_last(a, 3) != from_last(b, 3) && from_last(a, 3) != 1 && from_last(b, 3) != 1) {
+    fail("{}, but their batches must be equal, or one of them 1", operands());
+  }
+  return {from_last(from_last(a, 3) == 1 ? b : a, 3), from_last(a, 2), from_last(b, 1)};
+}
+
+/// As in NumPy, a vector's axis of extent 1 is left out of the result.
+Dims stored_shape(const Dims& product, const OwnedInput& a, const OwnedInput& b) {
+  Dims shape;
+  if (product.size() == 3) shape.push_back(product[0]);
+  if (!a.was_vector) shape.push_back(from_last(product, 2));
+  if (!b.was_vector) shape.push_back(from_last(product, 1));
+  return shape;
+}
+
+void verify(const Input& a, const Input& b, const View& product) {
+  if (product.empty()) return write_line("verified: the product is empty");
+  const std::unique_ptr<Rig> rig = make_rig(product.device());
+  const Verdict verdict = Verifier(*rig, a.operand(), b.operand(), product.shape(), Inputs::arbitrary).check(product);
+  if (!verdict.failure.empty()) fail("the product failed verification, and was not written: {}", verdict.failure);
+  print_line("verified against the FP64 reference: the largest error in a sum is {:.2g} of its bound",
+             verdict.worst_share_of_bound);
+}
+
+}  // namespace
+
+int run_gemm(const GemmArguments& arguments) {
+  const std::optional<DType> narrow_type = parse_type("--quantize", arguments.quantize, true);
+  const std::optional<DType> output_type = parse_type("--out-dtype", arguments.out_dtype, false);
+  const std::optional<Block> block_a = parse_block("--block-a", arguments.block_a);
+  const std::optional<Block> block_b = parse_block("--block-b", arguments.block_b);
+  if (lower_case(arguments.output).ends_with(".safetensors")) {
+    fail<UsageError>("-o is \"{}\", but the product is written as .npy", arguments.output);
+  }
+  const Device device = parse_device(arguments.device);
+  require_writable(arguments.output);
+  const TuningTable tuning = arguments.tuning.empty() ? TuningTable() : load_tuning(arguments.tuning);
+
+  OwnedInput a = read_operand(arguments.a, block_a);
+  OwnedInput b = read_operand(arguments.b, block_b);
+  if (arguments.transpose_a && !a.was_vector) a = a.transposed();
+  if (arguments.transpose_b || b.was_vector) b = b.transposed();
+  const Dims shape = product_shape(a.values.view().shape(), b.values.view().shape(), arguments);
+  a = narrow_type ? quantized(a, *narrow_type, {1, 128}, device, arguments.threads) : a.on(device);
+  b = narrow_type ? quantized(b.transposed(), *narrow_type, {128, 128}, device, arguments.threads).transposed()
+                  : b.on(device);
+
+  const Input left = a.input();
+  const Input right = b.input();
+  const Tensor d(output_type.value_or(output_type_for(left.data.dtype(), right.data.dtype())), shape, device);
+  const GemmPlan plan(left.operand(), right.operand(), d.view(),
+                      {.kernel = arguments.kernel, .max_threads = arguments.threads, .tuning = &tuning});
+  print_line("A is {}\nB is {}\nD is {} {}, on {}{}{}", a.description(), b.description(), to_string(shape),
+             name_of(d.view().dtype()), to_string(device), d.view().empty() ? "" : " by ", plan.choice().name);
+  plan.run();
+  synchronize(device);
+  if (arguments.verify) verify(left, right, d.view());
+  write_npy(arguments.output, d.on(Device::cpu()).reshaped(stored_shape(shape, a, b)));
+  return 0;
+}
+
+}  // namespace estoc::cli

@@ -1,0 +1,126 @@
+"""`estoc bench`, `estoc device` and `estoc kernels`. No test here depends on how long anything takes."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+
+def test_each_case_gets_a_row_for_estoc_and_for_the_peer(estoc, device):
+    rows = estoc.bench(f"--shape 8x256x384 --shape 1x128x128 --dtype f32,bf16,fp8 --constant-b --device {device}")
+    ours = [row for row in rows if row["provider"] == "estoc"]
+    assert [(row["suite"], row["case"]) for row in ours] == [
+        (f"shapes-{dtype}", case) for dtype in ("f32", "bf16", "e4m3") for case in ("8x256x384", "1x128x128")
+    ]
+    assert float(ours[0]["tflops"]) == pytest.approx(2 * 8 * 256 * 384 / float(ours[0]["us"]) / 1e6, rel=1e-4)
+    assert float(ours[0]["gbps"]) == pytest.approx(4 * (8 * 640 + 256 * 384) / float(ours[0]["us"]) / 1e3, rel=1e-4)
+    assert sum(row["provider"] == "estoc-constant-b" for row in rows) == len(ours)
+    peers = [row for row in rows if row["provider"] in ("openblas", "cublaslt")]
+    if not peers:
+        pytest.skip("the peer is not installed")
+    assert [bool(row["us"]) for row in peers] == [True] * 5 + [device == "cpu"]
+    assert all(row["us"] or row["note"] for row in rows)
+
+
+def test_a_peer_that_does_not_load_is_reported(estoc):
+    output = estoc("bench --shape 8x8x8 --device cpu --samples 1", env=os.environ | {"ESTOC_OPENBLAS": "./absent.so"})
+    assert 'no peer: ESTOC_OPENBLAS is "./absent.so"' in output
+    assert "1 of estoc's results verified" in output
+
+
+def test_a_sweep_times_the_candidates_but_no_reference(estoc, device):
+    shape = f"--shape 16x256x512 --dtype bf16 --no-peers --device {device}"
+    ours, *swept = estoc.bench(f"{shape} --all-kernels")
+    assert ours["kernel"] == swept[0]["kernel"]
+    assert all(row["provider"] == f"estoc:{row['kernel']}" and row["us"] for row in swept)
+    assert not any("reference" in row["kernel"] for row in swept)
+    assert {row["estimated_us"] for row in estoc.bench(f"{shape} --all-kernels --within 1")} == {ours["estimated_us"]}
+    last = swept[-1]["kernel"]
+    assert [row["kernel"] for row in estoc.bench(f"{shape} --kernel ^{last}$")[1:]] == [last]
+    assert "no candidates" in estoc.bench(f"{shape} --kernel nothing")[1]["note"]
+
+
+def test_a_case_that_cannot_be_set_up_does_not_stop_the_others(estoc):
+    output = estoc.run("bench --shape 1000000x1000000x1000000,8x8x8 --device cpu --samples 1 --no-peers", 1).stdout
+    assert "do not fit" in output
+    assert "1 of estoc's results verified" in output
+
+
+def test_host_time(estoc, device):
+    if device == "cpu":
+        assert "would run on the CPU" in estoc.fails("bench --host-time --device cpu")
+    else:
+        timed = {row["provider"] for row in estoc.bench("--host-time --shape 16x256x512") if row["us"]}
+        assert timed == {"empty-launch-host", "estoc-host", "estoc-host-rotating", "estoc-host-plan"}
+
+
+def test_a_csv_that_cannot_be_written_fails_at_once(estoc):
+    assert "no/rows.csv" in estoc.fails("bench --csv no/rows.csv")
+
+
+SAME_SHAPES = {
+    "plain": b"M,N,K\n2,1024,8\n3,5,7\n",
+    "Windows": b"\xef\xbb\xbfm;n;k\r\n2;1024;8\r\n3;5;7",
+    "old Mac": b"M,N,K\r2,1024,8\r3,5,7\r",
+    "UTF-16": "M\tN\tK\r\n2\t1\u00a0024\t8\r\n3\t5\t7\r\n".encode("utf-16"),
+    "titles": b"sep=;\nShapes of my model;;\n\n;;\nM;N;K\nAttention;;\n2;1024;8\n\n# later\nM;N;K\n3;5;7\n;;\n",
+    "reordered": b'Layer, K ,"N (outputs)",m,Note\n"q, k ""and"" v",8,"1,024",2,"two\nlines"\n5" tall,7,5.0,3\n',
+    "decimal commas": b"M;N;K\n2,0;1.024;8,00\n3;5;7\n",
+    "one column": "Name,Shape\nup,2x1024x8\ndown,3 \u00d7 5 \u00d7 7\n".encode(),
+    "NumPy": b"# M,N,K\n2.000000e+00,1.024000e+03,8E+00\n3,5,7\n",
+    "totals": b"Name,M,N,K\n#1,2,1024,8\n#2,3,5,7\n#old,9,9,9\nTotal,5,1029,15\n",
+    "Markdown": b"```\n| M | N | K |\n|---|--:|---|\n| 2 | 1024 | 8 |\n| 3 | 5 | 7 |\n```\n",
+    "no header": b"2,1024,8\n3,5,7\n",
+    "aligned": b"M    N  K\n2 1024  8\n3    5  7\n",
+}
+
+
+@pytest.mark.parametrize("form", SAME_SHAPES)
+def test_shapes_as_people_save_them(estoc, form):
+    Path("shapes.csv").write_bytes(SAME_SHAPES[form])
+    assert [row["case"] for row in estoc.bench("--shapes shapes.csv --device cpu --no-peers")] == ["2x1024x8", "3x5x7"]
+
+
+def test_a_row_s_type_overrides_the_option(estoc):
+    Path("shapes.csv").write_text("M,N,K,DType\n1,2,3,BF16\n4,5,6,\n")
+    rows = estoc.bench("--shapes shapes.csv --dtype f16 --device cpu --no-peers")
+    assert [(row["suite"], row["case"]) for row in rows] == [("shapes-bf16", "1x2x3"), ("shapes-f16", "4x5x6")]
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        ("\n\n", "is empty"),
+        ("M,N,K\n", "no shapes below it"),
+        ("\nM,N,depth\n1,2,3\n", 'line 2: neither "M,N,depth"'),
+        ("M,N,K,n\n1,2,3,4\n", "line 1: two columns have the same heading"),
+        ("M,N,K\n1,2,3\n\n1,2\n", "line 4: K is missing"),
+        ("M,N,K\n1,4,096,3\n", "line 2: it has 4 cells"),
+        ("M,N,K\n1,2;3\n", 'line 2: N is "2;3"'),
+        ("M;N;K\n1;4.000;3\n", 'line 2: N is "4.000", which may be 4 or 4000'),
+        ("M,N,K\n1.5,2,3\n", 'line 2: M is "1.5"'),
+        ("M,N,K\n1,1.64E+04,3\n", 'line 2: N is "1.64E+04", which may have been rounded'),
+        ("M,N,K\n#REF!,2,3\n", 'line 2: M is "#REF!"'),
+        ("M,N,K\n1.25e+01,2,3\n", 'line 2: M is "1.25e+01"'),
+        ("M,N,K\n-1,2,3\n", 'line 2: M is "-1"'),
+        ("M,N,K\n0,2,3\n", "line 2: the shape is 0x2x3"),
+        ("M,N,K,dtype\n1,2,3,int4\n", 'line 2: dtype is "int4"'),
+        ("shape\n1x2\n", 'line 2: shape is "1x2"'),
+        ("PK\x03\x04", "save the sheet as CSV"),
+    ],
+)
+def test_bad_shapes_name_the_line_and_the_cause(estoc, contents, cause):
+    Path("shapes.csv").write_text(contents)
+    assert cause in estoc.fails("tune --shapes shapes.csv")
+
+
+def test_device(estoc, device):
+    facts = ["vector unit", "L2 cache"] if device == "cpu" else ["cuda:0", "shared memory", "of 16 blocks"]
+    output = estoc("device")
+    assert all(fact in output for fact in facts)
+
+
+def test_kernels(estoc):
+    assert {"reference_gemm_cpu", "reference_quantize_cpu"} <= set(estoc("kernels").split())
+    assert {line.split()[1] for line in estoc("kernels ^QUANTIZE$").splitlines()} == {"quantize"}
+    assert "matches none" in estoc.fails("kernels nothing-like-it")
