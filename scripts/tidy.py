@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -22,7 +23,7 @@ def host_commands(build: Path) -> dict[Path, dict[str, object]]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
         compiler, *options = shlex.split(entry["command"])
-        if Path(compiler).name == "nvcc" or not source.is_relative_to(ROOT):
+        if Path(compiler).name == "nvcc":
             continue
         kept = [option for option in options if option == "-fopenmp" or not option.startswith(("-f", "-W", "--param"))]
         commands.setdefault(
@@ -31,8 +32,15 @@ def host_commands(build: Path) -> dict[Path, dict[str, object]]:
     return commands
 
 
+def original(source: Path) -> Path:
+    """The simulator compiles a .cu file through a generated one that includes it."""
+    included = re.search(r'#include "(.+\.cu)"', source.read_text()) if source.name.endswith(".cu.cpp") else None
+    return Path(included[1]).resolve() if included else source
+
+
 def is_clean(source: Path, database: str) -> bool:
-    run = subprocess.run([CLANG_TIDY, "--quiet", "-p", database, source], capture_output=True, text=True, check=False)
+    command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", database, str(source)]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
     if run.returncode != 0:
         print(run.stdout or run.stderr, end="", flush=True)
     return run.returncode == 0
@@ -48,7 +56,8 @@ def main() -> int:
     if not (arguments.build / "compile_commands.json").is_file():
         parser.error(f"{arguments.build} has no compile_commands.json: configure it first")
     commands = host_commands(arguments.build)
-    sources = [source for source in commands if any(source.is_relative_to(path.resolve()) for path in arguments.paths)]
+    wanted = [path.resolve() for path in arguments.paths]
+    sources = [source for source in commands if any(original(source).is_relative_to(path) for path in wanted)]
     if not sources:
         parser.error("the build compiles none of those files for the host")
 
