@@ -70,8 +70,9 @@ class PackedKernel final : public GemmKernel {
 class FewRowsKernel final : public GemmKernel {
  public:
   explicit FewRowsKernel(const Target& target)
-      : GemmKernel(target.entry("few_rows", "gemm",
-                                message("Up to ", most_few_rows, " rows or columns; the large operand is not packed"))),
+      : GemmKernel(
+            target.entry("few_rows", "gemm",
+                         "A few rows or columns of f32, f16, bf16 or FP8; the large operand is read where it lies")),
         target_(target) {}
 
   [[nodiscard]] std::string refusal(const GemmProblem& problem) const override {

@@ -18,12 +18,12 @@ std::string few_rows_refusal(const GemmProblem& problem, const Routines& routine
   if (problem.allowance.batch_invariant)
     return "batch_invariant is set, but more rows would be summed in another order";
   const GemmProblem few = with_few_rows(problem);
-  if (few.m > most_few_rows) {
-    return message("d is ", Dims{problem.m, problem.n}, ", but it must have at most ", most_few_rows,
-                   " rows or columns");
-  }
   const char* const name = few.m == problem.m ? "b" : "a";
   const bool along_k = lies_by_columns(few.b.values);
+  if (const std::int64_t most = along_k ? most_dot_rows : most_few_rows; few.m > most) {
+    return message("d is ", Dims{problem.m, problem.n}, ", but with ", name, " in this order it must have at most ",
+                   most, few.m == problem.m ? " rows" : " columns");
+  }
   if ((along_k ? few.b.values.row_stride : few.b.values.column_stride) != 1) {
     return message(name, " has no stride of 1, but it is read where it lies");
   }
@@ -37,14 +37,16 @@ std::string few_rows_refusal(const GemmProblem& problem, const Routines& routine
 
 void few_rows_gemm(const GemmProblem& problem, const Routines& routines) {
   const GemmProblem few = with_few_rows(problem);
-  // Whichever of the packed rows and the sums is read again and again should stay in L1.
+  // Whichever of the packed rows and the sums is read again and again should stay in L1, but B is read a run of this
+  // length at a time, and short runs come slowly from memory.
   const std::int64_t length = few.m == 1 ? 4096 : few.m == 2 ? 2048 : 1024;
   const TaskGrid grid = cut_into_tasks(few, few.m, length, routines.tile_columns);
   const std::int64_t a_floats = min(length, round_up(few.k, routines.tile_columns)) + 16;
   const std::int64_t sum_floats = grid.columns + 16;
-  run_tasks(few, grid, few.m * (a_floats + sum_floats), [&](const Region& task, float* memory) {
+  const std::int64_t rows = round_up(few.m, 4);
+  run_tasks(few, grid, rows * (a_floats + sum_floats), [&](const Region& task, float* memory) {
     const Panels a{memory, a_floats, routines.tile_columns};
-    const Panels sums{memory + few.m * a_floats, sum_floats, routines.tile_columns};
+    const Panels sums{memory + rows * a_floats, sum_floats, routines.tile_columns};
     std::fill_n(sums.data, task.rows * sum_floats, 0.0F);
     for (std::int64_t k = 0; k < few.k; k += length) {
       const std::int64_t depth = min(length, few.k - k);

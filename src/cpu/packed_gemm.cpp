@@ -10,18 +10,26 @@
 namespace estoc::detail::cpu {
 namespace {
 
+constexpr std::int64_t float_bytes = sizeof(float);
+
 std::int64_t known_or(std::int64_t bytes, std::int64_t usual) { return bytes > 0 ? bytes : usual; }
 
-/// The sums' bits depend on this, so it depends only on K and the machine.
-std::int64_t slab_depth(std::int64_t k, const Routines& routines) {
-  const std::int64_t l1_floats = known_or(cpu_info().l1_bytes, 32 << 10) / 4;
-  const std::int64_t most = std::clamp<std::int64_t>(l1_floats / 2 / routines.tile_rows / 128 * 128, 128, most_depth);
-  return k == 0 ? 1 : min(k, round_up(ceil_div(k, ceil_div(k, most)), 32));
+/// The sums' bits depend on this, so it never depends on the threads, nor on M if `batch_invariant` is set.
+std::int64_t slab_depth(const GemmProblem& problem, const Routines& routines) {
+  if (problem.k == 0) return 1;
+  constexpr std::int64_t shallow = 256;
+  // With little work on each block of B, reading it matters most, and a shallow block has longer rows.
+  const bool reads_rows = problem.m <= 256 && !lies_by_columns(problem.b.values) && !problem.allowance.batch_invariant;
+  const std::int64_t half_of_l1 = known_or(cpu_info().l1_bytes, 32 << 10) / 2 / float_bytes;
+  const std::int64_t most =
+      reads_rows ? shallow : std::clamp(half_of_l1 / routines.tile_rows / 128 * 128, shallow, most_depth);
+  const std::int64_t slabs = ceil_div(problem.k, most);
+  return min(problem.k, round_up(ceil_div(problem.k, slabs), 32));
 }
 
 std::int64_t block_columns(std::int64_t depth, const Routines& routines) {
-  // The other half is for the next block's source, and for the rows of A and of sums that pass through.
-  const std::int64_t floats = known_or(cpu_info().l2_bytes, 512 << 10) / 2 / 4;
+  // The rest is for the next block's source, and for the rows of A and of sums that pass through.
+  const std::int64_t floats = known_or(cpu_info().l2_bytes, 512 << 10) / 4 / float_bytes;
   return std::clamp(floats / depth / routines.tile_columns, std::int64_t{1}, most_line / routines.tile_columns) *
          routines.tile_columns;
 }
@@ -33,6 +41,7 @@ std::int64_t most_task_side(int threads) {
 }
 
 Lookahead lookahead_of(const Matrix& matrix, const Region& region) {
+  if (region.rows <= 0 || region.columns <= 0) return {};
   const bool by_columns = lies_by_columns(matrix);
   if ((by_columns ? matrix.row_stride : matrix.column_stride) != 1) return {};
   const std::int64_t size = size_of(matrix.type);
@@ -50,7 +59,7 @@ class PackedGemm {
         routines_(routines),
         width_(routines.tile_columns),
         grid_(cut(problem, width_)),
-        depth_(slab_depth(problem.k, routines)),
+        depth_(slab_depth(problem, routines)),
         block_columns_(min(block_columns(depth_, routines), grid_.columns)),
         // One more row keeps the panels out of each other's cache sets.
         panel_floats_((round_up(depth_, 4) + 1) * width_) {}
@@ -88,31 +97,42 @@ class PackedGemm {
   void run_task(const Region& task, const Scratch& scratch) const {
     // An empty sum is one slab of no depth.
     for (std::int64_t k = 0; k < max(problem_.k, 1); k += depth_) {
-      const std::int64_t depth = min(depth_, problem_.k - k);
-      if (depth > 0)
-        routines_.pack(problem_.a, {task.batch, task.top, k, task.rows, depth}, {scratch.a, a_pitch, width_});
       for (std::int64_t left = task.left; left < task.left + task.columns; left += block_columns_) {
-        const Region next = block_at(task, k, left + block_columns_);
-        multiply_block(task, block_at(task, k, left), scratch,
-                       next.rows > 0 ? lookahead_of(problem_.b.values, next) : Lookahead{});
+        multiply_block(task, block_at(task, k, left), scratch);
       }
     }
   }
 
-  void multiply_block(const Region& task, const Region& block, const Scratch& scratch, Lookahead lookahead) const {
+  void multiply_block(const Region& task, const Region& block, const Scratch& scratch) const {
+    const auto rows_of_a = [&](std::int64_t row, std::int64_t rows) {
+      return Region{task.batch, task.top + row, block.top, min(rows, task.rows - row), block.rows};
+    };
+    const bool first_block = block.left == task.left;
+    // Where there is more of A to fetch than of B, each strip is packed just before its first use.
+    const bool streams_a = first_block && task.rows > block.columns && !lies_by_columns(problem_.a.values);
+    const bool keeps_a = !streams_a || task.columns > block.columns;
+    if (first_block && !streams_a) routines_.pack(problem_.a, rows_of_a(0, task.rows), {scratch.a, a_pitch, width_});
     const Panels b{scratch.b, width_, panel_floats_};
     routines_.pack(problem_.b, block, b);
+
+    Lookahead ahead = lookahead_of(problem_.b.values, block_at(task, block.top, block.left + block_columns_));
     const std::int64_t panels = ceil_div(block.columns, width_);
     const bool last_slab = block.top + block.rows == problem_.k;
     std::int64_t row = 0;
     for (std::int64_t strips = ceil_div(task.rows, routines_.tile_rows); strips > 0; --strips) {
       // Equal strips, because one of very few rows has too few sums to keep the multipliers busy.
       const std::int64_t rows = ceil_div(task.rows - row, strips);
+      float* const a = scratch.a + (keeps_a ? row * a_pitch : 0);
+      if (streams_a) {
+        routines_.pack(problem_.a, rows_of_a(row, rows), {a, a_pitch, width_});
+        ahead = lookahead_of(problem_.a.values, rows_of_a(row + rows, rows));
+      }
       float* const sums = scratch.sums + (block.left - task.left) * task.rows + row * panels * width_;
       const Panels to = last_slab ? Panels{scratch.strip, block_columns_, width_} : Panels{sums, width_, rows * width_};
-      routines_.multiply({rows, panels, block.rows, scratch.a + row * a_pitch, b, block.top == 0 ? nullptr : sums, to},
-                         lookahead);
-      if (last_slab) routines_.finish(problem_, {task.batch, task.top + row, block.left, rows, block.columns}, to);
+      const Region output{task.batch, task.top + row, block.left, rows, block.columns};
+      if (last_slab && ahead.runs == 0) ahead = lookahead_of(problem_.d, output);
+      routines_.multiply({rows, panels, block.rows, a, b, block.top == 0 ? nullptr : sums, to}, ahead);
+      if (last_slab) routines_.finish(problem_, output, to);
       row += rows;
     }
   }
@@ -126,13 +146,25 @@ class PackedGemm {
   std::int64_t panel_floats_;
 };
 
+/// Roughly, the cycles that depend on which of D's axes the vectors run along.
+double cost_of_orientation(const GemmProblem& problem, const Routines& routines) {
+  const auto m = static_cast<double>(problem.m);
+  const auto n = static_cast<double>(problem.n);
+  const auto k = static_cast<double>(problem.k);
+  const double multiplying = m * k * static_cast<double>(ceil_div(problem.n, routines.tile_columns));
+  const double transposing =
+      k * ((lies_by_columns(problem.a.values) ? m : 0) + (lies_by_columns(problem.b.values) ? n : 0)) / 2;
+  const double writing = m * (30 + (lies_by_columns(problem.d) ? 6 * n : 0));
+  return multiplying + transposing + writing;
+}
+
 }  // namespace
 
 void packed_gemm(const GemmProblem& problem, const Routines& routines) {
-  // Vectors run along the rows of D, so those should be long and contiguous. Transposing changes no sum's bits.
-  const bool narrow = min(problem.m, problem.n) < routines.tile_columns;
-  const bool transpose = narrow ? problem.n < problem.m : lies_by_columns(problem.d);
-  PackedGemm(transpose ? transposed(problem) : problem, routines).run();
+  // Both orientations give the same bits wherever their slabs are the same.
+  const GemmProblem other = transposed(problem);
+  PackedGemm(cost_of_orientation(other, routines) < cost_of_orientation(problem, routines) ? other : problem, routines)
+      .run();
 }
 
 }  // namespace estoc::detail::cpu

@@ -30,7 +30,9 @@ inline constexpr std::int64_t most_depth = 512;
 /// The pitch of packed A. It is a constant so that one register addresses all of a tile's rows, and an odd number of
 /// cache lines so that they fall in different sets.
 inline constexpr std::int64_t a_pitch = most_depth + 16;
-inline constexpr std::int64_t most_few_rows = 4;
+/// The most rows for `multiply_few_rows`: if B is contiguous along N, and if it is contiguous along K.
+inline constexpr std::int64_t most_few_rows = 16;
+inline constexpr std::int64_t most_dot_rows = 4;
 /// The most columns that `finish` takes, and that `quantize` takes unless they are one block.
 inline constexpr std::int64_t most_line = 1024;
 

@@ -35,6 +35,8 @@ ESTOC_HOST_DEVICE float larger_magnitude(float first, float second) {
 template <class Narrow>
 ESTOC_HOST_DEVICE float scale_for(const QuantizeProblem& problem, float amax) {
   const float scale = larger_magnitude(amax, problem.eps) / static_cast<float>(Limits<Narrow>::max());
+  // Dividing a NaN keeps its payload on a CPU, and gives this one on a GPU.
+  if (std::isnan(scale)) return __builtin_bit_cast(float, 0x7fffffff);
   if (!problem.pow2 || !std::isfinite(scale)) return scale;
   int exponent = 0;
   return std::frexp(scale, &exponent) == 0.5F ? scale : std::ldexp(1.0F, exponent);

@@ -8,6 +8,7 @@ namespace {
 
 struct Avx2 {
   static constexpr int lanes = 8;
+  static constexpr int registers = 16;
   static constexpr int tile_rows = 6;
   using Vector [[gnu::vector_size(32)]] = float;
   using Halves [[gnu::vector_size(32)]] = std::uint16_t;

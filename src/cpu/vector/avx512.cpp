@@ -16,6 +16,7 @@ namespace {
 
 struct Avx512 {
   static constexpr int lanes = 16;
+  static constexpr int registers = 32;
   static constexpr int tile_rows = 12;
   using Vector [[gnu::vector_size(64)]] = float;
   using Halves [[gnu::vector_size(64)]] = std::uint16_t;

@@ -9,7 +9,9 @@
 namespace estoc::detail::cpu {
 
 /// `Count` neighbouring rows of a row-major matrix, read side by side. Past the region's end the last row repeats.
-template <class Unit, class T, int Count>
+/// With one row of A, eight streams and the hardware's own prefetcher are fastest. With more, the arithmetic between
+/// reads leaves time to fetch the next group.
+template <class Unit, class T, int Count, bool FetchesAhead>
 class RowGroup {
  public:
   using Floats = Chunk<Unit>;
@@ -19,45 +21,57 @@ class RowGroup {
     for (int i = 0; i < Count; ++i) {
       const std::int64_t row = region.top + min(first + i, region.rows - 1);
       rows_[i] = &matrix.values.at<T>(region.batch, row, region.left);
-      scales_[i] = ScaleWalk<Unit>(matrix, region.batch, row, region.left);
+      walks_[i] = ScaleWalk<Unit>(matrix, region.batch, row, region.left);
     }
   }
 
-  /// Calls `visit(column, chunks)` with each row's scaled chunk at that column, from left to right.
+  /// Moves on to the next run of columns over which no row's scale changes. False at the end.
+  bool next_run() {
+    begin_ = end_;
+    if (begin_ == columns_) return false;
+    end_ += min(columns_ - begin_, walks_[0].remaining());
+#pragma GCC unroll 8
+    for (int i = 0; i < Count; ++i) {
+      scales_[i] = walks_[i].scale() * widening_factor<T>;
+      walks_[i].advance(end_ - begin_);
+    }
+    return true;
+  }
+
+  [[nodiscard]] float scale(int row) const { return scales_[row]; }
+
+  /// Calls `visit(column, chunks)` along the run, with each row's chunk at that column, not yet scaled.
   template <class Visit>
-  void for_each_chunk(Visit visit) {
-    for (std::int64_t column = 0; column < columns_;) {
-      const std::int64_t count = min(columns_ - column, scales_[0].remaining());
-      const std::int64_t end = column + count;
-      std::array<Floats, Count> scales;
+  void for_each_chunk(Visit visit) const {
+    std::array<Floats, Count> chunks;
+    std::int64_t column = begin_;
+    for (; column + Floats::size <= end_; column += Floats::size) {
 #pragma GCC unroll 8
       for (int i = 0; i < Count; ++i) {
-        scales[i] = Floats::all(scales_[i].scale() * widening_factor<T>);
-        scales_[i].advance(count);
-      }
-      std::array<Floats, Count> chunks;
-      for (; column + Floats::size <= end; column += Floats::size) {
-#pragma GCC unroll 8
-        for (int i = 0; i < Count; ++i) {
-          // The hardware's prefetcher starts afresh on each row and each page.
-          __builtin_prefetch(rows_[i] + column + next_group_, 0, 2);
-          chunks[i] = Floats::widen(rows_[i] + column) * scales[i];
+        for (std::int64_t at = 0; FetchesAhead && at < Floats::size; at += cache_line_bytes / sizeof(T)) {
+          __builtin_prefetch(rows_[i] + column + next_group_ + at, 0, 2);
         }
-        visit(column, chunks);
+        chunks[i] = Floats::widen(rows_[i] + column);
       }
-      if (column == end) continue;
-#pragma GCC unroll 8
-      for (int i = 0; i < Count; ++i) chunks[i] = Floats::gather(rows_[i] + column, 1, end - column) * scales[i];
       visit(column, chunks);
-      column = end;
     }
+    if (column == end_) [[likely]]
+      return;
+    std::array<std::array<T, Floats::size>, Count> padded{};
+    for (int i = 0; i < Count; ++i) std::memcpy(&padded[i], rows_[i] + column, (end_ - column) * sizeof(T));
+#pragma GCC unroll 8
+    for (int i = 0; i < Count; ++i) chunks[i] = Floats::widen(padded[i].data());
+    visit(column, chunks);
   }
 
  private:
   std::array<const T*, Count> rows_;
-  std::array<ScaleWalk<Unit>, Count> scales_;
+  std::array<ScaleWalk<Unit>, Count> walks_;
+  std::array<float, Count> scales_;
   std::int64_t columns_;
   std::int64_t next_group_;
+  std::int64_t begin_ = 0;
+  std::int64_t end_ = 0;
 };
 
 template <class Unit>
@@ -77,48 +91,63 @@ template <class Unit, class T, int Rows>
   if constexpr (Rows > 1) {
     if (rows < Rows) return add_dot_products<Unit, T, Rows - 1>(a, rows, b, region, sums);
   }
-  constexpr int count = Rows == 1 || Unit::tile_rows > 6 ? 4 : 2;
+  constexpr int count = Rows == 1 ? 8 : Unit::registers / 8;
   for (std::int64_t first = 0; first < region.rows; first += count) {
-    std::array<typename Unit::Vector, Rows * count> dots{};
-    RowGroup<Unit, T, count>(b, region, first).for_each_chunk([&](std::int64_t k, const auto& chunks) {
+    using Dots = std::array<typename Unit::Vector, Rows * count>;
+    Dots totals{};
+    for (RowGroup<Unit, T, count, (Rows > 1)> group(b, region, first); group.next_run();) {
+      Dots dots{};
+      group.for_each_chunk([&](std::int64_t k, const auto& chunks) {
 #pragma GCC unroll 8
-      for (int row = 0; row < Rows; ++row) {
-        const auto a_chunk = Chunk<Unit>::load(a.data + row * a.row_pitch + k);
+        for (int row = 0; row < Rows; ++row) {
+          const auto a_chunk = Chunk<Unit>::load(a.data + row * a.row_pitch + k);
 #pragma GCC unroll 8
-        for (int i = 0; i < count; ++i) {
-          auto& dot = dots[row * count + i];
-          dot = Unit::multiply_add(a_chunk.high, chunks[i].high, Unit::multiply_add(a_chunk.low, chunks[i].low, dot));
+          for (int i = 0; i < count; ++i) {
+            auto& dot = dots[row * count + i];
+            dot = Unit::multiply_add(a_chunk.high, chunks[i].high, Unit::multiply_add(a_chunk.low, chunks[i].low, dot));
+          }
         }
+      });
+#pragma GCC unroll 16
+      for (int i = 0; i < Rows * count; ++i) {
+        totals[i] = Unit::multiply_add(dots[i], Chunk<Unit>::all(group.scale(i % count)).low, totals[i]);
       }
-    });
+    }
 #pragma GCC unroll 16
     for (int i = 0; i < Rows * count; ++i) {
-      sums.data[i / count * sums.row_pitch + first + i % count] += sum_of_lanes<Unit>(dots[i]);
+      sums.data[i / count * sums.row_pitch + first + i % count] += sum_of_lanes<Unit>(totals[i]);
     }
   }
 }
 
 /// For B contiguous along N: each row of sums gains multiples of B's rows, `Count` at a time.
-template <class Unit, class T, int Count>
+template <class Unit, class T, int Count, int MostRows>
 [[gnu::noinline, gnu::flatten]] void add_row_multiples(const Panels& a, std::int64_t rows, const ScaledMatrix& b,
                                                        const Region& region, const Panels& sums,
                                                        std::int64_t first = 0) {
   using Floats = Chunk<Unit>;
-  const Panels left = a;
+  const std::int64_t row_count = MostRows == 1 ? 1 : rows;
   const Panels to = sums;
   for (; first + Count <= region.rows; first += Count) {
-    RowGroup<Unit, T, Count>(b, region, first).for_each_chunk([&](std::int64_t column, const auto& chunks) {
-      for (std::int64_t row = 0; row < rows; ++row) {
-        float* const place = to.data + row * to.row_pitch + column;
-        Floats sum = Floats::load(place);
-#pragma GCC unroll 8
-        for (int i = 0; i < Count; ++i)
-          sum.add_product(Floats::all(left.data[row * left.row_pitch + first + i]), chunks[i]);
-        sum.store(place);
+    for (RowGroup<Unit, T, Count, (MostRows > 1)> group(b, region, first); group.next_run();) {
+      std::array<std::array<float, Count>, MostRows> factors;
+      for (std::int64_t row = 0; row < row_count; ++row) {
+        for (int i = 0; i < Count; ++i) factors[row][i] = a.data[row * a.row_pitch + first + i] * group.scale(i);
       }
-    });
+      group.for_each_chunk([&](std::int64_t column, const auto& chunks) {
+        float* place = to.data + column;
+        std::int64_t row = 0;
+        do {
+          Floats sum = Floats::load(place);
+#pragma GCC unroll 8
+          for (int i = 0; i < Count; ++i) sum.add_product(Floats::all(factors[row][i]), chunks[i]);
+          sum.store(place);
+          place += to.row_pitch;
+        } while (++row < row_count);
+      });
+    }
   }
-  if constexpr (Count > 1) add_row_multiples<Unit, T, 1>(a, rows, b, region, sums, first);
+  if constexpr (Count > 1) add_row_multiples<Unit, T, 1, most_few_rows>(a, rows, b, region, sums, first);
 }
 
 template <class Unit>
@@ -126,9 +155,14 @@ template <class Unit>
                                         const Panels& sums) {
   visit_float_type(b.values.type, [&]<class T>(T) {
     if constexpr (sizeof(T) <= sizeof(float)) {
-      if (!lies_by_columns(b.values)) return add_row_multiples<Unit, T, 4>(a, rows, b, region, sums);
-      const Region transposed{region.batch, region.left, region.top, region.columns, region.rows};
-      add_dot_products<Unit, T, most_few_rows>(a, rows, b.transposed(), transposed, sums);
+      if (lies_by_columns(b.values)) {
+        const Region transposed{region.batch, region.left, region.top, region.columns, region.rows};
+        add_dot_products<Unit, T, most_dot_rows>(a, rows, b.transposed(), transposed, sums);
+      } else if (rows == 1) {
+        add_row_multiples<Unit, T, 8, 1>(a, rows, b, region, sums);
+      } else {
+        add_row_multiples<Unit, T, Unit::registers / 4, most_few_rows>(a, rows, b, region, sums);
+      }
     }
   });
 }

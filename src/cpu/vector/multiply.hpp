@@ -42,12 +42,13 @@ void multiply_tile(const Strip& strip, std::int64_t panel, Lookahead& ahead) {
     a += 1;
     b += Floats::size;
   };
-  for (std::int64_t fours = strip.depth / 4; fours > 0; --fours) {
+  const float* const end = a + strip.depth;
+  while (ahead.runs > 0 && end - a >= 4) {
     fetch_some<Unit>(ahead);
-#pragma GCC unroll 4
     for (int i = 0; i < 4; ++i) step();
   }
-  for (std::int64_t rest = strip.depth % 4; rest > 0; --rest) step();
+#pragma GCC unroll 4
+  while (a != end) step();
 
   float* const to = strip.sums.data + panel * strip.sums.panel_pitch;
   const std::int64_t pitch = strip.sums.row_pitch;

@@ -57,8 +57,7 @@ void pack_by_columns(const ScaledMatrix& matrix, const Region& region, const Pan
 template <class Unit>
 [[gnu::flatten]] void pack(const ScaledMatrix& matrix, const Region& region, const Panels& packed) {
   // A column of only a few elements costs more to start than they do to gather.
-  if (lies_by_columns(matrix.values) && region.rows > most_few_rows)
-    return pack_by_columns<Unit>(matrix, region, packed);
+  if (lies_by_columns(matrix.values) && region.rows > 4) return pack_by_columns<Unit>(matrix, region, packed);
   for (std::int64_t row = 0; row < region.rows; ++row) {
     widen_line<Unit>(matrix, {region.batch, region.top + row, region.left, region.columns},
                      packed.data + row * packed.row_pitch, packed.panel_pitch);

@@ -6,9 +6,11 @@ namespace {
 
 struct Portable {
   static constexpr int lanes = 4;
+  static constexpr int registers = 16;
   static constexpr int tile_rows = 6;
   using Vector [[gnu::vector_size(16)]] = float;
   using Halves [[gnu::vector_size(16)]] = std::uint16_t;
+  using Words [[gnu::vector_size(16)]] = std::uint32_t;
 
   static Vector multiply_add(Vector a, Vector b, Vector sum) {
 #if defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA)
@@ -25,14 +27,23 @@ struct Portable {
   }
 
   static Chunk<Portable> from_f16(Halves halves) {
-    std::array<float, 8> values{};
-    for (int i = 0; i < 8; ++i) values[i] = decode<F16>(halves[i]);
-    return Chunk<Portable>::load(values.data());
+    using AllWords [[gnu::vector_size(32)]] = std::uint32_t;
+    const auto words = __builtin_bit_cast(Chunk<Portable>, __builtin_convertvector(halves, AllWords));
+    return {decode_f16(__builtin_bit_cast(Words, words.low)), decode_f16(__builtin_bit_cast(Words, words.high))};
+  }
+
+  static Vector decode_f16(Words words) {
+    const Words magnitude = words & 0x7fff;
+    const auto special = __builtin_bit_cast(Words, magnitude >= 0x7c00);
+    const auto subnormal = __builtin_bit_cast(Words, magnitude < 0x400);
+    // A subnormal is read as if its exponent were 1, which adds the smallest normal number to it.
+    const Words bits = (magnitude << 13) + (112 << 23) + (special & (112 << 23)) + (subnormal & (1 << 23));
+    const Vector value = __builtin_bit_cast(Vector, bits) - __builtin_bit_cast(Vector, subnormal & (113 << 23));
+    return __builtin_bit_cast(Vector, __builtin_bit_cast(Words, value) | (words ^ magnitude) << 16);
   }
 
   static Vector from_bf16(const void* from) {
     using Four [[gnu::vector_size(8)]] = std::uint16_t;
-    using Words [[gnu::vector_size(16)]] = std::uint32_t;
     return __builtin_bit_cast(Vector, __builtin_convertvector(read<Four>(from), Words) << 16);
   }
 

@@ -1,6 +1,7 @@
 // The routines, written once over a `Unit` that supplies:
 //
 //   lanes, tile_rows, Vector     a tile is `tile_rows` by two vectors of `lanes` floats
+//   registers                    how many vectors fit in registers
 //   Halves                       twice as many 16-bit lanes
 //   multiply_add                 fused where the hardware can
 //   sign_extend_bytes, from_f16, from_bf16

@@ -1,0 +1,12 @@
+# A function that a vector unit's object exports could be called, through the linker, on a CPU without that unit.
+list(FILTER OBJECTS INCLUDE REGEX "/cpu/vector/")
+if(NOT OBJECTS)
+  message(FATAL_ERROR "No vector unit's object was given")
+endif()
+foreach(object IN LISTS OBJECTS)
+  execute_process(COMMAND ${NM} --demangle ${object} OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "[0-9a-f]+ [TW] [^\n]*" exported "${symbols}")
+  if(exported)
+    message(FATAL_ERROR "${object} exports code: ${exported}")
+  endif()
+endforeach()

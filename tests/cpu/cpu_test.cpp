@@ -1,0 +1,216 @@
+// What only the CPU back end promises, on every vector unit that this machine has.
+#include <omp.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "arguments.hpp"
+#include "manifest.hpp"
+#include "support/draw.hpp"
+#include "support/errors.hpp"
+#include "support/gemm_case.hpp"
+
+namespace estoc::test {
+namespace {
+
+using enum DType;
+
+std::vector<std::string> tuned_schedules(const GemmCase& problem) {
+  std::vector<std::string> names = problem.schedules();
+  std::erase_if(names, is_reference);
+  EXPECT_FALSE(names.empty());
+  return names;
+}
+
+std::string choice_for(const GemmSpec& spec) { return GemmCase(spec).schedules().at(0); }
+
+/// Lets calls start more threads than the machine has cores.
+class Cpu : public testing::Test {
+ protected:
+  void SetUp() override { omp_set_num_threads(16); }
+  void TearDown() override { omp_set_num_threads(usual_threads_); }
+
+ private:
+  int usual_threads_ = cpu_info().threads;
+};
+
+TEST_F(Cpu, DescribesItself) {
+  const CpuInfo& info = cpu_info();
+  EXPECT_FALSE(info.name.empty());
+  EXPECT_GE(info.threads, 1);
+  EXPECT_TRUE(info.l2_bytes == 0 || info.l1_bytes < info.l2_bytes);
+}
+
+TEST_F(Cpu, ThePlannerTakesTheWidestUnitAndTheRightPath) {
+  const std::string& unit = cpu_info().vector_unit;
+  EXPECT_EQ(choice_for({64, 64, 64}), "cpu_packed_" + unit);
+  EXPECT_EQ(choice_for({1, 256, 256, blockwise_factors()}), "cpu_few_rows_" + unit);
+  EXPECT_EQ(choice_for({16, 256, 256, {{f32}, {f32}}}), "cpu_few_rows_" + unit);
+  EXPECT_EQ(choice_for({256, 1, 256}), "cpu_few_rows_" + unit);
+  EXPECT_EQ(choice_for({64, 64, 64, plain_factors(f64, f64), 1, f64}), "reference_gemm_cpu");
+}
+
+TEST_F(Cpu, RefusalsSayWhy) {
+  const auto refused = [](const GemmSpec& spec, const std::string& kernel, std::string_view reason) {
+    const GemmCase problem(spec);
+    return throws(Error::Kind::unsupported, {kernel, reason},
+                  [&] { gemm(problem.a.operand(), problem.b.operand(), problem.d.view(), {.kernel = kernel}); });
+  };
+  EXPECT_TRUE(refused({8, 8, 8, plain_factors(f32, f64)}, "cpu_packed_portable", "b is f64"));
+  EXPECT_TRUE(
+      refused({5, 64, 8}, "cpu_few_rows_portable", "d is 5x64, but with b in this order it must have at most 4"));
+  EXPECT_TRUE(refused({1, 64, 8, {{}, {bf16, {.step = 2}}}}, "cpu_few_rows_portable", "b has no stride of 1"));
+  EXPECT_TRUE(refused({1, 64, 8, {{}, {bf16, {}, Scaling{{1, 3}}}}}, "cpu_few_rows_portable", "multiples of 8"));
+}
+
+TEST_F(Cpu, ProblemsOfSeveralTasksSlabsAndBlocksHaveTheSameBitsOnAnyThreads) {
+  const Factors by_rows{{f32}, {e5m2, {}, Scaling{{128, 128}}}};
+  const Factors both_by_columns{{f16, by_columns}, {f32, by_columns}};
+  const std::vector<GemmSpec> specs{{1100, 75, 530, blockwise_factors()},
+                                    {37, 1100, 600, by_rows},
+                                    {270, 610, 530, both_by_columns},
+                                    {290, 600, 530, plain_factors(f32, bf16)},
+                                    {1, 4200, 300, by_rows},
+                                    {13, 1100, 1100, by_rows},
+                                    {1, 300, 4200, blockwise_factors()},
+                                    {1100, 3, 1100, blockwise_factors()},
+                                    {3, 5, 40'000},
+                                    {20, 30, 600, {}, 37}};
+  for (GemmSpec spec : specs) {
+    spec.d_type = f32;
+    spec.c = Addend::in_place;
+    spec.bias = bf16;
+    spec.alpha = 0.75;
+    GemmCase exact(spec);
+    spec.values = Values::inexact;
+    GemmCase inexact(spec);
+    for (const std::string& schedule : tuned_schedules(exact)) {
+      std::vector<std::byte> first;
+      for (const int threads : {1, 3, 16}) {
+        GemmOptions options = exact.options(schedule);
+        options.max_threads = threads;
+        EXPECT_TRUE(exact.run(options));
+
+        options = inexact.options(schedule);
+        options.max_threads = threads;
+        inexact.reset_output();
+        gemm(inexact.a.operand(), inexact.b.operand(), inexact.d.view(), options);
+        inexact.d.download();
+        if (first.empty()) first = inexact.d.bytes();
+        EXPECT_TRUE(inexact.d.bytes() == first) << schedule << " on " << threads << " threads, " << spec;
+      }
+    }
+  }
+}
+
+TEST_F(Cpu, ANarrowOutputIsRoundedOnceFromTheWholeSum) {
+  for (const std::int64_t m : {1, 20}) {
+    // Each slab adds less than half of bf16's step at 4096, which is 32.
+    GemmCase problem({m, 40, 9000});
+    problem.a.values.fill([](Index at) { return at.column == 0 ? 4096 : 0x1p-9; });
+    problem.b.values.fill(1);
+    for (const std::string& schedule : tuned_schedules(problem)) {
+      gemm(problem.a.operand(), problem.b.operand(), problem.d.view(), {.kernel = schedule});
+      EXPECT_TRUE(holds(problem.d, 4128)) << schedule;
+    }
+  }
+}
+
+TEST_F(Cpu, EveryCodeOfEveryNarrowTypeIsWidenedExactly) {
+  for (const DType type : {f16, bf16, e4m3, e5m2}) {
+    const std::int64_t codes = std::int64_t{1} << (8 * size_of(type));
+    GemmCase problem({1, codes, 1, {{f32}, {type}}, 1, f32});
+    problem.a.values.fill(1);
+    auto* const bytes = static_cast<std::byte*>(problem.b.values.host_view().data());
+    for (std::int64_t code = 0; code < codes; ++code) std::memcpy(bytes + code * size_of(type), &code, size_of(type));
+    problem.b.values.upload();
+    for (const std::string& schedule : tuned_schedules(problem)) EXPECT_TRUE(problem.run(problem.options(schedule)));
+  }
+}
+
+TEST_F(Cpu, NothingPastAnOperandsEndIsRead) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t readable = 8 * page;
+  void* const memory = mmap(nullptr, readable + page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  std::byte* const end = static_cast<std::byte*>(memory) + readable;
+  ASSERT_EQ(mprotect(end, page, PROT_NONE), 0);
+  const auto zeros = [&](DType type, std::int64_t rows, std::int64_t columns) {
+    return View(end - rows * columns * size_of(type), type, {rows, columns});
+  };
+  for (const DType type : {f32, bf16, e4m3}) {
+    for (const std::int64_t m : {1, 3, 21}) {
+      const Scaled a{zeros(type, m, 65), zeros(f32, m, 65), {1, 1}};
+      const Scaled by_rows{zeros(type, 65, 33), zeros(f32, 3, 2), {32, 32}};
+      for (const Scaled& b : {by_rows, Scaled{zeros(type, 33, 65), zeros(f32, 2, 3), {32, 32}}.transposed()}) {
+        Array d(f32, {m, 33});
+        GemmOptions options{.c = zeros(f32, m, 33), .bias = View(end - 2 * 33, f16, {33})};
+        for (const GemmCandidate& candidate : gemm_candidates(a, b, d.view(), options)) {
+          if (!candidate.refusal.empty()) continue;
+          options.kernel = candidate.name;
+          d.poison();
+          gemm(a, b, d.view(), options);
+          EXPECT_TRUE(holds(d, 0));
+        }
+      }
+    }
+  }
+  munmap(memory, readable + page);
+}
+
+TEST_F(Cpu, NoOperandIsWidenedWhole) {
+  const auto peak_kilobytes = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+  };
+  // Every column of B is the same 16 KB, and all of them as floats would take 256 MB.
+  GemmCase problem({8, 4096, 16384, {{e4m3}, {e4m3, {.order = Order::column_major, .directions = {1, 1, 0}}}}});
+  const auto before = peak_kilobytes();
+  gemm(problem.a.operand(), problem.b.operand(), problem.d.view(), {.max_threads = 2});
+  EXPECT_LT(peak_kilobytes() - before, 32 * 1024);
+}
+
+TEST_F(Cpu, EveryQuantiserGivesTheReferencesBits) {
+  for (std::uint64_t seed = 0; seed < 150; ++seed) {
+    Random random(seed);
+    const bool wide = random.one_in(3);
+    const Dims shape{random.between(1, 2), random.between(1, wide ? 20 : 140), random.between(1, wide ? 3000 : 300)};
+    const DType input = random.pick({f32, f16, bf16});
+    Array x(input, shape, any_input_storage(random));
+    x.fill([&](Index) { return random.one_in(20'000) ? -std::nan("7") : random.uniform(-9, 9); });
+    Blocks blocks = any_blocks(random);
+    if (random.one_in(5)) blocks = {{blocks.block[0], 1100}, {0, 500}};
+    const FactorSpec spec{random.pick({e4m3, e5m2}), any_output_storage(random),
+                          Scaling{blocks.block, any_output_storage(random), blocks.origin}};
+    Factor out(spec, shape[0], shape[1], shape[2], Device::cpu());
+    const Scaled& scaled = *out.host_operand().scaled();
+    const detail::QuantizeProblem problem{
+        .batches = shape[0],
+        .rows = shape[1],
+        .columns = shape[2],
+        .x = detail::matrix_of(x.view()),
+        .out = detail::checked_scaled_matrix({"quantize", "out", scaled.data}, &scaled),
+        .eps = 1e-10F,
+        .pow2 = random.one_in(2),
+        .reciprocal = random.one_in(2)};
+    const auto bits_from = [&](const detail::Kernel& kernel) {
+      out.values.poison();
+      out.scales->poison();
+      dynamic_cast<const detail::QuantizeKernel&>(kernel).run(problem, nullptr);
+      return std::pair{out.values.bytes(), out.scales->bytes()};
+    };
+    const auto expected = bits_from(*detail::manifest().find("reference_quantize_cpu"));
+    for (const auto& kernel : detail::manifest().quantizers) {
+      if (kernel->info().device != Device::Kind::cpu || !kernel->refusal(problem).empty()) continue;
+      ASSERT_TRUE(bits_from(*kernel) == expected) << kernel->info().name << ", seed " << seed;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace estoc::test
