@@ -73,7 +73,8 @@ void Report::print_case(const Case& measured, const Outcome& outcome) {
   const double peer_time = peer == nullptr ? 0 : peer->microseconds.value_or(0);
   if (time > 0) {
     const double rate = teraflops(outcome, time);
-    line += text(" {:10.2f} {:8.{}f} {:6.0f}", time, rate, rate < 1 ? 4 : 1, gigabytes_per_second(outcome, time));
+    const double traffic = gigabytes_per_second(outcome, time);
+    line += text(" {:10.2f} {:8.{}f} {:6.{}f}", time, rate, rate < 1 ? 4 : 1, traffic, traffic < 100 ? 1 : 0);
   } else if (ours != nullptr) {
     line += text(" {:>10} {:>8} {:>6}", "FAILED", "-", "-");
   }
