@@ -45,14 +45,18 @@ T shuffle_in_segment(unsigned mask, T value, int source, int width) {
 
 // Really atomic, because kernels launched by several host threads run at the same time.
 template <class T, class Update>
-T update_atomically(T* address, Update update) {
+T update_atomically(T* address, bool can_spin, Update update) {
   T before;
   T after;
   __atomic_load(address, &before, __ATOMIC_RELAXED);
   do {
     after = update(before);
   } while (!__atomic_compare_exchange(address, &before, &after, true, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED));
-  if (memcmp(&before, &after, sizeof(T)) == 0) poll(address);
+  if (can_spin && before == after) {
+    poll(address);
+  } else {
+    note_progress();
+  }
   return before;
 }
 
@@ -101,28 +105,29 @@ auto __shfl_xor_sync(unsigned mask, T value, int flip, int width = warpSize) {
   return estoc::sim::detail::shuffle_in_segment(mask, +value, (own ^ (flip & 31)) - (own - own % width), width);
 }
 
-// Atomics
+// Atomics. A minimum or maximum that changes nothing is ordinary work, not a sign of spinning.
 
-#define ESTOC_SIM_ATOMIC(name, result)                                                                          \
-  template <class T>                                                                                            \
-  T name(T* address, std::type_identity_t<T> value) {                                                           \
-    return estoc::sim::detail::update_atomically(address, [=]([[maybe_unused]] T old) -> T { return result; }); \
+#define ESTOC_SIM_ATOMIC(name, can_spin, result)                                                       \
+  template <class T>                                                                                   \
+  T name(T* address, std::type_identity_t<T> value) {                                                  \
+    return estoc::sim::detail::update_atomically(address, can_spin,                                    \
+                                                 [=]([[maybe_unused]] T old) -> T { return result; }); \
   }
-ESTOC_SIM_ATOMIC(atomicAdd, old + value)
-ESTOC_SIM_ATOMIC(atomicSub, old - value)
-ESTOC_SIM_ATOMIC(atomicExch, value)
-ESTOC_SIM_ATOMIC(atomicMin, value < old ? value : old)
-ESTOC_SIM_ATOMIC(atomicMax, value > old ? value : old)
-ESTOC_SIM_ATOMIC(atomicAnd, (old & value))
-ESTOC_SIM_ATOMIC(atomicOr, old | value)
-ESTOC_SIM_ATOMIC(atomicXor, old ^ value)
-ESTOC_SIM_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
-ESTOC_SIM_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
+ESTOC_SIM_ATOMIC(atomicAdd, true, old + value)
+ESTOC_SIM_ATOMIC(atomicSub, true, old - value)
+ESTOC_SIM_ATOMIC(atomicExch, true, value)
+ESTOC_SIM_ATOMIC(atomicMin, false, value < old ? value : old)
+ESTOC_SIM_ATOMIC(atomicMax, false, value > old ? value : old)
+ESTOC_SIM_ATOMIC(atomicAnd, true, (old & value))
+ESTOC_SIM_ATOMIC(atomicOr, true, old | value)
+ESTOC_SIM_ATOMIC(atomicXor, true, old ^ value)
+ESTOC_SIM_ATOMIC(atomicInc, false, old >= value ? 0 : old + 1)
+ESTOC_SIM_ATOMIC(atomicDec, false, old == 0 || old > value ? value : old - 1)
 #undef ESTOC_SIM_ATOMIC
 
 template <class T>
 T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
-  return estoc::sim::detail::update_atomically(address, [=](T old) { return old == expected ? value : old; });
+  return estoc::sim::detail::update_atomically(address, true, [=](T old) { return old == expected ? value : old; });
 }
 
 // Loads and stores with cache hints

@@ -25,7 +25,9 @@ ESTOC_SIM_VECTORS(double, double)
 struct dim3 {
   unsigned x, y, z;
 
+  // NOLINTBEGIN(google-explicit-constructor): launch code relies on these conversions.
   constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1) : x(width), y(height), z(depth) {}
   constexpr dim3(uint3 other) : x(other.x), y(other.y), z(other.z) {}
   constexpr operator uint3() const { return {x, y, z}; }
+  // NOLINTEND(google-explicit-constructor)
 };

@@ -150,6 +150,13 @@ void poll(const void* address) {
   });
 }
 
+void note_progress() {
+  execute([](Thread& self) {
+    self.polled = nullptr;
+    scheduler_of(self).note_progress();
+  });
+}
+
 void pause() {
   execute([](Thread& self) {
     scheduler_of(self).note_spin();

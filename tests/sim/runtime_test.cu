@@ -69,6 +69,16 @@ TEST_F(Runtime, RunsTogetherOnlyTheBlocksThatFit) {
   EXPECT_THAT(sim::last_fault(), HasSubstr("clusters that have had no room to start: 1"));
 }
 
+__global__ void raise_to_one(int* greatest, int times) {
+  for (int i = 0; i < times; ++i) atomicMax(greatest, 1);
+}
+
+TEST_F(Runtime, DoesNotTakeALongReductionForSpinning) {
+  const DeviceArray<int> greatest(std::vector{0});
+  run(raise_to_one, {}, greatest.data(), 100'000);
+  EXPECT_EQ(greatest.read()[0], 1);
+}
+
 TEST_F(Runtime, DescribesItsDevices) {
   sim::configure({.multiprocessors = 20});
   int count = 0;

@@ -35,6 +35,7 @@ std::uint32_t vote(std::uint32_t mask, bool predicate);
 int sync_block(bool predicate);
 /// Follows a read that changed nothing. A thread that repeats one is spinning, and lets the others run.
 void poll(const void* address);
+void note_progress();
 void pause();
 [[noreturn]] void trap();
 
