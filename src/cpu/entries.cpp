@@ -80,7 +80,9 @@ class FewRowsKernel final : public GemmKernel {
     return reason.empty() ? few_rows_refusal(problem, target_.routines) : reason;
   }
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
-    return target_.offers(problem, 6);
+    // Past the dot products' rows, each row of the large operand takes some setting up, which short rows do not repay.
+    const bool short_rows = min(problem.m, problem.n) > most_dot_rows && max(problem.m, problem.n) < 64;
+    return target_.offers(problem, short_rows ? 24 : 6);
   }
 
   void run(const GemmProblem& problem, const Schedule& /*schedule*/, const Resources& /*resources*/) const override {
