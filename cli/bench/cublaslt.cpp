@@ -20,8 +20,10 @@ SharedLibrary open_library() {
   return {"ESTOC_CUBLASLT", places};
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it makes a declaration.
 #define ESTOC_CUBLASLT_FUNCTION(name) \
   decltype(cublasLt##name)* name = library.function<decltype(cublasLt##name)>("cublasLt" #name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Api {
   SharedLibrary library = open_library();

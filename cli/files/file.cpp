@@ -112,8 +112,8 @@ std::string InputFile::read_text(std::uint64_t offset, std::uint64_t bytes, std:
 std::uint64_t InputFile::read_little_endian(std::uint64_t offset, int bytes, std::string_view part) const {
   const std::string digits = read_text(offset, static_cast<std::uint64_t>(bytes), part);
   std::uint64_t value = 0;
-  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
-    value = value << CHAR_BIT | static_cast<unsigned char>(*digit);
+  for (std::size_t place = 0; place < digits.size(); ++place) {
+    value |= std::uint64_t{static_cast<unsigned char>(digits[place])} << (CHAR_BIT * place);
   }
   return value;
 }
