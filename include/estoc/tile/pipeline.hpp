@@ -37,17 +37,28 @@ class Pipeline {
 
  public:
   /// Every thread of the one-dimensional block calls this first. `fillers` threads will arrive on each stage.
-  ESTOC_DEVICE void initialize(int fillers = 1) {
-    if (threadIdx.x < Stages) {
-      arch::barrier_init(full_[threadIdx.x], fillers);
-      arch::barrier_init(empty_[threadIdx.x], ConsumerWarps * Blocks);
+  /// `meanwhile()` runs while the first two warps set the barriers up, and must not use the pipeline.
+  template <class Meanwhile>
+  ESTOC_DEVICE void initialize(int fillers, Meanwhile meanwhile) {
+    // The instruction takes no address that varies by lane, so one lane is as quick as many.
+    if (const int warp = warp_index(); warp < 2 && arch::elect_one()) {
+      ESTOC_UNROLL
+      for (int stage = 0; stage < Stages; ++stage) {
+        arch::barrier_init((warp == 0 ? full_ : empty_)[stage], warp == 0 ? fillers : ConsumerWarps * Blocks);
+      }
       arch::fence_barrier_init();
     }
-    __syncthreads();
     if constexpr (Blocks > 1) {
+      __syncwarp();
       arch::cluster_arrive_relaxed();
-      arch::cluster_wait();
     }
+    meanwhile();
+    __syncthreads();
+    if constexpr (Blocks > 1) arch::cluster_wait();
+  }
+
+  ESTOC_DEVICE void initialize(int fillers = 1) {
+    initialize(fillers, [] {});
   }
 
   /// Each filling thread has its own, and for each stage calls `acquire` and then one of the two `expect` functions.

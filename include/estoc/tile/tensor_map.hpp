@@ -35,7 +35,10 @@ inline const char* tma_rule_broken(const TmaSource& source, int element_bytes) {
   return nullptr;
 }
 
-inline arch::TensorMap make_tensor_map(const TmaSource& source, const Box& box) {
+/// How much L2 fetches from memory on a miss. The larger is quicker over a long stream, and slower to start.
+enum class L2Fetch : std::uint8_t { bytes_128, bytes_256 };
+
+inline arch::TensorMap make_tensor_map(const TmaSource& source, const Box& box, L2Fetch fetch = L2Fetch::bytes_256) {
   const auto refuse = [&](const std::string& reason) {
     return Error(Error::Kind::value, "tensor map: the matrix is " + std::to_string(source.rows) + "x" +
                                          std::to_string(source.columns) + " with a row stride of " +
@@ -61,6 +64,8 @@ inline arch::TensorMap make_tensor_map(const TmaSource& source, const Box& box) 
                                      : box.swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
                                      : box.swizzle_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
                                                                : CU_TENSOR_MAP_SWIZZLE_NONE;
+  const CUtensorMapL2promotion promotion =
+      fetch == L2Fetch::bytes_128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
   const cuuint64_t extents[] = {static_cast<cuuint64_t>(source.columns), static_cast<cuuint64_t>(source.rows),
                                 static_cast<cuuint64_t>(source.batches)};
   const cuuint64_t strides[] = {static_cast<cuuint64_t>(source.row_stride * box.element_bytes),
@@ -68,9 +73,9 @@ inline arch::TensorMap make_tensor_map(const TmaSource& source, const Box& box) 
   const cuuint32_t box_extents[] = {static_cast<cuuint32_t>(box.columns), static_cast<cuuint32_t>(box.rows), 1};
   const cuuint32_t steps[] = {1, 1, 1};
   arch::TensorMap map{};
-  const CUresult status = encode(reinterpret_cast<CUtensorMap*>(&map), type, 3, const_cast<void*>(source.data), extents,
-                                 strides, box_extents, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-                                 CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const CUresult status =
+      encode(reinterpret_cast<CUtensorMap*>(&map), type, 3, const_cast<void*>(source.data), extents, strides,
+             box_extents, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     throw refuse("the driver refuses it in boxes of " + std::to_string(box.rows) + "x" + std::to_string(box.columns) +
                  " with status " + std::to_string(status) + "; a box has at most 256 elements each way");

@@ -1,0 +1,73 @@
+// The one value that describes a Hopper GEMM kernel.
+#pragma once
+
+#include <estoc/arch/types.hpp>
+#include <estoc/dtype.hpp>
+#include <estoc/numeric/arithmetic.hpp>
+
+namespace estoc::detail {
+
+/// In the kernel's terms: A is on wgmma's 64-row side. If `swapped`, that is the caller's B, and D is transposed.
+struct HopperGemmConfig {
+  DType a = DType::bf16;
+  DType b = DType::bf16;
+  int tile_m = 128;  // Each 64 rows have a consumer warpgroup.
+  int tile_n = 128;
+  int cluster_m = 1;  // Blocks along M that share each tile of B by multicast.
+  int cluster_n = 1;
+  bool swapped = false;
+  int passes = 1;         // FP8: a consumer covers the tile's columns in one wgmma's width, or two.
+  int partials = 1;       // FP8, in one pass: sets of unscaled sums. With 2, one is multiplied as the other is added.
+  int blocks_per_sm = 1;  // Above 1, the next kernel's blocks can start beside this one's.
+  int store_columns = 0;  // Each warp stages this many columns of D at a time; 0 for a whole pass.
+  bool stream_k = false;  // Whether it can run that schedule.
+  arch::Major a_major = arch::Major::k;
+  arch::Major b_major = arch::Major::k;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return is_fp8(a); }
+  /// A stage is one swizzled row deep, which for FP8 is also the depth of a scale block.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int block_k() const { return 128 / size_of(a); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int mma_n() const { return tile_n / passes; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int slice_columns() const {
+    return store_columns == 0 ? mma_n() : store_columns;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int cluster_blocks() const { return cluster_m * cluster_n; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int consumers() const { return tile_m / 64; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int consumer_warps() const { return 4 * consumers(); }
+
+  /// How many rows of A, and columns of B, must share a scale. The caller's rows get a scale each.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int a_scale_group() const { return swapped ? gcd(tile_m, 128) : 1; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int b_scale_group() const { return swapped ? 1 : gcd(tile_n, 128); }
+
+  /// Two consumers alternate on the tensor core, where nothing else would cover their additions.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool takes_turns() const {
+    return scaled() && consumers() == 2 && passes == 1 && partials == 1 && blocks_per_sm == 1;
+  }
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int sum_registers() const {
+    return (passes + (scaled() ? partials : 0)) * mma_n() / 2;
+  }
+  /// The consumers need more than an even share of the registers, so a whole warpgroup of loaders gives up its own.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool shifts_registers() const {
+    return blocks_per_sm == 1 && consumers() > 1 && sum_registers() > (consumers() == 2 ? 112 : 80);
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int consumer_registers() const {
+    if (consumers() == 2) return sum_registers() > 176 ? 232 : 224;
+    return sum_registers() > 112 ? 160 : 152;
+  }
+  /// The rest of what the block was launched with.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int loader_registers() const {
+    return 512 / (consumers() + 1) / 8 * 8 * (consumers() + 1) - consumers() * consumer_registers();
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int loader_warps() const {
+    return shifts_registers() ? 4 : scaled() ? 2 : 1;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int threads() const { return 32 * (consumer_warps() + loader_warps()); }
+
+  /// A cluster either multicasts or splits K, and the widest tiles take too long to send.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool can_split() const {
+    return cluster_blocks() == 1 && tile_m * tile_n <= 128 * 192;
+  }
+};
+
+}  // namespace estoc::detail

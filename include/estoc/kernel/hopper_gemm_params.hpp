@@ -1,0 +1,32 @@
+// The arguments of one launch of a Hopper GEMM kernel.
+#pragma once
+
+#include <estoc/arch/types.hpp>
+#include <estoc/kernel/head_start.hpp>
+#include <estoc/tile/block_scales.hpp>
+#include <estoc/tile/epilogue.hpp>
+#include <estoc/tile/partial_sums.hpp>
+#include <estoc/tile/tile_schedule.hpp>
+
+namespace estoc::detail {
+
+/// What the first load needs comes first and together: each line of a kernel's parameters costs a cache miss.
+struct HopperGemmParams {
+  arch::TensorMap a;
+  arch::TensorMap b;
+  arch::TensorMap d;
+  arch::TensorMap a_scale_map;
+  arch::TensorMap b_scale_map;
+  TileSchedule schedule;
+  HeadStart head_start;
+  std::uint8_t gatherers = 0;  // The lanes that gather the scales that do not come by TMA.
+  bool a_scales_by_tma = false;
+  bool b_scales_by_tma = false;
+  arch::Eviction weight_eviction = arch::Eviction::normal;
+  ScaleSource a_scales;
+  ScaleSource b_scales;
+  Epilogue epilogue;
+  StreamKWorkspace workspace;
+};
+
+}  // namespace estoc::detail

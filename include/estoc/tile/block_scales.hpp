@@ -1,0 +1,120 @@
+// Block scales on their way from global memory, through the pipeline's stages, to the sums that they multiply.
+#pragma once
+
+#include <cstdint>
+
+#include <estoc/arch/arch.hpp>
+#include <estoc/numeric/fast_divisor.hpp>
+#include <estoc/tile/box.hpp>
+#include <estoc/tile/warp.hpp>
+
+namespace estoc::detail {
+
+/// Stands in for the scales of an operand that has none.
+static __device__ const float unit_scale = 1;
+
+/// The scales of an operand seen as (index along M or N, K block), exactly as the caller stores them.
+struct ScaleSource {
+  struct Axis {
+    FastDivisor<std::uint32_t> block;
+    std::uint32_t origin = 0;
+    std::int64_t stride = 0;
+
+    [[nodiscard]] ESTOC_DEVICE std::int64_t offset(int index) const {
+      return block.divide(static_cast<std::uint32_t>(index) + origin) * stride;
+    }
+  };
+
+  const float* data = nullptr;
+  std::int64_t batch_stride = 0;
+  Axis mn;
+  Axis k;
+  int last_index = 0;
+
+  /// The scale in the first K block. An index past the edge gets the last one's, for sums that are never stored.
+  [[nodiscard]] ESTOC_DEVICE const float* first_scale(int batch, int index) const {
+    return (data == nullptr ? &unit_scale : data) + batch * batch_stride + mn.offset(estoc::min(index, last_index));
+  }
+};
+
+/// One K block's scales along one side of a tile: a value for each `Group` of its `Extent` rows or columns.
+template <int Extent, int Group>
+struct StagedScales {
+  static_assert(Group == 1 || Group % 16 == 0, "scales are staged singly or in groups of a multiple of 16");
+  static constexpr int count = Extent / Group;
+  static constexpr int bytes = count * sizeof(float);
+  /// A few scales are no cheaper by TMA than by one `cp.async`.
+  static constexpr bool suits_tma = Group == 1 && count > warp_threads;
+  static constexpr Box box{1, count, sizeof(float), 0};
+
+  /// One lane's share of the scales of the tile that starts at index `first`.
+  class Gatherer {
+   public:
+    ESTOC_DEVICE Gatherer(const ScaleSource& source, int batch, int first, bool active)
+        : k_(source.k), active_(active) {
+      ESTOC_UNROLL
+      for (int i = 0; i < per_lane; ++i) scales_[i] = source.first_scale(batch, first + slot(i) * Group);
+    }
+
+    ESTOC_DEVICE void copy(StagedScales& stage, int k_block) const {
+      for_each(k_block,
+               [&](int i, const float* scale) { arch::copy_async<sizeof(float)>(stage.values + slot(i), scale); });
+    }
+
+    ESTOC_DEVICE void prefetch(int k_block) const {
+      for_each(k_block, [](int /*i*/, const float* scale) { arch::prefetch_to_l2(scale); });
+    }
+
+   private:
+    static constexpr int per_lane = ceil_div(count, warp_threads);
+    ESTOC_DEVICE static int slot(int i) { return i * warp_threads + lane_index(); }
+
+    template <class Visit>
+    ESTOC_DEVICE void for_each(int k_block, Visit visit) const {
+      const std::int64_t offset = k_.offset(k_block);
+      ESTOC_UNROLL
+      for (int i = 0; i < per_lane; ++i) {
+        if (active_ && slot(i) < count) visit(i, scales_[i] + offset);
+      }
+    }
+
+    const ScaleSource::Axis& k_;
+    const float* scales_[per_lane];
+    bool active_;
+  };
+
+  /// The scale at `start + offset`, where `offset` stays inside `start`'s group unless groups are single. Leaving it
+  /// out of a group's index shows the compiler that many sums share one scale.
+  [[nodiscard]] ESTOC_DEVICE float at(int start, int offset) const {
+    return values[static_cast<unsigned>(Group == 1 ? start + offset : start) / Group];
+  }
+
+  alignas(suits_tma ? 128 : 16) float values[count];
+};
+
+/// The scales of one thread's sums. Equal reads merge, so it takes a register for each different scale.
+template <class Sum>
+class ThreadScales {
+ public:
+  template <class RowScales, class ColumnScales>
+  ESTOC_DEVICE ThreadScales(const RowScales& rows, int first_row, const ColumnScales& columns, int first_column) {
+    const int lane = lane_index();
+    ESTOC_UNROLL
+    for (int i = 0; i < Sum::count; ++i) {
+      rows_[i] = rows.at(first_row, Sum::row(lane, i));
+      columns_[i] = columns.at(first_column + Sum::column(0, i), Sum::column(lane, 0));
+    }
+  }
+
+  ESTOC_DEVICE void add_scaled(Sum& total, const Sum& partial) const {
+    ESTOC_UNROLL
+    for (int i = 0; i < Sum::count; ++i)
+      total.values[i] = fmaf(rows_[i] * columns_[i], partial.values[i], total.values[i]);
+  }
+
+ private:
+  float rows_[Sum::count];
+  float columns_[Sum::count];
+};
+
+}  // namespace estoc::detail

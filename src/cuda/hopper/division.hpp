@@ -1,0 +1,76 @@
+// How a problem is divided among the blocks of a Hopper GEMM kernel.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include <estoc/kernel/hopper_gemm_config.hpp>
+
+#include "manifest.hpp"
+
+namespace estoc::detail {
+
+/// Tiles here are those of whole clusters.
+struct WorkDivision {
+  std::int64_t tile_rows = 0;
+  std::int64_t tile_columns = 0;
+  std::int64_t tiles = 0;
+  std::int64_t blocks = 0;  // Along K.
+  int split = 1;
+  int cluster_blocks = 1;
+  std::int64_t capacity = 0;  // Clusters that can run at once.
+  std::int64_t clusters = 0;  // In the grid.
+  std::int64_t whole_tiles = 0;
+  std::int64_t parts = 1;  // Of each of the other tiles.
+  std::int64_t jobs = 0;
+
+  /// Those whose parts meet in global memory.
+  [[nodiscard]] std::int64_t streamed_tiles() const { return split > 1 ? 0 : tiles - whole_tiles; }
+};
+
+/// `problem` is in the kernel's terms.
+inline WorkDivision divide_work(const GemmProblem& problem, const HopperGemmConfig& config, const Schedule& schedule,
+                                std::int64_t capacity) {
+  WorkDivision work{.tile_rows = ceil_div(problem.m, config.tile_m * config.cluster_m),
+                    .tile_columns = ceil_div(problem.n, config.tile_n * config.cluster_n),
+                    .blocks = ceil_div(problem.k, config.block_k()),
+                    .split = schedule.split,
+                    .cluster_blocks = config.cluster_blocks() * schedule.split,
+                    .capacity = capacity};
+  work.jobs = work.whole_tiles = work.tiles = work.tile_rows * work.tile_columns * problem.batches;
+  if (schedule.split > 1) {
+    work.whole_tiles = 0;
+    work.parts = schedule.split;
+  } else if (const std::int64_t tail = work.tiles % capacity; schedule.stream_k && tail > 0) {
+    // One block adds all of a tile's parts, and takes about as long over each as over two K blocks.
+    const auto worthwhile = static_cast<std::int64_t>(std::sqrt(static_cast<double>(work.blocks) / 2));
+    work.parts = max(min(capacity / tail, worthwhile), 1);
+    if (work.parts > 1) work.whole_tiles -= tail;
+    work.jobs = work.whole_tiles + work.streamed_tiles() * work.parts;
+  }
+  // No more than finish in the same number of waves: the rest would only compete for memory and power.
+  const bool all_needed = work.streamed_tiles() > 0;
+  work.clusters = all_needed ? min(work.jobs, capacity) : ceil_div(work.jobs, ceil_div(work.jobs, capacity));
+  return work;
+}
+
+/// The bytes of each operand, which must cross to or from memory at least once.
+struct Traffic {
+  double a;
+  double b;
+  double d;
+
+  [[nodiscard]] double total() const { return a + b + d; }
+};
+
+inline Traffic least_traffic(const GemmProblem& problem) {
+  const auto bytes = [&](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
+    const std::int64_t batches = matrix.batch_stride == 0 ? 1 : problem.batches;
+    return static_cast<double>(batches) * static_cast<double>(rows) * static_cast<double>(columns) *
+           size_of(matrix.type);
+  };
+  return {bytes(problem.a.values, problem.m, problem.k), bytes(problem.b.values, problem.k, problem.n),
+          bytes(problem.d, problem.m, problem.n) * (problem.c.present() ? 2 : 1)};
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,8 @@
+#include "cuda/hopper/instantiate.hpp"
+#include "cuda/hopper/wide_configs.hpp"
+
+namespace estoc::detail {
+
+void add_hopper_f16(Manifest& manifest) { (void)manifest; }
+
+}  // namespace estoc::detail

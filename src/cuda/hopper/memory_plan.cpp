@@ -1,0 +1,64 @@
+#include "cuda/hopper/memory_plan.hpp"
+
+#include <bit>
+#include <cmath>
+
+namespace estoc::detail {
+namespace {
+
+/// A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows.
+std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work) {
+  constexpr int band_rows = 2048;
+  const std::int64_t bands = ceil_div(work.tile_rows, ceil_div(band_rows, config.tile_m * config.cluster_m));
+  return ceil_div(work.tile_rows, bands);
+}
+
+int turn_mask(std::int64_t sharers) {
+  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(max(sharers, 1)))) - 1;
+}
+
+/// Prefetches about `bytes` of what the first wave reads.
+HeadStart prefetching(double bytes, const GemmProblem& problem, const HopperGemmConfig& config,
+                      const WorkDivision& work, std::int64_t band) {
+  const std::int64_t parts = work.whole_tiles == 0 ? work.parts : 1;
+  const std::int64_t tiles = max(min(work.clusters, work.capacity) / (work.split > 1 ? 1 : parts), 1);
+  const std::int64_t columns = min(work.tile_columns, ceil_div(tiles, band));
+  const std::int64_t rows = min(work.tile_rows, max(band, tiles / work.tile_columns));
+  const std::int64_t batches = ceil_div(tiles, work.tile_rows * work.tile_columns);
+  const std::int64_t rows_read = min(problem.m, rows * config.tile_m * config.cluster_m) +
+                                 min(problem.n, columns * config.tile_n * config.cluster_n);
+  const double pairs = bytes / static_cast<double>(2 * 128 * rows_read * batches * parts);
+  return {.prefetch_blocks = 2 * static_cast<int>(std::ceil(min(pairs, 1024))),
+          .a_turn_mask = turn_mask(min(work.tile_columns, tiles / band)),
+          .b_turn_mask = turn_mask(min(band, tiles)),
+          .next_kernel = NextKernel::after_last_load};
+}
+
+}  // namespace
+
+MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& config, const WorkDivision& work,
+                       const GpuInfo& gpu) {
+  const Traffic traffic = least_traffic(problem);
+  const double weights = config.swapped ? traffic.a : traffic.b;
+  const auto l2_bytes = static_cast<double>(gpu.l2_bytes);
+  MemoryPlan plan{.band = band_height(config, work), .long_stream = traffic.total() > 3 * l2_bytes};
+
+  // Weights that only one tile reads would push the tokens, the scales and the output out of L2.
+  const bool streams = (config.swapped ? work.tile_columns : work.tile_rows) == 1;
+  if (streams && weights > 8 * traffic.d) plan.weight_eviction = arch::Eviction::first;
+
+  // Many narrow tiles read more than L2 can serve, unless neighbouring SMs ask for the same lines at the same time.
+  // They do if the grid starts on an empty GPU, so such a kernel lets nothing start beside it.
+  const bool needs_step = config.blocks_per_sm == 1 && config.cluster_blocks() == 1 && config.tile_n <= 128 &&
+                          work.jobs <= work.capacity && min(work.tile_rows, work.tile_columns) >= 4;
+  if (!needs_step) {
+    // Memory idles from one kernel's last load to the next one's first. Past that, prefetches only delay real loads.
+    const bool memory_bound = streams || config.blocks_per_sm > 1;
+    const double idle_seconds = !memory_bound ? 0.6e-6 : weights > 0.9 * l2_bytes ? 2.4e-6 : 1.2e-6;
+    plan.head_start = prefetching(idle_seconds * gpu.memory_bytes_per_second, problem, config, work, plan.band);
+  }
+  plan.head_start.constant_weights = problem.allowance.constant_b;
+  return plan;
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <estoc/kernel/head_start.hpp>
+
+#include "cuda/hopper/division.hpp"
+
+namespace estoc::detail {
+
+/// How one launch uses L2, and the time between itself and its neighbours. None of it changes a result.
+struct MemoryPlan {
+  std::int64_t band = 1;  // Rows of tiles that are walked together.
+  bool long_stream = false;
+  arch::Eviction weight_eviction = arch::Eviction::normal;
+  HeadStart head_start;
+};
+
+/// `problem` is in the kernel's terms.
+MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& config, const WorkDivision& work,
+                       const GpuInfo& gpu);
+
+}  // namespace estoc::detail

@@ -1,0 +1,38 @@
+// The kernels for f16 and for bf16.
+#pragma once
+
+#include <estoc/kernel/hopper_gemm_config.hpp>
+
+namespace estoc::detail {
+
+template <DType Type>
+struct WideTable {
+  static constexpr DType a = Type;
+  static constexpr DType b = Type;
+  static constexpr arch::Major mn = arch::Major::mn;
+  static constexpr HopperGemmConfig configs[] = {
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .stream_k = true},
+      {.tile_m = 128, .tile_n = 256, .store_columns = 128},
+      {.tile_m = 128, .tile_n = 224, .cluster_m = 2, .store_columns = 112},
+      {.tile_m = 128, .tile_n = 192, .cluster_m = 2, .store_columns = 64},
+      {.tile_m = 128, .tile_n = 160, .cluster_m = 2},
+      {.tile_m = 128, .tile_n = 128, .cluster_m = 2},
+      {.tile_m = 128, .tile_n = 128},
+      {.tile_m = 128, .tile_n = 96, .cluster_m = 2},
+      {.tile_m = 128, .tile_n = 96},
+      {.tile_m = 128, .tile_n = 64, .cluster_m = 2},
+      {.tile_m = 128, .tile_n = 64},
+      {.tile_m = 64, .tile_n = 128, .blocks_per_sm = 2, .store_columns = 64},
+      {.tile_m = 64, .tile_n = 64, .blocks_per_sm = 2},
+      {.tile_m = 64, .tile_n = 16, .swapped = true, .blocks_per_sm = 4},
+      {.tile_m = 64, .tile_n = 16, .swapped = true, .blocks_per_sm = 2},
+      {.tile_m = 64, .tile_n = 32, .swapped = true, .blocks_per_sm = 4},
+      {.tile_m = 64, .tile_n = 32, .swapped = true, .blocks_per_sm = 2},
+      {.tile_m = 128, .tile_n = 32, .swapped = true, .blocks_per_sm = 2},
+      // A row-major B, as a plain product has it. Other orders are repacked.
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .b_major = mn},
+      {.tile_m = 128, .tile_n = 64, .b_major = mn},
+  };
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,137 @@
+// Devices and memory, through the CUDA runtime.
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+#include <estoc/tile/cuda_check.hpp>
+
+#include "cuda/backend.hpp"
+#include "cuda/per_device.hpp"
+#include "message.hpp"
+
+namespace estoc {
+namespace {
+
+struct Census {
+  int count = 0;
+  std::string why_none;
+};
+
+const Census& census() {
+  static const Census found = [] {
+    int count = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    if (status == cudaSuccess) return Census{count, "CUDA reports none"};
+    cudaGetLastError();
+    return Census{0, cudaGetErrorString(status)};
+  }();
+  return found;
+}
+
+void require_gpu(int index) {
+  const Census& gpus = census();
+  if (index >= 0 && index < gpus.count) return;
+  if (gpus.count == 0) {
+    detail::fail<Error::Kind::device>("device is ", Device::cuda(index), ", but there is no GPU: ", gpus.why_none);
+  }
+  detail::fail<Error::Kind::device>("device is ", Device::cuda(index), ", but the GPUs are numbered 0 to ",
+                                    gpus.count - 1);
+}
+
+GpuInfo query(int index) {
+  cudaDeviceProp properties{};
+  check_cuda(cudaGetDeviceProperties(&properties, index), "reading the GPU's properties");
+  const auto attribute = [index](cudaDeviceAttr which) {
+    int value = 0;
+    check_cuda(cudaDeviceGetAttribute(&value, which, index), "reading the GPU's properties");
+    return static_cast<double>(value);
+  };
+  // Clocks are in kHz, and the bus carries two words a clock.
+  const double bus_bytes = attribute(cudaDevAttrGlobalMemoryBusWidth) / 8;
+  return {.name = properties.name,
+          .compute_capability = properties.major * 10 + properties.minor,
+          .sm_count = properties.multiProcessorCount,
+          .shared_bytes_per_sm = static_cast<std::int64_t>(properties.sharedMemPerMultiprocessor),
+          .shared_bytes_per_block = static_cast<std::int64_t>(properties.sharedMemPerBlockOptin),
+          .l2_bytes = properties.l2CacheSize,
+          .memory_bytes = static_cast<std::int64_t>(properties.totalGlobalMem),
+          .clock_hertz = attribute(cudaDevAttrClockRate) * 1e3,
+          .memory_bytes_per_second = attribute(cudaDevAttrMemoryClockRate) * 1e3 * 2 * bus_bytes};
+}
+
+/// The library's own, so that keeping its memory between calls changes nothing for the default pool's users.
+cudaMemPool_t create_pool(int index) {
+  // The first call may come while a stream is being captured, which would otherwise forbid this.
+  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+  check_cuda(cudaThreadExchangeStreamCaptureMode(&mode), "creating a memory pool");
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = index;
+  cudaMemPool_t pool = nullptr;
+  std::uint64_t kept_bytes = std::uint64_t{256} << 20;
+  cudaError_t status = cudaMemPoolCreate(&pool, &properties);
+  if (status == cudaSuccess) status = cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes);
+  cudaThreadExchangeStreamCaptureMode(&mode);
+  check_cuda(status, "creating a memory pool");
+  return pool;
+}
+
+}  // namespace
+
+int gpu_count() { return census().count; }
+
+const GpuInfo& gpu_info(int index) {
+  require_gpu(index);
+  static detail::PerDevice<GpuInfo> infos;
+  return infos.get(index, [index] { return query(index); });
+}
+
+namespace detail {
+
+int gpu::exchange_device(int index) {
+  require_gpu(index);
+  int previous = 0;
+  check_cuda(cudaGetDevice(&previous), "finding the current GPU");
+  // A thread that has made no CUDA call has no context yet, which the driver's functions need.
+  thread_local bool has_context = false;
+  if (previous != index || !has_context) check_cuda(cudaSetDevice(index), "selecting the GPU");
+  has_context = true;
+  return previous;
+}
+
+void gpu::restore_device(int index) noexcept { cudaSetDevice(index); }
+
+void* gpu::allocate(std::size_t bytes) {
+  void* data = nullptr;
+  if (bytes > 0) check_cuda(cudaMalloc(&data, bytes), message("buffer: allocating ", bytes, " bytes").c_str());
+  return data;
+}
+
+void gpu::release(void* data) noexcept { cudaFree(data); }
+
+void gpu::copy(void* to, const void* from, std::size_t bytes) {
+  check_cuda(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "buffer: copying");
+  // A copy from pageable memory may return while its last part is still on the way.
+  synchronize(nullptr);
+}
+
+void gpu::synchronize(Stream stream) {
+  check_cuda(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "waiting for the GPU");
+}
+
+void* gpu::allocate_on_stream(int index, std::size_t bytes, Stream stream) {
+  static PerDevice<cudaMemPool_t> pools;
+  void* data = nullptr;
+  check_cuda(cudaMallocFromPoolAsync(&data, bytes, pools.get(index, [index] { return create_pool(index); }),
+                                     static_cast<cudaStream_t>(stream)),
+             "allocating scratch memory");
+  return data;
+}
+
+void gpu::release_on_stream(void* data, Stream stream) noexcept {
+  cudaFreeAsync(data, static_cast<cudaStream_t>(stream));
+}
+
+}  // namespace detail
+}  // namespace estoc
