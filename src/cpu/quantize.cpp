@@ -29,13 +29,12 @@ void quantize(const QuantizeProblem& problem, const Routines& routines) {
   const std::int64_t tasks = oriented.batches * down * across;
   constexpr std::int64_t elements_worth_a_thread = 16384;
   const std::int64_t shares = oriented.batches * oriented.rows * oriented.columns / elements_worth_a_thread;
-#pragma omp parallel for schedule(guided) num_threads(thread_count(problem.max_threads, min(tasks, shares)))
-  for (std::int64_t task = 0; task < tasks; ++task) {
+  share_out(tasks, thread_count(problem.max_threads, min(tasks, shares)), [&](std::int64_t task, int /*thread*/) {
     const BlockRange rows(out.rows, task / across % down, oriented.rows);
     const BlockRange columns(groups, task % across, oriented.columns);
     routines.quantize(oriented, {task / across / down, rows.begin, columns.begin, rows.end - rows.begin,
                                  columns.end - columns.begin});
-  }
+  });
 }
 
 }  // namespace estoc::detail::cpu

@@ -72,18 +72,12 @@ void run_tasks(const GemmProblem& problem, const TaskGrid& grid, std::int64_t sc
   // Whole pages, so that no core's prefetcher takes lines from its neighbour.
   const std::int64_t share = round_up(scratch_floats, 1024) + 1024;
   float* const scratch = scratch_of_this_caller(threads * share);
-  const auto run = [&](std::int64_t index, int thread) {
+  share_out(tasks, threads, [&](std::int64_t index, int thread) {
     const std::int64_t top = index / across % down * grid.rows;
     const std::int64_t left = index % across * grid.columns;
     task({index / across / down, top, left, min(grid.rows, problem.m - top), min(grid.columns, problem.n - left)},
          scratch + thread * share);
-  };
-  if (threads == 1) {
-    for (std::int64_t index = 0; index < tasks; ++index) run(index, 0);
-    return;
-  }
-#pragma omp parallel for num_threads(threads) schedule(dynamic, ceil_div(tasks, 16 * threads))
-  for (std::int64_t index = 0; index < tasks; ++index) run(index, omp_get_thread_num());
+  });
 }
 
 }  // namespace estoc::detail::cpu

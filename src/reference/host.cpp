@@ -30,10 +30,10 @@ class ReferenceGemm final : public GemmKernel {
     const std::int64_t down = ceil_div(problem.m, side);
     const std::int64_t across = ceil_div(problem.n, side);
     const std::int64_t tiles = problem.batches * down * across;
-#pragma omp parallel for schedule(dynamic) num_threads(cpu::thread_count(problem.allowance.max_threads, tiles))
-    for (std::int64_t tile = 0; tile < tiles; ++tile) {
-      compute_tile(problem, tile / across / down, tile / across % down * side, tile % across * side);
-    }
+    cpu::share_out(tiles, cpu::thread_count(problem.allowance.max_threads, tiles),
+                   [&](std::int64_t tile, int /*thread*/) {
+                     compute_tile(problem, tile / across / down, tile / across % down * side, tile % across * side);
+                   });
   }
 
  private:
@@ -70,10 +70,9 @@ class ReferenceQuantize final : public QuantizeKernel {
     const std::int64_t across = problem.out.columns.count(problem.columns);
     const std::int64_t blocks = problem.batches * down * across;
     const auto quantize = problem.out.values.type == DType::e4m3 ? quantize_block<e4m3> : quantize_block<e5m2>;
-#pragma omp parallel for num_threads(cpu::thread_count(problem.max_threads, blocks))
-    for (std::int64_t block = 0; block < blocks; ++block) {
+    cpu::share_out(blocks, cpu::thread_count(problem.max_threads, blocks), [&](std::int64_t block, int /*thread*/) {
       quantize(problem, block / across / down, block / across % down, block % across);
-    }
+    });
   }
 
  private:
