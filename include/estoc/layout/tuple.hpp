@@ -29,8 +29,9 @@ struct Tuple {
 
   Tuple() = default;
 
-  template <class Integer, class = std::enable_if_t<std::is_convertible_v<Integer, std::int64_t> &&
-                                                    !std::is_floating_point_v<Integer>>>
+  template <class Integer,
+            class = std::enable_if_t<std::is_convertible_v<Integer, std::int64_t> &&
+                                     !std::is_floating_point_v<Integer> && !std::is_same_v<Integer, bool>>>
   ESTOC_PORTABLE constexpr Tuple(Integer value) {  // NOLINT(google-explicit-constructor): braces nest through it.
     push(static_cast<std::int64_t>(value));
   }
@@ -38,6 +39,18 @@ struct Tuple {
   ESTOC_PORTABLE constexpr Tuple(std::initializer_list<Tuple> modes) {
     for (const Tuple& mode : modes) push(mode);
     enclose(0);
+  }
+
+  /// Not for direct use. nvcc hands a template argument such as `row_major(4, 8)` to the host compiler as a list of the
+  /// members' values, in which the bool marks it as no list of modes.
+  ESTOC_PORTABLE constexpr Tuple(int count, bool malformed, const std::int64_t (&values)[max_leaves],
+                                 const std::uint8_t (&before)[max_leaves], const std::uint8_t (&after)[max_leaves])
+      : leaf_count(count), is_malformed(malformed) {
+    for (int leaf = 0; leaf < max_leaves; ++leaf) {
+      leaves[leaf] = values[leaf];
+      opens[leaf] = before[leaf];
+      closes[leaf] = after[leaf];
+    }
   }
 
   [[nodiscard]] ESTOC_PORTABLE constexpr bool is_integer() const { return leaf_count == 1 && opens[0] == 0; }
