@@ -20,6 +20,7 @@ class MmaOperand {
   using Element = typename Tile::Element;
   static constexpr arch::Major major = Major;
   static constexpr int depth = Major == arch::Major::k ? Tile::columns : Tile::rows;
+  static constexpr int extent = Major == arch::Major::k ? Tile::rows : Tile::columns;
 
   static_assert(Tile::swizzle_bytes != 0, "a wgmma operand's rows must be 32 bytes, or a multiple of 64");
   static_assert(Major == arch::Major::k || sizeof(Element) == 2, "only 16-bit wgmma operands can be MN-major");
@@ -67,6 +68,9 @@ template <int Columns, class A, class B>
 ESTOC_DEVICE void start_product(Accumulator<Columns>& sum, const A& a, const B& b, bool accumulate) {
   static_assert(A::depth == B::depth, "the operands of a product must be equally deep in K");
   constexpr int step = 32 / sizeof(typename A::Element);
+  static_assert(A::depth % step == 0, "wgmma's K must be a multiple of 32 bytes");
+  static_assert(A::extent >= wgmma_rows && B::extent >= Columns,
+                "wgmma needs 64 rows of A, and all the sum's columns of B");
   arch::wgmma_fence();
   ESTOC_UNROLL
   for (int k = 0; k < A::depth; k += step) {
