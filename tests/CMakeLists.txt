@@ -35,11 +35,11 @@ function(estoc_add_device_test name)
   endif()
 endfunction()
 
-# estoc_add_compile_failure_test(NAME SOURCE file DEFINE macro RULE regex): with the macro defined, the file must fail
-# to compile, naming the rule in the first three lines. It runs under the host compiler, which builds a .cu file for
-# the simulator, and under nvcc in a CUDA build.
+# estoc_add_compile_failure_test(NAME SOURCE file DEFINE macro RULE regex [RAW]): with the macro defined, the file must
+# fail to compile, naming the rule in the first three lines. It runs under the host compiler, which builds a .cu file
+# for the simulator, and under nvcc in a CUDA build. With RAW, every line that nvcc prints counts.
 function(estoc_add_compile_failure_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SOURCE;DEFINE;RULE" "")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "RAW" "SOURCE;DEFINE;RULE" "")
   cmake_path(ABSOLUTE_PATH arg_SOURCE)
   set(common -std=c++20 -I${PROJECT_SOURCE_DIR}/include -D${arg_DEFINE})
   set(compilers "")
@@ -54,11 +54,12 @@ function(estoc_add_compile_failure_test name)
   if(ESTOC_HAS_CUDA)
     list(APPEND compilers nvcc)
     set(nvcc ${CMAKE_CUDA_COMPILER} ${common} -x cu -arch=sm_90a --ptx -o ${name}.ptx)
+    set(nvcc_is_raw ${arg_RAW})
   endif()
   foreach(compiler IN LISTS compilers)
     add_test(NAME compile.${name}.${compiler}
       COMMAND ${CMAKE_COMMAND} "-DCOMMAND=${${compiler}};${arg_SOURCE}" "-DRULE=${arg_RULE}"
-        -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/expect_compile_failure.cmake)
+        -DRAW=${${compiler}_is_raw} -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/expect_compile_failure.cmake)
     set_tests_properties(compile.${name}.${compiler} PROPERTIES LABELS compile)
   endforeach()
 endfunction()
