@@ -77,7 +77,7 @@ class Matrix {
     }
     for (std::int64_t index = -guard; index < rows_ * stride_ + guard; ++index) {
       const bool is_inside = index >= 0 && index < rows_ * stride_ && index % stride_ < columns_;
-      if (is_inside || std::memcmp(&host_[guard + index], &poison, sizeof(T)) == 0) continue;
+      if (is_inside || is_poison(&host_[guard + index])) continue;
       throw std::runtime_error(name + ": offset " + std::to_string(index) + " lies outside it, but was written");
     }
     std::printf("%s: %s is right\n", name.c_str(), every == 1 ? "every element" : "a sample");
@@ -85,7 +85,11 @@ class Matrix {
 
  private:
   static constexpr std::int64_t guard = 1024;
-  static constexpr std::int64_t poison = -1;
+
+  static bool is_poison(const void* element) {
+    const std::int64_t poison = -1;
+    return std::memcmp(element, &poison, sizeof(T)) == 0;
+  }
 
   [[nodiscard]] std::size_t bytes() const { return host_.size() * sizeof(T); }
   void upload() {

@@ -22,7 +22,7 @@ class Cost:
 
 
 def compile_once(nvcc: str, source: Path, output: Path) -> Cost:
-    process = os.posix_spawn(nvcc, [nvcc, *OPTIONS, source, "-o", output], os.environ)
+    process = os.posix_spawn(nvcc, [nvcc, *OPTIONS, str(source), "-o", str(output)], os.environ)
     _, status, usage = os.wait4(process, 0)
     if status != 0:
         sys.exit(f"{source} does not compile")

@@ -1,6 +1,8 @@
 // A matrix of any strides, in the middle of a poisoned allocation.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstring>
 #include <ostream>
 #include <vector>
@@ -42,7 +44,7 @@ class GuardedMatrix {
     const std::vector<T> actual = memory_.read();
     const std::vector<T> expected = image(element);
     for (int i = 0; i < 2 * middle; ++i) {
-      if (std::memcmp(static_cast<const void*>(&actual[i]), &expected[i], sizeof(T)) == 0) continue;
+      if (std::bit_cast<Bytes>(actual[i]) == std::bit_cast<Bytes>(expected[i])) continue;
       return testing::AssertionFailure() << where_ << ": offset " << i - middle - where_.shift << " holds "
                                          << static_cast<double>(actual[i]) << ", not "
                                          << static_cast<double>(expected[i]);
@@ -51,6 +53,7 @@ class GuardedMatrix {
   }
 
  private:
+  using Bytes = std::array<unsigned char, sizeof(T)>;
   static constexpr int middle = 1 << 14;
 
   [[nodiscard]] GlobalMatrix<T> place_in(T* memory) const {

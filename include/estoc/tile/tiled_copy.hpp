@@ -50,22 +50,16 @@ ESTOC_DEVICE void store_vectors(Tile& tile, const Share& fragment) {
 template <int Width = 1, class Share, class Tile>
 ESTOC_DEVICE void load_fragment(Share& fragment, const Tile& tile, detail::ValueOf<Share> fill = {}) {
   using Vectors = detail::VectorAccess<Share, Tile, Width>;
-  if (Vectors::is_aligned(tile) && Vectors::is_whole(tile)) {
-    detail::load_vectors<Width>(fragment, tile, fill);
-  } else {
-    detail::load_vectors<1>(fragment, tile, fill);
-  }
+  if (Vectors::is_aligned(tile) && Vectors::is_whole(tile)) return detail::load_vectors<Width>(fragment, tile, fill);
+  detail::load_vectors<1>(fragment, tile, fill);
 }
 
 /// Writes this thread's share from a `Fragment` or an `Accumulator`, converting it.
 template <int Width = 1, class Tile, class Share>
 ESTOC_DEVICE void store_fragment(Tile&& tile, const Share& fragment) {
   using Vectors = detail::VectorAccess<Share, std::remove_cvref_t<Tile>, Width>;
-  if (Vectors::is_aligned(tile) && Vectors::is_whole(tile)) {
-    detail::store_vectors<Width>(tile, fragment);
-  } else {
-    detail::store_vectors<1>(tile, fragment);
-  }
+  if (Vectors::is_aligned(tile) && Vectors::is_whole(tile)) return detail::store_vectors<Width>(tile, fragment);
+  detail::store_vectors<1>(tile, fragment);
 }
 
 /// Copies through registers, converting. Beyond the source's edge it reads zeros.
