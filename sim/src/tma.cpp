@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include <estoc/numeric/arithmetic.hpp>
 #include <estoc/sim/arch.hpp>
 
 #include "fault.hpp"
@@ -23,13 +24,15 @@ struct Box {
     return swizzled(offset + chunk * chunk_bytes, tensor.swizzle);
   }
 
-  /// Calls `copy(global, position in the packed box, bytes)` for the part of each row that is inside the tensor.
+  /// Calls `copy(global, position in the packed box, bytes)` for the part of each row that is inside the tensor,
+  /// whose rows are taken to end on a multiple of `granule` bytes.
   template <class Copy>
-  void for_each_row(Copy copy) const {
-    const std::int64_t first = std::max(at.column, 0);
-    const std::int64_t last = std::min(std::int64_t{at.column} + tensor.box[0], tensor.extents[0]);
-    if (first >= last) return;
+  void for_each_row(std::int64_t granule, Copy copy) const {
     const auto [element_bytes, row_stride, batch_stride] = tensor.strides;
+    const std::int64_t columns = round_up(tensor.extents[0] * element_bytes, granule) / element_bytes;
+    const std::int64_t first = std::max(at.column, 0);
+    const std::int64_t last = std::min(std::int64_t{at.column} + tensor.box[0], columns);
+    if (first >= last) return;
     for (std::int64_t i = 0; i < std::int64_t{tensor.box[1]} * tensor.box[2]; ++i) {
       const std::int64_t row = at.row + i % tensor.box[1];
       const std::int64_t batch = at.batch + i / tensor.box[1];
@@ -61,7 +64,7 @@ void start_load(const char* who, const Thread& self, const Box& box, const arch:
   target.shared.begin_write(who, box.offset, box.tensor.box_bytes());
   scheduler_of(self).post(self, [box, &target, &barrier] {
     std::vector<std::byte> packed(box.tensor.box_bytes());
-    box.for_each_row([&](const std::byte* global, std::int64_t position, std::int64_t bytes) {
+    box.for_each_row(1, [&](const std::byte* global, std::int64_t position, std::int64_t bytes) {
       std::memcpy(packed.data() + position, global, bytes);
     });
     for (std::uint32_t chunk = 0; chunk < box.chunks(); ++chunk) {
@@ -76,7 +79,7 @@ void finish_reading(const Thread& self, const std::shared_ptr<TmaStore>& store) 
     self.block->shared.end_read("tma_store", store->box.offset_of(chunk), store->packed[chunk]);
   }
   scheduler_of(self).post(self, [store] {
-    store->box.for_each_row([&](std::byte* global, std::int64_t position, std::int64_t bytes) {
+    store->box.for_each_row(chunk_bytes, [&](std::byte* global, std::int64_t position, std::int64_t bytes) {
       std::memcpy(global, reinterpret_cast<const std::byte*>(store->packed.data()) + position, bytes);
     });
   });

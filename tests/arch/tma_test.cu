@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <estoc/numeric/arithmetic.hpp>
+
 #include "arch/harness.hpp"
 
 namespace estoc::test {
@@ -32,11 +34,11 @@ struct Box {
   [[nodiscard]] int shared_index(int i) const { return swizzle(2 * i, swizzle_bytes) / 2; }
 
   /// -1 outside the tensor.
-  [[nodiscard]] int global_index(int i) const {
+  [[nodiscard]] int global_index(int i, int row_length = columns) const {
     const int column = at.column + i % width();
     const int row = at.row + i / width() % box_rows;
     const int batch = at.batch + i / width() / box_rows;
-    const bool inside = column >= 0 && column < columns && row >= 0 && row < rows && batch >= 0 && batch < batches;
+    const bool inside = column >= 0 && column < row_length && row >= 0 && row < rows && batch >= 0 && batch < batches;
     return inside ? batch * batch_pitch + row * row_pitch + column : -1;
   }
 
@@ -177,7 +179,8 @@ void expect_store(arch::BoxOrigin at) {
     const DeviceArray<Element> tensor(expected);
     run(store, {.shared_bytes = sizeof(Storage)}, encode(box.spec(tensor.data())), at, box.size());
     for (int i = 0; i < box.size(); ++i) {
-      if (box.global_index(i) >= 0) expected[box.global_index(i)] = static_cast<Element>(box.shared_index(i));
+      const int index = box.global_index(i, round_up(columns, 16 / int{sizeof(Element)}));
+      if (index >= 0) expected[index] = static_cast<Element>(box.shared_index(i));
     }
     const std::vector<Element> actual = tensor.read();
     const auto wrong = std::mismatch(actual.begin(), actual.end(), expected.begin()).first;
@@ -188,7 +191,7 @@ void expect_store(arch::BoxOrigin at) {
 
 TEST(TmaStore, UnswizzlesABox) { expect_store({8, 3, 1}); }
 TEST(TmaStore, DropsRowsAndBatchesPastTheEnd) { expect_store({0, 10, 2}); }
-TEST(TmaStore, DropsColumnsPastAnEndInsideAChunk) { expect_store({88, 0, 0}); }
+TEST(TmaStore, WritesTheWhole16BytesInWhichARowEnds) { expect_store({88, 0, 0}); }
 TEST(TmaStore, DropsABoxThatIsWhollyOutside) { expect_store({104, 0, 0}); }
 
 class Encode : public testing::Test {

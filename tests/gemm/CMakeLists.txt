@@ -16,6 +16,11 @@ estoc_add_test(gemm_tests SOURCES ${cpu} LIBRARIES estoc_device_tests estoc_test
 estoc_add_test(large_tests SOURCES ${cpu} LIBRARIES estoc_large_tests estoc_test_support estoc LABEL large)
 estoc_add_test(gemm_tests_gpu SOURCES ${cuda}
   LIBRARIES estoc_device_tests estoc_large_tests estoc_test_support estoc LABEL gpu)
+if(ESTOC_HAS_CUDA)
+  target_sources(gemm_tests_gpu PRIVATE streams_test.cpp)
+  target_link_libraries(gemm_tests_gpu PRIVATE CUDA::cudart_static)
+endif()
 if(TARGET estoc_simulated)
-  estoc_add_test(gemm_tests_sim SOURCES ${cuda} LIBRARIES estoc_device_tests estoc_test_support estoc_simulated LABEL sim)
+  estoc_add_test(gemm_tests_sim SOURCES ${cuda} streams_test.cpp
+    LIBRARIES estoc_device_tests estoc_test_support estoc_simulated LABEL sim)
 endif()

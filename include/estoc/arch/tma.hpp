@@ -40,7 +40,7 @@ ESTOC_DEVICE void tma_load_multicast(void* shared, const TensorMap& map, BoxOrig
       : "memory");
 }
 
-/// Elements outside the tensor are dropped.
+/// Elements outside the tensor are dropped, except that a row is written to the end of its last 16 bytes.
 ESTOC_DEVICE void tma_store(const TensorMap& map, BoxOrigin at, const void* shared,
                             Eviction eviction = Eviction::normal) {
   asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint [%0, {%1, %2, %3}], [%4], %5;"

@@ -14,8 +14,8 @@ template <class Spec>
 class HopperLoader {
   using Shared = HopperGemmShared<Spec>;
   using Tiling = HopperTiling<Spec>;
-  using ATile = typename Shared::ATile;
-  using BTile = typename Shared::BTile;
+  using ALoad = OperandLoad<typename Shared::ATile, Spec::config.a_major, Spec::config.cluster_n>;
+  using BLoad = OperandLoad<typename Shared::BTile, Spec::config.b_major, Spec::config.cluster_m>;
   using AScales = typename Shared::AScales;
   using BScales = typename Shared::BScales;
   using Producer = typename Shared::Ring::Producer;
@@ -27,44 +27,55 @@ class HopperLoader {
 
   /// By one thread, while the previous kernel may still be running.
   ESTOC_DEVICE void prefetch_tiles(const Job& job) const {
-    arch::prefetch_tensor_map(params_.a);
-    arch::prefetch_tensor_map(params_.b);
+    const ALoad a = a_load(job);
+    const BLoad b = b_load(job);
+    a.prefetch_map();
+    b.prefetch_map();
     if (a_scales_by_tma()) arch::prefetch_tensor_map(params_.a_scale_map);
     if (b_scales_by_tma()) arch::prefetch_tensor_map(params_.b_scale_map);
     for_each_prefetch(
         job,
         [&](int block) {
-          prefetch_tile<ATile>(params_.a, Tiling::a_origin(job, block), Tiling::a_multicast());
-          if (a_scales_by_tma()) arch::tma_prefetch(params_.a_scale_map, Tiling::a_scale_origin(job, block));
+          a.prefetch(block);
+          if (a_scales_by_tma()) arch::tma_prefetch(params_.a_scale_map, a.scale_origin(block));
         },
         [&](int block) {
-          prefetch_tile<BTile>(params_.b, Tiling::b_origin(job, block), Tiling::b_multicast());
-          if (b_scales_by_tma()) arch::tma_prefetch(params_.b_scale_map, Tiling::b_scale_origin(job, block));
+          b.prefetch(block);
+          if (b_scales_by_tma()) arch::tma_prefetch(params_.b_scale_map, b.scale_origin(block));
         });
   }
 
   /// By one thread.
   ESTOC_DEVICE void load_tiles(Job job) {
     Producer pipeline(shared_.pipeline);
-    const int bytes = ATile::bytes + BTile::bytes + (a_scales_by_tma() ? AScales::bytes : 0) +
-                      (b_scales_by_tma() ? BScales::bytes : 0);
-    int preloaded = params_.head_start.constant_weights ? preload_weights(pipeline, job) : 0;
-    arch::wait_for_previous_kernel();
+    const int scale_bytes = (a_scales_by_tma() ? AScales::bytes : 0) + (b_scales_by_tma() ? BScales::bytes : 0);
     do {
+      const ALoad a = a_load(job);
+      const BLoad b = b_load(job);
+      // The weights are the caller's B, and the tokens its A.
+      const auto load = [&](bool weights, int stage, int block) {
+        const arch::Eviction eviction = weights ? params_.weight_eviction : arch::Eviction::normal;
+        if (weights == swapped) a.load(shared_.tiles[stage].a, block, pipeline.landing(stage), eviction);
+        if (weights != swapped) b.load(shared_.tiles[stage].b, block, pipeline.landing(stage), eviction);
+      };
+      int preloaded = job.work.first_block;
+      if (job.number == TileSchedule::first_job()) {
+        const int stages = params_.head_start.constant_weights ? estoc::min(Shared::stages, job.work.blocks()) : 0;
+        ESTOC_NO_UNROLL
+        for (int stage = 0; stage < stages; ++stage) load(true, stage, preloaded++);
+        arch::wait_for_previous_kernel();
+      }
       ESTOC_NO_UNROLL
       for (int block = job.work.first_block; block < job.work.last_block; ++block) {
         const int stage = pipeline.acquire();
-        arch::Barrier& landed = pipeline.expect_bytes(stage, bytes);
-        if (--preloaded < 0) load_operand<swapped>(stage, job, block, landed);
-        load_operand<!swapped>(stage, job, block, landed);
-        if (a_scales_by_tma()) {
-          arch::tma_load(&shared_.a_scales[stage], params_.a_scale_map, Tiling::a_scale_origin(job, block), landed);
-        }
-        if (b_scales_by_tma()) {
-          arch::tma_load(&shared_.b_scales[stage], params_.b_scale_map, Tiling::b_scale_origin(job, block), landed);
-        }
+        arch::Barrier& landed = pipeline.expect_bytes(stage, a.bytes() + b.bytes() + scale_bytes);
+        if (block >= preloaded) load(true, stage, block);
+        load(false, stage, block);
+        if (a_scales_by_tma())
+          arch::tma_load(&shared_.a_scales[stage], params_.a_scale_map, a.scale_origin(block), landed);
+        if (b_scales_by_tma())
+          arch::tma_load(&shared_.b_scales[stage], params_.b_scale_map, b.scale_origin(block), landed);
       }
-      preloaded = 0;
     } while (Tiling::advance(params_.schedule, job));
     if (params_.head_start.next_kernel == NextKernel::after_last_load) arch::allow_next_kernel();
     pipeline.finish();
@@ -99,25 +110,12 @@ class HopperLoader {
     return scaled && BScales::suits_tma && params_.b_scales_by_tma;
   }
 
-  template <bool IsA>
-  ESTOC_DEVICE void load_operand(int stage, const Job& job, int block, arch::Barrier& landed) {
-    auto& tiles = shared_.tiles[stage];
-    const arch::Eviction eviction = IsA == swapped ? params_.weight_eviction : arch::Eviction::normal;
-    if constexpr (IsA) {
-      load_tile(tiles.a, params_.a, Tiling::a_origin(job, block), landed, Tiling::a_multicast(), eviction);
-    } else {
-      load_tile(tiles.b, params_.b, Tiling::b_origin(job, block), landed, Tiling::b_multicast(), eviction);
-    }
+  [[nodiscard]] ESTOC_DEVICE ALoad a_load(const Job& job) const {
+    return {params_.a, job.corner.batch, job.corner.row, params_.rows, Tiling::a_multicast()};
   }
 
-  /// Starts filling the ring with the caller's B, which no earlier kernel writes. Returns the number of stages.
-  ESTOC_DEVICE int preload_weights(Producer& pipeline, const Job& job) {
-    const int stages = estoc::min(Shared::stages, job.work.blocks());
-    ESTOC_NO_UNROLL
-    for (int stage = 0; stage < stages; ++stage) {
-      load_operand<swapped>(stage, job, job.work.first_block + stage, pipeline.landing(stage));
-    }
-    return stages;
+  [[nodiscard]] ESTOC_DEVICE BLoad b_load(const Job& job) const {
+    return {params_.b, job.corner.batch, job.corner.column, params_.columns, Tiling::b_multicast()};
   }
 
   /// Calls `a(block)` and `b(block)` for the job's first K blocks that it is this block's turn to prefetch.

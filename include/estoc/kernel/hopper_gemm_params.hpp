@@ -5,6 +5,7 @@
 #include <estoc/kernel/head_start.hpp>
 #include <estoc/tile/block_scales.hpp>
 #include <estoc/tile/epilogue.hpp>
+#include <estoc/tile/operand_load.hpp>
 #include <estoc/tile/partial_sums.hpp>
 #include <estoc/tile/tile_schedule.hpp>
 
@@ -12,12 +13,14 @@ namespace estoc::detail {
 
 /// What the first load needs comes first and together: each line of a kernel's parameters costs a cache miss.
 struct HopperGemmParams {
-  arch::TensorMap a;
-  arch::TensorMap b;
+  OperandMaps a;
+  OperandMaps b;
   arch::TensorMap d;
   arch::TensorMap a_scale_map;
   arch::TensorMap b_scale_map;
   TileSchedule schedule;
+  int rows = 0;
+  int columns = 0;
   HeadStart head_start;
   std::uint8_t gatherers = 0;  // The lanes that gather the scales that do not come by TMA.
   bool a_scales_by_tma = false;

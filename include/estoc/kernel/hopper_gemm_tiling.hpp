@@ -18,7 +18,6 @@ template <class Spec>
 class HopperTiling {
   static constexpr int cluster_m = Spec::config.cluster_m;
   static constexpr int cluster_n = Spec::config.cluster_n;
-  static constexpr int block_k = Spec::config.block_k();
 
  public:
   ESTOC_DEVICE static Job job(const TileSchedule& schedule, std::uint32_t number) {
@@ -40,23 +39,6 @@ class HopperTiling {
     return {job.corner.column, job.corner.row + 16 * warp, job.corner.batch};
   }
 
-  ESTOC_DEVICE static arch::BoxOrigin a_origin(const Job& job, int block) {
-    return origin(Spec::config.a_major, job.corner.batch, job.corner.row, block);
-  }
-
-  ESTOC_DEVICE static arch::BoxOrigin b_origin(const Job& job, int block) {
-    return origin(Spec::config.b_major, job.corner.batch, job.corner.column, block);
-  }
-
-  /// A map of scales has a row for each K block.
-  ESTOC_DEVICE static arch::BoxOrigin a_scale_origin(const Job& job, int block) {
-    return {job.corner.row, block, job.corner.batch};
-  }
-
-  ESTOC_DEVICE static arch::BoxOrigin b_scale_origin(const Job& job, int block) {
-    return {job.corner.column, block, job.corner.batch};
-  }
-
   /// A is shared along this block's row of the cluster, and B down its column.
   ESTOC_DEVICE static Multicast<cluster_n> a_multicast() {
     constexpr int first_row = ((1 << cluster_m * cluster_n) - 1) / ((1 << cluster_m) - 1);
@@ -72,11 +54,6 @@ class HopperTiling {
   // Ranks run down M first.
   ESTOC_DEVICE static int rank_m() { return static_cast<int>(blockIdx.x % cluster_m); }
   ESTOC_DEVICE static int rank_n() { return static_cast<int>(blockIdx.x / cluster_m % cluster_n); }
-
-  ESTOC_DEVICE static arch::BoxOrigin origin(arch::Major major, int batch, int first, int block) {
-    if (major == arch::Major::k) return {block * block_k, first, batch};
-    return {first, block * block_k, batch};
-  }
 };
 
 }  // namespace estoc::detail

@@ -6,6 +6,7 @@
 
 #include "estoc/arch/convert.hpp"
 #include "estoc/config.hpp"
+#include "estoc/dtype.hpp"  // First, or GCC takes its enumerators to shadow the types here.
 #include "estoc/numeric/float_format.hpp"
 
 namespace estoc {

@@ -37,17 +37,18 @@ class Pipeline {
 
  public:
   /// Every thread of the one-dimensional block calls this first. `fillers` threads will arrive on each stage.
-  /// `meanwhile()` runs while the first two warps set the barriers up, and must not use the pipeline.
+  /// `meanwhile()` runs while the first warps set the barriers up, and must not use the pipeline.
   template <class Meanwhile>
   ESTOC_DEVICE void initialize(int fillers, Meanwhile meanwhile) {
     // The instruction takes no address that varies by lane, so one lane is as quick as many.
-    if (const int warp = warp_index(); warp < 2 && arch::elect_one()) {
+    const auto set_up = [](arch::Barrier(&barriers)[Stages], int arrivals) {
       ESTOC_UNROLL
-      for (int stage = 0; stage < Stages; ++stage) {
-        arch::barrier_init((warp == 0 ? full_ : empty_)[stage], warp == 0 ? fillers : ConsumerWarps * Blocks);
-      }
+      for (int stage = 0; stage < Stages; ++stage) arch::barrier_init(barriers[stage], arrivals);
       arch::fence_barrier_init();
-    }
+    };
+    const int warp = warp_index();
+    if (warp == 0 && arch::elect_one()) set_up(full_, fillers);
+    if (warp == (ConsumerWarps > 1 ? 1 : 0) && arch::elect_one()) set_up(empty_, ConsumerWarps * Blocks);
     if constexpr (Blocks > 1) {
       __syncwarp();
       arch::cluster_arrive_relaxed();

@@ -28,6 +28,7 @@ ESTOC_DEVICE PackedChunk pack_chunk(const Accumulator<PackedChunk::columns>& chu
 /// One warp's way out to global memory, which lives in shared memory. Its sums go by stmatrix into a ring of `Buffers`
 /// slices, and each full slice leaves by TMA, which clips the edges. No warp waits for another, and none waits at all
 /// until the ring is full. If `Transposed`, the accumulator's rows are the tensor map's columns.
+/// TMA clips in units of 16 bytes, so the map's columns must be a multiple of 8, or have padding to spare.
 template <int SliceColumns, int Buffers, bool Transposed = false>
 class StagedStore {
   static constexpr int chunks_per_slice = SliceColumns / PackedChunk::columns;

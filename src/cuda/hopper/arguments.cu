@@ -1,5 +1,7 @@
 #include "cuda/hopper/arguments.hpp"
 
+#include <optional>
+
 #include "cuda/hopper/memory_plan.hpp"
 
 namespace estoc::detail {
@@ -16,6 +18,14 @@ TmaSource source_of(const Matrix& matrix, std::int64_t rows, std::int64_t column
 bool suits_tma(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches) {
   return (matrix.column_stride == 1 || columns == 1) &&
          tma_rule_broken(source_of(matrix, rows, columns, batches), size_of(matrix.type)) == nullptr;
+}
+
+/// Makes only the maps that some tile will use.
+void map_operand(const Factor& factor, Box box, L2Fetch fetch, OperandMaps& maps) {
+  const bool k_major = factor.major == arch::Major::k;
+  if (!k_major || factor.extent >= box.rows) maps.whole = make_tensor_map(factor.source(), box, fetch);
+  box.rows = static_cast<int>(factor.extent % box.rows);
+  if (k_major && box.rows > 0) maps.edge = make_tensor_map(factor.source(), box, fetch);
 }
 
 /// `step` elements make one index along this axis.
@@ -48,13 +58,21 @@ bool map_scales(const Factor& factor, int block_k, const Box& box, arch::TensorM
   return true;
 }
 
-Epilogue epilogue_of(const GemmProblem& problem, const HopperGemmConfig& config) {
+/// D as TMA would write it, if it can. It clips a row only at a multiple of 16 bytes.
+std::optional<TmaSource> staged_output(const GemmProblem& problem, const HopperGemmConfig& config) {
+  const Matrix d = config.swapped ? problem.d.transposed() : problem.d;
+  const std::int64_t rows = config.swapped ? problem.n : problem.m;
+  const std::int64_t columns = config.swapped ? problem.m : problem.n;
+  if (size_of(d.type) != 2 || columns % 8 != 0 || !suits_tma(d, rows, columns, problem.batches)) return std::nullopt;
+  return source_of(d, rows, columns, problem.batches);
+}
+
+Epilogue epilogue_of(const GemmProblem& problem) {
   const Matrix& d = problem.d;
   const bool even = (problem.n | d.row_stride | d.batch_stride) % 2 == 0;
   return {.rows = static_cast<int>(problem.m),
           .columns = static_cast<int>(problem.n),
           .plain = problem.plain(),
-          .staged = can_stage_output(problem, config),
           .paired = d.type == DType::f32 && d.column_stride == 1 && even &&
                     reinterpret_cast<std::uintptr_t>(d.data) % (2 * sizeof(float)) == 0,
           .activation = problem.activation,
@@ -85,12 +103,6 @@ Factor factor_b(const GemmProblem& problem, const HopperGemmConfig& config) {
   return {problem.b.transposed(), problem.n, problem.k, problem.batches, config.b_major};
 }
 
-bool can_stage_output(const GemmProblem& problem, const HopperGemmConfig& config) {
-  return size_of(problem.d.type) == 2 &&
-         (config.swapped ? suits_tma(problem.d.transposed(), problem.n, problem.m, problem.batches)
-                         : suits_tma(problem.d, problem.m, problem.n, problem.batches));
-}
-
 HopperGemmParams make_params(const GemmProblem& problem, const HopperInstance& instance, const WorkDivision& work,
                              const GpuInfo& gpu) {
   const HopperGemmConfig& config = instance.config;
@@ -98,10 +110,12 @@ HopperGemmParams make_params(const GemmProblem& problem, const HopperInstance& i
   const Factor b = factor_b(problem, config);
   const MemoryPlan memory = plan_memory(problem, config, work, gpu);
 
-  HopperGemmParams params;
+  HopperGemmParams params{};
   const L2Fetch fetch = memory.long_stream ? L2Fetch::bytes_256 : L2Fetch::bytes_128;
-  params.a = make_tensor_map(a.source(), instance.a_box, fetch);
-  params.b = make_tensor_map(b.source(), instance.b_box, fetch);
+  map_operand(a, instance.a_box, fetch, params.a);
+  map_operand(b, instance.b_box, fetch, params.b);
+  params.rows = static_cast<int>(problem.m);
+  params.columns = static_cast<int>(problem.n);
   if (config.scaled()) {
     params.a_scales = scale_source(a, config.block_k());
     params.b_scales = scale_source(b, config.block_k());
@@ -111,11 +125,10 @@ HopperGemmParams make_params(const GemmProblem& problem, const HopperInstance& i
                              params.b_scales_by_tma ? 0 : config.tile_n / config.b_scale_group());
     params.gatherers = static_cast<std::uint8_t>(min(gathered, warp_threads));
   }
-  params.epilogue = epilogue_of(problem, config);
-  if (params.epilogue.staged) {
-    params.d = make_tensor_map(config.swapped ? source_of(problem.d.transposed(), problem.n, problem.m, problem.batches)
-                                              : source_of(problem.d, problem.m, problem.n, problem.batches),
-                               instance.d_box);
+  params.epilogue = epilogue_of(problem);
+  if (const std::optional<TmaSource> output = staged_output(problem, config)) {
+    params.epilogue.staged = true;
+    params.d = make_tensor_map(*output, instance.d_box);
   }
   params.schedule = {.jobs = static_cast<std::uint32_t>(work.jobs),
                      .whole_tiles = static_cast<std::uint32_t>(work.whole_tiles),

@@ -24,9 +24,6 @@ struct Factor {
 Factor factor_a(const GemmProblem& problem, const HopperGemmConfig& config);
 Factor factor_b(const GemmProblem& problem, const HopperGemmConfig& config);
 
-/// Whether D can leave by TMA.
-bool can_stage_output(const GemmProblem& problem, const HopperGemmConfig& config);
-
 /// Both factors must be readable.
 HopperGemmParams make_params(const GemmProblem& problem, const HopperInstance& instance, const WorkDivision& work,
                              const GpuInfo& gpu);

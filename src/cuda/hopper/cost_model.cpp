@@ -1,34 +1,144 @@
+// Each term is a mechanism seen in profiles. The constants are in SM clocks unless they say otherwise, and are fitted
+// to sweeps of every candidate over random shapes on an H100 (docs/planner.md); the device's figures scale them.
 #include "cuda/hopper/cost_model.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <initializer_list>
+
+#include "cuda/hopper/memory_plan.hpp"
 
 namespace estoc::detail {
+namespace {
+
+/// A little above the largest: limits that are close to one another get in each other's way.
+double bottleneck(double sharpness, std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double limit : limits) sum += std::pow(limit, sharpness);
+  return std::pow(sum, 1 / sharpness);
+}
+
+double ramp(double value, double width) { return std::clamp(value / width, 0.0, 1.0); }
+
+class Estimate {
+ public:
+  Estimate(const GemmProblem& problem, const HopperGemmConfig& config, int stages, const WorkDivision& work,
+           const GpuInfo& gpu)
+      : problem_(problem), config_(config), stages_(stages), work_(work), gpu_(gpu) {}
+
+  [[nodiscard]] double microseconds() const {
+    const double clocks_per_microsecond = 0.9e-6 * gpu_.clock_hertz;  // Under load.
+    const double memory = memory_microseconds();
+    const double body = bottleneck(4, {compute() / clocks_per_microsecond, l2() / clocks_per_microsecond, memory});
+    return start_microseconds(memory) + body + tail() / clocks_per_microsecond;
+  }
+
+ private:
+  [[nodiscard]] double area() const { return config_.tile_m * config_.tile_n; }
+  [[nodiscard]] double rows_inside() const { return static_cast<double>(min(config_.tile_m, problem_.m)); }
+  [[nodiscard]] double columns_inside() const { return static_cast<double>(min(config_.tile_n, problem_.n)); }
+  [[nodiscard]] double blocks_per_sm() const { return work_.fill * config_.blocks_per_sm; }
+  /// Blocks on the busiest SM.
+  [[nodiscard]] double resident() const { return std::ceil(blocks_per_sm() - 1e-9); }
+  [[nodiscard]] bool in_step() const { return starts_alone(config_, work_) && work_.parts == 1; }
+
+  /// K blocks that the busiest block multiplies, and that all of them do.
+  [[nodiscard]] double steps() const {
+    const std::int64_t part = work_.whole_tiles < work_.tiles ? ceil_div(work_.blocks, work_.parts) : 0;
+    return static_cast<double>(ceil_div(work_.whole_tiles, work_.clusters) * work_.blocks + part);
+  }
+  [[nodiscard]] double all_steps() const {
+    return static_cast<double>(work_.tiles) * static_cast<double>(work_.blocks) * config_.cluster_blocks();
+  }
+
+  /// One consumer's wgmmas for one K block. Narrow ones wait for shared memory.
+  [[nodiscard]] double product() const {
+    return config_.passes * std::max(2.0 * config_.mma_n(), 1.24 * (64 + config_.mma_n()));
+  }
+
+  /// Scaling takes register bandwidth from the tensor core.
+  [[nodiscard]] double scaling() const {
+    if (!config_.scaled()) return 0;
+    const int groups = config_.tile_n / config_.b_scale_group();
+    const double per_sum = config_.swapped ? 0.857 * config_.tile_n : 0.102 * config_.tile_n + 3.37 * groups;
+    return per_sum + (config_.mma_n() % 64 == 0 ? 0 : 14.5 * config_.passes * config_.passes);
+  }
+
+  [[nodiscard]] double step() const {
+    const double tensor_core = config_.consumers() * (product() + scaling()) + (config_.consumers() == 3 ? 91 : 0);
+    // An SM takes in about 64 bytes a clock.
+    const double intake = (in_step() ? 1.51 : 1.82) * (rows_inside() + columns_inside());
+    // Where an SM has room to spare, some SMs get more than their share.
+    const double sharers = resident() + (resident() < config_.blocks_per_sm ? 0.42 * min(blocks_per_sm(), 1) : 0);
+    const bool waits_for_products = config_.scaled() && config_.partials == 1;
+    const double one_consumer = product() + (waits_for_products ? 165 * config_.passes : 25);
+    const double load_latency = 2050.0 / stages_;
+    return bottleneck(6, {sharers * std::max(tensor_core, intake), one_consumer, load_latency});
+  }
+
+  [[nodiscard]] double compute() const {
+    const double store = area() * resident() * (config_.scaled() ? 0.0835 : 0.0585) +
+                         (config_.scaled() && config_.passes == 1 ? 2.41 * config_.tile_n : 0);
+    return steps() * step() + static_cast<double>(ceil_div(work_.jobs, work_.clusters) - 1) * store;
+  }
+
+  /// Requests for one line from the SMs of a GPC merge, and multicast merges them for certain.
+  [[nodiscard]] double l2() const {
+    const auto running = static_cast<double>(min(work_.clusters, work_.tiles));
+    const double tile_rows =
+        min(work_.tile_rows, max(band_height(config_, work_), running / static_cast<double>(work_.tile_columns)));
+    const double tile_columns = min(work_.tile_columns, max(running / tile_rows, 1));
+    const auto parts = static_cast<double>(work_.whole_tiles == 0 ? work_.parts : 1);
+    const auto rows_fetched = [&](std::int64_t extent, std::int64_t tiles, double distinct, int blocks, int sharers) {
+      const double merged = 1 + 21 * resident() / (distinct * blocks * parts) + 0.81 * (sharers - 1);
+      return static_cast<double>(extent) / static_cast<double>(tiles * blocks) / merged;
+    };
+    const double rows =
+        rows_fetched(problem_.m, work_.tile_rows, tile_rows, config_.cluster_m, config_.cluster_n) +
+        rows_fetched(problem_.n, work_.tile_columns, tile_columns, config_.cluster_n, config_.cluster_m);
+    return (in_step() ? 0.61 : 1) * all_steps() * rows * 128 / (19.2 * gpu_.sm_count);
+  }
+
+  [[nodiscard]] double memory_microseconds() const {
+    const double unevenness = resident() * steps() / (all_steps() / gpu_.sm_count) - 1;
+    return 0.963e6 * least_traffic(problem_).total() / gpu_.memory_bytes_per_second * (1 + 0.0224 * max(unevenness, 0));
+  }
+
+  /// Adding up the parts of the last tile, and storing it.
+  [[nodiscard]] double tail() const {
+    const auto parts = static_cast<double>(work_.parts);
+    double clocks = 0.065 * rows_inside() * columns_inside();
+    if (work_.split > 1) clocks += 56 * parts + 0.223 * resident() * area() * (1 - 1 / parts);
+    if (work_.streamed_tiles() > 0) clocks += 8040 + 0.078 * area() * parts;
+    return clocks;
+  }
+
+  /// A grid that fits beside the previous one starts early. One that nearly fits fares worst: its last blocks start
+  /// late and cold, and their loads queue behind all the others'.
+  [[nodiscard]] double start_microseconds(double memory) const {
+    const double launch = config_.cluster_blocks() > 1 ? 1.6 : 1.45;
+    if (starts_alone(config_, work_)) return launch + (work_.parts > 1 ? 1.27 : 1.16);
+    const double late = ramp(work_.fill - (work_.cluster_blocks > 2 ? 0.415 : 0.481), 0.06);
+    const double stragglers = std::min(late, ramp(0.816 - work_.fill, 0.14)) * ramp(memory, 4.3);
+    return launch + 0.44 * late + 0.57 * stragglers;
+  }
+
+  const GemmProblem& problem_;
+  const HopperGemmConfig& config_;
+  int stages_;
+  const WorkDivision& work_;
+  const GpuInfo& gpu_;
+};
+
+}  // namespace
+
+double estimate_microseconds(const GemmProblem& problem, const HopperGemmConfig& config, int stages,
+                             const WorkDivision& work, const GpuInfo& gpu) {
+  return Estimate(problem, config, stages, work, gpu).microseconds();
+}
 
 double streaming_microseconds(double bytes, const GpuInfo& gpu) {
   return 2 + 2e6 * bytes / gpu.memory_bytes_per_second;
-}
-
-double estimate_microseconds(const GemmProblem& problem, const HopperGemmConfig& config, int /*stages*/,
-                             const WorkDivision& work, const GpuInfo& gpu) {
-  const double tensor = config.tile_m / 64.0 * config.passes * std::max(2.0 * config.mma_n(), 64.0 + config.mma_n());
-  const double traffic = (config.tile_m / config.cluster_n + config.tile_n / config.cluster_m) * 128.0 / 40;
-  const double chain =
-      config.scaled() ? (config.partials == 2 ? 0.6 : 1) * config.passes * (180 + 2.5 * config.mma_n()) : 120;
-  const double resident =
-      std::ceil(double(std::min(work.clusters, work.capacity) * work.cluster_blocks) / gpu.sm_count);
-  const double per_block = std::max({resident * tensor * 1.08, resident * traffic, chain});
-  const double waves =
-      std::ceil(double(work.tiles - work.streamed_tiles()) / double(std::min(work.clusters, work.capacity)));
-  double cycles =
-      waves * (std::ceil(double(work.blocks) / work.split) * per_block + config.tile_m * config.tile_n / 32.0);
-  if (work.split > 1) cycles += 600 + config.tile_m * config.tile_n / 8.0;
-  if (work.streamed_tiles() > 0) cycles += double(work.blocks / work.parts) * per_block + 8000;
-  const double bytes = double(problem.batches) * ((double(problem.m) + problem.n) * problem.k * size_of(config.a) +
-                                                  double(problem.m) * problem.n * size_of(problem.d.type));
-  const double compute = cycles / (0.82e-6 * gpu.clock_hertz);
-  const double memory = 1.08e6 * bytes / gpu.memory_bytes_per_second;
-  return 2 + std::max(compute, memory) + 0.15 * std::min(compute, memory);
 }
 
 }  // namespace estoc::detail

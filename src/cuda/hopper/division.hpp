@@ -18,24 +18,32 @@ struct WorkDivision {
   std::int64_t blocks = 0;  // Along K.
   int split = 1;
   int cluster_blocks = 1;
-  std::int64_t capacity = 0;  // Clusters that can run at once.
+  std::int64_t capacity = 0;  // Clusters that may run at once.
   std::int64_t clusters = 0;  // In the grid.
   std::int64_t whole_tiles = 0;
   std::int64_t parts = 1;  // Of each of the other tiles.
   std::int64_t jobs = 0;
+  double fill = 0;  // The grid's share of the clusters that the GPU could hold.
 
   /// Those whose parts meet in global memory.
   [[nodiscard]] std::int64_t streamed_tiles() const { return split > 1 ? 0 : tiles - whole_tiles; }
 };
 
-/// `problem` is in the kernel's terms.
+/// Blocks spread over the SMs before they double up, so a limit on SMs is a limit on blocks.
+inline int allowed_clusters(const Allowance& allowance, int cluster_blocks, int active_clusters) {
+  return allowance.max_sms == 0 ? active_clusters : min(active_clusters, allowance.max_sms / cluster_blocks);
+}
+
+/// `problem` is in the kernel's terms, and at least one of the GPU's `active_clusters` is allowed.
 inline WorkDivision divide_work(const GemmProblem& problem, const HopperGemmConfig& config, const Schedule& schedule,
-                                std::int64_t capacity) {
+                                int active_clusters) {
+  const int cluster_blocks = config.cluster_blocks() * schedule.split;
+  const std::int64_t capacity = allowed_clusters(problem.allowance, cluster_blocks, active_clusters);
   WorkDivision work{.tile_rows = ceil_div(problem.m, config.tile_m * config.cluster_m),
                     .tile_columns = ceil_div(problem.n, config.tile_n * config.cluster_n),
                     .blocks = ceil_div(problem.k, config.block_k()),
                     .split = schedule.split,
-                    .cluster_blocks = config.cluster_blocks() * schedule.split,
+                    .cluster_blocks = cluster_blocks,
                     .capacity = capacity};
   work.jobs = work.whole_tiles = work.tiles = work.tile_rows * work.tile_columns * problem.batches;
   if (schedule.split > 1) {
@@ -51,6 +59,7 @@ inline WorkDivision divide_work(const GemmProblem& problem, const HopperGemmConf
   // No more than finish in the same number of waves: the rest would only compete for memory and power.
   const bool all_needed = work.streamed_tiles() > 0;
   work.clusters = all_needed ? min(work.jobs, capacity) : ceil_div(work.jobs, ceil_div(work.jobs, capacity));
+  work.fill = static_cast<double>(work.clusters) / active_clusters;
   return work;
 }
 

@@ -204,15 +204,15 @@ class HopperGemmEntry final : public GemmKernel {
     return {.block = {static_cast<unsigned>(instance_.config.threads())}, .shared_bytes = instance_.shared_bytes};
   }
 
-  /// Blocks spread over the SMs before they double up, so a limit on SMs is a limit on blocks.
   [[nodiscard]] int capacity(const GemmProblem& problem, int cluster_blocks) const {
-    const int clusters = max_active_clusters({cluster_blocks}, problem.device.index);
-    return problem.allowance.max_sms == 0 ? clusters : min(clusters, problem.allowance.max_sms / cluster_blocks);
+    return allowed_clusters(problem.allowance, cluster_blocks,
+                            max_active_clusters({cluster_blocks}, problem.device.index));
   }
 
   [[nodiscard]] WorkDivision divide(const GemmProblem& problem, const Schedule& schedule) const {
     const HopperGemmConfig& config = instance_.config;
-    return divide_work(problem, config, schedule, capacity(problem, config.cluster_blocks() * schedule.split));
+    return divide_work(problem, config, schedule,
+                       max_active_clusters({config.cluster_blocks() * schedule.split}, problem.device.index));
   }
 
   [[nodiscard]] Offer offer(const GemmProblem& problem, const Schedule& schedule) const {

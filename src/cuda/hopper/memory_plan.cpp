@@ -6,13 +6,6 @@
 namespace estoc::detail {
 namespace {
 
-/// A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows.
-std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work) {
-  constexpr int band_rows = 2048;
-  const std::int64_t bands = ceil_div(work.tile_rows, ceil_div(band_rows, config.tile_m * config.cluster_m));
-  return ceil_div(work.tile_rows, bands);
-}
-
 int turn_mask(std::int64_t sharers) {
   return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(max(sharers, 1)))) - 1;
 }
@@ -36,6 +29,18 @@ HeadStart prefetching(double bytes, const GemmProblem& problem, const HopperGemm
 
 }  // namespace
 
+// A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows.
+std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work) {
+  constexpr int band_rows = 2048;
+  const std::int64_t bands = ceil_div(work.tile_rows, ceil_div(band_rows, config.tile_m * config.cluster_m));
+  return ceil_div(work.tile_rows, bands);
+}
+
+bool starts_alone(const HopperGemmConfig& config, const WorkDivision& work) {
+  return config.blocks_per_sm == 1 && config.cluster_blocks() == 1 && config.tile_n <= 128 &&
+         work.jobs <= work.capacity && min(work.tile_rows, work.tile_columns) >= 4;
+}
+
 MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& config, const WorkDivision& work,
                        const GpuInfo& gpu) {
   const Traffic traffic = least_traffic(problem);
@@ -47,11 +52,7 @@ MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& confi
   const bool streams = (config.swapped ? work.tile_columns : work.tile_rows) == 1;
   if (streams && weights > 8 * traffic.d) plan.weight_eviction = arch::Eviction::first;
 
-  // Many narrow tiles read more than L2 can serve, unless neighbouring SMs ask for the same lines at the same time.
-  // They do if the grid starts on an empty GPU, so such a kernel lets nothing start beside it.
-  const bool needs_step = config.blocks_per_sm == 1 && config.cluster_blocks() == 1 && config.tile_n <= 128 &&
-                          work.jobs <= work.capacity && min(work.tile_rows, work.tile_columns) >= 4;
-  if (!needs_step) {
+  if (!starts_alone(config, work)) {
     // Memory idles from one kernel's last load to the next one's first. Past that, prefetches only delay real loads.
     const bool memory_bound = streams || config.blocks_per_sm > 1;
     const double idle_seconds = !memory_bound ? 0.6e-6 : weights > 0.9 * l2_bytes ? 2.4e-6 : 1.2e-6;
