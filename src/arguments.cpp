@@ -74,8 +74,12 @@ Matrix matrix_of(const View& view) {
 ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled) {
   if (scaled == nullptr) return {.values = matrix_of(data.view)};
 
-  const Blocking rows{scaled->block[0], scaled->origin[0]};
-  const Blocking columns{scaled->block[1], scaled->origin[1]};
+  // One scale for a whole axis is a block of the axis's extent, and stays valid when that is 0.
+  const Blocking rows{scaled->block[0] == 0 && data.rows() == 0 ? 1 : scaled->block[0], scaled->origin[0]};
+  const Blocking columns{scaled->block[1] == 0 && data.columns() == 0 ? 1 : scaled->block[1], scaled->origin[1]};
+  const auto covers = [](std::int64_t scales, const Blocking& axis, std::int64_t extent) {
+    return scales == axis.count(extent) || (extent == 0 && scales == 1);
+  };
   const auto block = [&] { return Dims{rows.block, columns.block}; };
   const auto origin = [&] { return message("(", rows.origin, ", ", columns.origin, ")"); };
   for (const Blocking& axis : {rows, columns}) {
@@ -92,7 +96,7 @@ ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled) {
   require_reachable(scales, data);
   require_matrix(scales);
   require_batches_of(scales, data);
-  if (scales.rows() != rows.count(data.rows()) || scales.columns() != columns.count(data.columns())) {
+  if (!covers(scales.rows(), rows, data.rows()) || !covers(scales.columns(), columns, data.columns())) {
     fail(scales.subject(), " is ", Dims{scales.rows(), scales.columns()}, ", but a ", Dims{data.rows(), data.columns()},
          " matrix in ", block(), " blocks", rows.origin != 0 || columns.origin != 0 ? " from origin " + origin() : "",
          " needs ", Dims{rows.count(data.rows()), columns.count(data.columns())});

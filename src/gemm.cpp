@@ -5,6 +5,7 @@
 
 #include "cuda/backend.hpp"
 #include "gemm_check.hpp"
+#include "message.hpp"
 #include "planner.hpp"
 
 namespace estoc {
@@ -16,16 +17,25 @@ std::byte* aligned_workspace(const GemmOptions& options) {
   return start + -reinterpret_cast<std::uintptr_t>(start) % detail::workspace_alignment;
 }
 
-void launch(const detail::GemmProblem& problem, const detail::Choice& choice, const detail::Resources& given) {
-  const detail::Offer& offer = choice.offer;
-  if (problem.device.kind == Device::Kind::cpu) return choice.kernel->run(problem, offer.schedule, given);
-
-  const detail::gpu::DeviceScope current(problem.device.index);
-  if (offer.workspace_bytes == 0 || given.workspace != nullptr) {
-    return choice.kernel->run(problem, offer.schedule, given);
+/// Returns false, having queued nothing, if the pool cannot supply the scratch memory.
+bool try_launch(const detail::GemmProblem& problem, const detail::Choice& choice, detail::Resources resources) {
+  std::optional<detail::gpu::DeviceScope> current;
+  std::optional<detail::gpu::Scratch> scratch;
+  if (problem.device.kind == Device::Kind::cuda) {
+    current.emplace(problem.device.index);
+    if (choice.offer.workspace_bytes > 0 && resources.workspace == nullptr) {
+      resources.workspace =
+          scratch.emplace(problem.device.index, choice.offer.workspace_bytes, resources.stream).data();
+      if (resources.workspace == nullptr) return false;
+    }
   }
-  const detail::gpu::Scratch scratch(problem.device.index, offer.workspace_bytes, given.stream);
-  choice.kernel->run(problem, offer.schedule, {given.stream, scratch.data()});
+  choice.kernel->run(problem, choice.offer.schedule, resources);
+  return true;
+}
+
+[[noreturn]] void fail_for_scratch(const detail::GemmProblem& problem, const detail::Choice& choice) {
+  detail::fail<Error::Kind::device>("gemm: ", choice.describe().name, " needs ", choice.offer.workspace_bytes,
+                                    " bytes of scratch memory, but ", problem.device, " has fewer free");
 }
 
 }  // namespace
@@ -33,7 +43,14 @@ void launch(const detail::GemmProblem& problem, const detail::Choice& choice, co
 void gemm(Operand a, Operand b, Operand d, const GemmOptions& options) {
   const detail::GemmProblem problem = detail::checked_gemm(a, b, d, options);
   if (problem.empty()) return;
-  launch(problem, detail::plan(problem, options), {options.stream, aligned_workspace(options)});
+  const detail::Choice choice = detail::plan(problem, options);
+  if (try_launch(problem, choice, {options.stream, aligned_workspace(options)})) return;
+  if (options.batch_invariant || !options.kernel.empty()) fail_for_scratch(problem, choice);
+
+  // An operand too large to repack still gets its answer, from a kernel that needs no scratch memory.
+  GemmOptions frugal = options;
+  frugal.workspace = std::span<std::byte>();
+  gemm(a, b, d, frugal);
 }
 
 std::vector<GemmCandidate> gemm_candidates(Operand a, Operand b, Operand d, const GemmOptions& options) {
@@ -59,7 +76,9 @@ GemmPlan::GemmPlan(Operand a, Operand b, Operand d, const GemmOptions& options) 
 void GemmPlan::run() const { run(state_->resources.stream); }
 
 void GemmPlan::run(Stream stream) const {
-  if (!state_->problem.empty()) launch(state_->problem, state_->choice, {stream, state_->resources.workspace});
+  if (state_->problem.empty() || try_launch(state_->problem, state_->choice, {stream, state_->resources.workspace}))
+    return;
+  fail_for_scratch(state_->problem, state_->choice);
 }
 
 const GemmCandidate& GemmPlan::choice() const { return state_->description; }

@@ -81,7 +81,14 @@ Choice best_choice(const GemmProblem& problem, const GemmOptions& options) {
     }
   }
   // The references refuse nothing and need no workspace, so there is always a choice.
-  return found.choices.at(0);
+  const Choice& cheapest = found.choices.at(0);
+  if (problem.allowance.batch_invariant && cheapest.kernel->info().name.starts_with("reference_")) {
+    // A reference sums differently, so taking it only from the M at which the workspace runs out would change bits.
+    for (const GemmCandidate& refused : found.refusals) {
+      if (refused.workspace_bytes > 0) fail("gemm: batch_invariant is set and ", refused.refusal);
+    }
+  }
+  return cheapest;
 }
 
 /// All that a choice may depend on.

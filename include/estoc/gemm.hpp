@@ -24,7 +24,7 @@ struct GemmOptions {
   Activation activation = Activation::none;
   Stream stream = nullptr;
   /// Scratch memory on the operands' GPU. Without it, a kernel that needs some draws on a stream-ordered pool.
-  /// With it, only kernels that fit in it are chosen.
+  /// With it, only kernels that fit in it are chosen. A workspace, or a plan that has one, serves one stream at a time.
   std::optional<std::span<std::byte>> workspace{};
   std::string kernel{};  ///< Overrides the planner with an entry of `kernels()`, or a name from `gemm_candidates`.
   int max_threads = 0;   ///< The most CPU threads to use; 0 for OpenMP's default.

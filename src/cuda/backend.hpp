@@ -31,6 +31,7 @@ void release(void* data) noexcept;
 void copy(void* to, const void* from, std::size_t bytes);
 void synchronize(Stream stream);
 
+/// Null if there is too little memory.
 void* allocate_on_stream(int index, std::size_t bytes, Stream stream);
 void release_on_stream(void* data, Stream stream) noexcept;
 

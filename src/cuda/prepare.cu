@@ -2,6 +2,8 @@
 
 #include <estoc/tile/grid.hpp>
 
+#include "cuda/limited_grid.hpp"
+
 namespace estoc::detail {
 namespace {
 
@@ -44,9 +46,9 @@ __global__ void clear(std::uint32_t* counters, Extent extent) {
 
 }  // namespace
 
-void repack(const Matrix& from, const Matrix& to, const Extent& extent, Stream stream) {
+void repack(const Matrix& from, const Matrix& to, const Extent& extent, int max_sms, Stream stream) {
   launch(size_of(from.type) == 1 ? repack_tiles<std::uint8_t> : repack_tiles<std::uint16_t>,
-         {.grid = to_dim3(grid_covering(extent, {tile, tile})),
+         {.grid = limited_grid(extent, {tile, tile}, max_sms),
           .block = {tile, tile_threads_y},
           .shared_bytes = shared_bytes_of<Patch<std::uint16_t>>(),
           .stream = static_cast<cudaStream_t>(stream)},

@@ -123,14 +123,18 @@ void gpu::synchronize(Stream stream) {
 void* gpu::allocate_on_stream(int index, std::size_t bytes, Stream stream) {
   static PerDevice<cudaMemPool_t> pools;
   void* data = nullptr;
-  check_cuda(cudaMallocFromPoolAsync(&data, bytes, pools.get(index, [index] { return create_pool(index); }),
-                                     static_cast<cudaStream_t>(stream)),
-             "allocating scratch memory");
+  const cudaMemPool_t& pool = pools.get(index, [index] { return create_pool(index); });
+  const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool, static_cast<cudaStream_t>(stream));
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return nullptr;
+  }
+  check_cuda(status, "allocating scratch memory");
   return data;
 }
 
 void gpu::release_on_stream(void* data, Stream stream) noexcept {
-  cudaFreeAsync(data, static_cast<cudaStream_t>(stream));
+  if (data != nullptr) cudaFreeAsync(data, static_cast<cudaStream_t>(stream));
 }
 
 }  // namespace detail

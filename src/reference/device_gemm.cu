@@ -2,6 +2,7 @@
 #include <estoc/tile/grid.hpp>
 
 #include "cuda/entries.hpp"
+#include "cuda/limited_grid.hpp"
 #include "reference/definitions.hpp"
 
 namespace estoc::detail {
@@ -76,7 +77,7 @@ class DeviceReferenceGemm final : public GemmKernel {
     const Extent output{problem.n, problem.m, problem.batches};
     const Extent block{tile, tile, 1};
     launch(reference_gemm,
-           {.grid = to_dim3(grid_covering(output, block)),
+           {.grid = limited_grid(output, block, problem.allowance.max_sms),
             .block = {side, side},
             .shared_bytes = shared_bytes_of<Panels>(),
             .stream = static_cast<cudaStream_t>(resources.stream)},

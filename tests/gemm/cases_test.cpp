@@ -157,6 +157,18 @@ TEST_F(GemmCases, CIsNotReadWhenBetaIsZero) {
   }
 }
 
+TEST_F(GemmCases, OneScaleForATensorServesAnEmptyOne) {
+  Array one(DType::f32, {1, 1}, {}, device());
+  one.fill(1);
+  for (const std::int64_t k : {0, 32}) {
+    GemmCase problem({k == 0 ? 8 : 0, 16, k, plain_factors(DType::e4m3, DType::e4m3)});
+    const Scaled a{problem.a.values.view(), one.view(), {problem.spec.m, k}};
+    problem.reset_output();
+    gemm(a, problem.b.operand(), problem.d.view());
+    EXPECT_TRUE(problem.check());
+  }
+}
+
 TEST_F(GemmCases, OneProcessUsesTwoGpus) {
   if (!on_gpu() || gpu_count() < 2) GTEST_SKIP() << "there are not two GPUs";
   for (const int index : {0, 1, 0})

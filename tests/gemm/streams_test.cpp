@@ -9,6 +9,7 @@
 
 #include <estoc/tile/cuda_check.hpp>
 
+#include "support/errors.hpp"
 #include "support/gemm_case.hpp"
 
 namespace estoc::test {
@@ -171,6 +172,31 @@ TEST_F(OnHopper, EachCallOfAChainSeesThePreviousResult) {
       }));
     }
   }
+}
+
+TEST_F(OnHopper, BatchInvarianceRefusesAWorkspaceTooSmallToRepack) {
+  GemmCase problem({37, 40, 107, {{.storage = unaligned}}});
+  GemmOptions options = problem.options();
+  options.workspace = std::span<std::byte>();
+  EXPECT_TRUE(problem.run(options));
+  options.batch_invariant = true;
+  EXPECT_TRUE(throws(Error::Kind::value, {"batch_invariant is set and workspace has 0 aligned bytes"},
+                     [&] { gemm(problem.a.operand(), problem.b.operand(), problem.d.view(), options); }));
+}
+
+TEST_F(OnHopper, AnOperandTooLargeToRepackStillGetsItsAnswer) {
+  if (simulated()) GTEST_SKIP() << "too large for the simulator";
+  constexpr std::int64_t k = 1 << 16;
+  const std::int64_t m = gpu_info().memory_bytes / k;  // Its copy would be twice the GPU's memory.
+  Array one(DType::bf16, {1, 1}, {}, device());
+  Array b(DType::bf16, {k, 1}, by_columns, device());
+  Array d(DType::f32, {m, 1}, {}, device());
+  one.fill(1);
+  b.fill(1);
+  const View a(one.view().data(), DType::bf16, {m, k}, {0, 0}, device());
+  ASSERT_GT(GemmPlan(a, b.view(), d.view()).choice().workspace_bytes, gpu_info().memory_bytes);
+  gemm(a, b.view(), d.view());
+  EXPECT_TRUE(holds(d, [](Index /*index*/) { return double{k}; }));
 }
 
 TEST_F(OnHopper, CountsActiveClusters) {

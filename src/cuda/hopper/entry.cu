@@ -171,11 +171,12 @@ class HopperGemmEntry final : public GemmKernel {
     const WorkDivision work = divide(problem, schedule);
     const Scratchpad scratch(problem, instance_, work, resources.workspace);
     if (scratch.a.needed()) {
-      repack(problem.a.values, scratch.a.to, scratch.a.extent, resources.stream);
+      repack(problem.a.values, scratch.a.to, scratch.a.extent, problem.allowance.max_sms, resources.stream);
       problem.a.values = scratch.a.to;
     }
     if (scratch.b.needed()) {
-      repack(problem.b.values.transposed(), scratch.b.to, scratch.b.extent, resources.stream);
+      repack(problem.b.values.transposed(), scratch.b.to, scratch.b.extent, problem.allowance.max_sms,
+             resources.stream);
       problem.b.values = scratch.b.to.transposed();
     }
     if ((instance_.config.swapped ? scratch.a : scratch.b).needed()) problem.allowance.constant_b = false;
