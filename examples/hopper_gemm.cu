@@ -106,6 +106,7 @@ arch::TensorMap map_of(example::Input matrix, Box box) {
 }
 
 void gemm(example::Input a, example::Input w, example::Output d, cudaStream_t stream) {
+  if (d.columns % 8 != 0) throw Error(Error::Kind::value, "N must be a multiple of 8: TMA stores whole 16 bytes");
   constexpr int cluster_rows = cluster_blocks * tile_m;
   const Extent tiles = d.tiles(cluster_rows, tile_n);
   const Parameters parameters{.a = map_of(a, ATile::box()),
@@ -123,8 +124,8 @@ void gemm(example::Input a, example::Input w, example::Output d, cudaStream_t st
 }
 
 void check_all() {
-  example::GemmProblem(1, 1, 1).check(gemm);
-  example::GemmProblem(601, 523, 333).check(gemm);
+  example::GemmProblem(1, 8, 1).check(gemm);
+  example::GemmProblem(601, 520, 333).check(gemm);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ struct HeadStart {
   // Blocks that need the same rows take turns to prefetch them. Each mask is one less than the length of a round.
   int a_turn_mask = 0;
   int b_turn_mask = 0;
-  bool constant_weights = false;  // The caller's B may go straight to shared memory.
+  int preload_blocks = 0;  // K blocks of the caller's B, if that is constant, that go straight to shared memory.
   NextKernel next_kernel = NextKernel::after_exit;
 };
 

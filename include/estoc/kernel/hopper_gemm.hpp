@@ -60,7 +60,7 @@ class HopperLoader {
       };
       int preloaded = job.work.first_block;
       if (job.number == TileSchedule::first_job()) {
-        const int stages = params_.head_start.constant_weights ? estoc::min(Shared::stages, job.work.blocks()) : 0;
+        const int stages = estoc::min(estoc::min(Shared::stages, job.work.blocks()), params_.head_start.preload_blocks);
         ESTOC_NO_UNROLL
         for (int stage = 0; stage < stages; ++stage) load(true, stage, preloaded++);
         arch::wait_for_previous_kernel();

@@ -3,6 +3,6 @@
 
 namespace estoc::detail {
 
-void add_hopper_f16(Manifest& manifest) { (void)manifest; }
+void add_hopper_f16(Manifest& manifest) { add_table<WideTable<DType::f16>>(manifest); }
 
 }  // namespace estoc::detail

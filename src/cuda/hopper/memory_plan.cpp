@@ -58,7 +58,7 @@ MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& confi
     const double idle_seconds = !memory_bound ? 0.6e-6 : weights > 0.9 * l2_bytes ? 2.4e-6 : 1.2e-6;
     plan.head_start = prefetching(idle_seconds * gpu.memory_bytes_per_second, problem, config, work, plan.band);
   }
-  plan.head_start.constant_weights = problem.allowance.constant_b;
+  if (problem.allowance.constant_b) plan.head_start.preload_blocks = max(plan.head_start.prefetch_blocks, 2);
   return plan;
 }
 
