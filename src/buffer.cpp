@@ -41,6 +41,7 @@ Buffer::Buffer(Device device, std::size_t bytes) : bytes_(bytes), device_(device
   data_ = {memory, [](void* data) { ::operator delete(data, alignment); }};
 }
 
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the bytes that the buffer owns.
 void Buffer::copy_from_host(const void* source, std::size_t bytes, std::size_t offset) {
   copy(*this, checked_range(*this, bytes, offset), source, bytes);
 }

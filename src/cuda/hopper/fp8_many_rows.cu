@@ -12,7 +12,6 @@ struct Fp8ManyRows {
       {.tile_m = 192, .tile_n = 128},
       {.tile_m = 192, .tile_n = 96, .cluster_n = 2},
       {.tile_m = 128, .tile_n = 192},
-      {.tile_m = 128, .tile_n = 176, .cluster_m = 2},
       {.tile_m = 128, .tile_n = 160},
       {.tile_m = 128, .tile_n = 144},
       {.tile_m = 128, .tile_n = 128, .partials = 2, .stream_k = true},

@@ -22,11 +22,9 @@ struct WideTable {
       {.tile_m = 128, .tile_n = 96},
       {.tile_m = 128, .tile_n = 64, .cluster_m = 2},
       {.tile_m = 128, .tile_n = 64},
-      {.tile_m = 64, .tile_n = 128, .blocks_per_sm = 2, .store_columns = 64},
       {.tile_m = 64, .tile_n = 64, .blocks_per_sm = 2},
       {.tile_m = 64, .tile_n = 16, .swapped = true, .blocks_per_sm = 4},
       {.tile_m = 64, .tile_n = 16, .swapped = true, .blocks_per_sm = 2},
-      {.tile_m = 64, .tile_n = 32, .swapped = true, .blocks_per_sm = 4},
       {.tile_m = 64, .tile_n = 32, .swapped = true, .blocks_per_sm = 2},
       {.tile_m = 128, .tile_n = 32, .swapped = true, .blocks_per_sm = 2},
       // A row-major B, as a plain product has it. Other orders are repacked.
