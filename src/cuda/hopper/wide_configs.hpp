@@ -27,9 +27,10 @@ struct WideTable {
       {.tile_m = 64, .tile_n = 16, .swapped = true, .blocks_per_sm = 2},
       {.tile_m = 64, .tile_n = 32, .swapped = true, .blocks_per_sm = 2},
       {.tile_m = 128, .tile_n = 32, .swapped = true, .blocks_per_sm = 2},
-      // A row-major B, as a plain product has it. Other orders are repacked.
+      // A row-major B, as a plain product has it, and a column-major A, as a weight's gradient has it.
       {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .b_major = mn},
       {.tile_m = 128, .tile_n = 64, .b_major = mn},
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .a_major = mn, .b_major = mn},
   };
 };
 
