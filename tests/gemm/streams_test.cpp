@@ -11,6 +11,7 @@
 
 #include "support/errors.hpp"
 #include "support/gemm_case.hpp"
+#include "support/random.hpp"
 
 namespace estoc::test {
 namespace {
@@ -144,6 +145,36 @@ TEST_F(OnHopper, EveryReplayOfASplitProblemEndsAndEqualsTheEagerResult) {
       check_cuda(cudaGraphLaunch(graph.get(), stream.get()), "replaying");
       EXPECT_TRUE(outputs.all_match()) << kernel << ", replay " << replay;
     }
+  }
+}
+
+// Blocks that share an SM can hold up one another's reads of shared memory for long enough that a stage released too
+// early is refilled under them. That spoilt about one such call in a hundred, so each call's rows are summed and kept.
+TEST_F(OnHopper, CrowdedBlocksReadEachScaleBeforeItIsReplaced) {
+  if (simulated()) GTEST_SKIP() << "the simulator has no such delays";
+  constexpr std::int64_t m = 2048;
+  constexpr std::int64_t n = 32768;
+  constexpr std::int64_t k = 512;
+  constexpr std::int64_t repeats = 1000;
+  const Factors factors = blockwise_factors();
+  Factor a(factors.a, 1, m, k, device());
+  Factor b(factors.b, 1, k, n, device());
+  Array ones(DType::bf16, {n, 1}, by_columns, device());
+  ones.fill(1);
+  Random random(1);
+  for (Factor* factor : {&a, &b}) {
+    factor->values.fill([&](Index /*index*/) { return random.uniform(-2, 2); });
+    factor->scales->fill([&](Index /*index*/) { return random.uniform(0.25, 2); });
+  }
+  const Buffer output(device(), m * n * size_of(DType::bf16));
+  const View d(output.data(), DType::bf16, {m, n}, device());
+  for (const char* kernel : {"sm90_e4m3_64x64_s4", "sm90_e4m3_128x64_s4"}) {
+    Array sums(DType::f32, {m, repeats}, by_columns, device());
+    for (std::int64_t i = 0; i < repeats; ++i) {
+      gemm(a.operand(), b.operand(), d, {.kernel = kernel});
+      gemm(d, ones.view(), sums.view().slice(1, i, i + 1));
+    }
+    EXPECT_TRUE(holds(sums, [&](Index index) { return sums.get({.row = index.row}); })) << kernel;
   }
 }
 

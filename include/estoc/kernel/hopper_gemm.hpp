@@ -225,7 +225,7 @@ class HopperMultiplier {
                               int next_stage) {
     if constexpr (overlaps) start(following, next_stage, (pass + 1) % config.passes);
     finish_product<config.partials - 1>(running);
-    if (pass == last_pass) pipeline_.release(stage_);
+    if (pass == last_pass) pipeline_.release(stage_, factors.loaded());
     stage_ = next_stage;
     factors.add_scaled(sums[pass], running);
     pin(sums[pass]);
@@ -244,7 +244,7 @@ class HopperMultiplier {
   ESTOC_DEVICE void finish(Sums& sums, Sum& running) {
     const Scales factors = scales(stage_, last_pass);
     finish_product(running);
-    pipeline_.release(stage_);
+    pipeline_.release(stage_, factors.loaded());
     factors.add_scaled(sums[last_pass], running);
   }
 

@@ -41,6 +41,7 @@ struct ScaleSource {
 template <int Extent, int Group>
 struct StagedScales {
   static_assert(Group == 1 || Group % 16 == 0, "scales are staged singly or in groups of a multiple of 16");
+  static constexpr int group = Group;
   static constexpr int count = Extent / Group;
   static constexpr int bytes = count * sizeof(float);
   /// A few scales are no cheaper by TMA than by one `cp.async`.
@@ -104,7 +105,20 @@ class ThreadScales {
       rows_[i] = rows.at(first_row, Sum::row(lane, i));
       columns_[i] = columns.at(first_column + Sum::column(0, i), Sum::column(lane, 0));
     }
+    witness_ = rows_[0] * rows_[2];
+    ESTOC_UNROLL
+    for (int i = 0; i < Sum::count; i += 4) {
+      if (ColumnScales::group == 1) {
+        witness_ += columns_[i] * columns_[i + 1];
+      } else if (i == 0 || (first_column + Sum::column(0, i)) % ColumnScales::group == 0) {
+        witness_ += columns_[i];
+      }
+    }
   }
+
+  /// Always true, since arithmetic never gives a signalling NaN. But the compiler cannot tell, so whatever depends on
+  /// this waits until every scale has left shared memory.
+  [[nodiscard]] ESTOC_DEVICE bool loaded() const { return __float_as_uint(witness_) != 0x7f800001U; }
 
   ESTOC_DEVICE void add_scaled(Sum& total, const Sum& partial) const {
     ESTOC_UNROLL
@@ -115,6 +129,7 @@ class ThreadScales {
  private:
   float rows_[Sum::count];
   float columns_[Sum::count];
+  float witness_;  // Computed from each different scale.
 };
 
 }  // namespace estoc::detail

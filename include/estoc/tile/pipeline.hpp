@@ -109,13 +109,15 @@ class Pipeline {
       return position_.advance();
     }
 
-    /// This warp, and every wgmma of its own, has finished reading the stage.
-    ESTOC_DEVICE void release(int stage) {
+    /// This warp, and every wgmma of its own, has finished reading the stage. An ordinary load that is merely issued
+    /// has not: the arrival can overtake it, and TMA then refills the stage under it. So call
+    /// `arch::fence_async_shared` after such loads or, more cheaply, pass a `true` that was computed from their values.
+    ESTOC_DEVICE void release(int stage, bool loaded = true) {
       __syncwarp();
       if constexpr (Blocks == 1) {
-        if (lane_index() == 0) arch::barrier_arrive(pipeline_.empty_[stage]);
+        if (loaded && lane_index() == 0) arch::barrier_arrive(pipeline_.empty_[stage]);
       } else {
-        if (lane_index() < Blocks) arch::barrier_arrive_on_peer(pipeline_.empty_[stage], lane_index());
+        if (loaded && lane_index() < Blocks) arch::barrier_arrive_on_peer(pipeline_.empty_[stage], lane_index());
       }
     }
 
