@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 
 #include <estoc/arch/types.hpp>
@@ -72,14 +73,17 @@ inline arch::TensorMap make_tensor_map(const TmaSource& source, const Box& box, 
                                 static_cast<cuuint64_t>(source.batch_stride * box.element_bytes)};
   const cuuint32_t box_extents[] = {static_cast<cuuint32_t>(box.columns), static_cast<cuuint32_t>(box.rows), 1};
   const cuuint32_t steps[] = {1, 1, 1};
-  arch::TensorMap map{};
+  // Not the result itself: GCC does not always give a returned temporary the alignment that the driver needs.
+  alignas(arch::TensorMap) CUtensorMap encoded;
   const CUresult status =
-      encode(reinterpret_cast<CUtensorMap*>(&map), type, 3, const_cast<void*>(source.data), extents, strides,
-             box_extents, steps, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      encode(&encoded, type, 3, const_cast<void*>(source.data), extents, strides, box_extents, steps,
+             CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     throw refuse("the driver refuses it in boxes of " + std::to_string(box.rows) + "x" + std::to_string(box.columns) +
                  " with status " + std::to_string(status) + "; a box has at most 256 elements each way");
   }
+  arch::TensorMap map;
+  std::memcpy(&map, &encoded, sizeof(map));
   return map;
 }
 

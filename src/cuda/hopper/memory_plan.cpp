@@ -37,8 +37,8 @@ std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& wor
 }
 
 bool starts_alone(const HopperGemmConfig& config, const WorkDivision& work) {
-  return config.blocks_per_sm == 1 && config.cluster_blocks() == 1 && config.tile_n <= 128 &&
-         work.jobs <= work.capacity && min(work.tile_rows, work.tile_columns) >= 4;
+  return config.blocks_per_sm == 1 && config.cluster_blocks() == 1 && config.tile_n <= 128 && work.parts == 1 &&
+         work.fill > 0.85 && work.jobs <= work.capacity && min(work.tile_rows, work.tile_columns) >= 4;
 }
 
 MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& config, const WorkDivision& work,

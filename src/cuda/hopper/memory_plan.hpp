@@ -16,8 +16,8 @@ struct MemoryPlan {
 
 std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work);
 
-/// One wave of narrow tiles reads more than L2 can serve, unless neighbouring SMs ask for the same lines at the same
-/// time. They do if the grid starts on an empty GPU, so such a kernel lets nothing start beside it.
+/// One full wave of narrow tiles reads more than L2 can serve, unless neighbouring SMs ask for the same lines at the
+/// same time. They do if the grid starts on an empty GPU, so such a kernel lets nothing start beside it.
 bool starts_alone(const HopperGemmConfig& config, const WorkDivision& work);
 
 /// `problem` is in the kernel's terms.
