@@ -40,7 +40,7 @@ class Estimate {
   [[nodiscard]] double blocks_per_sm() const { return work_.fill * config_.blocks_per_sm; }
   /// Blocks on the busiest SM.
   [[nodiscard]] double resident() const { return std::ceil(blocks_per_sm() - 1e-9); }
-  [[nodiscard]] bool in_step() const { return starts_alone(config_, work_) && work_.parts == 1; }
+  [[nodiscard]] bool in_step() const { return starts_alone(config_, work_); }
 
   /// K blocks that the busiest block multiplies, and that all of them do.
   [[nodiscard]] double steps() const {
@@ -53,32 +53,32 @@ class Estimate {
 
   /// One consumer's wgmmas for one K block. Narrow ones wait for shared memory.
   [[nodiscard]] double product() const {
-    return config_.passes * std::max(2.0 * config_.mma_n(), 1.15 * (64 + config_.mma_n()));
+    return config_.passes * std::max(2.0 * config_.mma_n(), 1.22 * (64 + config_.mma_n()));
   }
 
   /// Scaling takes register bandwidth from the tensor core.
   [[nodiscard]] double scaling() const {
     if (!config_.scaled()) return 0;
     const int groups = config_.tile_n / config_.b_scale_group();
-    const double per_sum = config_.swapped ? 0.463 * config_.tile_n : 0.156 * config_.tile_n + 2.6 * groups;
-    return per_sum + (config_.mma_n() % 64 == 0 ? 0 : 16.4 * config_.passes * config_.passes);
+    const double per_sum = config_.swapped ? 1.35 * config_.tile_n : 0.15 * config_.tile_n + 3.11 * groups;
+    return per_sum + (config_.mma_n() % 64 == 0 ? 0 : 13.8 * config_.passes * config_.passes);
   }
 
   [[nodiscard]] double step() const {
-    const double tensor_core = config_.consumers() * (product() + scaling()) + (config_.consumers() == 3 ? 81 : 0);
+    const double tensor_core = config_.consumers() * (product() + scaling()) + (config_.consumers() == 3 ? 46 : 0);
     // Each row of a stage is written to shared memory, and then read from it.
-    const double intake = (in_step() ? 1.25 : 1.74) * (rows_inside() + columns_inside());
+    const double intake = (in_step() ? 1.09 : 1.53) * (rows_inside() + columns_inside());
     // Where an SM has room to spare, some SMs get more than their share.
-    const double sharers = resident() + (resident() < config_.blocks_per_sm ? 0.6 * min(blocks_per_sm(), 1) : 0);
+    const double sharers = resident() + (resident() < config_.blocks_per_sm ? 0.61 * min(blocks_per_sm(), 1) : 0);
     const bool waits_for_products = config_.scaled() && config_.partials == 1;
-    const double one_consumer = product() + (waits_for_products ? 163 * config_.passes : 31);
-    const double load_latency = 1530.0 / stages_;
+    const double one_consumer = product() + (waits_for_products ? 126 * config_.passes : 54);
+    const double load_latency = 1880.0 / stages_;
     return bottleneck(6, {sharers * std::max(tensor_core, intake), one_consumer, load_latency});
   }
 
   [[nodiscard]] double compute() const {
-    const double store = area() * resident() * (config_.scaled() ? 0.091 : 0.0584) +
-                         (config_.scaled() && config_.passes == 1 ? 3.29 * config_.tile_n : 0);
+    const double store = area() * resident() * (config_.scaled() ? 0.0859 : 0.0505) +
+                         (config_.scaled() && config_.passes == 1 ? 2.73 * config_.tile_n : 0);
     return steps() * step() + static_cast<double>(ceil_div(work_.jobs, work_.clusters) - 1) * store;
   }
 
@@ -90,27 +90,27 @@ class Estimate {
     const double tile_columns = min(work_.tile_columns, max(running / tile_rows, 1));
     const auto parts = static_cast<double>(work_.whole_tiles == 0 ? work_.parts : 1);
     const auto rows_fetched = [&](std::int64_t extent, std::int64_t tiles, double distinct, int blocks, int sharers) {
-      const double merged = 1 + 4.79 * resident() / (distinct * blocks * parts) + 0.316 * (sharers - 1);
+      const double merged = 1 + 6.42 * resident() / (distinct * blocks * parts) + 0.365 * (sharers - 1);
       return static_cast<double>(extent) / static_cast<double>(tiles * blocks) / merged;
     };
     const double rows =
         rows_fetched(problem_.m, work_.tile_rows, tile_rows, config_.cluster_m, config_.cluster_n) +
         rows_fetched(problem_.n, work_.tile_columns, tile_columns, config_.cluster_n, config_.cluster_m);
-    const double drift = in_step() ? 0.448 : work_.split > 1 ? 1.18 : 1;  // Only requests close in time can merge.
-    return drift * all_steps() * rows * 128 / (34.5 * gpu_.sm_count);
+    const double drift = in_step() ? 0.544 : work_.split > 1 ? 1.07 : 1;  // Only requests close in time can merge.
+    return drift * all_steps() * rows * 128 / (31.1 * gpu_.sm_count);
   }
 
   [[nodiscard]] double memory_microseconds() const {
     const double unevenness = resident() * steps() / (all_steps() / gpu_.sm_count) - 1;
-    return 1.06e6 * least_traffic(problem_).total() / gpu_.memory_bytes_per_second * (1 + 0.0132 * max(unevenness, 0));
+    return 1.02e6 * least_traffic(problem_).total() / gpu_.memory_bytes_per_second * (1 + 0.0133 * max(unevenness, 0));
   }
 
   /// Adding up the parts of the last tile, and storing it.
   [[nodiscard]] double tail() const {
     const auto parts = static_cast<double>(work_.parts);
-    double clocks = 0.0716 * rows_inside() * columns_inside();
-    if (work_.split > 1) clocks += 39 * parts + 0.238 * resident() * area() * (1 - 1 / parts);
-    if (work_.streamed_tiles() > 0) clocks += 6950 + 0.126 * area() * parts;
+    double clocks = 0.0794 * rows_inside() * columns_inside();
+    if (work_.split > 1) clocks += 41 * parts + 0.192 * resident() * area() * (1 - 1 / parts);
+    if (work_.streamed_tiles() > 0) clocks += 5970 + 0.1 * area() * parts;
     return clocks;
   }
 
@@ -118,10 +118,13 @@ class Estimate {
   /// late and cold, and their loads queue behind all the others'.
   [[nodiscard]] double start_microseconds(double memory) const {
     const double launch = config_.cluster_blocks() > 1 ? 1.54 : 1.48;
-    if (starts_alone(config_, work_)) return launch + (work_.parts > 1 ? 1.2 : 1.15);
-    const double late = ramp(work_.fill - (work_.cluster_blocks > 2 ? 0.427 : 0.49), 0.06);
-    const double stragglers = std::min(late, ramp(0.866 - work_.fill, 0.14)) * ramp(memory, 2.32);
-    return launch + 0.358 * late + 0.265 * stragglers;
+    if (in_step()) return launch + 1.17;
+    const double late = ramp(work_.fill - (work_.cluster_blocks > 2 ? 0.419 : 0.486), 0.06);
+    const double stragglers = std::min(late, ramp(0.894 - work_.fill, 0.14)) * ramp(memory, 3.04);
+    // Small blocks on a little over half the SMs double up on those that the previous grid left empty.
+    const bool doubles_up =
+        config_.blocks_per_sm > 1 && work_.cluster_blocks == 1 && blocks_per_sm() > 0.5 && blocks_per_sm() < 0.75;
+    return launch + 0.471 * late + 0.436 * stragglers + (doubles_up ? 0.2 : 0);
   }
 
   const GemmProblem& problem_;
