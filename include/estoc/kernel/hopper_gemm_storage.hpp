@@ -51,7 +51,8 @@ struct HopperGemmStorage {
   arch::Barrier inbox_landed[config.consumer_warps()];
 };
 
-template <class Spec, int Stages = 12>
+/// Rings deeper than nine measured no faster, and up to 3% slower.
+template <class Spec, int Stages = 9>
 constexpr int stages_that_fit() {
   constexpr int reserved = 1024;  // The driver's, in each block.
   constexpr int budget = (hopper_shared_bytes + reserved) / Spec::config.blocks_per_sm - reserved;
