@@ -12,7 +12,6 @@ namespace detail {
 /// The parts of the instruction that follow from its template arguments, for the "C" constraint.
 template <class A, Major MajorA, Major MajorB>
 struct WgmmaText {
-  static constexpr char depth[] = {sizeof(A) == 1 ? '3' : '1', sizeof(A) == 1 ? '2' : '6', 0};
   // Only 16-bit types can be transposed. The others have no such operands, so their text is blank.
   static constexpr bool wide = sizeof(A) == 2;
   static constexpr char transposes[] = {wide ? ',' : ' ', wide ? '0' + (MajorA == Major::mn) : ' ',  //
@@ -34,6 +33,8 @@ ESTOC_DEVICE void wgmma_wait() {
 
 /// No instruction: it keeps the compiler from moving an access to `value` across this point.
 ESTOC_DEVICE void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+ESTOC_DEVICE void pin(std::int32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
+ESTOC_DEVICE void pin(double& value) { asm volatile("" : "+d"(value)::"memory"); }
 
 // Inline PTX must spell out every register. These list the sums after the first: each width has four more.
 // clang-format off
@@ -70,23 +71,29 @@ ESTOC_DEVICE void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); 
 #define ESTOC_SUMS_248(X) ESTOC_SUMS_240(X) X(120) X(121) X(122) X(123)
 #define ESTOC_SUMS_256(X) ESTOC_SUMS_248(X) X(124) X(125) X(126) X(127)
 #define ESTOC_SUM_TEXT(i) ", %" #i
-#define ESTOC_SUM_OPERAND(i) , "+f"(sum[i])
+#define ESTOC_FLOAT_SUM(i) , "+f"(sum[i])
+#define ESTOC_INTEGER_SUM(i) , "+r"(sum[i])
+
+#define ESTOC_WGMMA_INTO(type, kind, SUM, signs, width, a_at, b_at, add_at, depth_at, a_type_at, b_type_at, transposes_at) \
+  asm volatile("{.reg .pred add; setp.ne.b32 add, %" #add_at ", 0;"                                             \
+               "wgmma.mma_async.sync.aligned.m64n" #width "k%" #depth_at "." type ".%" #a_type_at ".%" #b_type_at \
+               " {%0" ESTOC_SUMS_##width(ESTOC_SUM_TEXT) "}, %" #a_at ", %" #b_at ", add" signs "%" #transposes_at ";}" \
+               : kind(sum[0]) ESTOC_SUMS_##width(SUM)                                                           \
+               : "l"(a), "l"(b), "r"(static_cast<int>(accumulate)), "n"(32 / sizeof(A)),                        \
+                 "C"(detail::PtxType<A>::name), "C"(detail::PtxType<B>::name), "C"(Text::transposes));
 
 // The numbers after the width are the positions of the seven inputs, which follow the sums.
-#define ESTOC_WGMMA(width, a_at, b_at, add_at, depth_at, a_type_at, b_type_at, transposes_at)                \
-  if constexpr (2 * Registers == (width)) {                                                                  \
-    asm volatile("{.reg .pred add; setp.ne.b32 add, %" #add_at ", 0;"                                        \
-                 "wgmma.mma_async.sync.aligned.m64n" #width "k%" #depth_at ".f32.%" #a_type_at ".%" #b_type_at \
-                 " {%0" ESTOC_SUMS_##width(ESTOC_SUM_TEXT) "}, %" #a_at ", %" #b_at ", add, 1, 1%" #transposes_at ";}" \
-                 : "+f"(sum[0]) ESTOC_SUMS_##width(ESTOC_SUM_OPERAND)                                        \
-                 : "l"(a), "l"(b), "r"(static_cast<int>(accumulate)), "C"(Text::depth),                      \
-                   "C"(detail::PtxType<A>::name), "C"(detail::PtxType<B>::name), "C"(Text::transposes));     \
+#define ESTOC_WGMMA(width, ...)                                                            \
+  if constexpr (2 * Registers == (width) && std::is_same_v<Value, float>) {                \
+    ESTOC_WGMMA_INTO("f32", "+f", ESTOC_FLOAT_SUM, ", 1, 1", width, __VA_ARGS__)           \
+  } else if constexpr (2 * Registers == (width)) {                                         \
+    ESTOC_WGMMA_INTO("s32", "+r", ESTOC_INTEGER_SUM, "", width, __VA_ARGS__)               \
   }
 
 /// Starts `sum = a @ b`, or `sum += a @ b`, for a 64-row A and a B of `2 * Registers` columns, both in shared memory
-/// and 32 bytes deep in K. The operands are descriptors. A and B are both f16, both bf16, or any two FP8 types.
-template <class A, class B, Major MajorA = Major::k, Major MajorB = Major::k, int Registers>
-ESTOC_DEVICE void wgmma(float (&sum)[Registers], std::uint64_t a, std::uint64_t b, bool accumulate) {
+/// and 32 bytes deep in K. The operands are descriptors, and their types are as for `mma`.
+template <class A, class B, Major MajorA = Major::k, Major MajorB = Major::k, int Registers, class Value>
+ESTOC_DEVICE void wgmma(Value (&sum)[Registers], std::uint64_t a, std::uint64_t b, bool accumulate) {
   static_assert(Registers % 4 == 0 && Registers <= 128, "wgmma's N must be a multiple of 8, from 8 to 256");
   using Text = detail::WgmmaText<A, MajorA, MajorB>;
   ESTOC_WGMMA(8, 4, 5, 6, 7, 8, 9, 10)
