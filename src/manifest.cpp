@@ -11,6 +11,8 @@ template <class Visit>
 void for_each_kernel(const Manifest& entries, Visit visit) {
   for (const auto& kernel : entries.gemms) visit(*kernel);
   for (const auto& kernel : entries.quantizers) visit(*kernel);
+  for (const auto& kernel : entries.dequantizers) visit(*kernel);
+  for (const auto& kernel : entries.gemm_lists) visit(*kernel);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -60,6 +61,9 @@ class GemmKernel : public Kernel {
   /// At least one, for a problem that is not refused.
   [[nodiscard]] virtual std::vector<Offer> offers(const GemmProblem& problem) const = 0;
   virtual void run(const GemmProblem& problem, const Schedule& schedule, const Resources& resources) const = 0;
+
+  /// Only such a kernel is shown a problem that `mixes_columns`. The others write FP32, for a quantiser to finish.
+  [[nodiscard]] virtual bool mixes_columns() const { return false; }
 };
 
 class QuantizeKernel : public Kernel {
@@ -70,9 +74,29 @@ class QuantizeKernel : public Kernel {
   virtual void run(const QuantizeProblem& problem, Stream stream) const = 0;
 };
 
+class DequantizeKernel : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+  virtual void run(const DequantizeProblem& problem, Stream stream) const = 0;
+};
+
+/// Runs many dense problems in one launch, with no workspace.
+class GemmListKernel : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+  [[nodiscard]] virtual std::string refusal(const GemmProblem& problem) const = 0;
+  /// None of the problems is refused, and they share one `Allowance`.
+  [[nodiscard]] virtual double microseconds(std::span<const GemmProblem> problems) const = 0;
+  virtual void run(std::span<const GemmProblem> problems, Stream stream) const = 0;
+};
+
 struct Manifest {
   std::vector<std::unique_ptr<const GemmKernel>> gemms;
-  std::vector<std::unique_ptr<const QuantizeKernel>> quantizers;  // The first that does not refuse is taken.
+  std::vector<std::unique_ptr<const QuantizeKernel>> quantizers;      // The first that does not refuse is taken.
+  std::vector<std::unique_ptr<const DequantizeKernel>> dequantizers;  // One for each kind of device.
+  std::vector<std::unique_ptr<const GemmListKernel>> gemm_lists;
 
   /// Null if no entry has this name.
   [[nodiscard]] const Kernel* find(std::string_view name) const;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <estoc/activation.hpp>
+#include <estoc/detail/grouping.hpp>
 #include <estoc/detail/matrix.hpp>
 #include <estoc/device.hpp>
 
@@ -15,6 +16,7 @@ struct Allowance {
   int max_sms = 0;
   bool batch_invariant = false;
   bool constant_b = false;
+  bool tf32 = false;
 };
 
 struct GemmProblem {
@@ -27,11 +29,19 @@ struct GemmProblem {
   ScaledMatrix b;  // k x n
   Matrix c;        // Absent when beta is 0.
   Matrix bias;     // m x n, with a row stride of 0.
-  Matrix d;
+  Matrix d;        // m x n, or m x n / 2 with swiglu.
   double alpha = 1;
   double beta = 0;
   Activation activation = Activation::none;
   Allowance allowance;
+  Matrix d_scales;    // Present if D is FP8: an f32 for each `output_block` columns of each row.
+  Grouping grouping;  // If present, `batches` is the number of groups.
+
+  static constexpr int output_block = 128;
+
+  [[nodiscard]] bool gated() const { return activation == Activation::swiglu; }
+  /// An element of D depends on other columns of the product.
+  [[nodiscard]] bool mixes_columns() const { return gated() || d_scales.present(); }
 
   /// Nothing is to be written. A problem with only k = 0 is not empty.
   [[nodiscard]] bool empty() const { return batches == 0 || m == 0 || n == 0; }
@@ -47,14 +57,27 @@ struct QuantizeProblem {
   std::int64_t batches = 1;
   std::int64_t rows = 0;
   std::int64_t columns = 0;
-  Matrix x;
-  ScaledMatrix out;
+  Matrix x;          // Twice as wide as `columns` if `gated`.
+  ScaledMatrix out;  // Without scales, it is f32, f16 or bf16, and elements are only rounded.
   float eps = 0;
   bool pow2 = false;
   bool reciprocal = false;
   int max_threads = 0;
+  bool gated = false;
+  Grouping grouping;  // Along M. With `counts` each batch is a group, and else there is one batch.
+  int max_sms = 0;
 
   [[nodiscard]] bool empty() const { return batches == 0 || rows == 0 || columns == 0; }
+};
+
+struct DequantizeProblem {
+  Device device;
+  std::int64_t batches = 1;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  ScaledMatrix x;
+  Matrix out;
+  int max_threads = 0;
 };
 
 }  // namespace estoc::detail

@@ -7,7 +7,11 @@
 
 namespace estoc {
 
-enum class DType : std::uint8_t { f64, f32, f16, bf16, e4m3, e5m2, s8, u8, s32, s64 };
+/// `e8m0`, a power of two, is only for scales.
+enum class DType : std::uint8_t { f64, f32, f16, bf16, e4m3, e5m2, s8, u8, s32, s64, e8m0 };
+
+/// How f32 factors are multiplied. `tf32` allows the tensor cores, which read only 10 bits of each mantissa.
+enum class Math : std::uint8_t { ieee, tf32 };
 
 /// Bytes per element.
 ESTOC_HOST_DEVICE constexpr int size_of(DType type) {
@@ -28,6 +32,10 @@ ESTOC_HOST_DEVICE constexpr bool is_floating(DType type) {
   return type == DType::f64 || type == DType::f32 || type == DType::f16 || type == DType::bf16 || is_fp8(type);
 }
 
+ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) {
+  return type == DType::s8 || type == DType::u8 || type == DType::s32 || type == DType::s64;
+}
+
 /// The enumerator's spelling, such as "bf16".
 ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) {
   switch (type) {
@@ -41,6 +49,7 @@ ESTOC_HOST_DEVICE constexpr const char* name_of(DType type) {
     case DType::u8: return "u8";
     case DType::s32: return "s32";
     case DType::s64: return "s64";
+    case DType::e8m0: return "e8m0";
   }
   return "an unknown type";
 }

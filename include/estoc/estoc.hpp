@@ -5,6 +5,7 @@
 #include <estoc/device.hpp>
 #include <estoc/error.hpp>
 #include <estoc/gemm.hpp>
+#include <estoc/grouped_gemm.hpp>
 #include <estoc/manifest.hpp>
 #include <estoc/quantize.hpp>
 #include <estoc/tuning.hpp>

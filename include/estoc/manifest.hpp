@@ -10,7 +10,7 @@ namespace estoc {
 /// One entry of the manifest.
 struct KernelInfo {
   std::string name;
-  std::string operation;  ///< "gemm" or "quantize".
+  std::string operation;  ///< The call that it serves, such as "gemm" or "quantize".
   Device::Kind device = Device::Kind::cpu;
   std::string description;
 };

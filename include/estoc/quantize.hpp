@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+
+#include <estoc/groups.hpp>
 #include <estoc/view.hpp>
 
 namespace estoc {
@@ -11,11 +14,25 @@ struct QuantizeOptions {
   bool reciprocal = false;  ///< Multiplies by 1 / s where the default divides by s.
   Stream stream = nullptr;
   int max_threads = 0;  ///< The most CPU threads to use; 0 for OpenMP's default.
+  /// `x` is twice as wide as `out`, and `silu(left half) * right half` is quantised, without rounding it first.
+  bool swiglu = false;
+  /// Only the rows that are in a group are read or written. Blocks must be one row high.
+  std::optional<Groups> groups{};
 };
 
 /// Fills `out.data` (e4m3 or e5m2) and `out.scales` from `x` (f32, f16 or bf16), a matrix or a batch of them.
 /// Each block gets `s = max(amax, eps) / largest finite value`, and each element `x / s`, rounded to nearest even and
-/// saturating. A block that holds NaN or infinity gets that as its scale. The CPU and the GPU give the same bits.
+/// saturating. A block that holds NaN or infinity gets that as its scale. The CPU and the GPU give the same bits,
+/// except with `swiglu`. To transpose as well, pass `out.transposed()`. Scales of e8m0 need `pow2`.
 void quantize(const View& x, const Scaled& out, const QuantizeOptions& options = {});
+
+/// Fields are only ever added at the end.
+struct DequantizeOptions {
+  Stream stream = nullptr;
+  int max_threads = 0;
+};
+
+/// Fills `out` (f32, f16 or bf16) with each element of `x` (e4m3 or e5m2) times its scale, multiplied in FP32.
+void dequantize(const Scaled& x, const View& out, const DequantizeOptions& options = {});
 
 }  // namespace estoc

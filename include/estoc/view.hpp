@@ -80,7 +80,7 @@ class View {
 /// Edge blocks may be partial. Per-tensor, per-row and per-column scales are blocks of those shapes.
 struct Scaled {
   View data;
-  View scales;  ///< f32, with any strides.
+  View scales;  ///< f32 or e8m0, with any strides.
   std::array<std::int64_t, 2> block;
   std::array<std::int64_t, 2> origin{};  ///< Where a slice starts inside its first block.
 

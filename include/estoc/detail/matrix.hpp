@@ -5,6 +5,7 @@
 
 #include <estoc/config.hpp>
 #include <estoc/dtype.hpp>
+#include <estoc/numeric/floats.hpp>
 
 namespace estoc::detail {
 
@@ -50,7 +51,7 @@ struct Blocking {
   }
 };
 
-/// A matrix and, if `scales` is present, its f32 scales.
+/// A matrix and, if `scales` is present, its f32 or e8m0 scales.
 struct ScaledMatrix {
   Matrix values;
   Matrix scales;
@@ -58,7 +59,12 @@ struct ScaledMatrix {
   Blocking columns;
 
   [[nodiscard]] ESTOC_HOST_DEVICE float scale(std::int64_t batch, std::int64_t row, std::int64_t column) const {
-    return scales.present() ? scales.at<float>(batch, rows.block_of(row), columns.block_of(column)) : 1.0F;
+    return scales.present() ? block_scale(batch, rows.block_of(row), columns.block_of(column)) : 1.0F;
+  }
+
+  [[nodiscard]] ESTOC_HOST_DEVICE float block_scale(std::int64_t batch, std::int64_t row, std::int64_t column) const {
+    return scales.type == DType::e8m0 ? static_cast<float>(scales.at<e8m0>(batch, row, column))
+                                      : scales.at<float>(batch, row, column);
   }
 
   [[nodiscard]] ESTOC_HOST_DEVICE ScaledMatrix transposed() const {
