@@ -48,6 +48,7 @@ std::string factor_refusal(const char* name, const Factor& factor, DType type, i
     return message(name, " must be contiguous along M or N, with its address and strides multiples of 16 bytes");
   }
   if (!matrix.scales.present()) return {};
+  if (matrix.scales.type != DType::f32) return message(name, " has e8m0 scales, but they must be f32");
   if (!config.scaled()) return message(name, " has scales, which only FP8 kernels apply");
   const auto blocks_refusal = [&](const Blocking& blocking, int group, std::int64_t extent, const char* axis) {
     const bool fits = blocking.count(extent) == 1 || blocking.block <= INT32_MAX;
@@ -122,6 +123,7 @@ class HopperGemmEntry final : public GemmKernel {
     const HopperGemmConfig& config = instance_.config;
     const int capability = gpu_info(given.device.index).compute_capability;
     if (capability != 90) return message("the GPU is sm_", capability, ", but it must be sm_90");
+    if (given.grouping.present()) return "the problem is grouped, but it must be dense";
 
     const GemmProblem problem = in_kernel_terms(given);
     for (const std::string& reason : {factor_refusal(config.swapped ? "b" : "a", factor_a(problem, config), config.a,
