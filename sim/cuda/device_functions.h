@@ -79,6 +79,24 @@ inline unsigned __ballot_sync(unsigned mask, int predicate) { return estoc::sim:
 inline int __any_sync(unsigned mask, int predicate) { return __ballot_sync(mask, predicate) != 0; }
 inline int __all_sync(unsigned mask, int predicate) { return __ballot_sync(mask, !predicate) == 0; }
 
+// Reductions of 32-bit integers
+
+#define ESTOC_SIM_REDUCE(name, T, result)                                                             \
+  inline T name(unsigned mask, T value) {                                                             \
+    return static_cast<T>(estoc::sim::detail::reduce(mask, static_cast<unsigned>(value),              \
+                                                     [](unsigned a, unsigned b) { return result; })); \
+  }
+ESTOC_SIM_REDUCE(__reduce_add_sync, int, a + b)
+ESTOC_SIM_REDUCE(__reduce_add_sync, unsigned, a + b)
+ESTOC_SIM_REDUCE(__reduce_min_sync, int, static_cast<int>(a) < static_cast<int>(b) ? a : b)
+ESTOC_SIM_REDUCE(__reduce_min_sync, unsigned, a < b ? a : b)
+ESTOC_SIM_REDUCE(__reduce_max_sync, int, static_cast<int>(a) > static_cast<int>(b) ? a : b)
+ESTOC_SIM_REDUCE(__reduce_max_sync, unsigned, a > b ? a : b)
+ESTOC_SIM_REDUCE(__reduce_and_sync, unsigned, (a & b))
+ESTOC_SIM_REDUCE(__reduce_or_sync, unsigned, a | b)
+ESTOC_SIM_REDUCE(__reduce_xor_sync, unsigned, a ^ b)
+#undef ESTOC_SIM_REDUCE
+
 // Shuffles. The unary plus promotes narrow integers, as CUDA's overloads do.
 
 template <class T>
@@ -188,6 +206,16 @@ inline int __popcll(unsigned long long x) { return std::popcount(x); }
 inline int __clz(int x) { return std::countl_zero(static_cast<unsigned>(x)); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline unsigned __umulhi(unsigned x, unsigned y) { return static_cast<unsigned>(std::uint64_t{x} * y >> 32); }
+
+/// The position of the `offset`th set bit, counting from `base` upwards or, if it is negative, downwards.
+inline unsigned __fns(unsigned mask, unsigned base, int offset) {
+  if (offset == 0) return (mask >> base & 1) != 0 ? base : ~0U;
+  const int step = offset > 0 ? 1 : -1;
+  for (unsigned position = base; position < 32; position += step) {
+    if ((mask >> position & 1) != 0 && (offset -= step) == 0) return position;
+  }
+  return ~0U;
+}
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
   const std::uint64_t bytes = std::uint64_t{high} << 32 | low;

@@ -106,7 +106,7 @@ void named_barrier_arrive(int barrier, int threads) {
 }
 
 void cluster_arrive() {
-  execute([](Thread& self) {
+  execute_on_hopper("cluster_arrive", [](Thread& self) {
     if (self.cluster_phase >= 0) fail("cluster_arrive is called twice with no cluster_wait between");
     Cluster& cluster = *self.block->cluster;
     self.cluster_phase = cluster.phase;
@@ -116,7 +116,7 @@ void cluster_arrive() {
 }
 
 void cluster_wait() {
-  execute([](Thread& self) {
+  execute_on_hopper("cluster_wait", [](Thread& self) {
     if (self.cluster_phase < 0) fail("cluster_wait is called with no cluster_arrive before it");
     Cluster& cluster = *self.block->cluster;
     wait_until(

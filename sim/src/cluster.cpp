@@ -11,12 +11,12 @@ namespace estoc::arch {
 using namespace sim::detail;
 
 int cluster_rank() {
-  return execute([](Thread& self) { return self.block->rank; });
+  return execute_on_hopper("cluster_rank", [](Thread& self) { return self.block->rank; });
 }
 
 void barrier_arrive_on_peer(Barrier& barrier, int rank) {
-  execute([&](Thread& self) {
-    const char* who = "barrier_arrive_on_peer";
+  const char* who = "barrier_arrive_on_peer";
+  execute_on_hopper(who, [&](Thread& self) {
     // The peer must be ready for an arrival that is quick, and still there for one that is slow.
     find_mbarrier(who, self, barrier, peer(who, *self.block, rank));
     if (rank != self.block->rank) delay(self, who);
@@ -25,8 +25,8 @@ void barrier_arrive_on_peer(Barrier& barrier, int rank) {
 }
 
 float4 load_from_peer(const float4& source, int rank) {
-  return execute([&](Thread& self) {
-    const char* who = "load_from_peer";
+  const char* who = "load_from_peer";
+  return execute_on_hopper(who, [&](Thread& self) {
     float4 value;
     const std::uint32_t offset = self.block->shared.locate(who, &source, sizeof value, sizeof value);
     // Reading now shows data that is not ready, and the delay shows a peer that leaves too soon.
@@ -38,8 +38,8 @@ float4 load_from_peer(const float4& source, int rank) {
 }
 
 void store_to_peer(float4& destination, int rank, float4 value, Barrier& landed) {
-  execute([&](Thread& self) {
-    const char* who = "store_to_peer";
+  const char* who = "store_to_peer";
+  execute_on_hopper(who, [&](Thread& self) {
     const std::uint32_t offset = self.block->shared.locate(who, &destination, sizeof value, sizeof value);
     Block& target = peer(who, *self.block, rank);
     Mbarrier& barrier = find_mbarrier(who, self, landed, target);

@@ -72,8 +72,8 @@ void load_matrices(std::uint32_t* matrices, const void* row, bool transposed) {
 }
 
 void store_matrices(void* row, const std::uint32_t* matrices, bool transposed) {
-  execute([&](Thread& self) {
-    const char* who = "store_matrices";
+  const char* who = "store_matrices";
+  execute_on_hopper(who, [&](Thread& self) {
     SharedMemory& shared = self.block->shared;
     const std::uint32_t offset = shared.locate(who, row, chunk_bytes, chunk_bytes);
     SharedMemory::Bytes registers;

@@ -1,4 +1,4 @@
-// The limits and address patterns of an H100.
+// The limits and address patterns that all the simulated cards share.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +11,6 @@ constexpr std::uint32_t all_lanes = ~0U;
 constexpr int named_barriers = 16;
 
 constexpr int max_threads_per_block = 1024;
-constexpr int max_threads_per_multiprocessor = 2048;
-constexpr int max_blocks_per_multiprocessor = 32;
 constexpr int registers_per_multiprocessor = 65536;
 constexpr int max_portable_cluster = 8;
 constexpr int max_cluster = 16;
@@ -20,8 +18,6 @@ constexpr int multiprocessors_per_gpc = 16;
 
 constexpr std::uint64_t global_bytes = std::uint64_t{80} << 30;
 constexpr int default_shared_bytes = 48 << 10;
-constexpr int max_shared_bytes = 227 << 10;
-constexpr int shared_bytes_per_multiprocessor = 228 << 10;
 /// The system keeps the first addresses of each block.
 constexpr int reserved_shared_bytes = 1 << 10;
 

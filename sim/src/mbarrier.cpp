@@ -90,12 +90,16 @@ void barrier_init(Barrier& barrier, int arrivals) {
   });
 }
 
+void fence_barrier_init() {
+  execute_on_hopper("fence_barrier_init", [](Thread&) {});
+}
+
 void barrier_arrive(Barrier& barrier) {
   execute([&](Thread& self) { arrive(find_mbarrier("barrier_arrive", self, barrier, *self.block)); });
 }
 
 void barrier_arrive_expecting(Barrier& barrier, int bytes) {
-  execute([&](Thread& self) {
+  execute_on_hopper("barrier_arrive_expecting", [&](Thread& self) {
     if (bytes < 0 || bytes > max_count) fail("barrier_arrive_expecting: bytes is ", bytes, ", not 0 to ", max_count);
     Mbarrier& state = find_mbarrier("barrier_arrive_expecting", self, barrier, *self.block);
     add_pending_bytes(state, bytes);
@@ -104,7 +108,7 @@ void barrier_arrive_expecting(Barrier& barrier, int bytes) {
 }
 
 void barrier_wait(Barrier& barrier, std::uint32_t parity) {
-  execute([&](Thread& self) {
+  execute_on_hopper("barrier_wait", [&](Thread& self) {
     if (parity > 1) fail("barrier_wait: parity is ", parity, ", not 0 or 1");
     Mbarrier& state = find_mbarrier("barrier_wait", self, barrier, *self.block);
     wait_until(

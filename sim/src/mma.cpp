@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <estoc/sim/instructions.hpp>
 
 #include "tensor_core.hpp"
@@ -6,39 +8,63 @@
 namespace estoc::sim::detail {
 namespace {
 
+constexpr int columns = 8;
+/// Along K. A register holds one double, or as many neighbours as fit in 32 bits.
+constexpr int registers_per_row = 8;
+
+template <class Register>
 struct Fragments {
-  float* sum;
-  const std::uint32_t* a;
-  const std::uint32_t* b;
+  Register* sum;
+  const Register* a;
+  const Register* b;
 };
 
-void multiply_fragments(const Thread& self, Operand type) {
-  constexpr int columns = 8;
-  // Each word holds two neighbours along K.
-  std::uint32_t a[warp_rows][8];
-  std::uint32_t b[columns][8];
-  Column sums[columns];
-  for (int lane = 0; lane < warp_size; ++lane) {
-    const auto& held = operands_of<Fragments>(self, lane);
-    for (int i = 0; i < 4; ++i) a[lane / 4 + 8 * (i % 2)][lane % 4 + 4 * (i / 2)] = held.a[i];
-    for (int i = 0; i < 2; ++i) b[lane / 4][lane % 4 + 4 * i] = held.b[i];
-    for (int i = 0; i < 4; ++i) held_by(sums, lane, i) = held.sum[i];
-  }
-  multiply_add({a, type, arch::Major::k}, {b, type, arch::Major::k}, sums, columns);
-  for (int lane = 0; lane < warp_size; ++lane) {
-    for (int i = 0; i < 4; ++i) operands_of<Fragments>(self, lane).sum[i] = held_by(sums, lane, i);
-  }
+/// A whole warp's operands, K-major.
+template <class Register>
+struct Matrices {
+  Register a[warp_rows][registers_per_row];
+  Register b[columns][registers_per_row];
+  std::array<Register, warp_rows> sums[columns];
+};
+
+template <class Register, class Multiply>
+void multiply_fragments(Thread& self, const char* who, Fragments<Register> own, Multiply multiply) {
+  meet(self, who, all_lanes, &own, [&](std::uint32_t lanes) {
+    require_whole_warp(who, lanes);
+    Matrices<Register> whole;
+    for (int lane = 0; lane < warp_size; ++lane) {
+      const auto& held = operands_of<Fragments<Register>>(self, lane);
+      for (int i = 0; i < 4; ++i) whole.a[lane / 4 + 8 * (i % 2)][lane % 4 + 4 * (i / 2)] = held.a[i];
+      for (int i = 0; i < 2; ++i) whole.b[lane / 4][lane % 4 + 4 * i] = held.b[i];
+      for (int i = 0; i < 4; ++i) held_by(whole.sums, lane, i) = held.sum[i];
+    }
+    multiply(whole);
+    for (int lane = 0; lane < warp_size; ++lane) {
+      for (int i = 0; i < 4; ++i) operands_of<Fragments<Register>>(self, lane).sum[i] = held_by(whole.sums, lane, i);
+    }
+  });
 }
 
 }  // namespace
 
-void mma(Operand type, float* sum, const std::uint32_t* a, const std::uint32_t* b) {
-  Fragments own{sum, a, b};
+void mma(Operand a_type, Operand b_type, std::uint32_t* sum, const std::uint32_t* a, const std::uint32_t* b) {
   execute([&](Thread& self) {
-    const char* who = "mma_m16n8k16";
-    meet(self, who, all_lanes, &own, [&](std::uint32_t lanes) {
-      require_whole_warp(who, lanes);
-      multiply_fragments(self, type);
+    if (a_type == Operand::e4m3 || a_type == Operand::e5m2) require_capability(self, "mma of FP8", ada);
+    multiply_fragments(self, "mma", Fragments<std::uint32_t>{sum, a, b}, [&](auto& whole) {
+      multiply_add({whole.a, a_type, arch::Major::k}, {whole.b, b_type, arch::Major::k}, whole.sums, columns);
+    });
+  });
+}
+
+void mma_f64(double* sum, const double* a, const double* b) {
+  execute([&](Thread& self) {
+    multiply_fragments(self, "mma_f64", Fragments<double>{sum, a, b}, [](auto& whole) {
+      for (int column = 0; column < columns; ++column) {
+        for (int row = 0; row < warp_rows; ++row) {
+          double& total = whole.sums[column][row];
+          for (int k = 0; k < registers_per_row; ++k) total = std::fma(whole.a[row][k], whole.b[column][k], total);
+        }
+      }
     });
   });
 }

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "card.hpp"
 #include "machine.hpp"
 
 namespace estoc::sim::detail {
@@ -19,6 +20,7 @@ struct Launch {
   dim3 cluster;
   std::uint32_t shared_bytes = 0;
   int resident_clusters = 0;
+  const Card* card = nullptr;
   std::function<void()> kernel;
 };
 
@@ -31,6 +33,7 @@ class Scheduler {
   /// Throws the first fault.
   void run();
 
+  [[nodiscard]] const Card& card() const { return *launch_.card; }
   void make_ready(Warp& warp) { ready_.push_back(&warp); }
   /// `complete` runs later, perhaps after `issuer` has exited.
   void post(const Thread& issuer, std::function<void()> complete);
@@ -80,6 +83,17 @@ auto execute(Instruction instruction) {
     scheduler_of(self).stop(self, fault);
   }
   self.fiber.end();
+}
+
+void require_capability(const Thread& self, const char* who, int compute_capability);
+
+/// `execute`, for an instruction that earlier cards lack.
+template <class Instruction>
+auto execute_on_hopper(const char* who, Instruction instruction) {
+  return execute([&](Thread& self) {
+    require_capability(self, who, hopper);
+    return instruction(self);
+  });
 }
 
 /// Sleeps until woken. A sleeper may be dropped, so its frames must own nothing.

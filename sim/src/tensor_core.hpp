@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 
 #include <estoc/sim/instructions.hpp>
 
@@ -12,7 +13,8 @@ constexpr int warp_rows = 16;
 /// An operand's extent in K.
 constexpr int depth_bytes = 32;
 
-using Column = std::array<float, warp_rows>;
+/// The bits of floats or, for integer operands, of integers.
+using Column = std::array<std::uint32_t, warp_rows>;
 
 /// An operand's rows of M or N, packed. K-major rows follow one another. MN-major ones come in groups of 8, and within
 /// a group those 8 are next to each other for each k.
@@ -22,11 +24,12 @@ struct PackedOperand {
   arch::Major major;
 };
 
-/// `sums += a @ b`, in float.
+/// `sums += a @ b`, in float, or in integers that wrap.
 void multiply_add(const PackedOperand& a, const PackedOperand& b, Column* sums, int columns);
 
 /// The element that a lane holds in a register of its accumulator.
-inline float& held_by(Column* sums, int lane, int index) {
+template <class Sum>
+Sum& held_by(std::array<Sum, warp_rows>* sums, int lane, int index) {
   return sums[8 * (index / 4) + 2 * (lane % 4) + index % 2][lane / 4 + 8 * (index / 2 % 2)];
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "card.hpp"
 #include "fault.hpp"
 #include "hardware.hpp"
 #include "runtime/errors.hpp"
@@ -81,13 +82,15 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 CUtensorMapSwizzle swizzle, CUtensorMapL2promotion /*promotion*/,
                                 CUtensorMapFloatOOBfill /*fill*/) {
   const cudaError_t error = explain_failure([&] {
+    const Card& card = current_card();
+    require(card.compute_capability >= hopper, "the ", card.name, " has no TMA");
     require(map != nullptr && reinterpret_cast<std::uintptr_t>(map) % map_alignment == 0, "the map at ", map,
             " is null or not aligned to 64 bytes");
     require(rank >= 1 && rank <= 5, "the rank is ", rank, ", not 1 to 5");
     require(reinterpret_cast<std::uintptr_t>(base) % chunk_bytes == 0, "the base ", base,
             " is not aligned to 16 bytes");
     Tensor tensor{.signature = encoded_signature,
-                  .base = static_cast<std::byte*>(base),
+                  .base = reinterpret_cast<std::uintptr_t>(base),
                   .rank = rank,
                   .swizzle = swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0U : 16U << swizzle};
     std::uint64_t box_bytes = element_bytes(type);
@@ -100,7 +103,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
             " bytes, not a multiple of 16");
     require(tensor.swizzle == 0 || tensor.row_bytes() <= tensor.swizzle, "a row of the box is ", tensor.row_bytes(),
             " bytes, more than the swizzle's ", tensor.swizzle);
-    require(box_bytes <= shared_bytes_per_multiprocessor, "the box is ", box_bytes, " bytes, more than shared memory");
+    require(box_bytes <= static_cast<std::uint64_t>(card.shared_bytes_per_multiprocessor), "the box is ", box_bytes,
+            " bytes, more than shared memory");
     *map = {};
     std::memcpy(map, &tensor, sizeof tensor);
   });

@@ -11,7 +11,7 @@ namespace estoc::sim::detail {
 /// What the simulator keeps in a tensor map's 128 bytes. Instructions take only rank 3, so later axes are left out.
 struct Tensor {
   std::uint64_t signature;
-  std::byte* base;
+  std::uintptr_t base;  // It may lie outside every allocation.
   std::array<std::int64_t, 3> extents;
   std::array<std::int64_t, 3> strides;  // In bytes; the first is the size of an element.
   std::array<int, 3> box;

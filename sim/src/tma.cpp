@@ -6,6 +6,7 @@
 
 #include "fault.hpp"
 #include "mbarrier.hpp"
+#include "runtime/memory.hpp"
 #include "scheduler.hpp"
 #include "tensor_map.hpp"
 
@@ -25,20 +26,30 @@ struct Box {
   }
 
   /// Calls `copy(global, position in the packed box, bytes)` for the part of each row that is inside the tensor,
-  /// whose rows are taken to end on a multiple of `granule` bytes.
+  /// whose rows are taken to end on a multiple of `granule` bytes. Only those parts need lie in global memory.
   template <class Copy>
-  void for_each_row(std::int64_t granule, Copy copy) const {
+  void for_each_row(const char* who, std::int64_t granule, Copy copy) const {
     const auto [element_bytes, row_stride, batch_stride] = tensor.strides;
     const std::int64_t columns = round_up(tensor.extents[0] * element_bytes, granule) / element_bytes;
     const std::int64_t first = std::max(at.column, 0);
     const std::int64_t last = std::min(std::int64_t{at.column} + tensor.box[0], columns);
     if (first >= last) return;
+    const std::int64_t bytes = (last - first) * element_bytes;
+    AddressRange mapping;
     for (std::int64_t i = 0; i < std::int64_t{tensor.box[1]} * tensor.box[2]; ++i) {
       const std::int64_t row = at.row + i % tensor.box[1];
       const std::int64_t batch = at.batch + i / tensor.box[1];
       if (row < 0 || row >= tensor.extents[1] || batch < 0 || batch >= tensor.extents[2]) continue;
-      copy(tensor.base + batch * batch_stride + row * row_stride + first * element_bytes,
-           i * tensor.row_bytes() + (first - at.column) * element_bytes, (last - first) * element_bytes);
+      // Addresses wrap, as on the hardware.
+      const std::uintptr_t address = tensor.base + static_cast<std::uintptr_t>(batch) * batch_stride +
+                                     static_cast<std::uintptr_t>(row) * row_stride + first * element_bytes;
+      if (!mapping.holds(address, bytes)) mapping = mapping_before(address);
+      if (!mapping.holds(address, bytes)) {
+        fail(who, " reaches outside global memory: columns ", first, " to ", last - 1, " of row ", row, ", batch ",
+             batch, " are inside the tensor map, but in no allocation");
+      }
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      copy(reinterpret_cast<std::byte*>(address), i * tensor.row_bytes() + (first - at.column) * element_bytes, bytes);
     }
   }
 };
@@ -62,9 +73,9 @@ void start_load(const char* who, const Thread& self, const Box& box, const arch:
   Block& target = peer(who, *self.block, rank);
   Mbarrier& barrier = find_mbarrier(who, self, landed, target);
   target.shared.begin_write(who, box.offset, box.tensor.box_bytes());
-  scheduler_of(self).post(self, [box, &target, &barrier] {
+  scheduler_of(self).post(self, [who, box, &target, &barrier] {
     std::vector<std::byte> packed(box.tensor.box_bytes());
-    box.for_each_row(1, [&](const std::byte* global, std::int64_t position, std::int64_t bytes) {
+    box.for_each_row(who, 1, [&](const std::byte* global, std::int64_t position, std::int64_t bytes) {
       std::memcpy(packed.data() + position, global, bytes);
     });
     for (std::uint32_t chunk = 0; chunk < box.chunks(); ++chunk) {
@@ -79,16 +90,17 @@ void finish_reading(const Thread& self, const std::shared_ptr<TmaStore>& store) 
     self.block->shared.end_read("tma_store", store->box.offset_of(chunk), store->packed[chunk]);
   }
   scheduler_of(self).post(self, [store] {
-    store->box.for_each_row(chunk_bytes, [&](std::byte* global, std::int64_t position, std::int64_t bytes) {
-      std::memcpy(global, reinterpret_cast<const std::byte*>(store->packed.data()) + position, bytes);
-    });
+    store->box.for_each_row(
+        "tma_store", chunk_bytes, [&](std::byte* global, std::int64_t position, std::int64_t bytes) {
+          std::memcpy(global, reinterpret_cast<const std::byte*>(store->packed.data()) + position, bytes);
+        });
   });
 }
 
 }  // namespace
 
 void tma_store_wait_read(int pending) {
-  execute([&](Thread& self) {
+  execute_on_hopper("tma_store_wait_read", [&](Thread& self) {
     const std::size_t limit = self.stores.covered(pending);
     if (limit == self.stores.begin()) return;
     delay(self, "tma_store_wait_read");
@@ -102,21 +114,25 @@ namespace estoc::arch {
 
 using namespace sim::detail;
 
+void prefetch_tensor_map(const TensorMap& /*map*/) {
+  execute_on_hopper("prefetch_tensor_map", [](Thread&) {});
+}
+
 void tma_prefetch(const TensorMap& map, BoxOrigin at) {
-  execute([&](Thread&) { decode_tensor_map("tma_prefetch", map, at); });
+  execute_on_hopper("tma_prefetch", [&](Thread&) { decode_tensor_map("tma_prefetch", map, at); });
 }
 
 void tma_load(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, Eviction /*eviction*/) {
-  execute([&](Thread& self) {
-    const char* who = "tma_load";
+  const char* who = "tma_load";
+  execute_on_hopper(who, [&](Thread& self) {
     start_load(who, self, locate_box(who, self, shared, map, at), landed, self.block->rank);
   });
 }
 
 void tma_load_multicast(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, std::uint16_t ranks,
                         Eviction /*eviction*/) {
-  execute([&](Thread& self) {
-    const char* who = "tma_load_multicast";
+  const char* who = "tma_load_multicast";
+  execute_on_hopper(who, [&](Thread& self) {
     if (ranks == 0) fail(who, " was given no ranks");
     const Box box = locate_box(who, self, shared, map, at);
     for_each_lane(ranks, [&](int rank) { start_load(who, self, box, landed, rank); });
@@ -124,8 +140,8 @@ void tma_load_multicast(void* shared, const TensorMap& map, BoxOrigin at, Barrie
 }
 
 void tma_store(const TensorMap& map, BoxOrigin at, const void* shared, Eviction /*eviction*/) {
-  execute([&](Thread& self) {
-    const char* who = "tma_store";
+  const char* who = "tma_store";
+  execute_on_hopper(who, [&](Thread& self) {
     if (std::min({at.column, at.row, at.batch}) < 0) {
       fail(who, " starts at column ", at.column, ", row ", at.row, ", batch ", at.batch, ", but none may be negative");
     }
@@ -139,11 +155,11 @@ void tma_store(const TensorMap& map, BoxOrigin at, const void* shared, Eviction 
 }
 
 void tma_store_commit() {
-  execute([](Thread& self) { self.stores.commit(); });
+  execute_on_hopper("tma_store_commit", [](Thread& self) { self.stores.commit(); });
 }
 
 void fence_async_shared() {
-  execute([](Thread& self) { self.block->shared.fence(); });
+  execute_on_hopper("fence_async_shared", [](Thread& self) { self.block->shared.fence(); });
 }
 
 }  // namespace estoc::arch

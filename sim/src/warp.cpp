@@ -88,8 +88,18 @@ std::uint32_t vote(std::uint32_t mask, bool predicate) {
   return own;
 }
 
-void set_registers(int registers) {
+std::uint32_t reduce(std::uint32_t mask, std::uint32_t value, std::uint32_t (*combine)(std::uint32_t, std::uint32_t)) {
   execute([&](Thread& self) {
+    meet(self, "a warp reduction", mask, &value, [&](std::uint32_t lanes) {
+      for_each_lane(self.followers, [&](int lane) { value = combine(value, operands_of<std::uint32_t>(self, lane)); });
+      for_each_lane(lanes, [&](int lane) { operands_of<std::uint32_t>(self, lane) = value; });
+    });
+  });
+  return value;
+}
+
+void set_registers(int registers) {
+  execute_on_hopper("setmaxnreg", [&](Thread& self) {
     meet(self, "setmaxnreg", all_lanes, nullptr, [&](std::uint32_t) {
       Block& block = *self.block;
       const int more = (registers - self.warp->registers) * warp_size;
@@ -132,7 +142,7 @@ std::uint32_t shared_address(const void* pointer) {
 }
 
 bool elect_one() {
-  return execute([](Thread& self) {
+  return execute_on_hopper("elect_one", [](Thread& self) {
     bool elected = false;
     meet(self, "elect_one", all_lanes, &elected,
          [&](std::uint32_t lanes) { operands_of<bool>(self, std::countr_zero(lanes)) = true; });

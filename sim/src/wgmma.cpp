@@ -12,7 +12,7 @@ namespace estoc::sim::detail {
 
 /// The sums while the tensor core has them. The lanes' own registers hold poison meanwhile.
 struct Accumulator {
-  std::array<float*, warp_size> registers{};
+  std::array<std::uint32_t*, warp_size> registers{};
   std::vector<Column> sums;
   int products = 0;
 };
@@ -82,7 +82,7 @@ void start(const Warp& warp, WarpProduct& product) {
 }
 
 /// For the first lane to reach an instruction.
-void add_product(Thread& self, const Wgmma& instruction, const float* sum) {
+void add_product(Thread& self, const Wgmma& instruction, const std::uint32_t* sum) {
   Warp& warp = *self.warp;
   if ((warp.index | (warps_per_warpgroup - 1)) >= std::ssize(self.block->warps)) {
     fail("wgmma needs a whole warpgroup, but the block has ", self.block->warps.size(), " warps");
@@ -101,20 +101,20 @@ void add_product(Thread& self, const Wgmma& instruction, const float* sum) {
   warp.products.add(std::make_shared<WarpProduct>(WarpProduct{instruction, accumulator}));
 }
 
-void take_registers(Accumulator& accumulator, int lane, float* sum) {
+void take_registers(Accumulator& accumulator, int lane, std::uint32_t* sum) {
   if (accumulator.registers[lane] != nullptr) return;
   accumulator.registers[lane] = sum;
   const int count = static_cast<int>(accumulator.sums.size()) / 2;
   for (int i = 0; i < count; ++i) held_by(accumulator.sums.data(), lane, i) = sum[i];
-  std::memset(sum, poison, count * sizeof(float));
+  std::memset(sum, poison, count * sizeof *sum);
 }
 
 void return_registers(Accumulator& accumulator) {
   const int count = static_cast<int>(accumulator.sums.size()) / 2;
   std::uint32_t untouched = ~0U;
   for (int lane = 0; lane < warp_size; ++lane) {
-    float* sum = accumulator.registers[lane];
-    for (int i = 0; i < count; ++i) untouched &= std::bit_cast<std::uint32_t>(sum[i]);
+    std::uint32_t* sum = accumulator.registers[lane];
+    for (int i = 0; i < count; ++i) untouched &= sum[i];
     for (int i = 0; i < count; ++i) sum[i] = held_by(accumulator.sums.data(), lane, i);
   }
   if (untouched != ~0U) fail("an accumulator was written while its wgmma was in flight: wgmma_wait comes first");
@@ -135,8 +135,8 @@ void finish(SharedMemory& shared, const WarpProduct& product) {
 
 }  // namespace
 
-void wgmma(const Wgmma& instruction, float* sum) {
-  execute([&](Thread& self) {
+void wgmma(const Wgmma& instruction, std::uint32_t* sum) {
+  execute_on_hopper("wgmma", [&](Thread& self) {
     if (!self.has_wgmma_fence) fail("the first wgmma has no wgmma_fence before it");
     Warp& warp = *self.warp;
     const std::size_t number = self.products_issued++;
@@ -150,7 +150,7 @@ void wgmma(const Wgmma& instruction, float* sum) {
 }
 
 void wgmma_wait(int pending) {
-  execute([&](Thread& self) {
+  execute_on_hopper("wgmma_wait", [&](Thread& self) {
     meet(self, "wgmma_wait", all_lanes, nullptr, [&](std::uint32_t) {
       auto& products = self.warp->products;
       const std::size_t limit = products.covered(pending);
@@ -168,11 +168,11 @@ namespace estoc::arch {
 using namespace sim::detail;
 
 void wgmma_fence() {
-  execute([](Thread& self) { self.has_wgmma_fence = true; });
+  execute_on_hopper("wgmma_fence", [](Thread& self) { self.has_wgmma_fence = true; });
 }
 
 void wgmma_commit() {
-  execute([](Thread& self) {
+  execute_on_hopper("wgmma_commit", [](Thread& self) {
     // The first lane here commits for the warp.
     if (++self.product_commits <= self.warp->product_commits) return;
     ++self.warp->product_commits;

@@ -1,1 +1,2 @@
-estoc_add_device_test(arch_tests SOURCES barrier_test.cu copy_test.cu thread_test.cu tma_test.cu wgmma_test.cu)
+estoc_add_device_test(arch_tests SOURCES
+  barrier_test.cu copy_test.cu mma_test.cu thread_test.cu tma_test.cu wgmma_test.cu)

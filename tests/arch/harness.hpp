@@ -167,8 +167,8 @@ ESTOC_DEVICE void set_up(arch::Barrier& barrier, int arrivals) {
   cluster_sync();
 }
 
-template <int Registers>
-ESTOC_DEVICE void pin_all(float (&sum)[Registers]) {
+template <class Value, int Registers>
+ESTOC_DEVICE void pin_all(Value (&sum)[Registers]) {
   ESTOC_UNROLL
   for (int i = 0; i < Registers; ++i) arch::pin(sum[i]);
 }

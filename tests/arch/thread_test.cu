@@ -127,6 +127,32 @@ TEST(Votes, ReachEveryThread) {
   EXPECT_EQ(out.read(), tabulate<unsigned>(96 * 9, [&](int i) { return results[i % 9]; }));
 }
 
+__global__ void reduce_and_search(unsigned* out) {
+  const int lane = static_cast<int>(threadIdx.x);
+  const int value = lane - 5;
+  const unsigned half = lane < 16 ? 0xFFFF : 0xFFFF0000;
+  const unsigned results[] = {static_cast<unsigned>(__reduce_add_sync(all_lanes, value)),
+                              static_cast<unsigned>(__reduce_min_sync(all_lanes, value)),
+                              static_cast<unsigned>(__reduce_max_sync(all_lanes, value)),
+                              __reduce_min_sync(all_lanes, static_cast<unsigned>(value)),
+                              __reduce_max_sync(all_lanes, static_cast<unsigned>(value)),
+                              __reduce_or_sync(half, 1U << lane) ^ half,
+                              __fns(0xAAAAAAAA, 3, 1),
+                              __fns(0xAAAAAAAA, 2, 3),
+                              __fns(0xAAAAAAAA, 6, -2),
+                              __fns(0xAAAAAAAA, 2, 0),
+                              __fns(0xAAAAAAAA, 30, 2),
+                              __byte_perm(0x33221100, 0x77665544, 0x0752)};
+  for (int i = 0; i < 12; ++i) out[lane * 12 + i] = results[i];
+}
+
+TEST(Intrinsics, ReduceOverAWarpAndFindBits) {
+  const DeviceArray<unsigned> out(std::size_t{32} * 12);
+  run(reduce_and_search, {}, out.data());
+  constexpr std::array<unsigned, 12> results{336, ~4U, 26, 0, ~0U, 0, 3, 7, 3, ~0U, ~0U, 0x00775522};
+  EXPECT_EQ(out.read(), tabulate<unsigned>(32 * 12, [&](int i) { return results[i % 12]; }));
+}
+
 struct Tally {
   int sum = 0;
   int least = 1000;

@@ -66,8 +66,8 @@ ESTOC_DEVICE void copy_out(const Storage& storage, int size, Element* out) {
   for (int i = static_cast<int>(threadIdx.x); i < size; i += 32) out[blockIdx.x * size + i] = storage.tile[i];
 }
 
-__global__ void load(const __grid_constant__ arch::TensorMap map, arch::BoxOrigin at, int size, arch::Eviction eviction,
-                     Element* out) {
+ESTOC_DEVICE void load_box(const arch::TensorMap& map, arch::BoxOrigin at, int size, arch::Eviction eviction,
+                           Element* out) {
   auto& storage = arch::shared_memory<Storage>();
   set_up(storage.landed, 1);
   if (arch::elect_one()) {
@@ -78,6 +78,11 @@ __global__ void load(const __grid_constant__ arch::TensorMap map, arch::BoxOrigi
   }
   arch::barrier_wait(storage.landed, 0);
   copy_out(storage, size, out);
+}
+
+__global__ void load(const __grid_constant__ arch::TensorMap map, arch::BoxOrigin at, int size, arch::Eviction eviction,
+                     Element* out) {
+  load_box(map, at, size, eviction, out);
 }
 
 void expect_load(arch::BoxOrigin at, arch::Eviction eviction = arch::Eviction::normal) {
@@ -98,6 +103,45 @@ TEST(TmaLoad, CountsABoxThatIsWhollyOutside) { expect_load({0, 400, 0}); }
 TEST(TmaLoad, TakesEvictionHints) {
   expect_load({}, arch::Eviction::first);
   expect_load({}, arch::Eviction::last);
+}
+
+/// Nearly all the 32,764 bytes that a kernel's parameters can take.
+struct ManyMaps {
+  arch::TensorMap maps[254];
+};
+
+__global__ void load_with_one_of(const __grid_constant__ ManyMaps many, int index, int size, Element* out) {
+  load_box(many.maps[index], {}, size, arch::Eviction::normal, out);
+}
+
+TEST(TmaLoad, FindsItsMapInALargeParameter) {
+  const DeviceArray<Element> tensor(numbered());
+  const Box box{128, {}};
+  ManyMaps many{};
+  many.maps[253] = encode(box.spec(tensor.data()));
+  const DeviceArray<Element> out(box.size());
+  run(load_with_one_of, {.shared_bytes = sizeof(Storage)}, many, 253, box.size(), out.data());
+  EXPECT_EQ(out.read(), box.loaded());
+}
+
+/// With equal strides, the batch slides a window of rows along the matrix. The window's end then clips a box at any
+/// row, which is chosen on the GPU.
+TEST(TmaLoad, ClipsAtAnyRowThroughAMapThatStartsBeforeItsMemory) {
+  constexpr int window = 4096;
+  constexpr cuuint64_t row_bytes = sizeof(Element) * row_pitch;
+  const DeviceArray<Element> tensor(numbered());
+  const MapSpec spec{.base = tensor.data() - std::ptrdiff_t{window} * row_pitch,
+                     .extents = {columns, window, rows + 1},
+                     .strides = {row_bytes, row_bytes},
+                     .box = {64, box_rows, 1}};
+  constexpr int first = 2;
+  constexpr int count = 5;
+  const DeviceArray<Element> out(std::size_t{64} * box_rows);
+  run(load, {.shared_bytes = sizeof(Storage)}, encode(spec), arch::BoxOrigin{0, window - count, first + count},
+      64 * box_rows, arch::Eviction::normal, out.data());
+  EXPECT_EQ(out.read(), tabulate<Element>(64 * box_rows, [](int i) {
+              return i / 64 < count ? (first + i / 64) * row_pitch + i % 64 + 1 : 0;
+            }));
 }
 
 /// Three rows at a time, so that the second box starts inside the swizzle's period.

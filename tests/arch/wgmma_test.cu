@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "arch/harness.hpp"
+#include "arch/products.hpp"
 
 namespace estoc::test {
 namespace {
@@ -50,7 +50,7 @@ void fill(Tile& tile, int operand, Major major, int swizzle_bytes, int rows) {
   const Placement placement{major, swizzle_bytes, rows, sizeof(T)};
   for (int row = 0; row < rows; ++row) {
     for (int k = 0; k < depth_bytes / placement.element_bytes; ++k) {
-      const T value(small_integer(operand, row, k));
+      const T value = factor<T>(operand, row, k);
       std::memcpy(&tile.bytes[swizzle(placement.offset(row, k), swizzle_bytes)], &value, sizeof value);
     }
   }
@@ -73,24 +73,11 @@ ESTOC_DEVICE Storage& stage(const Tile* tiles) {
   return storage;
 }
 
-/// Writes a warpgroup's accumulator as a row-major matrix.
-template <int Registers>
-ESTOC_DEVICE void write_sums(float* out, const float (&sum)[Registers]) {
-  const unsigned thread = threadIdx.x % 128;
-  ESTOC_UNROLL
-  for (int r = 0; r < Registers; ++r) {
-    const unsigned row = 16 * (thread / 32) + thread % 32 / 4 + 8 * (r / 2 % 2);
-    out[row * 2 * Registers + 8 * (r / 4) + 2 * (thread % 4) + r % 2] = sum[r];
-  }
-}
-
-constexpr float initial_sum = 100;
-
 template <class A, class B, Major MajorA, Major MajorB, int N>
-__global__ void multiply(const Tile* tiles, bool keep_initial_sum, float* out) {
+__global__ void multiply(const Tile* tiles, bool keep_initial_sum, SumOf<A>* out) {
   const Storage& storage = stage(tiles);
-  float sum[N / 2];
-  for (float& value : sum) value = initial_sum;
+  SumOf<A> sum[N / 2];
+  for (auto& value : sum) value = initial_sum<SumOf<A>>;
   pin_all(sum);
   arch::wgmma_fence();
   ESTOC_UNROLL
@@ -105,21 +92,16 @@ __global__ void multiply(const Tile* tiles, bool keep_initial_sum, float* out) {
   write_sums(out, sum);
 }
 
-std::vector<float> product(int columns, int depth, float start = 0) {
-  return tabulate<float>(
-      64 * columns, [&](int i) { return start + static_cast<float>(dot_product(i / columns, i % columns, depth)); });
-}
-
 template <class A, class B, int N, Major MajorA = Major::k, Major MajorB = Major::k>
 void expect_product(int swizzle_a, int swizzle_b, bool keep_initial_sum = false) {
   std::vector<Tile> tiles(2);
   fill<A>(tiles[0], 0, MajorA, swizzle_a, 64);
   fill<B>(tiles[1], 1, MajorB, swizzle_b, N);
   const DeviceArray<Tile> operands(tiles);
-  const DeviceArray<float> out(std::size_t{64} * N);
+  const DeviceArray<SumOf<A>> out(std::size_t{64} * N);
   run(multiply<A, B, MajorA, MajorB, N>, {.block = 128, .shared_bytes = sizeof(Storage)}, operands.data(),
       keep_initial_sum, out.data());
-  EXPECT_EQ(out.read(), product(N, depth_bytes / sizeof(A), keep_initial_sum ? initial_sum : 0))
+  EXPECT_EQ(out.read(), (product<A, B>(64, N, depth_bytes / sizeof(A), keep_initial_sum)))
       << "N " << N << ", swizzles " << swizzle_a << " and " << swizzle_b;
 }
 
@@ -142,6 +124,16 @@ TEST(Wgmma, MixesFp8Types) {
   expect_product<e5m2, e5m2, 256>(128, 128);
 }
 
+TEST(Wgmma, TruncatesFloatsToTf32) { expect_product_with_each_swizzle<tf32, tf32, 72>(); }
+
+TEST(Wgmma, MultipliesIntegersOfEitherSign) {
+  expect_product_with_each_swizzle<std::int8_t, std::int8_t, 256>();
+  expect_product<std::int8_t, std::uint8_t, 8>(128, 128);
+  expect_product<std::uint8_t, std::int8_t, 24>(128, 128);
+  expect_product<std::uint8_t, std::uint8_t, 48>(128, 128);
+}
+
+TEST(Wgmma, WrapsIntegerSums) { expect_product<std::uint8_t, std::uint8_t, 48>(128, 128, true); }
 TEST(Wgmma, AddsToTheAccumulatorWhenAsked) { expect_product<f16, f16, 72>(128, 128, true); }
 
 /// The first half of K goes to `early`, which is read while the whole of K is in flight on `late`, a group a step.
@@ -182,39 +174,10 @@ TEST(Wgmma, FinishesGroupsInOrderInEachWarpgroup) {
   run(overlap_groups, {.block = 256, .shared_bytes = sizeof(Storage)}, operands.data(), out.data());
   std::vector<float> expected;
   for (const int depth : {64, 128, 64, 128}) {
-    for (const float value : product(32, depth)) expected.push_back(value);
+    for (const float value : product<bf16, bf16>(64, 32, depth, false)) expected.push_back(value);
   }
   EXPECT_EQ(out.read(), expected);
 }
-
-template <class T>
-__global__ void multiply_fragments(const T* a, const T* b, float* out) {
-  const unsigned group = threadIdx.x / 4;
-  const unsigned pair = 2 * (threadIdx.x % 4);
-  const auto word = [](const T* matrix, unsigned row, unsigned k) {
-    return *reinterpret_cast<const std::uint32_t*>(&matrix[row * 16 + k]);
-  };
-  const std::uint32_t left[] = {word(a, group, pair), word(a, group + 8, pair), word(a, group, pair + 8),
-                                word(a, group + 8, pair + 8)};
-  const std::uint32_t right[] = {word(b, group, pair), word(b, group, pair + 8)};
-  float sum[] = {initial_sum, initial_sum, initial_sum, initial_sum};
-  arch::mma_m16n8k16<T>(sum, left, right);
-  write_sums(out, sum);
-}
-
-template <class T>
-void expect_fragment_product() {
-  const DeviceArray<T> a(tabulate<T>(16 * 16, [](int i) { return small_integer(0, i / 16, i % 16); }));
-  const DeviceArray<T> b(tabulate<T>(8 * 16, [](int i) { return small_integer(1, i / 16, i % 16); }));
-  const DeviceArray<float> out(std::size_t{16} * 8);
-  run(multiply_fragments<T>, {}, a.data(), b.data(), out.data());
-  std::vector<float> expected = product(8, 16, initial_sum);
-  expected.resize(std::size_t{16} * 8);
-  EXPECT_EQ(out.read(), expected);
-}
-
-TEST(Mma, MultipliesF16) { expect_fragment_product<f16>(); }
-TEST(Mma, MultipliesBf16) { expect_fragment_product<bf16>(); }
 
 }  // namespace
 }  // namespace estoc::test

@@ -3,7 +3,7 @@ if(NOT ESTOC_SIM)
 endif()
 
 estoc_add_test(sim_tests LABEL sim)
-estoc_simulate_sources(sim_tests faults_test.cu pipeline_test.cu runtime_test.cu)
+estoc_simulate_sources(sim_tests cards_test.cu faults_test.cu pipeline_test.cu runtime_test.cu)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/simulator example)
 estoc_target_defaults(simulated_gemm)

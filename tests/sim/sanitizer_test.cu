@@ -45,9 +45,9 @@ cudaError_t load_eight_rows_of(std::size_t rows, int bytes = sizeof(Storage::til
   return try_run(load, {.shared_bytes = sizeof(Storage)}, encode(spec), bytes);
 }
 
-TEST(Sanitizer, CatchesATensorMapLargerThanItsAllocation) {
+TEST(Sanitizer, IsNotNeededForATensorMapLargerThanItsAllocation) {
   EXPECT_EQ(load_eight_rows_of(8), cudaSuccess);
-  EXPECT_DEATH(load_eight_rows_of(7), "heap-buffer-overflow.*READ of size 16");
+  expect_fault([] { return load_eight_rows_of(7); }, {"tma_load reaches outside global memory", "of row 7, batch 0"});
 }
 
 TEST(Sanitizer, AcceptsStacksThatAFaultLeftBehind) {

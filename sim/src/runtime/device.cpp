@@ -3,6 +3,7 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <mutex>
@@ -11,7 +12,7 @@
 
 #include <estoc/sim/simulator.hpp>
 
-#include "hardware.hpp"
+#include "card.hpp"
 #include "runtime/errors.hpp"
 
 namespace estoc::sim {
@@ -36,7 +37,15 @@ void read_variable(const char* name, Number& number) {
     throw std::invalid_argument(text(name, " is '", value, "', not a whole number"));
 }
 
+const Card& card_of(const Settings& wanted) {
+  const auto* card = std::ranges::find(cards, wanted.compute_capability, &Card::compute_capability);
+  if (card != cards.end()) return *card;
+  throw std::invalid_argument(
+      text("the simulator is given compute capability ", wanted.compute_capability, ", not 80, 86, 89 or 90"));
+}
+
 const Settings& checked(const Settings& wanted) {
+  card_of(wanted);
   if (wanted.multiprocessors < 1 || wanted.multiprocessors > 1024) {
     throw std::invalid_argument(
         text("the simulator is given ", wanted.multiprocessors, " multiprocessors, not 1 to 1024"));
@@ -46,25 +55,28 @@ const Settings& checked(const Settings& wanted) {
 
 cudaDeviceProp properties_of(int device) {
   check_device(device);
-  return {.name = "simulated H100",
-          .totalGlobalMem = global_bytes,
-          .sharedMemPerBlock = default_shared_bytes,
-          .regsPerBlock = registers_per_multiprocessor,
-          .warpSize = warp_size,
-          .maxThreadsPerBlock = max_threads_per_block,
-          .major = 9,
-          .minor = 0,
-          .multiProcessorCount = settings().multiprocessors,
-          .memoryBusWidth = 5120,
-          .l2CacheSize = 50 << 20,
-          .maxThreadsPerMultiProcessor = max_threads_per_multiprocessor,
-          .sharedMemPerMultiprocessor = shared_bytes_per_multiprocessor,
-          .regsPerMultiprocessor = registers_per_multiprocessor,
-          .sharedMemPerBlockOptin = max_shared_bytes,
-          .maxBlocksPerMultiProcessor = max_blocks_per_multiprocessor,
-          .reservedSharedMemPerBlock = reserved_shared_bytes,
-          .memoryPoolsSupported = 1,
-          .clusterLaunch = 1};
+  const Card& card = current_card();
+  cudaDeviceProp properties{
+      .totalGlobalMem = global_bytes,
+      .sharedMemPerBlock = default_shared_bytes,
+      .regsPerBlock = registers_per_multiprocessor,
+      .warpSize = warp_size,
+      .maxThreadsPerBlock = max_threads_per_block,
+      .major = card.compute_capability / 10,
+      .minor = card.compute_capability % 10,
+      .multiProcessorCount = settings().multiprocessors,
+      .memoryBusWidth = 5120,
+      .l2CacheSize = 50 << 20,
+      .maxThreadsPerMultiProcessor = card.threads_per_multiprocessor,
+      .sharedMemPerMultiprocessor = static_cast<std::size_t>(card.shared_bytes_per_multiprocessor),
+      .regsPerMultiprocessor = registers_per_multiprocessor,
+      .sharedMemPerBlockOptin = static_cast<std::size_t>(card.shared_bytes_per_block()),
+      .maxBlocksPerMultiProcessor = card.blocks_per_multiprocessor,
+      .reservedSharedMemPerBlock = reserved_shared_bytes,
+      .memoryPoolsSupported = 1,
+      .clusterLaunch = card.compute_capability >= hopper ? 1 : 0};
+  std::string_view(card.name).copy(properties.name, sizeof properties.name - 1);
+  return properties;
 }
 
 int attribute_of(const cudaDeviceProp& device, cudaDeviceAttr attribute) {
@@ -81,9 +93,9 @@ int attribute_of(const cudaDeviceProp& device, cudaDeviceAttr attribute) {
     case cudaDevAttrMaxThreadsPerMultiProcessor: return device.maxThreadsPerMultiProcessor;
     case cudaDevAttrComputeCapabilityMajor: return device.major;
     case cudaDevAttrComputeCapabilityMinor: return device.minor;
-    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: return shared_bytes_per_multiprocessor;
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor: return static_cast<int>(device.sharedMemPerMultiprocessor);
     case cudaDevAttrMaxRegistersPerMultiprocessor: return device.regsPerMultiprocessor;
-    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return max_shared_bytes;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin: return static_cast<int>(device.sharedMemPerBlockOptin);
     case cudaDevAttrMaxBlocksPerMultiprocessor: return device.maxBlocksPerMultiProcessor;
     case cudaDevAttrReservedSharedMemoryPerBlock: return reserved_shared_bytes;
     case cudaDevAttrMemoryPoolsSupported: return device.memoryPoolsSupported;
@@ -100,6 +112,7 @@ Settings settings() {
     Settings wanted;
     read_variable("ESTOC_SIM_SMS", wanted.multiprocessors);
     read_variable("ESTOC_SIM_SEED", wanted.seed);
+    read_variable("ESTOC_SIM_CC", wanted.compute_capability);
     chosen_settings = checked(wanted);
   }
   return *chosen_settings;
@@ -110,6 +123,8 @@ void configure(const Settings& wanted) {
   chosen_settings = checked(wanted);
   launches = 0;
 }
+
+const Card& detail::current_card() { return card_of(settings()); }
 
 int detail::current_device() { return device_of_thread; }
 

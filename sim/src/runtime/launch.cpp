@@ -23,8 +23,8 @@ cudaFuncAttributes& stored_attributes(const void* kernel) {
   static std::map<std::pair<int, const void*>, cudaFuncAttributes> attributes;
   if (kernel == nullptr) refuse(cudaErrorInvalidDeviceFunction, "the kernel is null");
   const cudaFuncAttributes defaults{.maxThreadsPerBlock = max_threads_per_block,
-                                    .ptxVersion = 90,
-                                    .binaryVersion = 90,
+                                    .ptxVersion = current_card().compute_capability,
+                                    .binaryVersion = current_card().compute_capability,
                                     .maxDynamicSharedSizeBytes = default_shared_bytes,
                                     .preferredShmemCarveout = cudaSharedmemCarveoutDefault};
   return attributes.try_emplace({current_device(), kernel}, defaults).first->second;
@@ -48,13 +48,27 @@ int blocks_per_multiprocessor(const void* kernel, dim3 block, std::size_t shared
   check_shape("blockDim", block, {max_threads_per_block, max_threads_per_block, 64}, max_threads_per_block);
   if (shared_bytes > static_cast<std::size_t>(attributes_of(kernel).maxDynamicSharedSizeBytes)) return 0;
   const int warps = (static_cast<int>(volume(block)) + warp_size - 1) / warp_size;
-  return std::min({max_blocks_per_multiprocessor, max_threads_per_multiprocessor / (warps * warp_size),
-                   shared_bytes_per_multiprocessor / (static_cast<int>(shared_bytes) + reserved_shared_bytes)});
+  const Card& card = current_card();
+  return std::min({card.blocks_per_multiprocessor, card.threads_per_multiprocessor / (warps * warp_size),
+                   card.shared_bytes_per_multiprocessor / (static_cast<int>(shared_bytes) + reserved_shared_bytes)});
+}
+
+void check_card_has(const cudaLaunchAttribute& attribute) {
+  const Card& card = current_card();
+  if (card.compute_capability >= hopper) return;
+  if (attribute.id == cudaLaunchAttributeClusterDimension) {
+    refuse(cudaErrorInvalidClusterSize, "the launch has a cluster dimension, but the ", card.name, " has no clusters");
+  }
+  if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization &&
+      attribute.val.programmaticStreamSerializationAllowed != 0) {
+    refuse(cudaErrorInvalidValue, "the launch may start early, but the ", card.name, " has no dependent launch");
+  }
 }
 
 dim3 cluster_of(const void* kernel, const cudaLaunchConfig_t& config) {
   dim3 cluster;
   for (const cudaLaunchAttribute& attribute : std::span(config.attrs, config.numAttrs)) {
+    check_card_has(attribute);
     if (attribute.id != cudaLaunchAttributeClusterDimension) continue;
     cluster = {attribute.val.clusterDim.x, attribute.val.clusterDim.y, attribute.val.clusterDim.z};
   }
@@ -89,8 +103,12 @@ Launch checked_launch(const void* kernel, const cudaLaunchConfig_t& config) {
     refuse(cudaErrorInvalidValue, "dynamicSmemBytes is ", config.dynamicSmemBytes, ", but the kernel's ",
            "cudaFuncAttributeMaxDynamicSharedMemorySize on device ", current_device(), " is ", allowed);
   }
-  Launch launch{config.gridDim, config.blockDim, cluster_of(kernel, config),
-                static_cast<std::uint32_t>(config.dynamicSmemBytes), resident_clusters(kernel, config)};
+  Launch launch{config.gridDim,
+                config.blockDim,
+                cluster_of(kernel, config),
+                static_cast<std::uint32_t>(config.dynamicSmemBytes),
+                resident_clusters(kernel, config),
+                &current_card()};
   if (launch.resident_clusters == 0) {
     refuse(cudaErrorInvalidClusterSize, "a cluster of ", launch.cluster, " does not fit on ",
            settings().multiprocessors, " multiprocessors");
@@ -127,7 +145,8 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
     cudaFuncAttributes& attributes = stored_attributes(kernel);
     switch (attribute) {
       case cudaFuncAttributeMaxDynamicSharedMemorySize:
-        attributes.maxDynamicSharedSizeBytes = checked_attribute("the shared memory size", value, 0, max_shared_bytes);
+        attributes.maxDynamicSharedSizeBytes =
+            checked_attribute("the shared memory size", value, 0, current_card().shared_bytes_per_block());
         return;
       case cudaFuncAttributePreferredSharedMemoryCarveout:
         attributes.preferredShmemCarveout = checked_attribute("the carveout", value, -1, 100);

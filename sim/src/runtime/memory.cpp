@@ -1,4 +1,6 @@
 // Global memory is the host's heap, one allocation each, so that AddressSanitizer knows its bounds.
+#include "runtime/memory.hpp"
+
 #include <cuda_runtime_api.h>
 
 #include <cstdlib>
@@ -7,6 +9,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+
+#include <estoc/numeric/arithmetic.hpp>
 
 #include "hardware.hpp"
 #include "runtime/device.hpp"
@@ -31,6 +35,7 @@ struct Allocation {
 struct Heap {
   std::mutex mutex;
   std::map<const void*, Allocation> allocations;
+  std::map<std::uintptr_t, std::size_t> mappings;  // Also those that only a graph still owns.
   std::list<CUmemPoolHandle_st> pools;
 };
 
@@ -40,16 +45,23 @@ Heap& heap() {
   return instance;
 }
 
+void unmap(void* data) {
+  const std::scoped_lock lock(heap().mutex);
+  heap().mappings.erase(reinterpret_cast<std::uintptr_t>(data));
+  std::free(data);
+}
+
 void* allocate(std::size_t bytes, int device, cudaStream_t stream) {
   if (bytes == 0) return nullptr;
   void* data = nullptr;
   if (bytes > global_bytes || posix_memalign(&data, allocation_alignment, bytes) != 0) {
     refuse(cudaErrorMemoryAllocation, "out of memory: cannot allocate ", bytes, " bytes");
   }
-  const std::shared_ptr<void> owner(data, std::free);
+  const std::shared_ptr<void> owner(data, unmap);
   enqueue(stream, [owner, bytes] { std::memset(owner.get(), poison, bytes); });
   const std::scoped_lock lock(heap().mutex);
   heap().allocations[data] = {owner, bytes, device};
+  heap().mappings[reinterpret_cast<std::uintptr_t>(data)] = round_up(bytes, std::size_t{chunk_bytes});
   return data;
 }
 
@@ -82,6 +94,15 @@ void check_range(const char* name, const void* pointer, std::size_t bytes) {
 }
 
 }  // namespace
+
+AddressRange mapping_before(std::uintptr_t address) {
+  const std::scoped_lock lock(heap().mutex);
+  auto found = heap().mappings.upper_bound(address);
+  if (found == heap().mappings.begin()) return {};
+  --found;
+  return {found->first, found->first + found->second};
+}
+
 }  // namespace estoc::sim::detail
 
 inline namespace estoc_simulated_cuda {

@@ -21,10 +21,26 @@ constexpr Operand operand_type() {
     return Operand::bf16;
   } else if constexpr (std::is_same_v<T, e4m3>) {
     return Operand::e4m3;
-  } else {
-    static_assert(std::is_same_v<T, e5m2>, "the tensor core takes f16, bf16, e4m3 or e5m2");
+  } else if constexpr (std::is_same_v<T, e5m2>) {
     return Operand::e5m2;
+  } else if constexpr (std::is_same_v<T, tf32>) {
+    return Operand::tf32;
+  } else if constexpr (std::is_same_v<T, std::int8_t>) {
+    return Operand::s8;
+  } else {
+    static_assert(std::is_same_v<T, std::uint8_t>, "the tensor core takes f16, bf16, tf32, FP8 or 8-bit integers");
+    return Operand::u8;
   }
+}
+
+/// The registers of the sums, if the tensor core has this combination of types.
+template <class A, class B, class Value>
+std::uint32_t* sum_registers(Value* sum) {
+  static_assert(std::is_same_v<A, B> || (sizeof(A) + sizeof(B) == 2 && std::is_integral_v<A> == std::is_integral_v<B>),
+                "the tensor core can mix only FP8 types, or 8-bit integers");
+  static_assert(std::is_same_v<Value, std::conditional_t<std::is_integral_v<A>, std::int32_t, float>>,
+                "sums are std::int32_t for integers, and otherwise float");
+  return reinterpret_cast<std::uint32_t*>(sum);
 }
 
 template <int Registers>
@@ -76,7 +92,7 @@ std::uint32_t load_acquire(const std::uint32_t* global);
 // mbarrier.hpp
 
 void barrier_init(Barrier& barrier, int arrivals);
-inline void fence_barrier_init() {}
+void fence_barrier_init();
 void barrier_arrive(Barrier& barrier);
 void barrier_arrive_expecting(Barrier& barrier, int bytes);
 void barrier_wait(Barrier& barrier, std::uint32_t parity);
@@ -122,7 +138,7 @@ void store_matrices(void* row, const std::uint32_t (&matrices)[4]) {
 
 // tma.hpp
 
-inline void prefetch_tensor_map(const TensorMap& /*map*/) {}
+void prefetch_tensor_map(const TensorMap& map);
 void tma_prefetch(const TensorMap& map, BoxOrigin at);
 void tma_load(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, Eviction eviction = Eviction::normal);
 void tma_load_multicast(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, std::uint16_t ranks,
@@ -139,11 +155,19 @@ void fence_async_shared();
 
 // mma.hpp
 
+template <class A, class B, class Value>
+void mma(Value (&sum)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+  using sim::detail::operand_type;
+  sim::detail::mma(operand_type<A>(), operand_type<B>(), sim::detail::sum_registers<A, B>(sum), a, b);
+}
+
 template <class T>
 void mma_m16n8k16(float (&sum)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   static_assert(std::is_same_v<T, f16> || std::is_same_v<T, bf16>, "mma.sync m16n8k16 takes f16 or bf16");
-  sim::detail::mma(sim::detail::operand_type<T>(), sum, a, b);
+  mma<T, T>(sum, a, b);
 }
+
+inline void mma_f64(double (&sum)[4], const double (&a)[4], const double (&b)[2]) { sim::detail::mma_f64(sum, a, b); }
 
 // wgmma.hpp
 
@@ -156,14 +180,19 @@ void wgmma_wait() {
 }
 
 inline void pin(float& /*value*/) {}
+inline void pin(std::int32_t& /*value*/) {}
+inline void pin(double& /*value*/) {}
 
-template <class A, class B, Major MajorA = Major::k, Major MajorB = Major::k, int Registers>
-void wgmma(float (&sum)[Registers], std::uint64_t a, std::uint64_t b, bool accumulate) {
+template <class A, class B, Major MajorA = Major::k, Major MajorB = Major::k, int Registers, class Value>
+void wgmma(Value (&sum)[Registers], std::uint64_t a, std::uint64_t b, bool accumulate) {
   static_assert(Registers % 4 == 0 && Registers <= 128, "wgmma's N must be a multiple of 8, from 8 to 256");
-  static_assert(std::is_same_v<A, B> || sizeof(A) + sizeof(B) == 2, "wgmma can mix only FP8 types");
-  static_assert(sizeof(A) == 2 || (MajorA == Major::k && MajorB == Major::k), "FP8 operands must be K-major");
+  static_assert(!std::is_integral_v<A> || Registers <= 12 || Registers % 8 == 0,
+                "for integers, wgmma's N must be 8, 24 or a multiple of 16");
+  static_assert(sizeof(A) == 2 || (MajorA == Major::k && MajorB == Major::k),
+                "only 16-bit operands can be other than K-major");
   using sim::detail::operand_type;
-  sim::detail::wgmma({{a, operand_type<A>(), MajorA}, {b, operand_type<B>(), MajorB}, 2 * Registers, accumulate}, sum);
+  sim::detail::wgmma({{a, operand_type<A>(), MajorA}, {b, operand_type<B>(), MajorB}, 2 * Registers, accumulate},
+                     sim::detail::sum_registers<A, B>(sum));
 }
 
 }  // namespace estoc::arch

@@ -8,7 +8,7 @@
 
 namespace estoc::sim::detail {
 
-enum class Operand : std::uint8_t { f16, bf16, e4m3, e5m2 };
+enum class Operand : std::uint8_t { f16, bf16, tf32, e4m3, e5m2, s8, u8 };
 
 struct WgmmaOperand {
   std::uint64_t descriptor;
@@ -31,6 +31,7 @@ int lane();
 void sync_warp(std::uint32_t mask);
 std::uint64_t shuffle(std::uint32_t mask, std::uint64_t value, int source);
 std::uint32_t vote(std::uint32_t mask, bool predicate);
+std::uint32_t reduce(std::uint32_t mask, std::uint32_t value, std::uint32_t (*combine)(std::uint32_t, std::uint32_t));
 /// Returns how many threads passed true.
 int sync_block(bool predicate);
 /// Follows a read that changed nothing. A thread that repeats one is spinning, and lets the others run.
@@ -46,8 +47,10 @@ void copy_async_wait(int pending);
 void load_matrices(std::uint32_t* matrices, const void* row, bool transposed);
 void store_matrices(void* row, const std::uint32_t* matrices, bool transposed);
 void tma_store_wait_read(int pending);
-void mma(Operand type, float* sum, const std::uint32_t* a, const std::uint32_t* b);
-void wgmma(const Wgmma& instruction, float* sum);
+/// Sums are the bits of floats or, for integer operands, of integers.
+void mma(Operand a_type, Operand b_type, std::uint32_t* sum, const std::uint32_t* a, const std::uint32_t* b);
+void mma_f64(double* sum, const double* a, const double* b);
+void wgmma(const Wgmma& instruction, std::uint32_t* sum);
 void wgmma_wait(int pending);
 
 }  // namespace estoc::sim::detail

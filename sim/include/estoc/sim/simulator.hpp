@@ -11,13 +11,16 @@ struct Settings {
   int multiprocessors = 8;
   /// Picks the order of clusters, warps and asynchronous operations.
   std::uint64_t seed = 0;
+  /// The card to pose as: 90 (H100), 80 (A100), 86 (A10) or 89 (L4). What that card lacks is a fault. The estoc library
+  /// asks once what a GPU is, so choose before its first call.
+  int compute_capability = 90;
 };
 
-/// At first the defaults, or what the environment variables ESTOC_SIM_SMS and ESTOC_SIM_SEED say.
+/// At first the defaults, or what the environment variables ESTOC_SIM_SMS, ESTOC_SIM_SEED and ESTOC_SIM_CC say.
 [[nodiscard]] Settings settings();
 
 /// Applies to the whole process. The same launches, from this call on and on this host thread, run in the same order.
-/// Throws `std::invalid_argument` unless there are 1 to 1024 multiprocessors.
+/// Throws `std::invalid_argument` unless there are 1 to 1024 multiprocessors, on one of those cards.
 void configure(const Settings& wanted);
 
 /// The explanation of the latest CUDA call that failed on this host thread, or nothing if none has.
