@@ -5,7 +5,9 @@
 
 namespace estoc::detail {
 
-std::string Argument::path() const { return message(name, member); }
+std::string Argument::path() const {
+  return item < 0 ? message(name, member) : message("items[", item, "].", name, member);
+}
 
 std::string Argument::subject() const { return message(call, ": ", path()); }
 
@@ -56,7 +58,8 @@ void require_output(const Argument& argument) {
 void require_apart(const Argument& output, const Argument& other) {
   if (!overlap(output.view, other.view)) return;
   fail(output.subject(), " at ", output.view.data(), " overlaps ", other.path(), " at ", other.view.data(),
-       ", but an output must not overlap another operand", other.name == "c" ? ", unless c is exactly d" : "");
+       ", but an output must not overlap another operand",
+       output.name == "d" && other.name == "c" && output.item == other.item ? ", unless c is exactly d" : "");
 }
 
 void require_not_negative(std::string_view call, std::string_view name, int value) {
@@ -92,7 +95,7 @@ ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled) {
   }
 
   const Argument scales = data.scales(*scaled);
-  require_type(scales, {DType::f32});
+  require_type(scales, {DType::f32, DType::e8m0});
   require_reachable(scales, data);
   require_matrix(scales);
   require_batches_of(scales, data);
@@ -102,6 +105,18 @@ ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled) {
          " needs ", Dims{rows.count(data.rows()), columns.count(data.columns())});
   }
   return {matrix_of(data.view), matrix_of(scaled->scales), rows, columns};
+}
+
+ScaledMatrix checked_scaled_output(const Argument& data, const Scaled& scaled) {
+  const ScaledMatrix matrix = checked_scaled_matrix(data, &scaled);
+  const Argument scales = data.scales(scaled);
+  if (scales.batches() != data.batches()) {
+    fail(scales.subject(), " is ", scaled.scales.shape(), ", but each of the ", data.batches(),
+         " batches needs scales of its own");
+  }
+  require_output(scales);
+  require_apart(scales, data);
+  return matrix;
 }
 
 }  // namespace estoc::detail

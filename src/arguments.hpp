@@ -15,6 +15,7 @@ struct Argument {
   std::string_view name;
   const View& view;
   std::string_view member{};
+  std::int64_t item = -1;  // Its place in a list, if it is in one.
 
   [[nodiscard]] std::string path() const;
   [[nodiscard]] std::string subject() const;
@@ -22,7 +23,7 @@ struct Argument {
   [[nodiscard]] std::int64_t batches() const { return view.rank() == 3 ? view.shape()[0] : 1; }
   [[nodiscard]] std::int64_t rows() const { return view.shape()[view.rank() - 2]; }
   [[nodiscard]] std::int64_t columns() const { return view.shape()[view.rank() - 1]; }
-  [[nodiscard]] Argument scales(const Scaled& scaled) const { return {call, name, scaled.scales, ".scales"}; }
+  [[nodiscard]] Argument scales(const Scaled& scaled) const { return {call, name, scaled.scales, ".scales", item}; }
 };
 
 void require_type(const Argument& argument, std::initializer_list<DType> allowed);
@@ -46,5 +47,8 @@ Matrix matrix_of(const View& view);
 
 /// Checks the scales, block and origin against `data`.
 ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled);
+
+/// Also that the scales can be written, apart from `data`.
+ScaledMatrix checked_scaled_output(const Argument& data, const Scaled& scaled);
 
 }  // namespace estoc::detail

@@ -29,6 +29,13 @@ const Kernel* Manifest::find(std::string_view name) const {
   return found;
 }
 
+const QuantizeKernel& Manifest::quantizer_for(const QuantizeProblem& problem) const {
+  for (const auto& kernel : quantizers) {
+    if (kernel->info().device == problem.device.kind && kernel->refusal(problem).empty()) return *kernel;
+  }
+  fail<Error::Kind::unsupported>("quantize: no entry of the manifest serves this problem on ", problem.device);
+}
+
 const Manifest& manifest() {
   static const Manifest entries = [] {
     Manifest all;

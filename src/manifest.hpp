@@ -100,6 +100,7 @@ struct Manifest {
 
   /// Null if no entry has this name.
   [[nodiscard]] const Kernel* find(std::string_view name) const;
+  [[nodiscard]] const QuantizeKernel& quantizer_for(const QuantizeProblem& problem) const;
 };
 
 const Manifest& manifest();

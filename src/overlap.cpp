@@ -62,10 +62,7 @@ class BoundedSums {
   std::size_t size_ = 0;
 };
 
-struct ByteRange {
-  std::intptr_t first;
-  std::intptr_t last;
-};
+}  // namespace
 
 ByteRange range_of(const View& view) {
   const auto start = reinterpret_cast<std::intptr_t>(view.data());
@@ -76,8 +73,6 @@ ByteRange range_of(const View& view) {
   }
   return range;
 }
-
-}  // namespace
 
 bool overlap(const View& first, const View& second) {
   if (first.empty() || second.empty()) return false;

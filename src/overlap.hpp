@@ -2,9 +2,19 @@
 // matrix, do not. Both answers are exact unless a bounded search gives up, and then they are true.
 #pragma once
 
+#include <cstdint>
+
 #include <estoc/view.hpp>
 
 namespace estoc::detail {
+
+struct ByteRange {
+  std::intptr_t first;
+  std::intptr_t last;
+};
+
+/// The lowest and highest addresses of a view that is not empty.
+ByteRange range_of(const View& view);
 
 bool overlap(const View& first, const View& second);
 

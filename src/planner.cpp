@@ -8,6 +8,7 @@
 
 #include "message.hpp"
 #include "tuning.hpp"
+#include "two_steps.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -19,31 +20,44 @@ std::size_t usable_workspace(const GemmOptions& options) {
   return options.workspace->size() - std::min(padding, options.workspace->size());
 }
 
+constexpr std::string_view then_finish_suffix = "/then-finish";
+
 struct Survey {
   std::vector<Choice> choices;  // Cheapest first.
   std::vector<GemmCandidate> refusals;
+
+  void ask(const GemmKernel& kernel, const GemmProblem& problem, bool then_finish, std::size_t workspace_bytes) {
+    // An answer depends on an address only modulo 16, so any aligned one can stand for the workspace.
+    const GemmProblem shown = then_finish ? first_step(problem, reinterpret_cast<void*>(workspace_alignment)) : problem;
+    if (std::string reason = kernel.refusal(shown); !reason.empty()) {
+      refusals.push_back({Choice{&kernel, {}, then_finish}.describe().name, std::move(reason)});
+      return;
+    }
+    for (Offer offer : kernel.offers(shown)) {
+      if (then_finish) {
+        offer.microseconds += second_step_microseconds(problem);
+        offer.workspace_bytes += unfinished_bytes(problem);
+      }
+      const Choice choice{&kernel, offer, then_finish};
+      if (offer.workspace_bytes <= workspace_bytes) {
+        choices.push_back(choice);
+      } else {
+        refusals.push_back(choice.describe());
+        refusals.back().refusal =
+            message("workspace has ", workspace_bytes, " aligned bytes, but it needs ", offer.workspace_bytes);
+      }
+    }
+  }
 };
 
 /// Asks `only` or, if that is null, every entry for the problem's kind of device.
-Survey survey(const GemmProblem& problem, const GemmOptions& options, const Kernel* only = nullptr) {
+Survey survey(const GemmProblem& problem, std::size_t workspace_bytes, const Kernel* only = nullptr) {
   if (problem.device.kind == Device::Kind::cuda) gpu_info(problem.device.index);  // Says why if there is no such GPU.
   Survey found;
   for (const auto& kernel : manifest().gemms) {
     if (kernel->info().device != problem.device.kind || (only != nullptr && kernel.get() != only)) continue;
-    if (std::string reason = kernel->refusal(problem); !reason.empty()) {
-      found.refusals.push_back({.name = kernel->info().name, .refusal = std::move(reason)});
-      continue;
-    }
-    for (const Offer& offer : kernel->offers(problem)) {
-      const Choice choice{kernel.get(), offer};
-      if (offer.workspace_bytes <= usable_workspace(options)) {
-        found.choices.push_back(choice);
-      } else {
-        found.refusals.push_back(choice.describe());
-        found.refusals.back().refusal = message("workspace has ", usable_workspace(options),
-                                                " aligned bytes, but it needs ", offer.workspace_bytes);
-      }
-    }
+    if (!problem.mixes_columns() || kernel->mixes_columns()) found.ask(*kernel, problem, false, workspace_bytes);
+    if (problem.mixes_columns()) found.ask(*kernel, problem, true, workspace_bytes);
   }
   std::stable_sort(found.choices.begin(), found.choices.end(), [](const Choice& first, const Choice& second) {
     return first.offer.microseconds < second.offer.microseconds;
@@ -51,20 +65,26 @@ Survey survey(const GemmProblem& problem, const GemmOptions& options, const Kern
   return found;
 }
 
-Choice named_choice(const GemmProblem& problem, const GemmOptions& options) {
+Choice named_choice(std::string_view call, const GemmProblem& problem, const GemmOptions& options) {
   const std::string& name = options.kernel;
-  const std::string subject = message("gemm: kernel is \"", name, "\", which ");
+  const std::string subject = message(call, ": kernel is \"", name, "\", which ");
   const Kernel* entry = manifest().find(std::string_view(name).substr(0, name.find('/')));
   if (entry == nullptr || entry->info().operation != "gemm") fail(subject, "is not a GEMM in the manifest");
   if (entry->info().device != problem.device.kind) {
     fail<Error::Kind::unsupported>(subject, "does not run on the operands' device, ", problem.device);
   }
-  const Survey found = survey(problem, options, entry);
+  const Survey found = survey(problem, usable_workspace(options), entry);
+  // An entry that cannot finish the result itself has only its two steps to offer, so the suffix may be left off.
+  const bool in_two_steps = name.ends_with(then_finish_suffix) ||
+                            (problem.mixes_columns() && !static_cast<const GemmKernel*>(entry)->mixes_columns());
+  const auto completed = [&](const std::string& start) {
+    return in_two_steps && !start.ends_with(then_finish_suffix) ? message(start, then_finish_suffix) : start;
+  };
   for (const Choice& choice : found.choices) {
-    if (choice.describe().name == name) return choice;
+    if (choice.describe().name == completed(name)) return choice;
   }
   for (const GemmCandidate& refused : found.refusals) {
-    if (refused.name == name || refused.name == entry->info().name) {
+    if (refused.name == completed(name) || refused.name == completed(entry->info().name)) {
       fail<Error::Kind::unsupported>(subject, "cannot serve this problem: ", refused.refusal);
     }
   }
@@ -72,20 +92,26 @@ Choice named_choice(const GemmProblem& problem, const GemmOptions& options) {
 }
 
 /// The tuning table's choice if it is on offer, or else the cheapest.
-Choice best_choice(const GemmProblem& problem, const GemmOptions& options) {
-  const Survey found = survey(problem, options);
+Choice best_choice(std::string_view call, const GemmProblem& problem, const GemmOptions& options,
+                   std::size_t workspace_bytes) {
+  const Survey found = survey(problem, workspace_bytes);
   if (options.tuning != nullptr) {
     const std::string_view tuned = TunedChoices::of(*options.tuning).kernel_for(problem);
     for (const Choice& choice : found.choices) {
       if (!tuned.empty() && choice.describe().name == tuned) return choice;
     }
   }
-  // The references refuse nothing and need no workspace, so there is always a choice.
-  const Choice& cheapest = found.choices.at(0);
+  // The references refuse nothing, and need no workspace but for the first of two steps.
+  if (found.choices.empty()) {
+    fail(call, ": workspace has ", workspace_bytes, " aligned bytes, but ",
+         problem.gated() ? "swiglu" : "an FP8 output", " needs ", unfinished_bytes(problem),
+         " for the FP32 result of this problem");
+  }
+  const Choice& cheapest = found.choices.front();
   if (problem.allowance.batch_invariant && cheapest.kernel->info().name.starts_with("reference_")) {
     // A reference sums differently, so taking it only from the M at which the workspace runs out would change bits.
     for (const GemmCandidate& refused : found.refusals) {
-      if (refused.workspace_bytes > 0) fail("gemm: batch_invariant is set and ", refused.refusal);
+      if (refused.workspace_bytes > 0) fail(call, ": batch_invariant is set and ", refused.refusal);
     }
   }
   return cheapest;
@@ -96,14 +122,17 @@ class PlanKey {
  public:
   PlanKey(const GemmProblem& problem, const GemmOptions& options) {
     const Allowance& allowance = problem.allowance;
-    add(problem.device.kind, problem.device.index, problem.batches, problem.m, problem.n, problem.k, problem.plain(),
-        problem.activation, allowance.max_threads, allowance.max_sms, allowance.batch_invariant, allowance.constant_b,
-        usable_workspace(options), options.tuning == nullptr ? 0 : TunedChoices::of(*options.tuning).serial);
+    const Grouping& grouping = problem.grouping;
+    add_bytes(problem.device.kind, problem.plain(), problem.activation, allowance.batch_invariant, allowance.constant_b,
+              allowance.tf32, grouping.present(), grouping.kind);
+    add(problem.device.index, problem.batches, problem.m, problem.n, problem.k, allowance.max_threads,
+        allowance.max_sms, grouping.stride, grouping.expected_rows, usable_workspace(options),
+        options.tuning == nullptr ? 0 : TunedChoices::of(*options.tuning).serial);
     for (const ScaledMatrix* factor : {&problem.a, &problem.b}) {
       add(factor->rows.block, factor->rows.origin, factor->columns.block, factor->columns.origin);
     }
     for (const Matrix* matrix : {&problem.a.values, &problem.a.scales, &problem.b.values, &problem.b.scales, &problem.c,
-                                 &problem.bias, &problem.d}) {
+                                 &problem.bias, &problem.d, &problem.d_scales}) {
       const auto address = reinterpret_cast<std::uintptr_t>(matrix->data);
       add(matrix->present() ? address % 16 + 16 * (1 + static_cast<std::uintptr_t>(matrix->type)) : 0,
           matrix->batch_stride, matrix->row_stride, matrix->column_stride);
@@ -125,6 +154,11 @@ class PlanKey {
     }
   }
 
+  template <class... Values>
+  void add_bytes(Values... values) {
+    add(__builtin_bit_cast(std::uint64_t, std::array{static_cast<std::uint8_t>(values)...}));
+  }
+
   std::array<std::uint64_t, 52> words_{};
   std::size_t size_ = 0;
   std::uint64_t hash_ = 0;
@@ -136,12 +170,13 @@ GemmCandidate Choice::describe() const {
   std::string name = kernel->info().name;
   if (offer.schedule.split > 1) name += "/split" + std::to_string(offer.schedule.split);
   if (offer.schedule.stream_k) name += "/stream-k";
+  if (then_finish) name += then_finish_suffix;
   return {std::move(name), {}, offer.microseconds, offer.workspace_bytes};
 }
 
 std::vector<GemmCandidate> candidates(const GemmProblem& problem, const GemmOptions& options) {
   if (problem.empty()) return {};
-  const Survey found = survey(problem, options);
+  const Survey found = survey(problem, usable_workspace(options));
   std::vector<GemmCandidate> all;
   all.reserve(found.choices.size() + found.refusals.size());
   for (const Choice& choice : found.choices) all.push_back(choice.describe());
@@ -149,8 +184,8 @@ std::vector<GemmCandidate> candidates(const GemmProblem& problem, const GemmOpti
   return all;
 }
 
-Choice plan(const GemmProblem& problem, const GemmOptions& options) {
-  if (!options.kernel.empty()) return named_choice(problem, options);
+Choice plan(std::string_view call, const GemmProblem& problem, const GemmOptions& options) {
+  if (!options.kernel.empty()) return named_choice(call, problem, options);
 
   // One cache per thread needs no lock. It holds a server's working set of shapes, and starts afresh past that.
   constexpr std::size_t most_plans = 8192;
@@ -158,10 +193,14 @@ Choice plan(const GemmProblem& problem, const GemmOptions& options) {
   const PlanKey key(problem, options);
   if (const auto known = cache.find(key); known != cache.end()) return known->second;
 
-  const Choice best = best_choice(problem, options);
+  const Choice best = best_choice(call, problem, options, usable_workspace(options));
   if (cache.size() == most_plans) cache.clear();
   cache.emplace(key, best);
   return best;
+}
+
+Choice frugal_plan(std::string_view call, const GemmProblem& problem, const GemmOptions& options) {
+  return best_choice(call, problem, options, problem.mixes_columns() ? unfinished_bytes(problem) : 0);
 }
 
 }  // namespace estoc::detail

@@ -2,8 +2,11 @@
 
 #include <cmath>
 
+#include <estoc/numeric/arithmetic.hpp>
+
 #include "arguments.hpp"
 #include "cuda/backend.hpp"
+#include "group_check.hpp"
 #include "manifest.hpp"
 #include "message.hpp"
 
@@ -11,37 +14,92 @@ namespace estoc {
 namespace detail {
 namespace {
 
+constexpr std::initializer_list<DType> wide_types{DType::f32, DType::f16, DType::bf16};
+constexpr std::initializer_list<DType> narrow_types{DType::e4m3, DType::e5m2};
+
+void require_shape_from(const Argument& out, const Argument& x, bool gated) {
+  Dims shape = x.view.shape();
+  if (gated) {
+    if (x.columns() % 2 != 0) fail(x.subject(), " is ", shape, ", but swiglu needs an even number of columns");
+    shape[shape.size() - 1] /= 2;
+  }
+  if (out.view.shape() == shape) return;
+  fail(out.subject(), " is ", out.view.shape(), ", but it must have x's shape", gated ? " at half the width, " : ", ",
+       shape);
+}
+
+Grouping checked_rows(const Groups& groups, const Argument& x, const Argument& out, const Scaled& scaled) {
+  if (groups.kind == GroupKind::k_ends) {
+    fail("quantize: groups are k_ends, but they must divide the rows: ends, group_ids or counts");
+  }
+  if (scaled.block[0] != 1) {
+    fail(out.subject(), ".block is ", Dims{scaled.block[0], scaled.block[1]},
+         ", but with groups it must be one row high");
+  }
+  const Grouping grouping = checked_grouping(groups, x, INT32_MAX);
+  require_apart(out, numbers_of(x.call, groups));
+  require_apart(out.scales(scaled), numbers_of(x.call, groups));
+  return grouping;
+}
+
 QuantizeProblem checked_quantize(const View& x, const Scaled& out, const QuantizeOptions& options) {
   constexpr std::string_view call = "quantize";
   const Argument input{call, "x", x};
   const Argument output{call, "out", out.data};
-  const Argument scales = output.scales(out);
   require_matrix(input);
-  require_type(input, {DType::f32, DType::f16, DType::bf16});
-  require_type(output, {DType::e4m3, DType::e5m2});
+  require_type(input, wide_types);
+  require_type(output, narrow_types);
   require_reachable(input, input);
   require_reachable(output, input);
-  if (out.data.shape() != x.shape()) {
-    fail(output.subject(), " is ", out.data.shape(), ", but it must have x's shape, ", x.shape());
+  require_shape_from(output, input, options.swiglu);
+  const ScaledMatrix quantized = checked_scaled_output(output, out);
+  require_output(output);
+  require_apart(output, input);
+  require_apart(output.scales(out), input);
+  if (out.scales.dtype() == DType::e8m0 && !options.pow2) {
+    fail("quantize: out.scales is e8m0, which holds only powers of two, but pow2 is not set");
   }
-  const ScaledMatrix quantized = checked_scaled_matrix(output, &out);
-  if (scales.batches() != output.batches()) {
-    fail(scales.subject(), " is ", out.scales.shape(), ", but each of the ", output.batches(),
-         " batches needs scales of its own");
-  }
-  for (const Argument* written : {&output, &scales}) {
-    require_output(*written);
-    require_apart(*written, input);
-  }
-  require_apart(scales, output);
   // Below this, eps over the largest e5m2 value is no longer a normal f32.
   constexpr float least_eps = 1e-33F;
   if (!std::isfinite(options.eps) || options.eps < least_eps) {
     fail("quantize: eps is ", options.eps, ", but it must be finite and at least ", least_eps);
   }
   require_not_negative(call, "max_threads", options.max_threads);
-  return {x.device(), input.batches(), input.rows(), input.columns(),    matrix_of(x),
-          quantized,  options.eps,     options.pow2, options.reciprocal, options.max_threads};
+  const Grouping grouping = options.groups ? checked_rows(*options.groups, input, output, out) : Grouping{};
+  const QuantizeProblem problem{.device = x.device(),
+                                .batches = options.groups && grouping.groups == 0 ? 0 : output.batches(),
+                                .rows = output.rows(),
+                                .columns = output.columns(),
+                                .x = matrix_of(x),
+                                .out = quantized,
+                                .eps = options.eps,
+                                .pow2 = options.pow2,
+                                .reciprocal = options.reciprocal,
+                                .max_threads = options.max_threads,
+                                .gated = options.swiglu,
+                                .grouping = grouping};
+  if (options.groups && !problem.empty() && problem.device.kind == Device::Kind::cpu) {
+    require_valid_numbers(call, grouping, problem.rows);
+  }
+  return problem;
+}
+
+DequantizeProblem checked_dequantize(const Scaled& x, const View& out, const DequantizeOptions& options) {
+  constexpr std::string_view call = "dequantize";
+  const Argument input{call, "x", x.data};
+  const Argument output{call, "out", out};
+  require_matrix(input);
+  require_type(input, narrow_types);
+  require_type(output, wide_types);
+  require_reachable(input, input);
+  require_reachable(output, input);
+  require_shape_from(output, input, false);
+  const ScaledMatrix quantized = checked_scaled_matrix(input, &x);
+  require_output(output);
+  require_apart(output, input);
+  require_apart(output, input.scales(x));
+  require_not_negative(call, "max_threads", options.max_threads);
+  return {out.device(), input.batches(), input.rows(), input.columns(), quantized, matrix_of(out), options.max_threads};
 }
 
 }  // namespace
@@ -52,12 +110,50 @@ void quantize(const View& x, const Scaled& out, const QuantizeOptions& options) 
   if (problem.empty()) return;
   std::optional<detail::gpu::DeviceScope> current;
   if (problem.device.kind == Device::Kind::cuda) current.emplace(problem.device.index);
-  for (const auto& kernel : detail::manifest().quantizers) {
-    if (kernel->info().device == problem.device.kind && kernel->refusal(problem).empty()) {
-      return kernel->run(problem, options.stream);
-    }
+  detail::manifest().quantizer_for(problem).run(problem, options.stream);
+}
+
+void dequantize(const Scaled& x, const View& out, const DequantizeOptions& options) {
+  const detail::DequantizeProblem problem = detail::checked_dequantize(x, out, options);
+  if (out.empty()) return;
+  std::optional<detail::gpu::DeviceScope> current;
+  if (problem.device.kind == Device::Kind::cuda) current.emplace(problem.device.index);
+  for (const auto& kernel : detail::manifest().dequantizers) {
+    if (kernel->info().device == problem.device.kind) return kernel->run(problem, options.stream);
   }
-  detail::fail<Error::Kind::unsupported>("quantize: no entry of the manifest serves this problem on ", problem.device);
+  detail::fail<Error::Kind::unsupported>("dequantize: no entry of the manifest runs on ", problem.device);
+}
+
+ScaleLayout scale_layout(const Dims& shape, std::array<std::int64_t, 2> block) {
+  if (shape.size() < 2 || shape.size() > 3 || *std::min_element(shape.begin(), shape.end()) < 0) {
+    detail::fail("scale_layout: shape is ", shape,
+                 ", but it must have 2 axes, or 3 with the batch first, none negative");
+  }
+  const int row_axis = shape.size() - 2;
+  const int column_axis = row_axis + 1;
+  ScaleLayout layout{shape, shape};
+  for (const int side : {0, 1}) {
+    // As in a `Scaled`, a block may be as empty as its axis.
+    if (block[side] < 1 && (block[side] != 0 || shape[row_axis + side] != 0)) {
+      detail::fail("scale_layout: block is ", Dims{block[0], block[1]}, ", but its extents must be positive");
+    }
+    layout.shape[row_axis + side] = ceil_div(shape[row_axis + side], block[side]);
+  }
+  double count = 1;
+  for (const std::int64_t extent : layout.shape) count *= std::max(static_cast<double>(extent), 1.0);
+  if (count > 0x1p56) detail::fail("scale_layout: shape is ", shape, ", but a view spans at most 2^56 elements");
+
+  // TMA loads a tile's scales in one piece if they are contiguous, and each run of them starts on 16 bytes.
+  const int inner = block[0] == 1 ? row_axis : column_axis;
+  const int outer = block[0] == 1 ? column_axis : row_axis;
+  layout.strides[inner] = 1;
+  layout.strides[outer] = round_up(layout.shape[inner], block[0] == 1 || block[1] == 1 ? 4 : 1);
+  layout.elements = layout.strides[outer] * layout.shape[outer];
+  if (shape.size() == 3) {
+    layout.strides[0] = layout.elements;
+    layout.elements *= shape[0];
+  }
+  return layout;
 }
 
 }  // namespace estoc

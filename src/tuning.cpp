@@ -40,6 +40,8 @@ TunedChoices::TunedChoices(ChoicesByDevice choices) : by_device(std::move(choice
 std::string_view TunedChoices::kernel_for(const GemmProblem& problem) const {
   // A choice is for one M, so following it could make a row's bits depend on M.
   if (problem.allowance.batch_invariant) return {};
+  // The best kernel for groups depends on their numbers, which no key can hold.
+  if (problem.grouping.present()) return {};
   const auto device = by_device.find(device_text(problem.device));
   if (device == by_device.end()) return {};
   const auto choice = device->second.find(problem_text(problem));

@@ -154,6 +154,12 @@ class Parser {
       if (!is_count(count)) refuse(name, " is ", quoted(count), ", but it must be a whole number");
       if (count != (name == "batches" ? "1" : "0")) problem += message(' ', name, '=', count);
     }
+    for (const auto& [name, only] : {std::pair{"math", "tf32"}, std::pair{"activation", "swiglu"}}) {
+      if (!fields.contains(name)) continue;
+      const std::string_view value = take(name);
+      if (value != only) refuse(name, " is ", quoted(value), ", but it must be ", only, " or be left out");
+      problem += message(' ', name, '=', value);
+    }
     const TunedChoice choice{std::string(take("kernel")), parse_time(take("us"))};
     if (!fields.empty()) refuse(quoted(fields.begin()->first), " is not a field of version ", version);
     choices_[device_][problem] = choice;
@@ -194,6 +200,9 @@ std::string problem_text(const GemmProblem& problem) {
   if (problem.batches != 1) text += message(" batches=", problem.batches);
   if (on_cpu && problem.allowance.max_threads > 0) text += message(" threads=", problem.allowance.max_threads);
   if (!on_cpu && problem.allowance.max_sms > 0) text += message(" sms=", problem.allowance.max_sms);
+  const bool has_f32 = problem.a.values.type == DType::f32 || problem.b.values.type == DType::f32;
+  if (problem.allowance.tf32 && has_f32) text += " math=tf32";
+  if (problem.gated()) text += " activation=swiglu";
   return text;
 }
 

@@ -23,7 +23,7 @@ struct GemmOptions {
   std::optional<View> bias{};    ///< [N], in f64, f32, f16 or bf16; in s32 for integers.
   Activation activation = Activation::none;
   Stream stream = nullptr;
-  /// Scratch memory on the operands' GPU. Without it, a kernel that needs some draws on a stream-ordered pool.
+  /// Scratch memory on the operands' device. Without it, a GPU kernel that needs some draws on a stream-ordered pool.
   /// With it, only kernels that fit in it are chosen. A workspace, or a plan that has one, serves one stream at a time.
   std::optional<std::span<std::byte>> workspace{};
   std::string kernel{};  ///< Overrides the planner with an entry of `kernels()`, or a name from `gemm_candidates`.

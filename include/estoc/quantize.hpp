@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <optional>
 
 #include <estoc/groups.hpp>
@@ -34,5 +36,17 @@ struct DequantizeOptions {
 
 /// Fills `out` (f32, f16 or bf16) with each element of `x` (e4m3 or e5m2) times its scale, multiplied in FP32.
 void dequantize(const Scaled& x, const View& out, const DequantizeOptions& options = {});
+
+/// Where the scales of a matrix lie, in memory of `elements` scales.
+struct ScaleLayout {
+  Dims shape;
+  Dims strides;
+  std::int64_t elements = 0;
+};
+
+/// The order in which `gemm` reads scales fastest, for a matrix or batch of this shape. Those of blocks one row high
+/// are contiguous down the rows, and those of other blocks one column wide along the columns, each with a pitch that is
+/// a multiple of 4. The rest are packed.
+ScaleLayout scale_layout(const Dims& shape, std::array<std::int64_t, 2> block);
 
 }  // namespace estoc

@@ -14,10 +14,10 @@ namespace detail {
 struct TunedChoices;
 }
 
-/// A choice applies to calls on the same model of device, with the same extents, types, contiguous axes, scale blocks
-/// and limit on threads or SMs. Other calls, batch-invariant ones, and any that the chosen kernel cannot serve are left
-/// to the cost model, so a table never makes a call fail. Copies are cheap, and any number of threads may share a table
-/// that none is changing.
+/// A choice applies to calls on the same model of device, with the same extents, types, contiguous axes, scale blocks,
+/// limit on threads or SMs, and use of tf32 and swiglu. Other calls, grouped and batch-invariant ones, and any that the
+/// chosen kernel cannot serve are left to the cost model, so a table never makes a call fail. Copies are cheap, and any
+/// number of threads may share a table that none is changing.
 class TuningTable {
  public:
   TuningTable();

@@ -27,6 +27,8 @@ struct Target {
 
   [[nodiscard]] std::string refusal(const GemmProblem& problem) const {
     if (std::string reason = refusal(); !reason.empty()) return reason;
+    if (problem.grouping.present()) return "the problem is grouped";
+    if (problem.a.scales.type == DType::e8m0 || problem.b.scales.type == DType::e8m0) return "scales are e8m0";
     for (const auto& [name, type] : {std::pair{"a", problem.a.values.type}, std::pair{"b", problem.b.values.type},
                                      std::pair{"d", problem.d.type}}) {
       if (!is_floating(type) || type == DType::f64) return message(name, " is ", type, ", but the sums are in f32");
@@ -98,7 +100,10 @@ class VectorQuantizer final : public QuantizeKernel {
   explicit VectorQuantizer(const Target& target)
       : QuantizeKernel(target.entry("quantize", "quantize", "Any types, strides and blocks")), target_(target) {}
 
-  [[nodiscard]] std::string refusal(const QuantizeProblem& /*problem*/) const override { return target_.refusal(); }
+  [[nodiscard]] std::string refusal(const QuantizeProblem& problem) const override {
+    const bool plain = !problem.gated && !problem.grouping.present() && problem.out.scales.type == DType::f32;
+    return plain ? target_.refusal() : "it is gated, grouped or has e8m0 scales";
+  }
 
   void run(const QuantizeProblem& problem, Stream /*stream*/) const override { quantize(problem, target_.routines); }
 

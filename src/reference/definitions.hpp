@@ -8,22 +8,48 @@
 #include <estoc/numeric/activate.hpp>
 
 #include "problem.hpp"
+#include "reference/group_parts.hpp"
 
 namespace estoc::detail {
 
 /// The value that an element of a scaled matrix stands for.
 ESTOC_HOST_DEVICE double value_of(const ScaledMatrix& matrix, std::int64_t batch, std::int64_t row,
                                   std::int64_t column) {
+  if (matrix.values.type == DType::s8) return matrix.values.at<std::int8_t>(batch, row, column);
+  if (matrix.values.type == DType::u8) return matrix.values.at<std::uint8_t>(batch, row, column);
   return load<double>(matrix.values, batch, row, column) * static_cast<double>(matrix.scale(batch, row, column));
+}
+
+/// Unsigned arithmetic wraps, so all of it is modulo 2^32.
+ESTOC_HOST_DEVICE void finish_integer(const GemmProblem& problem, std::int64_t batch, std::int64_t row,
+                                      std::int64_t column, std::uint32_t product) {
+  const auto wrapped = [](double whole) { return static_cast<std::uint32_t>(static_cast<std::int32_t>(whole)); };
+  std::uint32_t value = wrapped(problem.alpha) * product;
+  if (problem.c.present()) value += wrapped(problem.beta) * problem.c.at<std::uint32_t>(batch, row, column);
+  if (problem.bias.present()) value += problem.bias.at<std::uint32_t>(batch, row, column);
+  const auto result = static_cast<std::int32_t>(value);
+  problem.d.at<std::int32_t>(batch, row, column) = problem.activation == Activation::relu ? max(result, 0) : result;
 }
 
 /// Writes an element of D, given that element of A @ B.
 ESTOC_HOST_DEVICE void finish_element(const GemmProblem& problem, std::int64_t batch, std::int64_t row,
                                       std::int64_t column, double product) {
+  if (problem.d.type == DType::s32) {
+    // FP64 holds a sum of 2^37 products of bytes exactly.
+    return finish_integer(problem, batch, row, column, static_cast<std::uint32_t>(static_cast<std::int64_t>(product)));
+  }
   double value = problem.alpha * product;
   if (problem.c.present()) value += problem.beta * load<double>(problem.c, batch, row, column);
   if (problem.bias.present()) value += load<double>(problem.bias, batch, row, column);
   store(problem.d, batch, row, column, activate(problem.activation, value));
+}
+
+/// The value that becomes an element of `problem.out`.
+ESTOC_HOST_DEVICE float value_to_quantize(const QuantizeProblem& problem, std::int64_t batch, std::int64_t row,
+                                          std::int64_t column) {
+  const auto value = load<float>(problem.x, batch, row, column);
+  if (!problem.gated) return value;
+  return activate(Activation::silu, value) * load<float>(problem.x, batch, row, problem.columns + column);
 }
 
 /// The larger of two magnitudes, or NaN if either is.
@@ -40,6 +66,17 @@ ESTOC_HOST_DEVICE float scale_for(const QuantizeProblem& problem, float amax) {
   if (!problem.pow2 || !std::isfinite(scale)) return scale;
   int exponent = 0;
   return std::frexp(scale, &exponent) == 0.5F ? scale : std::ldexp(1.0F, exponent);
+}
+
+/// e8m0 is the exponent field of an f32, so an infinite scale becomes its NaN.
+ESTOC_HOST_DEVICE void store_scale(const Matrix& scales, std::int64_t batch, std::int64_t row, std::int64_t column,
+                                   float scale) {
+  if (scales.type == DType::e8m0) {
+    scales.at<std::uint8_t>(batch, row, column) =
+        static_cast<std::uint8_t>(__builtin_bit_cast(std::uint32_t, scale) >> 23);
+  } else {
+    scales.at<float>(batch, row, column) = scale;
+  }
 }
 
 template <class Narrow>

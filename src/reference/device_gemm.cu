@@ -20,7 +20,7 @@ struct Panels {
   Panel b;
 };
 
-/// `operand` is `extent` by `depth`.
+/// Rows of `operand` from `extent` on, and columns from `depth` on, count as zeros.
 ESTOC_DEVICE void decode(Panel& panel, const ScaledMatrix& operand, std::int64_t batch, std::int64_t first,
                          std::int64_t extent, std::int64_t first_k, std::int64_t depth) {
   const bool along_k = operand.values.column_stride == 1;
@@ -30,31 +30,36 @@ ESTOC_DEVICE void decode(Panel& panel, const ScaledMatrix& operand, std::int64_t
   }
 }
 
+ESTOC_DEVICE void compute_tile(const GemmProblem& problem, std::int64_t batch, Range rows, std::int64_t left) {
+  Panels& panels = arch::shared_memory<Panels>();
+  const Range depth = depth_of(problem, batch);
+  double sums[spread][spread] = {};
+  for (std::int64_t first_k = depth.begin; first_k < depth.end; first_k += side) {
+    decode(panels.a, problem.a, batch, rows.begin, rows.end, first_k, depth.end);
+    decode(panels.b, problem.b.transposed(), batch, left, problem.n, first_k, depth.end);
+    __syncthreads();
+    for (int k = 0; k < side; ++k) {
+      ESTOC_UNROLL
+      for (int i = 0; i < spread * spread; ++i) {
+        sums[i / spread][i % spread] +=
+            panels.a[k][threadIdx.y + i / spread * side] * panels.b[k][threadIdx.x + i % spread * side];
+      }
+    }
+    __syncthreads();
+  }
+  ESTOC_NO_UNROLL
+  for (int i = 0; i < spread * spread; ++i) {
+    const std::int64_t row = rows.begin + threadIdx.y + i / spread * side;
+    const std::int64_t column = left + threadIdx.x + i % spread * side;
+    if (row < rows.end && column < problem.n) finish_element(problem, batch, row, column, sums[i / spread][i % spread]);
+  }
+}
+
 __global__ void __launch_bounds__(side* side)
     reference_gemm(const __grid_constant__ GemmProblem problem, Extent tiles) {
-  Panels& panels = arch::shared_memory<Panels>();
-  for_each_block(tiles, [&](std::int64_t tile_column, std::int64_t tile_row, std::int64_t batch) {
-    double sums[spread][spread] = {};
-    for (std::int64_t first_k = 0; first_k < problem.k; first_k += side) {
-      decode(panels.a, problem.a, batch, tile_row * tile, problem.m, first_k, problem.k);
-      decode(panels.b, problem.b.transposed(), batch, tile_column * tile, problem.n, first_k, problem.k);
-      __syncthreads();
-      for (int k = 0; k < side; ++k) {
-        ESTOC_UNROLL
-        for (int i = 0; i < spread * spread; ++i) {
-          sums[i / spread][i % spread] +=
-              panels.a[k][threadIdx.y + i / spread * side] * panels.b[k][threadIdx.x + i % spread * side];
-        }
-      }
-      __syncthreads();
-    }
-    ESTOC_NO_UNROLL
-    for (int i = 0; i < spread * spread; ++i) {
-      const std::int64_t row = tile_row * tile + threadIdx.y + i / spread * side;
-      const std::int64_t column = tile_column * tile + threadIdx.x + i % spread * side;
-      if (row < problem.m && column < problem.n)
-        finish_element(problem, batch, row, column, sums[i / spread][i % spread]);
-    }
+  for_each_block(tiles, [&](std::int64_t tile_column, std::int64_t tile_row, std::int64_t layer) {
+    for_each_part(problem.grouping, layer, {tile_row * tile, min((tile_row + 1) * tile, problem.m)},
+                  [&](std::int64_t batch, Range rows) { compute_tile(problem, batch, rows, tile_column * tile); });
   });
 }
 
@@ -62,19 +67,19 @@ class DeviceReferenceGemm final : public GemmKernel {
  public:
   DeviceReferenceGemm()
       : GemmKernel({"reference_gemm_cuda", "gemm", Device::Kind::cuda,
-                    "Any floating-point types, scales and strides, accumulated in FP64; sm_80 and later"}) {}
+                    "Any types, scales, strides and groups, accumulated in FP64; sm_80 and later"}) {}
 
   [[nodiscard]] std::string refusal(const GemmProblem& /*problem*/) const override { return {}; }
 
   /// Priced at a second more than it takes, so that it runs only when nothing else can.
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
     const double products =
-        static_cast<double>(problem.batches * problem.m * problem.n) * static_cast<double>(problem.k);
+        static_cast<double>(layers_of(problem) * problem.m * problem.n) * static_cast<double>(problem.k);
     return {{.microseconds = 1e6 + products / 1e6}};
   }
 
   void run(const GemmProblem& problem, const Schedule& /*schedule*/, const Resources& resources) const override {
-    const Extent output{problem.n, problem.m, problem.batches};
+    const Extent output{problem.n, problem.m, layers_of(problem)};
     const Extent block{tile, tile, 1};
     launch(reference_gemm,
            {.grid = limited_grid(output, block, problem.allowance.max_sms),

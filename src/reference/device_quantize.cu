@@ -2,6 +2,7 @@
 #include <estoc/tile/grid.hpp>
 
 #include "cuda/entries.hpp"
+#include "cuda/limited_grid.hpp"
 #include "reference/definitions.hpp"
 
 namespace estoc::detail {
@@ -32,18 +33,26 @@ __global__ void reference_quantize(const __grid_constant__ QuantizeProblem probl
   for_each_block(blocks, [&](std::int64_t block_column, std::int64_t block_row, std::int64_t batch) {
     const BlockRange rows(problem.out.rows, block_row, problem.rows);
     const BlockRange columns(problem.out.columns, block_column, problem.columns);
+    if (is_padding(problem.grouping, batch, rows.begin)) return;
     const auto for_each_element = [&](auto visit) {
       for (std::int64_t row = rows.begin + threadIdx.y; row < rows.end; row += blockDim.y) {
         for (std::int64_t column = columns.begin + threadIdx.x; column < columns.end; column += blockDim.x) {
-          visit(load<float>(problem.x, batch, row, column), problem.out.values.at<Narrow>(batch, row, column));
+          visit(value_to_quantize(problem, batch, row, column), row, column);
         }
       }
     };
+    if (!problem.out.scales.present()) {
+      return for_each_element(
+          [&](float value, std::int64_t i, std::int64_t j) { store(problem.out.values, batch, i, j, value); });
+    }
     float amax = 0;
-    for_each_element([&](float value, Narrow& /*code*/) { amax = larger_magnitude(amax, fabsf(value)); });
+    for_each_element(
+        [&](float value, std::int64_t /*i*/, std::int64_t /*j*/) { amax = larger_magnitude(amax, fabsf(value)); });
     const float scale = scale_for<Narrow>(problem, largest_in_block(amax));
-    if (threadIdx.x == 0 && threadIdx.y == 0) problem.out.scales.at<float>(batch, block_row, block_column) = scale;
-    for_each_element([&](float value, Narrow& code) { code = quantize_element<Narrow>(problem, value, scale); });
+    if (threadIdx.x == 0 && threadIdx.y == 0) store_scale(problem.out.scales, batch, block_row, block_column, scale);
+    for_each_element([&](float value, std::int64_t i, std::int64_t j) {
+      problem.out.values.at<Narrow>(batch, i, j) = quantize_element<Narrow>(problem, value, scale);
+    });
   });
 }
 
@@ -62,7 +71,7 @@ class DeviceReferenceQuantize final : public QuantizeKernel {
     const Extent threads{ceil_div(min(out.columns.block, problem.columns), columns_per_thread),
                          min(out.rows.block, problem.rows)};
     launch(out.values.type == DType::e4m3 ? reference_quantize<e4m3> : reference_quantize<e5m2>,
-           {.grid = to_dim3(grid_covering(blocks, {})),
+           {.grid = limited_grid(blocks, {}, problem.max_sms),
             .block = to_dim3(choose_block(threads, most_threads)),
             .shared_bytes = shared_bytes_of<Magnitudes>(),
             .stream = static_cast<cudaStream_t>(stream)},

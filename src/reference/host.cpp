@@ -22,30 +22,35 @@ class ReferenceGemm final : public GemmKernel {
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
     // Half a nanosecond a term is about right for one core. The rest puts it behind every tuned entry.
     const double elements =
-        static_cast<double>(problem.batches) * static_cast<double>(problem.m) * static_cast<double>(problem.n);
+        static_cast<double>(layers_of(problem)) * static_cast<double>(problem.m) * static_cast<double>(problem.n);
     return {{.microseconds = 1e6 + elements * static_cast<double>(problem.k + 10) * 5e-4}};
   }
 
   void run(const GemmProblem& problem, const Schedule& /*schedule*/, const Resources& /*resources*/) const override {
     const std::int64_t down = ceil_div(problem.m, side);
     const std::int64_t across = ceil_div(problem.n, side);
-    const std::int64_t tiles = problem.batches * down * across;
-    cpu::share_out(tiles, cpu::thread_count(problem.allowance.max_threads, tiles),
-                   [&](std::int64_t tile, int /*thread*/) {
-                     compute_tile(problem, tile / across / down, tile / across % down * side, tile % across * side);
-                   });
+    const std::int64_t tiles = layers_of(problem) * down * across;
+    cpu::share_out(
+        tiles, cpu::thread_count(problem.allowance.max_threads, tiles), [&](std::int64_t tile, int /*thread*/) {
+          const std::int64_t top = tile / across % down * side;
+          for_each_part(
+              problem.grouping, tile / across / down, {top, min(top + side, problem.m)},
+              [&](std::int64_t batch, Range rows) { compute_tile(problem, batch, rows, tile % across * side); });
+        });
   }
 
  private:
   // Decoding an element costs far more than multiplying it, so each is decoded once for a whole tile of D.
   static constexpr std::int64_t side = 64;
 
-  static void compute_tile(const GemmProblem& problem, std::int64_t batch, std::int64_t top, std::int64_t left) {
-    const std::int64_t rows = std::min(side, problem.m - top);
+  static void compute_tile(const GemmProblem& problem, std::int64_t batch, Range part, std::int64_t left) {
+    const std::int64_t top = part.begin;
+    const std::int64_t rows = part.size();
+    const Range depth = depth_of(problem, batch);
     const std::int64_t columns = std::min(side, problem.n - left);
     std::array<std::array<double, side>, side> sums{};
     std::array<double, side> b_row{};
-    for (std::int64_t k = 0; k < problem.k; ++k) {
+    for (std::int64_t k = depth.begin; k < depth.end; ++k) {
       for (std::int64_t j = 0; j < columns; ++j) b_row[j] = value_of(problem.b, batch, k, left + j);
       for (std::int64_t i = 0; i < rows; ++i) {
         const double a = value_of(problem.a, batch, top + i, k);
@@ -81,18 +86,42 @@ class ReferenceQuantize final : public QuantizeKernel {
                              std::int64_t block_column) {
     const BlockRange rows(problem.out.rows, block_row, problem.rows);
     const BlockRange columns(problem.out.columns, block_column, problem.columns);
+    if (is_padding(problem.grouping, batch, rows.begin)) return;
     const auto for_each_element = [&](auto visit) {
       for (std::int64_t i = rows.begin; i < rows.end; ++i) {
         for (std::int64_t j = columns.begin; j < columns.end; ++j) {
-          visit(load<float>(problem.x, batch, i, j), problem.out.values.at<Narrow>(batch, i, j));
+          visit(value_to_quantize(problem, batch, i, j), i, j);
         }
       }
     };
+    if (!problem.out.scales.present()) {
+      return for_each_element([&](float value, auto i, auto j) { store(problem.out.values, batch, i, j, value); });
+    }
     float amax = 0;
-    for_each_element([&](float value, Narrow& /*code*/) { amax = larger_magnitude(amax, std::abs(value)); });
+    for_each_element([&](float value, auto /*i*/, auto /*j*/) { amax = larger_magnitude(amax, std::abs(value)); });
     const float scale = scale_for<Narrow>(problem, amax);
-    problem.out.scales.at<float>(batch, block_row, block_column) = scale;
-    for_each_element([&](float value, Narrow& code) { code = quantize_element<Narrow>(problem, value, scale); });
+    store_scale(problem.out.scales, batch, block_row, block_column, scale);
+    for_each_element([&](float value, auto i, auto j) {
+      problem.out.values.at<Narrow>(batch, i, j) = quantize_element<Narrow>(problem, value, scale);
+    });
+  }
+};
+
+class ReferenceDequantize final : public DequantizeKernel {
+ public:
+  ReferenceDequantize()
+      : DequantizeKernel(
+            {"reference_dequantize_cpu", "dequantize", Device::Kind::cpu, "Any problem, element by element"}) {}
+
+  void run(const DequantizeProblem& problem, Stream /*stream*/) const override {
+    const std::int64_t lines = problem.batches * problem.rows;
+    cpu::share_out(lines, cpu::thread_count(problem.max_threads, lines), [&](std::int64_t line, int /*thread*/) {
+      const std::int64_t batch = line / problem.rows;
+      const std::int64_t i = line % problem.rows;
+      for (std::int64_t j = 0; j < problem.columns; ++j) {
+        store(problem.out, batch, i, j, load<float>(problem.x.values, batch, i, j) * problem.x.scale(batch, i, j));
+      }
+    });
   }
 };
 
@@ -101,6 +130,7 @@ class ReferenceQuantize final : public QuantizeKernel {
 void add_host_references(Manifest& manifest) {
   manifest.gemms.push_back(std::make_unique<ReferenceGemm>());
   manifest.quantizers.push_back(std::make_unique<ReferenceQuantize>());
+  manifest.dequantizers.push_back(std::make_unique<ReferenceDequantize>());
 }
 
 }  // namespace estoc::detail
