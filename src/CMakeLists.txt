@@ -9,6 +9,7 @@ target_include_directories(estoc_core PRIVATE .)
 target_link_libraries(estoc_core PRIVATE estoc::headers OpenMP::OpenMP_CXX)
 target_sources(estoc_core PRIVATE gemm_list.cpp group_check.cpp grouped_gemm.cpp launcher.cpp two_steps.cpp)
 add_subdirectory(cpu)
+add_subdirectory(reduce)
 
 add_library(estoc $<TARGET_OBJECTS:estoc_core>)
 add_library(estoc::estoc ALIAS estoc)

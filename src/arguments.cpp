@@ -57,9 +57,11 @@ void require_output(const Argument& argument) {
 
 void require_apart(const Argument& output, const Argument& other) {
   if (!overlap(output.view, other.view)) return;
+  const bool may_coincide =
+      (output.name == "d" || output.name == "out") && other.name == "c" && output.item == other.item;
   fail(output.subject(), " at ", output.view.data(), " overlaps ", other.path(), " at ", other.view.data(),
        ", but an output must not overlap another operand",
-       output.name == "d" && other.name == "c" && output.item == other.item ? ", unless c is exactly d" : "");
+       may_coincide ? message(", unless c is exactly ", output.name) : "");
 }
 
 void require_not_negative(std::string_view call, std::string_view name, int value) {

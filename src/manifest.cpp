@@ -13,6 +13,7 @@ void for_each_kernel(const Manifest& entries, Visit visit) {
   for (const auto& kernel : entries.quantizers) visit(*kernel);
   for (const auto& kernel : entries.dequantizers) visit(*kernel);
   for (const auto& kernel : entries.gemm_lists) visit(*kernel);
+  for (const auto& kernel : entries.reductions) visit(*kernel);
 }
 
 }  // namespace
@@ -42,6 +43,7 @@ const Manifest& manifest() {
     add_gpu_kernels(all);
     add_cpu_kernels(all);
     add_host_references(all);
+    add_host_reference_reduce(all);
     return all;
   }();
   return entries;

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include <estoc/detail/reduce_problem.hpp>
 #include <estoc/manifest.hpp>
 
 #include "problem.hpp"
@@ -92,11 +93,23 @@ class GemmListKernel : public Kernel {
   virtual void run(std::span<const GemmProblem> problems, Stream stream) const = 0;
 };
 
+/// A problem may have no terms.
+class ReduceKernel : public Kernel {
+ public:
+  using Kernel::Kernel;
+
+  [[nodiscard]] virtual std::string refusal(const ReduceProblem& problem) const = 0;
+  /// Of GPU memory, which is not cleared.
+  [[nodiscard]] virtual std::size_t workspace_bytes(const ReduceProblem& /*problem*/) const { return 0; }
+  virtual void run(const ReduceProblem& problem, const Resources& resources) const = 0;
+};
+
 struct Manifest {
   std::vector<std::unique_ptr<const GemmKernel>> gemms;
   std::vector<std::unique_ptr<const QuantizeKernel>> quantizers;      // The first that does not refuse is taken.
   std::vector<std::unique_ptr<const DequantizeKernel>> dequantizers;  // One for each kind of device.
   std::vector<std::unique_ptr<const GemmListKernel>> gemm_lists;
+  std::vector<std::unique_ptr<const ReduceKernel>> reductions;  // The first that can run is taken.
 
   /// Null if no entry has this name.
   [[nodiscard]] const Kernel* find(std::string_view name) const;
@@ -107,6 +120,7 @@ const Manifest& manifest();
 
 void add_cpu_kernels(Manifest& manifest);
 void add_host_references(Manifest& manifest);
+void add_host_reference_reduce(Manifest& manifest);
 void add_gpu_kernels(Manifest& manifest);
 
 }  // namespace estoc::detail

@@ -8,5 +8,6 @@
 #include <estoc/grouped_gemm.hpp>
 #include <estoc/manifest.hpp>
 #include <estoc/quantize.hpp>
+#include <estoc/reduce.hpp>
 #include <estoc/tuning.hpp>
 #include <estoc/view.hpp>

@@ -8,4 +8,10 @@ namespace estoc {
 /// Ties go to the first index.
 enum class Reduction : std::uint8_t { sum, mean, prod, min, max, absmax, sumsq, argmin, argmax };
 
+/// The enumerator's spelling, such as "absmax".
+constexpr const char* name_of(Reduction reduction) {
+  constexpr const char* names[]{"sum", "mean", "prod", "min", "max", "absmax", "sumsq", "argmin", "argmax"};
+  return reduction <= Reduction::argmax ? names[static_cast<int>(reduction)] : "an unknown reduction";
+}
+
 }  // namespace estoc

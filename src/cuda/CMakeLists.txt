@@ -1,5 +1,5 @@
 # The kernels that every card from sm_80 on can run, those for Hopper alone, and the host code around them.
-set(portable_sources entries.cu ../reference/device_gemm.cu ../reference/device_quantize.cu)
+set(portable_sources entries.cu ../reference/device_gemm.cu ../reference/device_quantize.cu ../reference/device_reduce.cu)
 set(hopper_sources
   prepare.cu hopper/arguments.cu hopper/entry.cu
   hopper/bf16.cu hopper/f16.cu hopper/fp8_few_rows.cu hopper/fp8_many_rows.cu hopper/fp8_mixed.cu)

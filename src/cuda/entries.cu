@@ -18,6 +18,7 @@ void add_gpu_kernels(Manifest& manifest) {
   add_hopper_f16(manifest);
   add_gpu_reference_gemm(manifest);
   add_gpu_reference_quantize(manifest);
+  add_gpu_reference_reduce(manifest);
 }
 
 int gpu::max_active_full_clusters(ClusterShape cluster, int index) {

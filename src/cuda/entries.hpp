@@ -12,5 +12,6 @@ void add_hopper_bf16(Manifest& manifest);
 void add_hopper_f16(Manifest& manifest);
 void add_gpu_reference_gemm(Manifest& manifest);
 void add_gpu_reference_quantize(Manifest& manifest);
+void add_gpu_reference_reduce(Manifest& manifest);
 
 }  // namespace estoc::detail
