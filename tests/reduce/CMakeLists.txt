@@ -1,0 +1,16 @@
+# These tests are compiled once, and linked into one program for each device.
+add_library(estoc_reduce_tests OBJECT cases_test.cpp differential_test.cpp reduce_case.cpp strided.cpp)
+estoc_target_defaults(estoc_reduce_tests)
+target_include_directories(estoc_reduce_tests PRIVATE ..)
+target_link_libraries(estoc_reduce_tests PUBLIC estoc::headers GTest::gmock)
+target_compile_options(estoc_reduce_tests PRIVATE -O1)
+
+set(cpu ../support/device_cpu.cpp)
+set(cuda ../support/device_cuda.cpp)
+estoc_add_test(reduce_tests SOURCES ${cpu} checks_test.cpp LIBRARIES estoc_reduce_tests estoc)
+target_include_directories(reduce_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_options(reduce_tests PRIVATE -O0)
+estoc_add_test(reduce_tests_gpu SOURCES ${cuda} LIBRARIES estoc_reduce_tests estoc LABEL gpu)
+if(TARGET estoc_simulated)
+  estoc_add_test(reduce_tests_sim SOURCES ${cuda} LIBRARIES estoc_reduce_tests estoc_simulated LABEL sim)
+endif()
