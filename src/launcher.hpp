@@ -22,6 +22,7 @@ class Launcher {
 
   /// False if the GPU has too little memory free.
   [[nodiscard]] bool ready() const { return ready_; }
+  [[nodiscard]] const Resources& resources() const { return resources_; }
 
   void run(const GemmProblem& problem, const Choice& choice) const;
 

@@ -99,7 +99,7 @@ class ReduceKernel : public Kernel {
   using Kernel::Kernel;
 
   [[nodiscard]] virtual std::string refusal(const ReduceProblem& problem) const = 0;
-  /// Of GPU memory, which is not cleared.
+  /// On the problem's device. It is not cleared.
   [[nodiscard]] virtual std::size_t workspace_bytes(const ReduceProblem& /*problem*/) const { return 0; }
   virtual void run(const ReduceProblem& problem, const Resources& resources) const = 0;
 };
