@@ -5,6 +5,7 @@
 #include <estoc/tile/accumulator.hpp>
 #include <estoc/tile/block_swizzle.hpp>
 #include <estoc/tile/box.hpp>
+#include <estoc/tile/cluster_reduction.hpp>
 #include <estoc/tile/cuda_check.hpp>
 #include <estoc/tile/geometry.hpp>
 #include <estoc/tile/global_matrix.hpp>
@@ -18,6 +19,7 @@
 #include <estoc/tile/tensor.hpp>
 #include <estoc/tile/tensor_map.hpp>
 #include <estoc/tile/thread_index.hpp>
+#include <estoc/tile/thread_lines.hpp>
 #include <estoc/tile/tiled_copy.hpp>
 #include <estoc/tile/tma_copy.hpp>
 #include <estoc/tile/warp.hpp>
