@@ -1,20 +1,23 @@
 find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 8 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # All but the parser, so that tests can link it.
 add_library(estoc_commands STATIC
   bench_command.cpp device_command.cpp gemm_command.cpp kernels_command.cpp text.cpp tune_command.cpp values.cpp
-  bench/cases.cpp bench/cublaslt.cpp bench/gemm_operands.cpp bench/gemm_trial.cpp bench/openblas.cpp bench/report.cpp
-  bench/measure.cpp bench/shapes_file.cpp bench/shared_library.cpp bench/suites.cpp bench/trial.cpp
+  bench/cases.cpp bench/coverage_suite.cpp bench/cublaslt.cpp bench/expert_suites.cpp bench/gemm_operands.cpp
+  bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/openblas.cpp bench/quantize_suite.cpp
+  bench/reduce_suites.cpp bench/report.cpp bench/shapes_file.cpp bench/shared_library.cpp bench/storage.cpp
+  bench/suites.cpp bench/trial.cpp
   files/file.cpp files/npy.cpp files/operand_file.cpp files/safetensors.cpp files/spreadsheet.cpp files/tensor.cpp
   files/tuning_file.cpp
   layout_command.cpp layout/grid.cpp layout/render.cpp
-  rig/cpu_rig.cpp rig/rig.cpp rig/verifier.cpp)
+  rig/cpu_rig.cpp rig/rig.cpp rig/verdict.cpp rig/verifier.cpp)
 target_include_directories(estoc_commands PUBLIC .)
 # {fmt} is compiled in, so the command can be copied to a machine that lacks it.
 target_link_libraries(estoc_commands PUBLIC estoc::estoc fmt::fmt-header-only
-  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # The time is spent in the library, and a first build should be short.
 target_compile_options(estoc_commands PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
 
@@ -24,6 +27,11 @@ if(ESTOC_HAS_CUDA)
   set_property(SOURCE rig/rig.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUDA)
   if(TARGET CUDA::cublasLt)
     set_property(SOURCE bench/cublaslt.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUBLASLT)
+  endif()
+  option(ESTOC_CUB "Compile CUB's sums into the command, to time them beside estoc's" ON)
+  if(ESTOC_CUB)
+    target_sources(estoc_commands PRIVATE bench/cub.cu)
+    set_property(SOURCE bench/reduce_suites.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUB)
   endif()
 else()
   estoc_target_defaults(estoc_commands)

@@ -26,13 +26,32 @@ std::optional<Block> parse_block(std::string_view option, const std::string& val
 
 std::optional<DType> parse_type(std::string_view option, const std::string& value, bool fp8) {
   if (value.empty()) return std::nullopt;
-  const std::optional<DType> type = float_type_named(value);
+  const std::optional<DType> type = lower_case(value) == "s32" ? DType::s32 : float_type_named(value);
   if (type && is_fp8(*type) == fp8) return type;
-  fail<UsageError>("{} is \"{}\", but it must be {}", option, value, fp8 ? "e4m3 or e5m2" : "f64, f32, f16 or bf16");
+  fail<UsageError>("{} is \"{}\", but it must be {}", option, value,
+                   fp8 ? "e4m3 or e5m2" : "s32, f64, f32, f16 or bf16");
 }
 
-/// The narrowest type that holds both, where FP8 yields to anything wider and alone gives bf16.
+Math parse_math(const std::string& value) {
+  if (lower_case(value) == "tf32") return Math::tf32;
+  if (value.empty() || lower_case(value) == "ieee") return Math::ieee;
+  fail<UsageError>("--math is \"{}\", but it must be ieee or tf32", value);
+}
+
+/// Here the message can name the files.
+void require_same_kind(DType a, DType b, const GemmArguments& arguments) {
+  if (is_integer(a) != is_integer(b)) {
+    fail("A ({}) is {} and B ({}) is {}, but both must be integers, or neither", arguments.a, name_of(a), arguments.b,
+         name_of(b));
+  }
+  if (is_integer(a) && !arguments.quantize.empty()) {
+    fail("--quantize takes floating-point operands, but A ({}) is {}", arguments.a, name_of(a));
+  }
+}
+
+/// The narrowest type that holds both, where FP8 yields to anything wider and alone gives bf16. Integers give s32.
 DType output_type_for(DType a, DType b) {
+  if (is_integer(a)) return DType::s32;
   if (is_fp8(a)) return is_fp8(b) ? DType::bf16 : b;
   if (is_fp8(b) || a == b) return a;
   return a == DType::f64 || b == DType::f64 ? DType::f64 : DType::f32;
@@ -69,11 +88,12 @@ Dims stored_shape(const Dims& product, const OwnedInput& a, const OwnedInput& b)
   return shape;
 }
 
-void verify(const Input& a, const Input& b, const View& product) {
+void verify(const Input& a, const Input& b, const View& product, Math math) {
   if (product.empty()) return write_line("verified: the product is empty");
   const std::unique_ptr<Rig> rig = make_rig(product.device());
-  const Verdict verdict = Verifier(*rig, a.operand(), b.operand(), product.shape(), Inputs::arbitrary).check(product);
+  const Verdict verdict = Verifier(*rig, a.operand(), b.operand(), Inputs::arbitrary, {.math = math}).check(product);
   if (!verdict.failure.empty()) fail("the product failed verification, and was not written: {}", verdict.failure);
+  if (is_integer(product.dtype())) return write_line("verified against the reference: every element is exact");
   print_line("verified against the FP64 reference: the largest error in a sum is {:.2g} of its bound",
              verdict.worst_share_of_bound);
 }
@@ -83,6 +103,7 @@ void verify(const Input& a, const Input& b, const View& product) {
 int run_gemm(const GemmArguments& arguments) {
   const std::optional<DType> narrow_type = parse_type("--quantize", arguments.quantize, true);
   const std::optional<DType> output_type = parse_type("--out-dtype", arguments.out_dtype, false);
+  const Math math = parse_math(arguments.math);
   const std::optional<Block> block_a = parse_block("--block-a", arguments.block_a);
   const std::optional<Block> block_b = parse_block("--block-b", arguments.block_b);
   if (lower_case(arguments.output).ends_with(".safetensors")) {
@@ -94,6 +115,7 @@ int run_gemm(const GemmArguments& arguments) {
 
   OwnedInput a = read_operand(arguments.a, block_a);
   OwnedInput b = read_operand(arguments.b, block_b);
+  require_same_kind(a.values.view().dtype(), b.values.view().dtype(), arguments);
   if (arguments.transpose_a && !a.was_vector) a = a.transposed();
   if (arguments.transpose_b || b.was_vector) b = b.transposed();
   const Dims shape = product_shape(a.values.view().shape(), b.values.view().shape(), arguments);
@@ -105,12 +127,12 @@ int run_gemm(const GemmArguments& arguments) {
   const Input right = b.input();
   const Tensor d(output_type.value_or(output_type_for(left.data.dtype(), right.data.dtype())), shape, device);
   const GemmPlan plan(left.operand(), right.operand(), d.view(),
-                      {.kernel = arguments.kernel, .max_threads = arguments.threads, .tuning = &tuning});
+                      {.kernel = arguments.kernel, .max_threads = arguments.threads, .tuning = &tuning, .math = math});
   print_line("A is {}\nB is {}\nD is {} {}, on {}{}{}", a.description(), b.description(), to_string(shape),
              name_of(d.view().dtype()), to_string(device), d.view().empty() ? "" : " by ", plan.choice().name);
   plan.run();
   synchronize(device);
-  if (arguments.verify) verify(left, right, d.view());
+  if (arguments.verify) verify(left, right, d.view(), math);
   write_npy(arguments.output, d.on(Device::cpu()).reshaped(stored_shape(shape, a, b)));
   return 0;
 }

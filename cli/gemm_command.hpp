@@ -14,6 +14,7 @@ struct GemmArguments {
   std::string block_b;
   std::string quantize;
   std::string out_dtype;
+  std::string math;
   std::string device;
   std::string kernel;
   std::string tuning;

@@ -58,7 +58,10 @@ void add_gemm(Commands& commands) {
   command.add_flag("--transpose-b", arguments.transpose_b, "B is stored as [N,K], as a linear layer's weight is");
   command.add_option("--quantize", arguments.quantize, "First quantise to e4m3 or e5m2: A per 1x128, B per 128x128")
       ->type_name("T");
-  command.add_option("--out-dtype", arguments.out_dtype, "D's type (that of the inputs; bf16 for FP8)")->type_name("T");
+  command
+      .add_option("--out-dtype", arguments.out_dtype, "D's type (that of the inputs; bf16 for FP8, s32 for integers)")
+      ->type_name("T");
+  command.add_option("--math", arguments.math, "tf32 lets tensor cores multiply f32 operands (ieee)")->type_name("M");
   command.add_flag("--verify", arguments.verify, "Check every element against the FP64 reference");
   command.add_option("--block-a", arguments.block_a, "The block of A's stored scales, if unusual")->type_name("RxC");
   command.add_option("--block-b", arguments.block_b, "The block of B's stored scales, if unusual")->type_name("RxC");
@@ -93,7 +96,7 @@ void add_selection(CLI::App& command, Selection& selection) {
 }
 
 void add_bench(Commands& commands) {
-  auto [command, arguments] = commands.add("bench", "Verify and time estoc beside cuBLASLt or OpenBLAS", run_bench);
+  auto [command, arguments] = commands.add("bench", "Verify and time estoc beside its peers", run_bench);
   add_selection(command, arguments.selection);
   command.add_flag("--all-kernels", arguments.all_kernels, "Verify and time every candidate")->excludes("--kernel");
   command.add_flag("--constant-b", arguments.constant_b, "Also time estoc with B promised constant");

@@ -15,7 +15,7 @@ int run_tune(const TuneArguments& arguments) {
   std::size_t tuned = 0;
   const auto save = [&](const Outcome& outcome) {
     const Result* const best = outcome.fastest(Role::candidate);
-    if (best == nullptr) return;
+    if (best == nullptr || !outcome.tuning_for) return;
     add_to_tuning(arguments.table, outcome.tuning_for(*best));
     ++tuned;
   };

@@ -48,9 +48,13 @@ std::optional<DType> float_type_named(std::string_view name) {
   return std::nullopt;
 }
 
-DType parse_float_type(std::string_view option, std::string_view name) {
-  if (const auto type = float_type_named(name)) return *type;
-  fail<UsageError>("{} is \"{}\", but the types are f64, f32, f16, bf16, e4m3 and e5m2", option, name);
+FactorType parse_factor_type(std::string_view option, std::string_view name) {
+  if (const auto type = float_type_named(name)) return {*type};
+  const std::string word = lower_case(name);
+  if (word == "tf32") return {DType::f32, Math::tf32};
+  if (word == "s8" || word == "int8") return {DType::s8};
+  if (word == "u8" || word == "uint8") return {DType::u8};
+  fail<UsageError>("{} is \"{}\", but the types are f64, f32, tf32, f16, bf16, e4m3, e5m2, s8 and u8", option, name);
 }
 
 Device parse_device(std::string_view name) {

@@ -21,7 +21,17 @@ std::vector<std::int64_t> extents_in(std::string_view shape);
 
 /// A floating-point type by its name or a common alias, in either case.
 std::optional<DType> float_type_named(std::string_view name);
-DType parse_float_type(std::string_view option, std::string_view name);
+
+/// The type of a product's factors, and how they are multiplied.
+struct FactorType {
+  DType type = DType::f32;
+  Math math = Math::ieee;
+
+  [[nodiscard]] std::string name() const { return math == Math::tf32 ? "tf32" : name_of(type); }
+};
+
+/// A floating-point type, tf32, s8 or u8.
+FactorType parse_factor_type(std::string_view option, std::string_view name);
 
 /// "cpu", "cuda" or "cuda:N"; with no text, the first GPU if there is one. A GPU that is missing is an error.
 Device parse_device(std::string_view name);

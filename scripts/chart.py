@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 PEERS = {"cublaslt": "cuBLASLt", "openblas": "OpenBLAS", "cub": "CUB"}
+NOT_SHOWN = ("estoc:", "sweep", "estoc-host", "empty-launch-host")  # Sweeps, and times of the host.
 COLUMNS = {"suite", "case", "provider", "us"}
 
 
@@ -22,6 +23,7 @@ class Case:
     peer_us: float | None
     tflops: float | None
     gbps: float | None
+    others_us: dict[str, float | None]  # Of variants and yardsticks.
 
     @property
     def speedup(self) -> float | None:
@@ -69,13 +71,17 @@ def typical(rows: list[Row], provider: str | None, column: str) -> float | None:
     return median(values) if values else None
 
 
+def others_in(rows: list[Row]) -> list[str]:
+    return [name for name in dict.fromkeys(row["provider"] for row in rows) if name != "estoc" and name not in PEERS]
+
+
 def gather(rows: list[Row]) -> list[Suite]:
     """Cases whose name starts with a type, as in e4m3:1x4096x4096, are kept apart from those of other types."""
     grouped: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         dtype, _, name = row["case"].partition(":")
         suite, name = (f"{row['suite']} ({dtype})", name) if name else (row["suite"], row["case"])
-        if row["provider"] == "estoc" or row["provider"] in PEERS:
+        if not row["provider"].startswith(NOT_SHOWN):
             grouped[suite][name].append(row)
     suites = []
     for suite, by_case in grouped.items():
@@ -90,6 +96,7 @@ def gather(rows: list[Row]) -> list[Suite]:
                 typical(own, peer, "us"),
                 typical(own, "estoc", "tflops"),
                 typical(own, "estoc", "gbps"),
+                {other: typical(own, other, "us") for other in others_in(own)},
             )
             for name, own in by_case.items()
         ]
@@ -104,24 +111,44 @@ def figure(value: float | None) -> str:
     return "-" if value is None else f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
 
 
+def ratio(slower_us: float | None, us: float | None) -> str:
+    return f"{slower_us / us:.2f}" if slower_us and us else "-"
+
+
+def beside(case: Case) -> str:
+    """Each other provider's time, and estoc's speed-up over it."""
+    return "; ".join(f"`{name}` {figure(us)} ({ratio(us, case.us)})" for name, us in case.others_us.items())
+
+
 def table(suite: Suite) -> str:
-    lines = [
-        f"### {suite.name}\n",
-        f"| Case | estoc, us | TFLOP/s | GB/s | {suite.peer or 'Peer'}, us | Speed-up |",
-        "|---|--:|--:|--:|--:|--:|",
-    ]
-    for case in suite.cases:
-        figures = " | ".join(map(figure, (case.us, case.tflops, case.gbps, case.peer_us)))
-        lines.append(f"| {case.name} | {figures} | {f'{case.speedup:.2f}' if case.speedup else '-'} |")
+    """A suite has only the columns that it fills."""
+    columns = {
+        "Case": [case.name for case in suite.cases],
+        "estoc, us": [figure(case.us) for case in suite.cases],
+        "TFLOP/s": [figure(case.tflops) for case in suite.cases],
+        "GB/s": [figure(case.gbps) for case in suite.cases],
+    }
+    if not any(case.tflops for case in suite.cases) and any(case.gbps for case in suite.cases):
+        del columns["TFLOP/s"]
+    if suite.peer:
+        columns[f"{suite.peer}, us"] = [figure(case.peer_us) for case in suite.cases]
+        columns["Speed-up"] = [ratio(case.peer_us, case.us) for case in suite.cases]
+    rule = "|---|" + "--:|" * (len(columns) - 1)
+    mean = "| Geometric mean |" + " |" * (len(columns) - 2)
+    if any(case.others_us for case in suite.cases):
+        columns["Beside it, us (speed-up)"] = [beside(case) for case in suite.cases]
+        rule += "---|"
+    heading, *rows = (f"| {' | '.join(cells)} |" for cells in [columns, *zip(*columns.values(), strict=True)])
     if suite.speedups:
-        lines.append(f"| Geometric mean | | | | | **{geometric_mean(suite.speedups):.2f}** |")
-    return "\n".join(lines) + "\n"
+        rows.append(f"{mean} **{geometric_mean(suite.speedups):.2f}** |")
+    return "\n".join([f"### {suite.name}\n", heading, rule, *rows]) + "\n"
 
 
 # The chart's geometry, in pixels.
-PANEL_WIDTH = 400
-LABEL_WIDTH = 130
+LEAST_LABEL_WIDTH = 130
+LETTER_WIDTH = 7
 BARS_WIDTH = 230
+FIGURE_WIDTH = 40
 ROW_HEIGHT = 17
 HEADING_HEIGHT = 62
 TITLE_HEIGHT = 54
@@ -141,23 +168,23 @@ def label(x: float, y: float, words: str, style: str = "", anchor: str = "start"
     return f'<text x="{x:.1f}" y="{y:.1f}" class="{style}" text-anchor="{anchor}">{escape(words)}</text>'
 
 
-def panel(suite: Suite, full_scale: float) -> list[str]:
+def panel(suite: Suite, full_scale: float, label_width: int) -> list[str]:
     """Bars start at zero and share one scale, so their lengths compare across panels."""
-    level = LABEL_WIDTH + BARS_WIDTH / full_scale
+    level = label_width + BARS_WIDTH / full_scale
     bottom = HEADING_HEIGHT + ROW_HEIGHT * len(suite.cases)
     mean = f"{geometric_mean(suite.speedups):.2f}x {suite.peer}, geometric mean" if suite.speedups else "no peer's time"
     parts = [label(16, 20, suite.name, "heading"), label(16, 36, mean, "quiet")]
     for index, case in enumerate(suite.cases):
         top = HEADING_HEIGHT + ROW_HEIGHT * index
-        parts.append(label(LABEL_WIDTH - 6, top + 12, case.name, anchor="end"))
+        parts.append(label(label_width - 6, top + 12, case.name, anchor="end"))
         if case.speedup is None:
             why = "failed" if case.us is None else "no peer's time"
             parts.append(label(level + 5, top + 12, why, "quiet"))
             continue
         width = BARS_WIDTH * case.speedup / full_scale
         style = "faster" if round(case.speedup, 2) >= 1 else "slower"
-        parts.append(f'<rect x="{LABEL_WIDTH}" y="{top + 2}" width="{width:.1f}" height="12" class="{style}"/>')
-        parts.append(label(max(LABEL_WIDTH + width, level) + 5, top + 12, f"{case.speedup:.2f}"))
+        parts.append(f'<rect x="{label_width}" y="{top + 2}" width="{width:.1f}" height="12" class="{style}"/>')
+        parts.append(label(max(label_width + width, level) + 5, top + 12, f"{case.speedup:.2f}"))
     if suite.speedups:
         parts.append(f'<path d="M{level:.1f} {HEADING_HEIGHT - 3}V{bottom + 2}" stroke="#1f2328"/>')
         parts.append(label(level, HEADING_HEIGHT - 7, suite.peer or "", "quiet", "middle"))
@@ -166,6 +193,8 @@ def panel(suite: Suite, full_scale: float) -> list[str]:
 
 def chart(suites: list[Suite], title: str) -> str:
     full_scale = max([1.0, *(speedup for suite in suites for speedup in suite.speedups)])
+    label_width = max(LEAST_LABEL_WIDTH, *(LETTER_WIDTH * len(case.name) for suite in suites for case in suite.cases))
+    panel_width = label_width + BARS_WIDTH + FIGURE_WIDTH
     parts = [
         label(16, 26, title, "title"),
         label(16, 44, "The peer's time over estoc's, in the same run. Longer is faster.", "quiet"),
@@ -174,9 +203,10 @@ def chart(suites: list[Suite], title: str) -> str:
     for first in range(0, len(suites), MOST_PANELS_ACROSS):
         across = suites[first : first + MOST_PANELS_ACROSS]
         for column, suite in enumerate(across):
-            parts += [f'<g transform="translate({column * PANEL_WIDTH} {top})">', *panel(suite, full_scale), "</g>"]
+            bars = panel(suite, full_scale, label_width)
+            parts += [f'<g transform="translate({column * panel_width} {top})">', *bars, "</g>"]
         top += HEADING_HEIGHT + ROW_HEIGHT * max(len(suite.cases) for suite in across) + 14
-    width = PANEL_WIDTH * min(len(suites), MOST_PANELS_ACROSS) + 16
+    width = panel_width * min(len(suites), MOST_PANELS_ACROSS) + 16
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{top}" viewBox="0 0 {width} {top}">',

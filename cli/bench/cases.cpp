@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bench/gemm_trial.hpp"
 #include "bench/shapes_file.hpp"
 #include "bench/suites.hpp"
 #include "text.hpp"
@@ -29,26 +30,27 @@ void add_suite(std::vector<Case>& cases, const Suite& suite, const std::string& 
   for (Case& member : suite.cases(device)) add(cases, std::move(member), std::string(suite.name), device);
 }
 
-GemmShape parse_shape(std::string_view shape, DType type) {
+GemmShape parse_shape(std::string_view shape, FactorType factors) {
   const std::vector<std::int64_t> extents = extents_in(shape);
   if (extents.size() != 3) fail<UsageError>("--shape is \"{}\", but it must be MxNxK, such as 16x4096x7168", shape);
-  const GemmShape parsed{extents[0], extents[1], extents[2], type};
+  GemmShape parsed{extents[0], extents[1], extents[2], factors.type, factors.math};
   if (const std::string why = parsed.objection(); !why.empty()) fail<UsageError>("--shape is {}, but {}", shape, why);
   return parsed;
 }
 
 void add_shapes(std::vector<Case>& cases, const Selection& selection) {
   const Device device = parse_device(selection.device);
-  std::vector<DType> types;
-  for (const std::string& name : selection.types) types.push_back(parse_float_type("--dtype", name));
-  if (types.empty()) types.push_back(device.kind == Device::Kind::cuda ? DType::e4m3 : DType::f32);
+  std::vector<FactorType> types;
+  for (const std::string& name : selection.types) types.push_back(parse_factor_type("--dtype", name));
+  if (types.empty()) types.push_back({device.kind == Device::Kind::cuda ? DType::e4m3 : DType::f32});
   const auto add_shape = [&](const GemmShape& shape, std::string_view source) {
-    add(cases, gemm_case(shape), text("{}-{}", source, name_of(shape.type)), device);
+    const Case added = gemm_case(shape);
+    add(cases, added, text("{}-{}", source, added.type), device);
   };
   for (const std::string& path : selection.shape_files) {
     for (const GemmShape& shape : read_shapes(path, types)) add_shape(shape, "shapes");
   }
-  for (const DType type : types) {
+  for (const FactorType type : types) {
     for (const std::string& shape : selection.shapes) add_shape(parse_shape(shape, type), "shapes");
     for (const GemmShape& shape : random_shapes(selection.random_shapes, selection.seed, type))
       add_shape(shape, "random");
@@ -56,6 +58,12 @@ void add_shapes(std::vector<Case>& cases, const Selection& selection) {
 }
 
 }  // namespace
+
+Case labelled(Case plain, std::string_view label) {
+  plain.name = text("{}:{}", plain.type, plain.name);
+  append(plain.name, label, ":");
+  return plain;
+}
 
 std::vector<Case> select_cases(const Selection& selection) {
   const bool has_shapes = !selection.shapes.empty() || !selection.shape_files.empty() || selection.random_shapes > 0;

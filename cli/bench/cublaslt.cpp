@@ -1,4 +1,5 @@
-// cuBLAS is column-major, so it computes D's transpose: its A is the weights, and its B the activations.
+// cuBLAS is column-major, so of a row-major D it computes the transpose: its A is the weights, and its B the
+// activations.
 #include "bench/peers.hpp"
 #include "text.hpp"
 
@@ -33,6 +34,7 @@ struct Api {
   ESTOC_CUBLASLT_FUNCTION(Destroy);
   ESTOC_CUBLASLT_FUNCTION(MatrixLayoutCreate);
   ESTOC_CUBLASLT_FUNCTION(MatrixLayoutDestroy);
+  ESTOC_CUBLASLT_FUNCTION(MatrixLayoutSetAttribute);
   ESTOC_CUBLASLT_FUNCTION(MatmulDescCreate);
   ESTOC_CUBLASLT_FUNCTION(MatmulDescDestroy);
   ESTOC_CUBLASLT_FUNCTION(MatmulDescSetAttribute);
@@ -70,31 +72,78 @@ cudaDataType cuda_type(DType type) {
     case DType::bf16: return CUDA_R_16BF;
     case DType::e4m3: return CUDA_R_8F_E4M3;
     case DType::e5m2: return CUDA_R_8F_E5M2;
+    case DType::s8: return CUDA_R_8I;
+    case DType::u8: return CUDA_R_8U;
+    case DType::s32: return CUDA_R_32I;
     default: return CUDA_R_32F;
   }
 }
 
-Owned<cublasLtMatrixLayout_t> packed(DType type, std::int64_t rows, std::int64_t columns) {
-  return make(api().MatrixLayoutCreate, api().MatrixLayoutDestroy, cuda_type(type), rows, columns, rows);
+DType sum_type(const GemmShape& shape) {
+  if (is_integer(shape.type)) return DType::s32;
+  return shape.type == DType::f64 ? DType::f64 : DType::f32;
 }
 
-/// One problem, in cuBLASLt's terms.
+cublasComputeType_t compute_type(const GemmShape& shape) {
+  if (is_integer(shape.type)) return CUBLAS_COMPUTE_32I;
+  if (shape.type == DType::f64) return CUBLAS_COMPUTE_64F;
+  return shape.math == Math::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+/// To cuBLASLt, a row-major matrix is its own transpose.
+Owned<cublasLtMatrixLayout_t> layout_of(const Storage& storage) {
+  const std::int64_t contiguous = storage.column_major ? storage.rows() : storage.columns();
+  const std::int64_t lines = storage.column_major ? storage.columns() : storage.rows();
+  auto layout =
+      make(api().MatrixLayoutCreate, api().MatrixLayoutDestroy, cuda_type(storage.type), contiguous, lines, contiguous);
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+    check(api().MatrixLayoutSetAttribute(layout.get(), attribute, &value, sizeof(value)), "describing a batch");
+  };
+  if (storage.batches() > 1) {
+    set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(storage.batches()));
+    set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, contiguous * lines);
+  }
+  return layout;
+}
+
+#if CUBLAS_VERSION >= 120900
+std::int32_t scale_mode(const Storage& factor, const Scaling& scaling) {
+  if (scaling.type == DType::f32 && scaling.origin == Block{}) {
+    if (scaling.block == per_tensor) return CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
+    if (scaling.block == per_row) return CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F;
+    if (scaling.block == Block{128, 128}) return CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F;
+    if (scaling.block == Block{1, 128}) {
+      // It takes no pitch for these scales, so it would misread padded ones.
+      if (factor.rows() % 4 != 0) fail("its block scaling needs M % 4 = 0");
+      return CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F;
+    }
+  }
+  fail("it has no such scaling");
+}
+#endif
+
+/// `alpha` or `beta`, in the type of the sum.
+class Scalar {
+ public:
+  Scalar(double value, DType type) {
+    with_elements(bytes_.data(), type, [value]<class T>(T* place) { *place = static_cast<T>(value); });
+  }
+
+  [[nodiscard]] const void* address() const { return bytes_.data(); }
+
+ private:
+  alignas(double) std::array<std::byte, sizeof(double)> bytes_{};
+};
+
+/// One problem, in cuBLASLt's terms. Fast accumulation stays off, since estoc adds each block of an FP8 sum in FP32.
 class Product {
  public:
   Product(cublasLtHandle_t handle, std::shared_ptr<const GemmOperands> operands)
       : handle_(handle), operands_(std::move(operands)) {
-    set(CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{CUBLAS_OP_T});
-    set(CUBLASLT_MATMUL_DESC_TRANSB, std::int32_t{CUBLAS_OP_N});
-    if (!is_fp8(shape_.type)) return;
-    // It takes no pitch for the activations' scales, so it would misread padded ones.
-    if (shape_.m % 4 != 0) fail("its block scaling needs M % 4 = 0");
-#if CUBLAS_VERSION >= 120900
-    set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, std::int32_t{CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F});
-    set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, std::int32_t{CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F});
-    point_at_scales((*operands_)[0]);
-#else
-    fail("its block scaling needs CUDA 12.9");
-#endif
+    set(CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{left_.column_major ? CUBLAS_OP_N : CUBLAS_OP_T});
+    set(CUBLASLT_MATMUL_DESC_TRANSB, std::int32_t{right_.column_major ? CUBLAS_OP_T : CUBLAS_OP_N});
+    describe_epilogue();
+    describe_scales();
   }
 
   [[nodiscard]] std::vector<cublasLtMatmulHeuristicResult_t> choices(std::uint64_t workspace_bytes) const {
@@ -105,8 +154,9 @@ class Product {
     constexpr int most = 8;
     std::vector<cublasLtMatmulHeuristicResult_t> found(most);
     int count = 0;
-    check(api().MatmulAlgoGetHeuristic(handle_, operation_.get(), weights_.get(), activations_.get(), output_.get(),
-                                       output_.get(), preference.get(), most, found.data(), &count),
+    check(api().MatmulAlgoGetHeuristic(handle_, operation_.get(), left_layout_.get(), right_layout_.get(),
+                                       output_layout_.get(), output_layout_.get(), preference.get(), most, found.data(),
+                                       &count),
           "choosing kernels");
     found.resize(static_cast<std::size_t>(count));
     std::erase_if(found, [](const auto& choice) { return choice.state != CUBLAS_STATUS_SUCCESS; });
@@ -115,17 +165,13 @@ class Product {
   }
 
   void run(int index, const cublasLtMatmulAlgo_t& algorithm, const Buffer& workspace, Stream stream) const {
-    static constexpr std::array<float, 2> floats{0, 1};
-    static constexpr std::array<double, 2> doubles{0, 1};
-    const auto scalar = [&](std::size_t value) {
-      return in_f64_ ? static_cast<const void*>(&doubles[value]) : &floats[value];
-    };
     const GemmCopy& copy = (*operands_)[index];
     void* const d = copy.d.view().data();
     point_at_scales(copy);
-    check(api().Matmul(handle_, operation_.get(), scalar(1), copy.b.data.data(), weights_.get(), copy.a.data.data(),
-                       activations_.get(), scalar(0), d, output_.get(), d, output_.get(), &algorithm, workspace.data(),
-                       workspace.size(), static_cast<cudaStream_t>(stream)),
+    check(api().Matmul(handle_, operation_.get(), alpha_.address(), left_of(copy).data.data(), left_layout_.get(),
+                       right_of(copy).data.data(), right_layout_.get(), beta_.address(), d, output_layout_.get(), d,
+                       output_layout_.get(), &algorithm, workspace.data(), workspace.size(),
+                       static_cast<cudaStream_t>(stream)),
           "multiplying");
   }
 
@@ -135,22 +181,57 @@ class Product {
     check(api().MatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof(value)), "describing the problem");
   }
 
+  [[nodiscard]] const Input& left_of(const GemmCopy& copy) const { return shape_.column_major_d ? copy.a : copy.b; }
+  [[nodiscard]] const Input& right_of(const GemmCopy& copy) const { return shape_.column_major_d ? copy.b : copy.a; }
+
+  /// Its GELU is the form with tanh, which differs from the exact one by less than the bound of a long sum.
+  void describe_epilogue() const {
+    const bool gelu = shape_.activation == Activation::gelu || shape_.activation == Activation::gelu_tanh;
+    const std::optional<View> bias = operands_->options(0).bias;
+    if ((shape_.activation != Activation::none && !gelu) || (bias && shape_.column_major_d) ||
+        is_fp8(shape_.output_type())) {
+      fail("it has no such epilogue");
+    }
+    if (!bias && !gelu) return;
+    const cublasLtEpilogue_t biased = gelu ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, static_cast<std::uint32_t>(bias ? biased : CUBLASLT_EPILOGUE_GELU));
+    if (bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias->data());
+  }
+
+  void describe_scales() const {
+    if (!left_.scaling || !right_.scaling) return;
+#if CUBLAS_VERSION >= 120900
+    const Block& left = left_.scaling->block;
+    const Block& right = right_.scaling->block;
+    if ((left[1] == whole || right[1] == whole) && left != right) fail("it has no such scaling");
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, scale_mode(left_, *left_.scaling));
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, scale_mode(right_, *right_.scaling));
+    point_at_scales((*operands_)[0]);
+#else
+    fail("its scaling modes need CUDA 12.9");
+#endif
+  }
+
   void point_at_scales(const GemmCopy& copy) const {
-    if (!copy.a.scaled || !copy.b.scaled) return;
-    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, copy.b.scaled->scales.data());
-    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, copy.a.scaled->scales.data());
+    const std::optional<Scaled>& left = left_of(copy).scaled;
+    const std::optional<Scaled>& right = right_of(copy).scaled;
+    if (!left || !right) return;
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, left->scales.data());
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, right->scales.data());
   }
 
   cublasLtHandle_t handle_;
   std::shared_ptr<const GemmOperands> operands_;
   GemmShape shape_ = operands_->shape();
-  bool in_f64_ = shape_.type == DType::f64;
+  Storage left_ = shape_.column_major_d ? shape_.stored_a() : shape_.stored_b();
+  Storage right_ = shape_.column_major_d ? shape_.stored_b() : shape_.stored_a();
+  Scalar alpha_{shape_.alpha(), sum_type(shape_)};
+  Scalar beta_{shape_.accumulates ? 1.0 : 0.0, sum_type(shape_)};
   Owned<cublasLtMatmulDesc_t> operation_ =
-      make(api().MatmulDescCreate, api().MatmulDescDestroy, in_f64_ ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-           in_f64_ ? CUDA_R_64F : CUDA_R_32F);
-  Owned<cublasLtMatrixLayout_t> weights_ = packed(shape_.type, shape_.k, shape_.n);
-  Owned<cublasLtMatrixLayout_t> activations_ = packed(shape_.type, shape_.k, shape_.m);
-  Owned<cublasLtMatrixLayout_t> output_ = packed(shape_.output_type(), shape_.n, shape_.m);
+      make(api().MatmulDescCreate, api().MatmulDescDestroy, compute_type(shape_), cuda_type(sum_type(shape_)));
+  Owned<cublasLtMatrixLayout_t> left_layout_ = layout_of(left_);
+  Owned<cublasLtMatrixLayout_t> right_layout_ = layout_of(right_);
+  Owned<cublasLtMatrixLayout_t> output_layout_ = layout_of(shape_.stored_d());
 };
 
 class CublasLt final : public Peer {
@@ -171,7 +252,7 @@ class CublasLt final : public Peer {
     for (const cublasLtMatmulHeuristicResult_t& choice : choices) {
       Provider provider{name(), Role::peer, text("choice {} of {}", providers.size() + 1, choices.size())};
       provider.call = [this, product, choice](int copy) { product->run(copy, choice.algo, workspace_, stream_); };
-      (*operands)[0].d.judge(provider, operands->verifier());
+      operands->judge(provider);
       providers.push_back(std::move(provider));
     }
     return providers;

@@ -1,139 +1,143 @@
 #include "bench/gemm_operands.hpp"
 
 #include <algorithm>
-#include <array>
-#include <limits>
-
-#include <estoc/numeric/arithmetic.hpp>
-#include <estoc/quantize.hpp>
 
 #include "text.hpp"
 
 namespace estoc::cli {
 namespace {
 
-constexpr std::size_t guard_bytes = 1024;
-constexpr std::int64_t block = 128;
+enum Seed : std::uint64_t { seed_of_a = 1, seed_of_b, seed_of_c, seed_of_bias };
 
-std::size_t bytes_of(DType type, std::int64_t count) { return static_cast<std::size_t>(count * size_of(type)); }
+constexpr int row_axis = -2;
+constexpr int column_axis = -1;
 
-enum class Side { activations, weights };
-
-/// Where the values and the scales of a [rows, K] matrix lie in one piece of memory.
-class InputLayout {
- public:
-  InputLayout(const GemmShape& shape, Side side)
-      : type_(shape.type), shape_{side == Side::activations ? shape.m : shape.n, shape.k}, side_(side) {}
-
-  [[nodiscard]] std::size_t bytes() const {
-    const std::int64_t lines = side_ == Side::activations ? scales_shape()[1] : scales_shape()[0];
-    return value_bytes() + (is_fp8(type_) ? bytes_of(DType::f32, lines * pitch()) : 0);
-  }
-
-  [[nodiscard]] Input at(std::byte* start, Device device) const {
-    const View data(start, type_, shape_, device);
-    if (!is_fp8(type_)) return {data};
-    const Dims strides = side_ == Side::activations ? Dims{1, pitch()} : Dims{pitch(), 1};
-    const View scales(start + value_bytes(), DType::f32, scales_shape(), strides, device);
-    return {data, Scaled{data, scales, {block_rows(), block}}};
-  }
-
- private:
-  [[nodiscard]] std::int64_t block_rows() const { return side_ == Side::activations ? 1 : block; }
-  [[nodiscard]] Dims scales_shape() const { return {ceil_div(shape_[0], block_rows()), ceil_div(shape_[1], block)}; }
-  [[nodiscard]] std::int64_t pitch() const { return round_up(scales_shape()[side_ == Side::activations ? 0 : 1], 4); }
-  [[nodiscard]] std::size_t value_bytes() const { return round_up(bytes_of(type_, shape_[0] * shape_[1]), 256U); }
-
-  DType type_;
-  Dims shape_;
-  Side side_;
-};
-
-void fill(Rig& rig, const Input& input, std::uint64_t seed) {
-  const std::int64_t count = input.data.shape()[0] * input.data.shape()[1];
-  if (!input.scaled) return rig.fill_normal(input.data.data(), input.data.dtype(), count, seed);
-  const View wide(rig.take(bytes_of(DType::f32, count)), DType::f32, input.data.shape(), rig.device());
-  rig.fill_normal(wide.data(), wide.dtype(), count, seed);
-  quantize(wide, *input.scaled, {.stream = rig.stream()});
-}
-
-std::vector<Input> make_inputs(Rig& rig, const GemmShape& shape, Side side, int copies) {
-  const InputLayout layout(shape, side);
-  std::vector<Input> inputs;
-  for (int copy = 0; copy < copies; ++copy) {
-    inputs.push_back(layout.at(rig.take(layout.bytes()), rig.device()));
-    if (copy == 0) {
-      fill(rig, inputs.front(), side == Side::activations ? 1 : 2);
+std::vector<std::int32_t> numbers_of(const GroupSizes& groups, std::int64_t rows) {
+  const bool per_row_ids = groups.kind == GroupKind::group_ids;
+  std::vector<std::int32_t> numbers(per_row_ids ? static_cast<std::size_t>(rows) : 0, -1);
+  std::int32_t group = 0;
+  for (const auto& [begin, end] : groups.ranges()) {
+    if (per_row_ids) {
+      std::fill(numbers.begin() + begin, numbers.begin() + end, group++);
     } else {
-      rig.copy(inputs.back().data.data(), inputs.front().data.data(), layout.bytes());
+      numbers.push_back(static_cast<std::int32_t>(end));
     }
   }
-  return inputs;
+  return numbers;
 }
 
-Input transposed(const Input& input) {
-  return {input.data.transposed(), input.scaled ? std::optional(input.scaled->transposed()) : std::nullopt};
+/// A group's part of D, or of C.
+Input output_of(const Input& d, GroupKind kind, std::int64_t group, const Range& range) {
+  return kind == GroupKind::k_ends ? d.matrix(group) : d.matrix(group).slice(row_axis, range.begin, range.end);
 }
 
-double bytes_per_call(const GemmShape& shape) {
-  return static_cast<double>(InputLayout(shape, Side::activations).bytes() + InputLayout(shape, Side::weights).bytes() +
-                             bytes_of(shape.output_type(), shape.m * shape.n));
-}
-
-std::vector<GemmCopy> make_copies(Rig& rig, const GemmShape& shape) {
-  constexpr double far_beyond_l2 = 200e6;
-  const double needed = std::ceil(far_beyond_l2 / bytes_per_call(shape));
-  const int count = rig.on_gpu() ? static_cast<int>(std::clamp(needed, 2.0, 64.0)) : 1;
-  const std::vector<Input> activations = make_inputs(rig, shape, Side::activations, count);
-  const std::vector<Input> weights = make_inputs(rig, shape, Side::weights, count);
-  std::vector<GemmCopy> copies;
-  for (std::size_t copy = 0; copy < weights.size(); ++copy) {
-    copies.push_back({activations[copy], transposed(weights[copy]), {rig, shape.output_type(), shape.m, shape.n}});
+std::vector<std::optional<Verifier>> verifiers_for(Rig& rig, const GroupSizes& groups, const GemmCopy& copy,
+                                                   const GemmOptions& options) {
+  const bool along_k = groups.kind == GroupKind::k_ends;
+  std::vector<std::optional<Verifier>> verifiers;
+  for (const Range& range : groups.ranges()) {
+    const std::int64_t group = std::ssize(verifiers);
+    verifiers.emplace_back();
+    if (range.begin == range.end && !along_k) continue;
+    const Input a = copy.a.matrix(group).slice(along_k ? column_axis : row_axis, range.begin, range.end);
+    const Input b = along_k ? copy.b.slice(row_axis, range.begin, range.end) : copy.b.matrix(group);
+    GemmOptions own = options;
+    if (options.c) own.c = output_of({*options.c}, groups.kind, group, range).data;
+    verifiers.back().emplace(rig, a.operand(), b.operand(), Inputs::independent_with_mean_zero, own);
   }
-  return copies;
+  return verifiers;
+}
+
+Verdict check_unwritten(Rig& rig, const View& rows) {
+  if (rows.empty()) return {};
+  std::byte* const poison = rig.take(sizeof(double));
+  rig.poison(poison, sizeof(double));
+  return compare(rig, factor_of(rows), {.sums = {.values = {poison, rows.dtype()}}});
+}
+
+Verdict check_groups(Rig& rig, const GroupSizes& groups, const std::vector<std::optional<Verifier>>& verifiers,
+                     const Input& d, std::optional<DType> staged_in) {
+  const std::vector<Range> ranges = groups.ranges();
+  Verdict verdict;
+  for (std::size_t index = 0; index < ranges.size() && verdict.failure.empty(); ++index) {
+    const auto group = static_cast<std::int64_t>(index);
+    if (const std::optional<Verifier>& verifier = verifiers[index]) {
+      verdict.include(verifier->check(output_of(d, groups.kind, group, ranges[index]).operand(), staged_in),
+                      text("group {}", group));
+    }
+    if (groups.kind == GroupKind::k_ends) continue;
+    const bool is_last_of_matrix = groups.kind == GroupKind::counts || index + 1 == ranges.size();
+    const Range idle{ranges[index].end, is_last_of_matrix ? factor_of(d.data).rows : ranges[index + 1].begin};
+    verdict.include(check_unwritten(rig, output_of(d, groups.kind, group, idle).data),
+                    text("the rows after group {}, which must not be written", group));
+  }
+  return verdict;
 }
 
 }  // namespace
 
-std::string GemmShape::name() const { return text("{}x{}x{}", m, n, k); }
+Groups upload_groups(Rig& rig, const GroupSizes& groups, std::int64_t rows) {
+  const std::vector<std::int32_t> numbers = numbers_of(groups, rows);
+  const View values(rig.take_array<std::int32_t>(std::ssize(numbers)), DType::s32, {std::ssize(numbers)}, rig.device());
+  rig.copy(values.data(), numbers.data(), numbers.size() * sizeof(std::int32_t));
+  rig.wait();
+  return {groups.kind, values, groups.kind == GroupKind::counts ? groups.mean() : 0};
+}
 
-std::string GemmShape::objection() const {
-  constexpr std::int64_t largest = std::numeric_limits<std::int32_t>::max();
-  if (std::min({m, n, k}) < 1 || std::max({m, n, k}) > largest) {
-    return text("each of M, N and K must be from 1 to {}", largest);
+GemmOperands::GemmOperands(Rig& rig, GemmShape shape, int copies) : rig_(&rig), shape_(std::move(shape)) {
+  const std::vector<Input> activations = random_inputs(rig, shape_.stored_a(), seed_of_a, copies);
+  const std::vector<Input> weights = random_inputs(rig, shape_.stored_b(), seed_of_b, copies);
+  const Storage d = shape_.stored_d();
+  for (std::size_t copy = 0; copy < weights.size(); ++copy) {
+    copies_.push_back({activations[copy], weights[copy].transposed(), {rig, d}});
   }
-  return std::max({m * n, m * k, n * k}) > std::int64_t{1} << 40 ? "no matrix may have more than 2^40 elements" : "";
-}
-
-GuardedOutput::GuardedOutput(Rig& rig, DType type, std::int64_t rows, std::int64_t columns)
-    : rig_(&rig),
-      bytes_(bytes_of(type, rows * columns)),
-      view_(rig.take(bytes_ + 2 * guard_bytes) + guard_bytes, type, {rows, columns}, rig.device()) {}
-
-void GuardedOutput::judge(Provider& provider, const Verifier& verifier) const {
-  std::byte* const start = static_cast<std::byte*>(view_.data());
-  provider.poison = [*this, start] { rig_->poison(start - guard_bytes, bytes_ + 2 * guard_bytes); };
-  provider.check = [*this, start, verifier] {
-    Verdict verdict = verifier.check(view_);
-    for (const std::byte* guard : {start - guard_bytes, start + bytes_}) {
-      std::array<unsigned char, guard_bytes> band{};
-      rig_->copy_to_host(band.data(), guard, guard_bytes);
-      if (std::any_of(band.begin(), band.end(), [](unsigned char byte) { return byte != 0xff; })) {
-        append(verdict.failure, guard < start ? "it wrote before the output" : "it wrote past the output", "; ");
-      }
-    }
-    return verdict;
-  };
-}
-
-GemmOperands::GemmOperands(Rig& rig, const GemmShape& shape)
-    : shape_(shape),
-      copies_(make_copies(rig, shape)),
-      verifier_(rig, copies_[0].a.operand(), copies_[0].b.operand(), {shape.m, shape.n},
-                Inputs::independent_with_mean_zero) {
+  if (shape_.bias) {
+    const DType type = is_fp8(d.type) ? DType::bf16 : d.type;
+    bias_.emplace(random_inputs(rig, {{1, shape_.n}, type}, seed_of_bias, 1).front().data.data(), type, Dims{shape_.n},
+                  rig.device());
+  }
+  GemmOptions epilogue = options(0);
+  if (shape_.accumulates) {
+    const View addend = addend_.emplace(random_inputs(rig, d, seed_of_c, 1).front()).data;
+    for (const GemmCopy& copy : copies_) rig.copy(copy.d.view().data(), addend.data(), d.bytes());
+    epilogue.c = addend;
+  }
+  const GemmCopy& first = copies_.front();
+  if (const std::optional<GroupSizes>& division = shape_.groups) {
+    groups_ = upload_groups(rig, *division, shape_.m);
+    verifiers_ = verifiers_for(rig, *division, first, epilogue);
+  } else {
+    verifiers_ = {Verifier(rig, first.a.operand(), first.b.operand(), Inputs::independent_with_mean_zero, epilogue)};
+  }
   rig.wait();
 }
 
-double GemmOperands::bytes() const { return bytes_per_call(shape_); }
+GemmOptions GemmOperands::options(int copy, GemmOptions settings) const {
+  if (shape_.accumulates) settings.c = (*this)[copy].d.view();
+  settings.alpha = shape_.alpha();
+  settings.bias = bias_;
+  settings.activation = shape_.activation;
+  settings.math = shape_.math;
+  return settings;
+}
+
+Check GemmOperands::check(std::optional<DType> staged_in) const {
+  return [rig = rig_, groups = shape_.groups, verifiers = verifiers_, staged_in](const Input& d) {
+    if (groups) return check_groups(*rig, *groups, verifiers, d, staged_in);
+    return verifiers.front().value().check(d.operand(), staged_in);
+  };
+}
+
+void GemmOperands::judge(Provider& provider, std::optional<DType> staged_in) const {
+  const GuardedOutput& d = copies_.front().d;
+  d.judge(provider, check(staged_in));
+  if (!addend_) return;
+  provider.accumulates = true;
+  provider.poison = [poison = provider.poison, rig = rig_, to = d.view().data(), from = addend_->data.data(),
+                     bytes = shape_.stored_d().bytes()] {
+    poison();
+    rig->copy(to, from, bytes);
+  };
+}
 
 }  // namespace estoc::cli

@@ -1,71 +1,53 @@
-// The operands of a benchmark's GEMM, laid out as a linear layer's are.
+// The operands of a benchmark's GEMM, and the check of its result.
 #pragma once
 
-#include <string>
+#include <optional>
 #include <vector>
 
-#include <estoc/view.hpp>
+#include <estoc/groups.hpp>
 
-#include "bench/trial.hpp"
-#include "rig/input.hpp"
+#include "bench/gemm_shape.hpp"
+#include "rig/verifier.hpp"
 
 namespace estoc::cli {
 
-struct GemmShape {
-  std::int64_t m = 0;
-  std::int64_t n = 0;
-  std::int64_t k = 0;
-  DType type = DType::f32;  // Of A and B. FP8 is block-scaled and gives bf16; any other type gives itself.
-
-  [[nodiscard]] DType output_type() const { return is_fp8(type) ? DType::bf16 : type; }
-  /// "MxNxK".
-  [[nodiscard]] std::string name() const;
-  /// Why it cannot be measured; empty if it can.
-  [[nodiscard]] std::string objection() const;
-
-  friend bool operator==(const GemmShape&, const GemmShape&) = default;
-};
-
-/// An output between two guard bands.
-class GuardedOutput {
- public:
-  GuardedOutput(Rig& rig, DType type, std::int64_t rows, std::int64_t columns);
-
-  [[nodiscard]] const View& view() const { return view_; }
-  /// Makes `provider` poison and check this output.
-  void judge(Provider& provider, const Verifier& verifier) const;
-
- private:
-  Rig* rig_;
-  std::size_t bytes_;
-  View view_;
-};
-
-/// K is contiguous in A and in B, and N in D. FP8 has scales per 1x128 of A, M-major, and per 128x128 of B, K-major;
-/// both have a pitch that is a multiple of 4, as cuBLASLt needs.
 struct GemmCopy {
   Input a;
   Input b;
   GuardedOutput d;
 };
 
-/// Equal copies of standard normal operands: on a GPU, enough of them that calls in turn find nothing in L2.
+/// Puts the numbers of these groups on the rig's device. `rows` counts padding too.
+Groups upload_groups(Rig& rig, const GroupSizes& groups, std::int64_t rows);
+
+/// Equal copies of standard normal operands.
 class GemmOperands {
  public:
-  GemmOperands(Rig& rig, const GemmShape& shape);
+  GemmOperands(Rig& rig, const GemmShape& shape) : GemmOperands(rig, shape, shape.load(rig).copies) {}
+  GemmOperands(Rig& rig, GemmShape shape, int copies);
 
   [[nodiscard]] const GemmShape& shape() const { return shape_; }
   [[nodiscard]] const GemmCopy& operator[](int copy) const { return copies_[static_cast<std::size_t>(copy)]; }
   [[nodiscard]] int copies() const { return static_cast<int>(copies_.size()); }
-  [[nodiscard]] const Verifier& verifier() const { return verifier_; }
+  [[nodiscard]] const std::optional<Groups>& groups() const { return groups_; }
 
-  /// What one call reads and writes.
-  [[nodiscard]] double bytes() const;
+  /// `settings`, with the epilogue and the arithmetic of this problem.
+  [[nodiscard]] GemmOptions options(int copy, GemmOptions settings = {}) const;
+
+  /// Each group is held against a plain product of its own, and rows in no group must still hold their poison.
+  /// `staged_in` is as for `Verifier::check`.
+  [[nodiscard]] Check check(std::optional<DType> staged_in = {}) const;
+  /// Makes `provider` poison the first copy's D, or reset it to C, and check it.
+  void judge(Provider& provider, std::optional<DType> staged_in = {}) const;
 
  private:
+  Rig* rig_;
   GemmShape shape_;
   std::vector<GemmCopy> copies_;
-  Verifier verifier_;
+  std::optional<View> bias_;
+  std::optional<Input> addend_;  // What D holds before a call that accumulates.
+  std::optional<Groups> groups_;
+  std::vector<std::optional<Verifier>> verifiers_;  // One, or one for each group that has an output.
 };
 
 }  // namespace estoc::cli

@@ -1,7 +1,12 @@
 #include "bench/gemm_trial.hpp"
 
-#include <estoc/gemm.hpp>
+#include <algorithm>
+#include <memory>
 
+#include <estoc/grouped_gemm.hpp>
+#include <estoc/quantize.hpp>
+
+#include "bench/peers.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -9,44 +14,134 @@ namespace {
 
 using Operands = std::shared_ptr<const GemmOperands>;
 
-GemmPlan plan_for(const GemmCopy& copy, const GemmOptions& options) {
-  return {copy.a.operand(), copy.b.operand(), copy.d.view(), options};
-}
+/// `gemm`, or `grouped_gemm`, on some operands with some settings.
+struct Call {
+  Operands operands;
+  GemmOptions settings;
+  std::optional<Groups> groups = operands->groups();
 
-Provider provider_of(const GemmCandidate& choice, std::string name, Role role, const GemmOperands& operands) {
-  Provider provider{std::move(name), role, choice.name, choice.estimated_microseconds, choice.refusal};
-  operands[0].d.judge(provider, operands.verifier());
-  return provider;
-}
-
-Provider plain_call(std::string name, Role role, const Operands& operands, const GemmOptions& options) {
-  Provider provider = provider_of(plan_for((*operands)[0], options).choice(), std::move(name), role, *operands);
-  provider.call = [operands, options](int index) {
+  [[nodiscard]] GemmPlan plan(int index) const {
     const GemmCopy& copy = (*operands)[index];
-    gemm(copy.a.operand(), copy.b.operand(), copy.d.view(), options);
-  };
-  return provider;
-}
+    return {copy.a.operand(), copy.b.operand(), copy.d.matrix().operand(), operands->options(index, settings)};
+  }
 
-/// A named kernel is looked up anew by each plain call, so these go through plans, made when first needed.
-std::function<void(int)> planned_call(const Operands& operands, const GemmOptions& options) {
-  const auto plans = std::make_shared<std::vector<std::optional<GemmPlan>>>(operands->copies());
-  return [operands, options, plans](int index) {
+  [[nodiscard]] std::vector<GemmCandidate> candidates() const {
+    const auto& [a, b, d] = (*operands)[0];
+    const GemmOptions options = operands->options(0, settings);
+    if (groups) return grouped_gemm_candidates(a.operand(), b.operand(), d.matrix().operand(), *groups, options);
+    return gemm_candidates(a.operand(), b.operand(), d.matrix().operand(), options);
+  }
+
+  /// The options are made beforehand, so that the host's time is the library's alone.
+  [[nodiscard]] Provider provider(const GemmCandidate& choice) const {
+    std::vector<GemmOptions> options;
+    while (std::ssize(options) < operands->copies()) {
+      options.push_back(operands->options(static_cast<int>(options.size()), settings));
+    }
+    Provider made{.kernel = choice.name, .estimated_microseconds = choice.estimated_microseconds};
+    made.call = [*this, options](int index) {
+      const auto& [a, b, d] = (*operands)[index];
+      const GemmOptions& own = options[static_cast<std::size_t>(index)];
+      if (groups) return grouped_gemm(a.operand(), b.operand(), d.matrix().operand(), *groups, own);
+      gemm(a.operand(), b.operand(), d.matrix().operand(), own);
+    };
+    operands->judge(made);
+    return made;
+  }
+
+  /// With the planner's choice.
+  Provider operator()() const { return provider(groups ? candidates().at(0) : plan(0).choice()); }
+};
+
+/// A named kernel is looked up anew by each plain call, so a product goes through plans, made when first needed.
+Provider forced(Call call, const GemmCandidate& candidate) {
+  call.settings.kernel = candidate.name;
+  Provider provider = call.provider(candidate);
+  provider.refusal = candidate.refusal;
+  if (call.groups) return provider;
+  const auto plans = std::make_shared<std::vector<std::optional<GemmPlan>>>(call.operands->copies());
+  provider.call = [call, plans](int index) {
     std::optional<GemmPlan>& plan = (*plans)[static_cast<std::size_t>(index)];
-    if (!plan) plan = plan_for((*operands)[index], options);
+    if (!plan) plan = call.plan(index);
     plan->run();
   };
+  return provider;
 }
 
-void add_sweep(Trial& trial, const Operands& operands, const Lineup& lineup, GemmOptions options) {
-  const GemmCopy& first = (*operands)[0];
-  const std::vector<GemmCandidate> all = gemm_candidates(first.a.operand(), first.b.operand(), first.d.view(), options);
-  trial.tuning_for = [first, options](const Result& result) mutable {
-    options.kernel = result.kernel;
-    TuningTable table;
-    table.record(first.a.operand(), first.b.operand(), first.d.view(), options, result.microseconds.value_or(0));
-    return table;
-  };
+Provider on_sm80_kernel(const Call& call) {
+  for (const GemmCandidate& candidate : call.candidates()) {
+    if (candidate.name.starts_with("sm80_")) return forced(call, candidate);
+  }
+  return {.refusal = "no candidate is an sm_80 kernel"};
+}
+
+/// What SwiGLU into FP8 costs without the fused epilogue: a product into bf16, and then the quantiser.
+Provider unfused(Rig& rig, const Call& call) {
+  const Operands& operands = call.operands;
+  GemmShape plain = operands->shape();
+  plain.activation = Activation::none;
+  plain.output = DType::bf16;
+  const std::vector<GuardedOutput> staged = guarded_outputs(rig, plain.stored_d(), operands->copies());
+  GemmOptions first = operands->options(0, call.settings);
+  first.activation = Activation::none;
+  const QuantizeOptions second{
+      .reciprocal = true, .stream = first.stream, .max_threads = first.max_threads, .swiglu = true};
+  Provider provider{.call = [=](int index) {
+    const auto& [a, b, d] = (*operands)[index];
+    const View& wide = staged[static_cast<std::size_t>(index)].view();
+    gemm(a.operand(), b.operand(), wide, first);
+    quantize(wide, d.matrix().scaled.value(), second);
+  }};
+  operands->judge(provider, DType::bf16);
+  return provider;
+}
+
+/// The other ways to ask for the same result that the shape allows.
+void add_alternatives(Trial& trial, Rig& rig, const Call& call) {
+  const GemmShape& shape = call.operands->shape();
+  if (!call.groups || !shape.groups) {
+    const bool fused = shape.activation == Activation::swiglu && is_fp8(shape.output_type());
+    if (fused) trial.add("estoc-unfused", Role::variant, [&] { return unfused(rig, call); });
+    return;
+  }
+  const std::vector<std::int64_t>& sizes = shape.groups->sizes;
+  const auto aligned = [](std::int64_t size) { return size % group_alignment == 0; };
+  if (call.groups->kind == GroupKind::counts) {
+    trial.add("estoc-no-hint", Role::variant, Call{call.operands, call.settings, Groups::counts(call.groups->values)});
+  } else if (call.groups->kind == GroupKind::ends && std::all_of(sizes.begin(), sizes.end(), aligned)) {
+    const Groups ids = upload_groups(rig, {GroupKind::group_ids, sizes}, shape.m);
+    trial.add("estoc-group-ids", Role::variant, Call{call.operands, call.settings, ids});
+  }
+}
+
+Provider baseline_provider(Rig& rig, const GemmShape& shape, const GemmOptions& settings) {
+  Provider provider = Call{std::make_shared<const GemmOperands>(rig, shape), settings}();
+  provider.load = shape.load(rig);
+  return provider;
+}
+
+void add_peer(Trial& trial, Peer& peer, const Operands& operands) {
+  try {
+    for (Provider& provider : peer.gemm(operands)) trial.providers.push_back(std::move(provider));
+  } catch (const std::exception& refusal) {
+    trial.providers.push_back({.name = peer.name(), .role = Role::peer, .refusal = refusal.what()});
+  }
+}
+
+TuningFor tuning_for(const Call& call) {
+  return
+      [copy = (*call.operands)[0], options = call.operands->options(0, call.settings)](const Result& result) mutable {
+        options.kernel = result.kernel;
+        TuningTable table;
+        table.record(copy.a.operand(), copy.b.operand(), copy.d.matrix().operand(), options,
+                     result.microseconds.value_or(0));
+        return table;
+      };
+}
+
+void add_sweep(Trial& trial, const Call& call, const Lineup& lineup) {
+  const std::vector<GemmCandidate> all = call.candidates();
+  if (!call.groups) trial.tuning_for = tuning_for(call);
   bool any_runs = false;
   for (const GemmCandidate& candidate : all) {
     if (is_reference(candidate.name) || !lineup.sweep(candidate.name)) continue;
@@ -57,59 +152,109 @@ void add_sweep(Trial& trial, const Operands& operands, const Lineup& lineup, Gem
     if (lineup.within > 0 && candidate.estimated_microseconds > lineup.within * all.front().estimated_microseconds) {
       continue;
     }
-    options.kernel = candidate.name;
-    trial.providers.push_back(provider_of(candidate, "estoc:" + candidate.name, Role::candidate, *operands));
-    trial.providers.back().call = planned_call(operands, options);
+    trial.add("estoc:" + candidate.name, Role::candidate, [&] { return forced(call, candidate); });
   }
   if (!any_runs) {
     trial.providers.push_back({.name = "sweep", .role = Role::candidate, .refusal = "it found no candidates to time"});
   }
 }
 
-void add_host_times(Trial& trial, Rig& rig, const Operands& operands, const GemmOptions& options) {
-  Provider repeated = plain_call("estoc-host", Role::variant, operands, options);
-  repeated.call = [call = repeated.call](int /*copy*/) { call(0); };
-  Provider planned = plain_call("estoc-host-plan", Role::variant, operands, options);
-  planned.call = [plan = plan_for((*operands)[0], options)](int /*copy*/) { plan.run(); };
-  const Provider launch{
-      .name = "empty-launch-host", .role = Role::variant, .call = [&rig](int /*copy*/) { rig.launch_nothing(); }};
-  trial.providers = {launch, repeated, plain_call("estoc-host-rotating", Role::variant, operands, options), planned};
+void add_host_times(Trial& trial, Rig& rig, const Call& call) {
+  const auto add_with = [&](const std::string& name, const std::function<void(int)>& instead) {
+    trial.add(name, Role::variant, call);
+    trial.providers.back().call = instead;
+  };
+  trial.providers.push_back(
+      {.name = "empty-launch-host", .role = Role::variant, .call = [&rig](int /*copy*/) { rig.launch_nothing(); }});
+  add_with("estoc-host", [rotating = call().call](int /*copy*/) { rotating(0); });
+  trial.add("estoc-host-rotating", Role::variant, call);
+  if (!call.groups) add_with("estoc-host-plan", [plan = call.plan(0)](int /*copy*/) { plan.run(); });
+}
+
+Trial gemm_trial(Rig& rig, const GemmShape& shape, const Yardsticks& yardsticks, const Lineup& lineup) {
+  Trial trial{.load = shape.load(rig), .host_time = lineup.host_time};
+  const Call call{std::make_shared<const GemmOperands>(rig, shape),
+                  {.stream = rig.stream(), .max_threads = lineup.threads}};
+  Call tuned = call;
+  tuned.settings.tuning = lineup.tuning;
+  if (lineup.host_time) {
+    add_host_times(trial, rig, tuned);
+    return trial;
+  }
+
+  trial.add("estoc", Role::estoc, call);
+  if (lineup.constant_b) {
+    Call promised = call;
+    promised.settings.constant_b = true;
+    trial.add("estoc-constant-b", Role::variant, promised);
+  }
+  if (lineup.tuning != nullptr) trial.add("estoc-tuned", Role::variant, tuned);
+  add_alternatives(trial, rig, call);
+  if (yardsticks.sm80) trial.add("estoc-sm80", Role::variant, [&] { return on_sm80_kernel(call); });
+  for (const Baseline& baseline : yardsticks.baselines) {
+    trial.add(baseline.provider, Role::variant, [&] { return baseline_provider(rig, baseline.shape, call.settings); });
+  }
+  if (lineup.peer != nullptr && !call.groups) add_peer(trial, *lineup.peer, call.operands);
+  if (lineup.sweep) add_sweep(trial, call, lineup);
+  return trial;
+}
+
+/// Poisons and checks the outputs of them all.
+Provider judged_as_list(const std::vector<Operands>& list, const std::function<void(int)>& call) {
+  std::vector<Provider> items(list.size());
+  for (std::size_t item = 0; item < list.size(); ++item) list[item]->judge(items[item]);
+  const auto poison = [items] {
+    for (const Provider& item : items) item.poison();
+  };
+  const auto check = [items] {
+    Verdict verdict;
+    for (std::size_t item = 0; item < items.size(); ++item) verdict.include(items[item].check(), text("item {}", item));
+    return verdict;
+  };
+  return {.call = call, .poison = poison, .check = check};
+}
+
+Trial list_trial(Rig& rig, const std::vector<GemmShape>& shapes, const Lineup& lineup) {
+  Trial trial;
+  for (const GemmShape& shape : shapes) {
+    trial.load.operations += shape.load(rig).operations;
+    trial.load.bytes += shape.load(rig).bytes;
+  }
+  trial.load.copies = copies_for(rig, trial.load.bytes);
+  std::vector<Operands> list(shapes.size());
+  std::transform(shapes.begin(), shapes.end(), list.begin(),
+                 [&](const GemmShape& shape) { return std::make_shared<GemmOperands>(rig, shape, trial.load.copies); });
+
+  const auto items = [list](int index) {
+    std::vector<GemmItem> found;
+    for (const Operands& operands : list) {
+      const auto& [a, b, d] = (*operands)[index];
+      found.push_back({a.operand(), b.operand(), d.matrix().operand()});
+    }
+    return found;
+  };
+  const GemmOptions options{.stream = rig.stream(), .max_threads = lineup.threads};
+  const auto together = [=](int index) { gemm_list(items(index), options); };
+  const auto one_by_one = [=](int index) {
+    for (const GemmItem& item : items(index)) gemm(item.a, item.b, item.d, options);
+  };
+  trial.add("estoc", Role::estoc, [&] { return judged_as_list(list, together); });
+  trial.add("estoc-separate", Role::variant, [&] { return judged_as_list(list, one_by_one); });
+  return trial;
 }
 
 }  // namespace
 
-Trial gemm_trial(Rig& rig, const Operands& operands, const Lineup& lineup) {
-  const GemmShape& shape = operands->shape();
-  Trial trial{.operations = 2 * static_cast<double>(shape.m * shape.n) * static_cast<double>(shape.k),
-              .bytes = operands->bytes(),
-              .copies = operands->copies(),
-              .host_time = lineup.host_time};
-  const GemmOptions options{.stream = rig.stream(), .max_threads = lineup.threads};
-  GemmOptions tuned = options;
-  tuned.tuning = lineup.tuning;
-  if (lineup.host_time) {
-    add_host_times(trial, rig, operands, tuned);
-    return trial;
-  }
+Case gemm_case(const GemmShape& shape, const Yardsticks& yardsticks) {
+  return {.name = shape.name(),
+          .type = FactorType{shape.type, shape.math}.name(),
+          .prepare = [=](Rig& rig, const Lineup& lineup) { return gemm_trial(rig, shape, yardsticks, lineup); }};
+}
 
-  trial.providers.push_back(plain_call("estoc", Role::estoc, operands, options));
-  if (lineup.constant_b) {
-    GemmOptions promised = options;
-    promised.constant_b = true;
-    trial.providers.push_back(plain_call("estoc-constant-b", Role::variant, operands, promised));
-  }
-  if (lineup.tuning != nullptr) {
-    trial.providers.push_back(plain_call("estoc-tuned", Role::variant, operands, tuned));
-  }
-  if (lineup.peer != nullptr) {
-    try {
-      for (Provider& provider : lineup.peer->gemm(operands)) trial.providers.push_back(std::move(provider));
-    } catch (const std::exception& refusal) {
-      trial.providers.push_back({.name = lineup.peer->name(), .role = Role::peer, .refusal = refusal.what()});
-    }
-  }
-  if (lineup.sweep) add_sweep(trial, operands, lineup, options);
-  return trial;
+Case list_case(const std::vector<GemmShape>& shapes) {
+  return {.name = text("list-of-{}", shapes.size()),
+          .type = name_of(shapes.at(0).type),
+          .prepare = [=](Rig& rig, const Lineup& lineup) { return list_trial(rig, shapes, lineup); }};
 }
 
 }  // namespace estoc::cli

@@ -1,24 +1,29 @@
+// Cases that multiply: plain, batched and grouped products, and lists of them.
 #pragma once
 
-#include <memory>
+#include <string>
+#include <vector>
 
-#include "bench/gemm_operands.hpp"
-#include "bench/peers.hpp"
-#include "values.hpp"
+#include "bench/cases.hpp"
+#include "bench/gemm_shape.hpp"
 
 namespace estoc::cli {
 
-/// Which providers a trial gets beside estoc's plain call.
-struct Lineup {
-  Pattern sweep;      // Names the candidates to time one by one. Empty for none.
-  double within = 0;  // Leaves out those estimated at more than this many times the cheapest. 0 for no limit.
-  bool constant_b = false;
-  bool host_time = false;
-  int threads = 0;
-  const TuningTable* tuning = nullptr;
-  Peer* peer = nullptr;
+/// Another problem, which estoc runs in the same trial as a yardstick.
+struct Baseline {
+  std::string provider;
+  GemmShape shape;
 };
 
-Trial gemm_trial(Rig& rig, const std::shared_ptr<const GemmOperands>& operands, const Lineup& lineup);
+/// What a case is timed beside, other than its peer and the variants that its shape implies.
+struct Yardsticks {
+  std::vector<Baseline> baselines{};
+  bool sm80 = false;  // The cheapest kernel that needs nothing newer than sm_80.
+};
+
+Case gemm_case(const GemmShape& shape, const Yardsticks& yardsticks = {});
+
+/// One `gemm_list` of plain products, beside a call for each.
+Case list_case(const std::vector<GemmShape>& shapes);
 
 }  // namespace estoc::cli

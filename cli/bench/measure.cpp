@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "bench/peers.hpp"
 #include "bench/report.hpp"
 #include "text.hpp"
 
@@ -30,10 +31,20 @@ struct Station {
   }
 };
 
+/// Of a trial that has no providers made for the purpose, the host's time is taken for the plain call.
+void keep_to_host_time(Trial& trial) {
+  trial.host_time = true;
+  trial.providers.resize(1);
+  trial.providers.front().name = "estoc-host-rotating";
+  trial.providers.front().role = Role::variant;
+}
+
 Outcome measure(Rig& rig, const Case& measured, const Lineup& lineup, int samples) {
   try {
     rig.give_back_all();
-    return run_trial(rig, measured.prepare(rig, lineup), samples);
+    Trial trial = measured.prepare(rig, lineup);
+    if (lineup.host_time && !trial.host_time) keep_to_host_time(trial);
+    return run_trial(rig, trial, samples);
   } catch (const std::exception& error) {
     const std::string note = text("preparing the inputs and the reference: {}", error.what());
     return {.results = {{.provider = "estoc", .note = note, .failed = true}}, .fatal = rig.usable() ? "" : note};
@@ -46,6 +57,7 @@ int measure_cases(const std::vector<Case>& cases, const Selection& selection, Li
                   const std::function<void(const Outcome&)>& then) {
   lineup.within = selection.within;
   lineup.threads = selection.threads;
+  lineup.with_peers = peers == Peers::with;
   Report report(cases, selection.csv);
   std::optional<Station> station;
   for (const Case& measured : cases) {

@@ -53,8 +53,11 @@ class OpenBlas final : public Peer {
   }
 
   std::vector<Provider> gemm(const std::shared_ptr<const GemmOperands>& operands) override {
+    const GemmShape& shape = operands->shape();
+    if (is_integer(shape.type)) fail("it has no product of integers");
+    if (shape != GemmShape{shape.m, shape.n, shape.k, shape.type, shape.math}) fail("it is timed only on plain layers");
     const bool wide_indices = configuration_.find("USE64BITINT") != std::string::npos;
-    if (operands->shape().type == DType::f64) {
+    if (shape.type == DType::f64) {
       return {wide_indices ? provider<double, std::int64_t>(*operands) : provider<double, int>(*operands)};
     }
     return {wide_indices ? provider<float, std::int64_t>(*operands) : provider<float, int>(*operands)};
@@ -71,8 +74,7 @@ class OpenBlas final : public Peer {
   const Real* widened(const Input& input) {
     if (size_of(input.data.dtype()) == sizeof(Real)) return static_cast<const Real*>(input.data.data());
     const Factor factor = factor_of(input.operand());
-    auto* const wide =
-        reinterpret_cast<Real*>(rig_.take(static_cast<std::size_t>(factor.rows * factor.columns) * sizeof(Real)));
+    Real* const wide = rig_.take_array<Real>(factor.rows * factor.columns);
     for (std::int64_t row = 0; row < factor.rows; ++row) {
       for (std::int64_t column = 0; column < factor.columns; ++column) {
         wide[row * factor.values.row_stride + column * factor.values.column_stride] =
@@ -91,7 +93,7 @@ class OpenBlas final : public Peer {
     const auto k = static_cast<Index>(shape.k);
     const Real* const a = widened<Real>(operands[0].a);
     const Real* const b = widened<Real>(operands[0].b);
-    const GuardedOutput output(rig_, type, m, n);
+    const GuardedOutput output(rig_, {{shape.m, shape.n}, type});
     auto* const d = static_cast<Real*>(output.view().data());
 
     // One row is a matrix-vector product, for which OpenBLAS has a much faster routine.
@@ -106,7 +108,7 @@ class OpenBlas final : public Peer {
         multiply(row_major, as_stored, transpose, m, n, k, 1, a, k, b, k, 0, d, n);
       };
     }
-    output.judge(result, operands.verifier());
+    output.judge(result, operands.check());
     return result;
   }
 

@@ -17,13 +17,30 @@ std::string csv_field(const std::string& value) {
 
 std::string figure(double value) { return value > 0 ? text("{:.6g}", value) : ""; }
 
-double teraflops(const Outcome& outcome, double microseconds) { return outcome.operations / microseconds / 1e6; }
-double gigabytes_per_second(const Outcome& outcome, double microseconds) { return outcome.bytes / microseconds / 1e3; }
+double time_of(const Result* result) { return result == nullptr ? 0 : result->microseconds.value_or(0); }
+double teraflops(const Result& result) {
+  return result.microseconds ? result.load.operations / *result.microseconds / 1e6 : 0;
+}
+double gigabytes_per_second(const Result& result) {
+  return result.microseconds ? result.load.bytes / *result.microseconds / 1e3 : 0;
+}
 
 const Result* first_with(const Outcome& outcome, Role role) {
   const auto found = std::find_if(outcome.results.begin(), outcome.results.end(),
                                   [role](const Result& result) { return result.role == role; });
   return found == outcome.results.end() ? nullptr : &*found;
+}
+
+/// A variant's ratios, and its kernel. One with operands of its own did other work than the peer.
+std::string remarks_on(const Result& variant, const Result* ours, const Result* peer) {
+  const double time = time_of(&variant);
+  std::string remarks;
+  if (time_of(ours) > 0) append(remarks, text("estoc has {:.3f} of this speed", time / time_of(ours)));
+  if (time_of(peer) > 0 && variant.same_work) {
+    append(remarks, text("this has {:.3f} of {}'s", time_of(peer) / time, peer->provider));
+  }
+  append(remarks, variant.kernel, "  ");
+  return remarks;
 }
 
 void print_note(const Result& result) {
@@ -69,12 +86,13 @@ void Report::print_case(const Case& measured, const Outcome& outcome) {
   }
 
   std::string line = text("{:>{}} {:<{}}", text("{}/{}", done_, total_), progress_width, measured.name, name_width_);
-  const double time = ours == nullptr ? 0 : ours->microseconds.value_or(0);
-  const double peer_time = peer == nullptr ? 0 : peer->microseconds.value_or(0);
+  const double time = time_of(ours);
+  const double peer_time = time_of(peer);
   if (time > 0) {
-    const double rate = teraflops(outcome, time);
-    const double traffic = gigabytes_per_second(outcome, time);
-    line += text(" {:10.2f} {:8.{}f} {:6.{}f}", time, rate, rate < 1 ? 4 : 1, traffic, traffic < 100 ? 1 : 0);
+    const double rate = teraflops(*ours);
+    const double traffic = gigabytes_per_second(*ours);
+    line += text(" {:10.2f} {:>8} {:6.{}f}", time, rate > 0 ? text("{:.{}f}", rate, rate < 1 ? 4 : 1) : "-", traffic,
+                 traffic < 100 ? 1 : 0);
   } else if (ours != nullptr) {
     line += text(" {:>10} {:>8} {:>6}", "FAILED", "-", "-");
   }
@@ -89,7 +107,8 @@ void Report::print_case(const Case& measured, const Outcome& outcome) {
     if (result.role == Role::candidate) continue;
     if (result.role == Role::variant && result.microseconds) {
       print_line("    {:<{}} {:10.2f}  {}", result.provider,
-                 std::max<std::size_t>(progress_width + name_width_ - 3, 19), *result.microseconds, result.kernel);
+                 std::max<std::size_t>(progress_width + name_width_ - 3, 19), *result.microseconds,
+                 remarks_on(result, ours, peer));
       if (time > 0) record(measured, result.provider, *result.microseconds / time);
     }
     if (!result.note.empty()) print_note(result);
@@ -126,8 +145,8 @@ void Report::print_sweep(const Case& measured, const Outcome& outcome) {
 }
 
 void Report::record(const Case& measured, const std::string& against, double ratio) {
-  const std::string type = name_of(measured.type);
-  const std::string group = measured.suite.ends_with(type) ? measured.suite : text("{} ({})", measured.suite, type);
+  const std::string& suite = measured.suite;
+  const std::string group = suite.ends_with(measured.type) ? suite : text("{} ({})", suite, measured.type);
   auto series = std::find_if(series_.begin(), series_.end(),
                              [&](const Series& known) { return known.group == group && known.against == against; });
   if (series == series_.end()) series = series_.insert(series, {group, against});
@@ -160,11 +179,9 @@ void Report::sum_up() const {
 void Report::write_rows(const Case& measured, const Outcome& outcome) {
   if (csv_path_.empty()) return;
   for (const Result& result : outcome.results) {
-    const double time = result.microseconds.value_or(0);
     csv_ << text("{},{},{},{},{},{},{},{},{}\n", measured.suite, measured.name, csv_field(result.provider),
-                 figure(time), figure(time > 0 ? teraflops(outcome, time) : 0),
-                 figure(time > 0 ? gigabytes_per_second(outcome, time) : 0), csv_field(result.kernel),
-                 figure(result.estimated_microseconds), csv_field(result.note));
+                 figure(time_of(&result)), figure(teraflops(result)), figure(gigabytes_per_second(result)),
+                 csv_field(result.kernel), figure(result.estimated_microseconds), csv_field(result.note));
   }
   flush_csv();
 }

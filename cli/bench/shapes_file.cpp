@@ -134,7 +134,8 @@ bool is_remark(const SheetRow& row, const Columns& columns) {
          words.front().find_first_of(",;\t") == std::string::npos;
 }
 
-void add_row(std::vector<GemmShape>& shapes, const SheetRow& row, const Columns& columns, std::vector<DType> types) {
+void add_row(std::vector<GemmShape>& shapes, const SheetRow& row, const Columns& columns,
+             std::vector<FactorType> types) {
   if (row.cells.size() > columns.count) {
     fail("it has {} cells where {} are expected; a cell that holds the separator needs quotes", row.cells.size(),
          columns.count);
@@ -149,10 +150,10 @@ void add_row(std::vector<GemmShape>& shapes, const SheetRow& row, const Columns&
     if (extents.size() != 3) fail("shape is \"{}\", but it must be MxNxK", excerpt(cell_at(row, columns.shape)));
   }
   if (const std::string_view type = cell_at(row, columns.type); !type.empty()) {
-    types = {parse_float_type("dtype", excerpt(type))};
+    types = {parse_factor_type("dtype", excerpt(type))};
   }
-  for (const DType type : types) {
-    shapes.push_back({extents[0], extents[1], extents[2], type});
+  for (const auto& [type, math] : types) {
+    shapes.push_back({extents[0], extents[1], extents[2], type, math});
     if (const std::string why = shapes.back().objection(); !why.empty())
       fail("the shape is {}, but {}", shapes.back().name(), why);
   }
@@ -195,7 +196,7 @@ Sheet find_sheet(const std::string& contents, const std::string& path) {
 
 }  // namespace
 
-std::vector<GemmShape> read_shapes(const std::string& path, const std::vector<DType>& default_types) {
+std::vector<GemmShape> read_shapes(const std::string& path, const std::vector<FactorType>& default_types) {
   const std::string bytes = read_small_file(path);
   if (bytes.starts_with("PK\x03\x04")) fail("{} is a workbook or a zip archive; save the sheet as CSV", path);
   const Sheet sheet = find_sheet(plain_text(bytes), path);

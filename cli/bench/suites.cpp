@@ -3,20 +3,16 @@
 #include <array>
 #include <cmath>
 #include <random>
-#include <span>
 
+#include "bench/gemm_trial.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
 namespace {
 
-struct Layer {
-  std::int64_t n;
-  std::int64_t k;
-};
-
 constexpr std::array<Layer, 7> deepseek_v3{
     {{2112, 7168}, {576, 7168}, {24576, 1536}, {32768, 512}, {7168, 16384}, {4096, 7168}, {7168, 2048}}};
+constexpr std::array<Layer, 2> deepseek_v3_experts{{{4096, 7168}, {7168, 2048}}};
 constexpr std::array<Layer, 4> llama3_8b{{{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336}}};
 
 // clang-format off
@@ -50,12 +46,7 @@ void add_cubes(std::vector<Case>& cases, DType type, std::initializer_list<std::
   for (const std::int64_t side : sides) cases.push_back(gemm_case({side, side, side, type}));
 }
 
-/// For a case whose type the suite's name does not tell.
-Case named_with_type(const GemmShape& shape) {
-  Case named = gemm_case(shape);
-  named.name = text("{}:{}", name_of(shape.type), named.name);
-  return named;
-}
+Case named_with_type(const GemmShape& shape) { return labelled(gemm_case(shape)); }
 
 std::vector<Case> quick(Device device) {
   if (device.kind == Device::Kind::cpu) {
@@ -91,17 +82,32 @@ std::vector<Case> cpu(Device /*device*/) {
   add_cubes(cases, DType::f32, {512, 1024, 1536, 2048});
   add(cases, DType::f32, {1, 16, 128}, std::array{Layer{4096, 4096}});
   cases.push_back(named_with_type({1, 4096, 4096, DType::e4m3}));
+  for (const DType type : {DType::f64, DType::s8}) {
+    cases.push_back(named_with_type({1024, 1024, 1024, type}));
+    cases.push_back(named_with_type({1, 4096, 4096, type}));
+  }
   return cases;
 }
 
 }  // namespace
 
 const std::vector<Suite>& suites() {
-  static const std::vector<Suite> all{{"quick", std::nullopt, quick},
-                                      {"fp8-decode", Device::Kind::cuda, fp8_decode},
-                                      {"fp8-prefill", Device::Kind::cuda, fp8_prefill},
-                                      {"bf16", Device::Kind::cuda, plain_bf16},
-                                      {"cpu", Device::Kind::cpu, cpu}};
+  constexpr Device::Kind gpu = Device::Kind::cuda;
+  static const std::vector<Suite> all{
+      {"quick", std::nullopt, quick},
+      {"fp8-decode", gpu, fp8_decode},
+      {"fp8-prefill", gpu, fp8_prefill},
+      {"bf16", gpu, plain_bf16},
+      {"coverage", gpu, [](Device) { return coverage_cases(4096); }},
+      {"moe-contiguous", gpu, [](Device) { return contiguous_expert_cases(deepseek_v3_experts); }},
+      {"moe-masked", gpu, [](Device) { return masked_expert_cases(deepseek_v3_experts); }},
+      {"moe-skewed", gpu, [](Device) { return skewed_expert_cases(deepseek_v3_experts.back()); }},
+      {"quantize", gpu, [](Device) { return quantize_cases(8192, 7168); }},
+      {"reduce", gpu, [](Device) { return sum_cases(128); }},
+      {"reduce-more", gpu, [](Device) { return other_reduction_cases(8192); }},
+      {"cpu", Device::Kind::cpu, cpu},
+      {"cpu-reduce", Device::Kind::cpu, [](Device) { return cpu_sum_cases(8192); }},
+  };
   return all;
 }
 
@@ -111,13 +117,7 @@ std::string suite_names() {
   return names;
 }
 
-Case gemm_case(const GemmShape& shape) {
-  return {.name = shape.name(), .type = shape.type, .prepare = [shape](Rig& rig, const Lineup& lineup) {
-            return gemm_trial(rig, std::make_shared<const GemmOperands>(rig, shape), lineup);
-          }};
-}
-
-std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, DType type) {
+std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, FactorType factors) {
   std::vector<Layer> layers(other_layers.begin(), other_layers.end());
   layers.insert(layers.end(), deepseek_v3.begin(), deepseek_v3.end());
   layers.insert(layers.end(), llama3_8b.begin(), llama3_8b.end());
@@ -127,7 +127,8 @@ std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, DType type) 
   for (int drawn = 0; drawn < count; ++drawn) {
     const double uniform = static_cast<double>(engine() >> 11) * 0x1p-53;
     const Layer& layer = layers[engine() % layers.size()];
-    shapes.push_back({static_cast<std::int64_t>(std::pow(8193.0, uniform)), layer.n, layer.k, type});
+    shapes.push_back(
+        {static_cast<std::int64_t>(std::pow(8193.0, uniform)), layer.n, layer.k, factors.type, factors.math});
   }
   return shapes;
 }

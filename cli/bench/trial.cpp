@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <exception>
 
 #include "text.hpp"
 
@@ -24,6 +25,7 @@ Timer host_timer(Rig& rig, const Work& work) {
 
 struct Runner {
   const Provider* provider;
+  Load load;
   Timer timer;  // Empty once it takes no more samples.
   std::vector<double> samples;
   Verdict verdict;
@@ -36,10 +38,14 @@ struct Runner {
 
   /// The first sample doubles as the check, so what is judged is the very work that is timed.
   void start(Rig& rig, const Trial& trial) {
-    const Work work{provider->call, trial.copies, trial.operations};
+    const Work work{provider->call, load.copies, load.operations};
     timer = trial.host_time ? host_timer(rig, work) : rig.timer(work);
     if (provider->poison) provider->poison();
     samples.push_back(timer());
+    if (provider->accumulates) {
+      provider->poison();
+      provider->call(0);
+    }
     if (provider->check) verdict = provider->check();
     if (!verdict.failure.empty() && (provider->role == Role::candidate || provider->role == Role::peer)) timer = {};
   }
@@ -47,6 +53,8 @@ struct Runner {
   [[nodiscard]] Result result(int samples_asked) const {
     Result found{provider->name, provider->role, provider->kernel, provider->estimated_microseconds};
     found.worst_share_of_bound = verdict.worst_share_of_bound;
+    found.load = load;
+    found.same_work = !provider->load;
     found.failed = !verdict.failure.empty();
     if (found.failed) {
       found.note = verdict.failure + (samples.empty() ? "" : text(" (it took {:.2f} us)", median()));
@@ -108,6 +116,19 @@ void merge_peers(std::vector<Result>& results) {
 
 }  // namespace
 
+void Trial::add(const std::string& name, Role role, const std::function<Provider()>& make) {
+  Provider provider;
+  try {
+    provider = make();
+  } catch (const std::exception& error) {
+    if (role == Role::peer) provider.refusal = error.what();
+    provider.call = [cause = std::current_exception()](int /*copy*/) { std::rethrow_exception(cause); };
+  }
+  provider.name = name;
+  provider.role = role;
+  providers.push_back(std::move(provider));
+}
+
 const Result* Outcome::fastest(Role role) const {
   const Result* best = nullptr;
   for (const Result& result : results) {
@@ -118,12 +139,13 @@ const Result* Outcome::fastest(Role role) const {
 }
 
 Outcome run_trial(Rig& rig, const Trial& trial, int samples) {
-  Outcome outcome;
-  if (!trial.host_time)
-    outcome = {.operations = trial.operations, .bytes = trial.bytes, .tuning_for = trial.tuning_for};
+  Outcome outcome{.tuning_for = trial.tuning_for};
   std::vector<Runner> runners;
   runners.reserve(trial.providers.size());
-  for (const Provider& provider : trial.providers) runners.push_back({&provider});
+  for (const Provider& provider : trial.providers) {
+    const Load load = provider.load.value_or(trial.load);
+    runners.push_back({&provider, trial.host_time ? Load{.copies = load.copies} : load});
+  }
 
   for (int round = 0; round < samples && outcome.fatal.empty(); ++round) {
     thin_out(runners, round);

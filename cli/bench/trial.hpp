@@ -9,7 +9,7 @@
 #include <estoc/tuning.hpp>
 
 #include "rig/rig.hpp"
-#include "rig/verifier.hpp"
+#include "rig/verdict.hpp"
 
 namespace estoc::cli {
 
@@ -18,6 +18,13 @@ enum class Role {
   variant,    // The same with a setting changed, or a yardstick.
   candidate,  // One kernel of a sweep.
   peer,       // Another library. Of several providers that share its name, only the fastest is reported.
+};
+
+/// What one call does.
+struct Load {
+  double operations = 0;
+  double bytes = 0;  // What it must read and write.
+  int copies = 1;    // Of the operands, which calls take in turn.
 };
 
 /// One way to compute a case.
@@ -30,6 +37,8 @@ struct Provider {
   std::function<void(int copy)> call;
   std::function<void()> poison;    // Spoils the output of copy 0.
   std::function<Verdict()> check;  // Judges the output of copy 0.
+  bool accumulates = false;        // Each call adds to its output, so a single call is judged.
+  std::optional<Load> load;        // For a yardstick that has operands of its own.
 };
 
 struct Result;
@@ -38,12 +47,13 @@ struct Result;
 using TuningFor = std::function<TuningTable(const Result&)>;
 
 struct Trial {
-  double operations = 0;
-  double bytes = 0;  // What one call must read and write.
-  int copies = 1;
+  Load load;
   bool host_time = false;  // Times how long a call holds the host, not the device.
   std::vector<Provider> providers;
-  TuningFor tuning_for;
+  TuningFor tuning_for;  // Empty if no table can hold this problem.
+
+  /// Adds what `make` gives, under this name. If that throws, the row fails, or for a peer is refused, with the reason.
+  void add(const std::string& name, Role role, const std::function<Provider()>& make);
 };
 
 struct Result {
@@ -55,11 +65,11 @@ struct Result {
   std::string note;
   bool failed = false;
   float worst_share_of_bound = 0;
+  Load load;
+  bool same_work = true;  // As the trial's other providers.
 };
 
 struct Outcome {
-  double operations = 0;
-  double bytes = 0;
   std::vector<Result> results;
   TuningFor tuning_for;
   std::string fatal;  // Names the provider, if one left the device unusable.

@@ -12,8 +12,12 @@ namespace estoc::cli {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::array<std::pair<std::string_view, DType>, 3> type_codes{
-    {{"f8", DType::f64}, {"f4", DType::f32}, {"f2", DType::f16}}};
+constexpr std::array<std::pair<std::string_view, DType>, 6> type_codes{{{"f8", DType::f64},
+                                                                        {"f4", DType::f32},
+                                                                        {"f2", DType::f16},
+                                                                        {"i1", DType::s8},
+                                                                        {"u1", DType::u8},
+                                                                        {"i4", DType::s32}}};
 constexpr bool host_is_little_endian = std::endian::native == std::endian::little;
 
 struct Header {
@@ -93,7 +97,7 @@ class HeaderParser {
     const std::string key = parse_string();
     expect(":");
     if (key == "descr") {
-      if (accept("[")) fail("{} holds records with named fields, but it must hold floating-point numbers", path_);
+      if (accept("[")) fail("{} holds records with named fields, but it must hold plain numbers", path_);
       header.type = parse_string();
     } else if (key == "fortran_order") {
       header.column_major = accept("True");
@@ -112,13 +116,13 @@ class HeaderParser {
 DType element_type(std::string_view description, const std::string& path) {
   const std::string_view code = description.substr(description.find_first_of("<>=|") == 0 ? 1 : 0);
   for (const auto& [known, type] : type_codes) {
-    if (code == known) return type;
+    if (code == known && type != DType::s32) return type;  // Only a product is s32.
   }
   if (code == "V1" || code == "V2" || code == "f1") {
     fail("{} holds '{}', which does not say which narrow type it is; save it as float32, or as .safetensors", path,
          description);
   }
-  fail("{} holds '{}', but it must hold float16, float32 or float64", path, excerpt(description));
+  fail("{} holds '{}', but it must hold float16, float32, float64, int8 or uint8", path, excerpt(description));
 }
 
 void swap_bytes(const Tensor& tensor) {

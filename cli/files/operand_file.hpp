@@ -1,7 +1,6 @@
 // An operand of `estoc gemm`, from its file to the form that the library takes.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
 
@@ -9,8 +8,6 @@
 #include "rig/input.hpp"
 
 namespace estoc::cli {
-
-using Block = std::array<std::int64_t, 2>;
 
 /// A matrix or a batch of them, which owns its values and any scales.
 struct OwnedInput {

@@ -22,14 +22,15 @@ static_assert(std::endian::native == std::endian::little, "tensors are read as t
 
 constexpr int length_bytes = 8;
 constexpr std::array<std::string_view, 2> scale_suffixes{"_scale_inv", "_scale"};
-// Bytes are read only as scales, where they are exponents.
-constexpr std::array<std::pair<std::string_view, DType>, 8> type_names{{{"F64", DType::f64},
+// As scales, bytes are exponents.
+constexpr std::array<std::pair<std::string_view, DType>, 9> type_names{{{"F64", DType::f64},
                                                                         {"F32", DType::f32},
                                                                         {"F16", DType::f16},
                                                                         {"BF16", DType::bf16},
                                                                         {"F8_E4M3", DType::e4m3},
                                                                         {"F8_E5M2", DType::e5m2},
-                                                                        {"F8_E8M0", DType::u8},
+                                                                        {"F8_E8M0", DType::e8m0},
+                                                                        {"I8", DType::s8},
                                                                         {"U8", DType::u8}}};
 
 bool is_list_of_counts(const Json& list) {
@@ -132,9 +133,10 @@ class Checkpoint {
   static DType element_type(const Json& field, const std::string& subject, bool as_scales) {
     const std::string name = field.is_string() ? field.get<std::string>() : field.type_name();
     for (const auto& [known, type] : type_names) {
-      if (name == known && (as_scales || is_floating(type))) return type;
+      if (name == known && type != (as_scales ? DType::s8 : DType::e8m0)) return type;
     }
-    fail("{} holds {}, but it must hold F64, F32, F16, BF16, F8_E4M3 or F8_E5M2", subject, excerpt(name));
+    fail("{} holds {}, but it must hold F64, F32, F16, BF16, F8_E4M3, F8_E5M2, {} or U8", subject, excerpt(name),
+         as_scales ? "F8_E8M0" : "I8");
   }
 
   InputFile file_;
@@ -148,7 +150,13 @@ StoredTensor read_safetensors(const std::string& path, const std::string& name) 
   const Checkpoint checkpoint(path);
   const std::string found = checkpoint.resolve(name);
   StoredTensor stored{checkpoint.read(found, false)};
-  if (const auto scales_name = checkpoint.scales_of(found); scales_name && is_fp8(stored.values.view().dtype())) {
+  const DType type = stored.values.view().dtype();
+  const std::optional<std::string> scales_name = checkpoint.scales_of(found);
+  if (scales_name && is_integer(type)) {
+    fail("{}:{} is {} and has scales in {}, but a product of integers takes none", path, found, name_of(type),
+         *scales_name);
+  }
+  if (scales_name && is_fp8(type)) {
     const Tensor scales = checkpoint.read(*scales_name, true);
     stored.scales = scales.view().dtype() == DType::u8 ? powers_of_two(scales) : scales.as_f32();
     stored.scales_name = text("{}:{}", path, *scales_name);

@@ -12,6 +12,8 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
+constexpr std::int64_t worth_threads = 1 << 20;
+
 /// Thread pools spin for a while after their work. Waiting that out keeps one library's pool off another's cores.
 void wait_for_idle_threads() {
   constexpr std::clock_t nearly_nothing = CLOCKS_PER_SEC / 1000;
@@ -49,7 +51,8 @@ class CpuRig final : public Rig {
   void poison(void* data, std::size_t bytes) override { std::memset(data, 0xff, bytes); }
 
   void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) override {
-    for (std::int64_t index = 0; index < count; ++index) write_element(data, type, index, standard_normal(seed, index));
+#pragma omp parallel for if (count > worth_threads)
+    for (std::int64_t index = 0; index < count; ++index) write_normal(data, type, index, seed);
   }
 
   void row_norms(const Factor& factor, double* norms) override {
@@ -60,12 +63,16 @@ class CpuRig final : public Rig {
     }
   }
 
+  void fold(const Fold& fold) override {
+#pragma omp parallel for if (fold.kept.size * fold.reduced.size > worth_threads)
+    for (std::int64_t part = 0; part < fold.parts(); ++part) fold.gather(part);
+    for (std::int64_t output = 0; output < fold.kept.size; ++output) fold.finish(output);
+  }
+
   Tally compare(const Comparison& comparison) override {
     Tally tally;
-    for (std::int64_t row = 0; row < comparison.rows; ++row) {
-      for (std::int64_t column = 0; column < comparison.columns; ++column) {
-        tally.count(row * comparison.columns + column, comparison.share_of_bound(row, column));
-      }
+    for (std::int64_t position = comparison.begin(); position < comparison.end(); ++position) {
+      comparison.judge(position, tally);
     }
     return tally;
   }

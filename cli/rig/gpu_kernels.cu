@@ -3,7 +3,7 @@
 namespace estoc::cli {
 namespace {
 
-constexpr int blocks = 1024;
+constexpr int blocks = 1021;  // A prime, so that the first elements of scale blocks fall to many threads.
 constexpr int threads_per_block = 256;
 constexpr int all_threads = blocks * threads_per_block;
 constexpr int lanes = 32;
@@ -13,7 +13,7 @@ __device__ std::int64_t thread_number() { return blockIdx.x * threads_per_block 
 
 __global__ void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) {
   for (std::int64_t index = thread_number(); index < count; index += all_threads) {
-    write_element(data, type, index, standard_normal(seed, index));
+    write_normal(data, type, index, seed);
   }
 }
 
@@ -32,11 +32,19 @@ __global__ void row_norms(Factor factor, double* norms) {
   }
 }
 
+__global__ void gather_parts(Fold fold) {
+  for (std::int64_t part = thread_number(); part < fold.parts(); part += all_threads) fold.gather(part);
+}
+
+__global__ void finish_outputs(Fold fold) {
+  for (std::int64_t output = thread_number(); output < fold.kept.size; output += all_threads) fold.finish(output);
+}
+
 __global__ void compare(Comparison comparison, Tally* total) {
   Tally own;
-  const std::int64_t count = comparison.rows * comparison.columns;
-  for (std::int64_t position = thread_number(); position < count; position += all_threads) {
-    own.count(position, comparison.share_of_bound(position / comparison.columns, position % comparison.columns));
+  for (std::int64_t position = comparison.begin() + thread_number(); position < comparison.end();
+       position += all_threads) {
+    comparison.judge(position, own);
   }
   // Floats that are not negative order as their bits do.
   const unsigned worst = __reduce_max_sync(all_lanes, __float_as_uint(own.worst_share));
@@ -45,6 +53,7 @@ __global__ void compare(Comparison comparison, Tally* total) {
   atomicAdd(&total->wrong, own.wrong);
   atomicMin(&total->first_wrong, own.first_wrong);
   atomicMax(&total->last_wrong, own.last_wrong);
+  if (comparison.only >= 0) total->example = own.example;
 }
 
 /// About as much as a GEMM's tensor maps and arguments.
@@ -71,6 +80,11 @@ cudaError_t launch_fill_normal(cudaStream_t stream, void* data, DType type, std:
 
 cudaError_t launch_row_norms(cudaStream_t stream, const Factor& factor, double* norms) {
   return launch(row_norms, stream, factor, norms);
+}
+
+cudaError_t launch_fold(cudaStream_t stream, const Fold& fold) {
+  const cudaError_t status = launch(gather_parts, stream, fold);
+  return status == cudaSuccess ? launch(finish_outputs, stream, fold) : status;
 }
 
 cudaError_t launch_compare(cudaStream_t stream, const Comparison& comparison, Tally* tally) {

@@ -3,12 +3,14 @@
 
 #include <cuda_runtime_api.h>
 
-#include "rig/elements.hpp"
+#include "rig/comparison.hpp"
+#include "rig/fold.hpp"
 
 namespace estoc::cli {
 
 cudaError_t launch_fill_normal(cudaStream_t stream, void* data, DType type, std::int64_t count, std::uint64_t seed);
 cudaError_t launch_row_norms(cudaStream_t stream, const Factor& factor, double* norms);
+cudaError_t launch_fold(cudaStream_t stream, const Fold& fold);
 /// Adds to a tally in the GPU's memory.
 cudaError_t launch_compare(cudaStream_t stream, const Comparison& comparison, Tally* tally);
 cudaError_t launch_empty(cudaStream_t stream, bool dependent);

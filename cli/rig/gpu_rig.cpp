@@ -106,6 +106,8 @@ class GpuRig final : public Rig {
     check(launch_row_norms(stream_.get(), factor, norms), "taking norms");
   }
 
+  void fold(const Fold& fold) override { check(launch_fold(stream_.get(), fold), "reducing in FP64"); }
+
   Tally compare(const Comparison& comparison) override {
     static constexpr Tally nothing_yet;
     copy(tally_.data(), &nothing_yet, sizeof(Tally));

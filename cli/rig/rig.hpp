@@ -9,7 +9,8 @@
 
 #include <estoc/buffer.hpp>
 
-#include "rig/elements.hpp"
+#include "rig/comparison.hpp"
+#include "rig/fold.hpp"
 
 namespace estoc::cli {
 
@@ -36,6 +37,10 @@ class Rig {
 
   /// Memory that lasts until `give_back_all`. It comes from a pool, because allocating on a GPU is slow.
   std::byte* take(std::size_t bytes);
+  template <class T>
+  T* take_array(std::int64_t count) {
+    return reinterpret_cast<T*>(take(static_cast<std::size_t>(count) * sizeof(T)));
+  }
   void give_back_all();
 
   virtual void wait() = 0;
@@ -49,6 +54,7 @@ class Rig {
   virtual void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) = 0;
   /// The Euclidean norm of each row.
   virtual void row_norms(const Factor& factor, double* norms) = 0;
+  virtual void fold(const Fold& fold) = 0;
   virtual Tally compare(const Comparison& comparison) = 0;
 
   virtual Timer timer(const Work& work) = 0;

@@ -1,10 +1,11 @@
 // The benchmark's own checks, given providers that go wrong on purpose.
 #include <gmock/gmock.h>
 
-#include <estoc/gemm.hpp>
+#include <estoc/grouped_gemm.hpp>
 #include <fstream>
-#include <sstream>
+#include <set>
 
+#include "bench/gemm_operands.hpp"
 #include "bench/report.hpp"
 #include "bench/suites.hpp"
 
@@ -27,13 +28,50 @@ class Checks : public testing::TestWithParam<Device> {
 
   /// Why the check fails when `compute` stands in for the GEMM; empty if it passes.
   std::string failure(const GemmShape& shape, const std::function<void(const GemmCopy&)>& compute) {
+    return failure(shape, [&](const GemmOperands& operands) { compute(operands[0]); });
+  }
+
+  std::string failure(const GemmShape& shape, const std::function<void(const GemmOperands&)>& compute) {
     rig_->give_back_all();
-    const GemmOperands operands(*rig_, shape);
+    const GemmOperands operands(*rig_, shape, 1);
     Provider provider;
-    operands[0].d.judge(provider, operands.verifier());
+    operands.judge(provider);
     provider.poison();
-    compute(operands[0]);
+    compute(operands);
     return provider.check().failure;
+  }
+
+  /// The same, of the library's own call after `spoil` has changed its options.
+  std::string failure_with(const GemmShape& shape, const std::function<void(GemmOptions&)>& spoil) {
+    return failure(shape, [&](const GemmOperands& operands) {
+      GemmOptions options = operands.options(0, {.stream = rig_->stream()});
+      spoil(options);
+      gemm(operands[0].a.operand(), operands[0].b.operand(), operands[0].d.matrix().operand(), options);
+    });
+  }
+
+  /// The same, of a grouped call that is given other sizes than the shape's.
+  std::string failure_with_sizes(const GemmShape& shape, const std::vector<std::int64_t>& sizes) {
+    return failure(shape, [&](const GemmOperands& operands) {
+      const Groups groups = upload_groups(*rig_, {shape.groups.value().kind, sizes}, shape.m);
+      grouped_gemm(operands[0].a.operand(), operands[0].b.operand(), operands[0].d.view(), groups,
+                   {.stream = rig_->stream()});
+    });
+  }
+
+  template <class T>
+  std::vector<T> fetch(const void* from, std::size_t count) {
+    std::vector<T> values(count);
+    rig_->copy_to_host(values.data(), from, count * sizeof(T));
+    return values;
+  }
+
+  template <class T>
+  T* upload(const std::vector<T>& values, void* to = nullptr) {
+    if (to == nullptr) to = rig_->take_array<T>(std::ssize(values));
+    rig_->copy(to, values.data(), values.size() * sizeof(T));
+    rig_->wait();
+    return static_cast<T*>(to);
   }
 
   std::unique_ptr<Rig> rig_;
@@ -41,7 +79,8 @@ class Checks : public testing::TestWithParam<Device> {
 };
 
 TEST_P(Checks, ARightProductPassesInEveryType) {
-  for (const DType type : {DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2}) {
+  for (const DType type :
+       {DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8, DType::u8}) {
     const auto right = [&](const GemmCopy& copy) { multiply(copy.a.operand(), copy.b.operand(), copy.d.view()); };
     EXPECT_EQ(failure({5, 130, 300, type}, right), "") << name_of(type);
     EXPECT_EQ(failure({8, 128, 16384, type}, right), "") << name_of(type);
@@ -65,27 +104,147 @@ TEST_P(Checks, OneMissingBlockOfKIsCaught) {
 TEST_P(Checks, OneScaleThatIsATenthOffIsCaught) {
   EXPECT_THAT(failure(deep_,
                       [&](const GemmCopy& copy) {
-                        float scale = 0;
-                        rig_->copy_to_host(&scale, copy.b.scaled->scales.data(), sizeof(scale));
-                        scale *= 1.1F;
-                        rig_->copy(copy.b.scaled->scales.data(), &scale, sizeof(scale));
+                        void* const scale = copy.b.scaled->scales.data();
+                        upload<float>({fetch<float>(scale, 1)[0] * 1.1F}, scale);
                         multiply(copy.a.operand(), copy.b.operand(), copy.d.view());
-                        rig_->wait();
                       }),
               HasSubstr("elements are wrong"));
 }
 
 TEST_P(Checks, OneUnwrittenElementOrOneStrayByteIsCaught) {
-  const auto spoiling = [&](std::ptrdiff_t offset, std::vector<unsigned char> bytes) {
+  const auto spoiling = [&](std::ptrdiff_t offset, const std::vector<unsigned char>& bytes) {
     return failure({3, 8, 16, DType::f32}, [&](const GemmCopy& copy) {
       multiply(copy.a.operand(), copy.b.operand(), copy.d.view());
-      rig_->copy(static_cast<std::byte*>(copy.d.view().data()) + offset, bytes.data(), bytes.size());
-      rig_->wait();
+      upload(bytes, static_cast<std::byte*>(copy.d.view().data()) + offset);
     });
   };
   EXPECT_THAT(spoiling(21 * 4, {0xff, 0xff, 0xff, 0xff}), AllOf(HasSubstr("1 of 24 elements"), HasSubstr("[2,5] is")));
   EXPECT_EQ(spoiling(-1, {0}), "it wrote before the output");
   EXPECT_EQ(spoiling(24 * 4, {0}), "it wrote past the output");
+}
+
+TEST_P(Checks, AnIntegerThatIsOneOffIsCaught) {
+  EXPECT_THAT(failure({3, 8, 4096, DType::u8},
+                      [&](const GemmCopy& copy) {
+                        multiply(copy.a.operand(), copy.b.operand(), copy.d.view());
+                        upload<int>({fetch<int>(copy.d.view().data(), 1)[0] + 1}, copy.d.view().data());
+                      }),
+              HasSubstr("1 of 24 elements"));
+}
+
+TEST_P(Checks, EachPartOfAnEpilogueIsMissedIfLeftOut) {
+  const GemmShape shape{.m = 16,
+                        .n = 128,
+                        .k = 4096,
+                        .type = DType::e4m3,
+                        .accumulates = true,
+                        .bias = true,
+                        .activation = Activation::gelu};
+  EXPECT_EQ(failure_with(shape, [](GemmOptions& /*options*/) {}), "");
+  EXPECT_NE(failure_with(shape, [](GemmOptions& options) { options.c.reset(); }), "");
+  EXPECT_NE(failure_with(shape, [](GemmOptions& options) { options.bias.reset(); }), "");
+  EXPECT_NE(failure_with(shape, [](GemmOptions& options) { options.alpha *= 1.05; }), "");
+  EXPECT_NE(failure_with(shape, [](GemmOptions& options) { options.activation = Activation::relu; }), "");
+}
+
+TEST_P(Checks, AnFp8ResultMustHaveTheRightValuesAndUseItsRange) {
+  const GemmShape shape{
+      .m = 4, .n = 256, .k = 512, .type = DType::bf16, .output = DType::e4m3, .activation = Activation::swiglu};
+  EXPECT_EQ(failure_with(shape, [](GemmOptions& /*options*/) {}), "");
+  EXPECT_NE(failure_with(shape, [](GemmOptions& options) { options.alpha *= 1.02; }), "");
+  const auto zeros_under_huge_scales = [&](const GemmCopy& copy) {
+    upload(std::vector<std::uint8_t>(4 * 128), copy.d.view().data());
+    upload(std::vector<float>(4, 1e9F), copy.d.matrix().scaled->scales.data());
+  };
+  EXPECT_THAT(failure(shape, zeros_under_huge_scales),
+              HasSubstr("4 of 512 elements are wrong or have too large a scale"));
+}
+
+TEST_P(Checks, AGroupThatIsOneRowOffIsCaught) {
+  for (const GroupKind kind : {GroupKind::ends, GroupKind::group_ids, GroupKind::counts}) {
+    GemmShape shape = GemmShape{16, 32, 128, DType::e4m3}.grouped(kind, {5, 0, 9});
+    shape.m += kind == GroupKind::ends ? 2 : 0;
+    EXPECT_EQ(failure_with_sizes(shape, {5, 0, 9}), "");
+    EXPECT_THAT(failure_with_sizes(shape, {5, 0, 8}), HasSubstr("in group 2, 32 of 288 elements"));
+    EXPECT_THAT(failure_with_sizes(shape, {5, 0, 10}), HasSubstr("after group 2, which must not be written"));
+    EXPECT_THAT(failure_with_sizes(shape, {6, 0, 8}), HasSubstr(kind == GroupKind::ends ? "group 2" : "after group 0"));
+  }
+  const GemmShape along_k = GemmShape{8, 16, 0, DType::bf16}.grouped(GroupKind::k_ends, {40, 0, 24});
+  EXPECT_EQ(failure_with_sizes(along_k, {40, 0, 24}), "");
+  EXPECT_THAT(failure_with_sizes(along_k, {40, 1, 23}), HasSubstr("in group 1"));
+}
+
+TEST_P(Checks, TheRigsReductionGivesKnownResults) {
+  Fold fold{.data = upload<float>({1, -4, 2, 2, -3, /**/ 5, 5, -1, -1, 2}),
+            .lanes = 3,
+            .scratch = rig_->take_array<Fold::Part>(6),
+            .results = rig_->take_array<double>(2),
+            .magnitudes = rig_->take_array<double>(2)};
+  fold.kept.push_back(2, 5);
+  fold.reduced.push_back(5, 1);
+  using enum Reduction;
+  for (const auto& [reduction, first, second] : {std::tuple{mean, -0.4, 2.0},
+                                                 {prod, 48, 50},
+                                                 {min, -4, -1},
+                                                 {max, 2, 5},
+                                                 {absmax, 4, 5},
+                                                 {sumsq, 34, 56},
+                                                 {argmin, 1, 2},
+                                                 {argmax, 2, 0},
+                                                 {sum, -2, 10}}) {
+    fold.reduction = reduction;
+    rig_->fold(fold);
+    EXPECT_THAT(fetch<double>(fold.results, 2), ElementsAre(first, second)) << static_cast<int>(reduction);
+  }
+  EXPECT_THAT(fetch<double>(fold.magnitudes, 2), ElementsAre(12, 14));
+}
+
+/// Each provider of each case must pass its check after one call, and fail it before.
+class SmallSuites : public Checks {
+ protected:
+  /// Returns the providers' names.
+  std::set<std::string> run(const std::vector<Case>& cases, const Lineup& lineup = {}) {
+    std::set<std::string> names;
+    for (const Case& member : cases) {
+      rig_->give_back_all();
+      for (const Provider& provider : member.prepare(*rig_, lineup).providers) {
+        SCOPED_TRACE(member.name + " by " + provider.name);
+        names.insert(provider.role == Role::candidate ? "a candidate" : provider.name);
+        if (!provider.refusal.empty() || provider.name == "plain-read") continue;
+        if (provider.poison) {
+          provider.poison();
+          EXPECT_NE(provider.check().failure, "");
+        }
+        provider.call(0);
+        EXPECT_EQ(provider.check().failure, "");
+      }
+    }
+    return names;
+  }
+};
+
+TEST_P(SmallSuites, Coverage) {
+  EXPECT_THAT(run(coverage_cases(160)),
+              ElementsAre("estoc", "estoc-1x128x128", "estoc-plain", "estoc-sm80", "estoc-unfused"));
+}
+
+TEST_P(SmallSuites, EvenExperts) {
+  const std::array layers{Layer{16, 16}};
+  EXPECT_THAT(run(contiguous_expert_cases(layers)), ElementsAre("estoc", "estoc-group-ids"));
+  EXPECT_THAT(run(masked_expert_cases(layers), {.sweep = parse_pattern("", ""), .within = 1.5}),
+              ElementsAre("a candidate", "estoc", "estoc-no-hint"));
+}
+
+TEST_P(SmallSuites, SkewedExperts) {
+  EXPECT_THAT(run(skewed_expert_cases({16, 16})),
+              testing::IsSupersetOf({"estoc-all-busy", "estoc-busy-only", "estoc-padded", "estoc-separate"}));
+}
+
+TEST_P(SmallSuites, Quantize) { EXPECT_THAT(run(quantize_cases(130, 288)), ElementsAre("estoc")); }
+
+TEST_P(SmallSuites, Reductions) {
+  EXPECT_THAT(run(sum_cases(12), {.with_peers = true}), Contains(rig_->on_gpu() ? "cub" : "plain-read"));
+  EXPECT_THAT(run(other_reduction_cases(90), {.sweep = parse_pattern("", "")}), Contains("estoc"));
 }
 
 TEST_P(Checks, InputsAreStandardNormal) {
@@ -101,8 +260,10 @@ TEST_P(Checks, InputsAreStandardNormal) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Checks, testing::Values(Device::cpu(), Device::cuda()),
-                         [](const auto& instance) { return instance.index == 0 ? "cpu" : "cuda"; });
+std::string device_name(const testing::TestParamInfo<Device>& instance) { return instance.index == 0 ? "cpu" : "cuda"; }
+
+INSTANTIATE_TEST_SUITE_P(On, Checks, testing::Values(Device::cpu(), Device::cuda()), device_name);
+INSTANTIATE_TEST_SUITE_P(On, SmallSuites, testing::Values(Device::cpu(), Device::cuda()), device_name);
 
 /// A device whose clock reads whatever the last call set, so that no test depends on a real time.
 class ScriptedRig final : public Rig {
@@ -139,6 +300,7 @@ class ScriptedRig final : public Rig {
   void poison(void* /*data*/, std::size_t /*bytes*/) override {}
   void fill_normal(void* /*data*/, DType /*type*/, std::int64_t /*count*/, std::uint64_t /*seed*/) override {}
   void row_norms(const Factor& /*factor*/, double* /*norms*/) override {}
+  void fold(const Fold& /*fold*/) override {}
   Tally compare(const Comparison& /*comparison*/) override { return {}; }
   void launch_nothing() override {}
 
@@ -169,8 +331,7 @@ Written report_on(const Outcome& outcome) {
 
 TEST(Trials, ARowThatFailsSaysWhyAndTheOthersAreStillWritten) {
   ScriptedRig rig;
-  const Trial trial{.operations = 8e6,
-                    .bytes = 4e3,
+  const Trial trial{.load = {.operations = 8e6, .bytes = 4e3},
                     .providers = {rig.taking(1, "estoc:wrong", Role::candidate, "bad"),
                                   rig.throwing("estoc:throws", false),
                                   {.name = "peer", .role = Role::peer, .refusal = "no"},
@@ -184,6 +345,22 @@ TEST(Trials, ARowThatFailsSaysWhyAndTheOthersAreStillWritten) {
   EXPECT_THAT(written.terminal,
               AllOf(HasSubstr("FAILED estoc:wrong: bad"), HasSubstr("100.0% behind the best"), HasSubstr("2 FAILED")));
   EXPECT_TRUE(written.failed);
+}
+
+TEST(Trials, AYardstickHasItsOwnLoadAndOneThatCannotBeMadeFailsAlone) {
+  ScriptedRig rig;
+  Trial trial{.load = {8e6, 4e3},
+              .providers = {rig.taking(4, "estoc", Role::estoc), rig.taking(2, "estoc-less", Role::variant),
+                            rig.taking(8, "estoc-slow", Role::variant), rig.taking(6, "peer", Role::peer)}};
+  trial.providers[1].load = {2e6, 2e3};
+  const auto unmade = []() -> Provider { throw std::runtime_error("no memory"); };
+  trial.add("estoc-unmade", Role::variant, unmade);
+  trial.add("absent", Role::peer, unmade);
+  const Written written = report_on(run_trial(rig, trial, 1));
+  EXPECT_THAT(written.rows, testing::IsSupersetOf({"s,c,estoc-less,2,1,1,2,,", "s,c,estoc-unmade,,,,,,no memory",
+                                                   "s,c,absent,,,,,,no memory"}));
+  EXPECT_THAT(written.terminal, AllOf(HasSubstr("estoc has 0.500 of this speed  2"),
+                                      HasSubstr("this has 0.750 of peer's"), HasSubstr("1 FAILED")));
 }
 
 TEST(Trials, APeerIsItsFastestRightChoice) {
@@ -228,13 +405,23 @@ TEST(Suites, HoldTheirCases) {
   EXPECT_THAT(names("fp8-decode"), AllOf(testing::SizeIs(28), Contains("1x576x7168"), Contains("128x7168x2048")));
   EXPECT_THAT(names("fp8-prefill"), AllOf(testing::SizeIs(16), Contains("4096x4096x7168"), Contains("8192x8192x8192")));
   EXPECT_THAT(names("bf16"), AllOf(testing::SizeIs(19), Contains("4096x4096x4096"), Contains("32x4096x14336")));
-  EXPECT_THAT(names("cpu"), AllOf(testing::SizeIs(8), Contains("1x4096x4096"), Contains("e4m3:1x4096x4096")));
+  EXPECT_THAT(names("cpu"), AllOf(testing::SizeIs(12), Contains("1x4096x4096"), Contains("e4m3:1x4096x4096")));
+  EXPECT_THAT(names("coverage"),
+              AllOf(testing::SizeIs(46), Contains("bf16:4095x4097x4099"), Contains("bf16:512x128x128x128"),
+                    Contains("tf32:4096x4096x4096"), Contains("e4m3:4096x4096x4096:64x256x128")));
+  EXPECT_THAT(names("moe-contiguous"),
+              AllOf(testing::SizeIs(6), Contains("4x8192x4096x7168"), Contains("32x256x7168x2048")));
+  EXPECT_THAT(names("moe-masked"), AllOf(testing::SizeIs(6), Contains("32x4x4096x7168"), Contains("8x128x7168x2048")));
+  EXPECT_THAT(names("moe-skewed"), AllOf(testing::SizeIs(12), Contains("e4m3:256x8x7168x2048:half-empty")));
+  EXPECT_THAT(names("quantize"), AllOf(testing::SizeIs(10), Contains("bf16:8192x7168:1x128")));
+  EXPECT_THAT(names("reduce"), AllOf(testing::SizeIs(17), Contains("f32:268435456:0"), Contains("bf16:16777216x16:1"),
+                                     Contains("f32:64x256x128x128:0+2+3"), Contains("bf16:64x128x128x256:1+2")));
 }
 
 TEST(Suites, RandomShapesFollowTheirSeedAndSpanM) {
-  const std::vector<GemmShape> shapes = random_shapes(1000, 7, DType::e4m3);
-  EXPECT_TRUE(shapes == random_shapes(1000, 7, DType::e4m3));
-  EXPECT_FALSE(shapes == random_shapes(1000, 8, DType::e4m3));
+  const std::vector<GemmShape> shapes = random_shapes(1000, 7, {DType::e4m3});
+  EXPECT_TRUE(shapes == random_shapes(1000, 7, {DType::e4m3}));
+  EXPECT_FALSE(shapes == random_shapes(1000, 8, {DType::e4m3}));
   int few_rows = 0;
   int odd = 0;
   for (const GemmShape& shape : shapes) {

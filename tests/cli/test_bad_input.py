@@ -58,6 +58,8 @@ BAD_NPY = {
     "it needs 'descr'": npy().replace(b"'descr': '<f4',", b" " * 15),
     "'colour' is not one of its keys": npy(order="False, 'colour': 1"),
     "holds '<i8'": npy("'<i8'", data=72),
+    "holds '<i4'": npy("'<i4'"),
+    "both must be integers, or neither": npy("'|i1'", data=9),
     "holds '|O'": npy("'|O'"),
     "which narrow type": npy("'<V2'", data=18),
     "named fields": npy("[('x', '<f4')]"),
@@ -77,7 +79,7 @@ BAD_SAFETENSORS = {
     "should be 36 bytes": safetensors(data_offsets=[2**62, 2**62 + 36]),
     "too large to address": safetensors(shape=[2**32, 2**32], data_offsets=[0, 0]),
     "holds I32": safetensors(dtype="I32"),
-    "holds U8": safetensors(dtype="U8", shape=[6, 6]),
+    "holds F8_E8M0": safetensors(dtype="F8_E8M0", shape=[6, 6]),
     "holds array": safetensors(
         '{"w": {"shape": [], "data_offsets": [0, 4], "dtype": ' + "[" * 10**5 + "]" * 10**5 + "}}"
     ),
@@ -141,6 +143,15 @@ def test_scales_of_the_wrong_shape(refusal):
     assert "good.npy, but it has no scales" in refusal("good.npy good.npy --block-a 1x128")
 
 
+def test_integers_take_no_scales(refusal):
+    weight = np.ones((3, 3), np.int8)
+    np.save("i.npy", weight)
+    save_file({"weight": weight, "weight_scale": np.ones(3, np.float32)}, "m.safetensors")
+    assert "weight is s8 and has scales in weight_scale" in refusal("i.npy m.safetensors")
+    assert "--quantize takes floating-point operands" in refusal("i.npy i.npy --quantize e4m3")
+    assert "s32" in refusal("i.npy i.npy --out-dtype f32")
+
+
 def test_a_product_too_large_to_hold(refusal):
     Path("tall.npy").write_bytes(npy(shape=f"({2**29}, 0)", data=0))
     assert "do not fit" in refusal("tall.npy tall.npy --transpose-b --device cpu")
@@ -171,6 +182,7 @@ def test_an_output_that_cannot_be_written(estoc):
         ("gemm a.npy b.npy", "--output is required"),
         ("gemm a b -o d --quantize f16", "e4m3 or e5m2"),
         ("gemm a b -o d --out-dtype e4m3", "f16 or bf16"),
+        ("gemm a b -o d --math fast", "ieee or tf32"),
         ("gemm a b -o d --device tpu", "cpu, cuda or cuda:N"),
         ("gemm a b -o d --block-b 0x1", "ROWSxCOLUMNS"),
         ("gemm a b -o d.safetensors", "written as .npy"),

@@ -22,6 +22,16 @@ def test_each_case_gets_a_row_for_estoc_and_for_the_peer(estoc, device):
     assert all(row["us"] or row["note"] for row in rows)
 
 
+def test_the_other_types_of_factor(estoc, device):
+    rows = estoc.bench(f"--shape 8x64x128 --dtype tf32,f64,s8,uint8 --no-peers --device {device}")
+    assert [row["suite"] for row in rows if row["us"]] == ["shapes-tf32", "shapes-f64", "shapes-s8", "shapes-u8"]
+
+
+def test_a_quantiser_s_bytes_are_those_read_and_written(estoc, device):
+    [row] = estoc.bench(f"--suite quantize --case :64x7168: --device {device}")
+    assert float(row["gbps"]) == pytest.approx(64 * (3 * 7168 + 4 * 56) / float(row["us"]) / 1e3, rel=1e-4)
+
+
 def test_a_peer_that_does_not_load_is_reported(estoc):
     output = estoc("bench --shape 8x8x8 --device cpu --samples 1", env=os.environ | {"ESTOC_OPENBLAS": "./absent.so"})
     assert 'no peer: ESTOC_OPENBLAS is "./absent.so"' in output
@@ -122,5 +132,6 @@ def test_device(estoc, device):
 
 def test_kernels(estoc):
     assert {"reference_gemm_cpu", "reference_quantize_cpu"} <= set(estoc("kernels").split())
-    assert {line.split()[1] for line in estoc("kernels ^QUANTIZE$").splitlines()} == {"quantize"}
+    for operation in ("quantize", "dequantize", "reduce"):
+        assert {line.split()[1] for line in estoc(f"kernels ^{operation.upper()}$").splitlines()} == {operation}
     assert "matches none" in estoc.fails("kernels nothing-like-it")

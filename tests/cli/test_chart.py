@@ -33,6 +33,17 @@ def test_medians_means_and_bars(estoc):
     assert float(bars["faster"]) / float(bars["slower"]) == pytest.approx(16, rel=0.01)
 
 
+def test_yardsticks_get_a_column_and_absent_peers_none(estoc):
+    rows = "s,f32:4x4:0,estoc,2\ns,f32:4x4:0,plain-read,1\ns,f32:4x4:0,estoc-other,\ns,f32:4x4:1,estoc,4\n"
+    Path("rows.csv").write_text(HEADER + rows)
+    assert chart().stdout.splitlines()[2:] == [
+        "| Case | estoc, us | TFLOP/s | GB/s | Beside it, us (speed-up) |",
+        "|---|--:|--:|--:|---|",
+        "| 4x4:0 | 2.00 | - | - | `plain-read` 1.00 (0.50); `estoc-other` - (-) |",
+        "| 4x4:1 | 4.00 | - | - |  |",
+    ]
+
+
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [

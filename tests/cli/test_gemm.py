@@ -86,6 +86,26 @@ def test_types_of_safetensors(estoc, device, a_type, b_type, written):
     assert_product(a @ b, written)
 
 
+@pytest.mark.parametrize("a_type", [np.int8, np.uint8])
+@pytest.mark.parametrize("b_type", [np.int8, np.uint8])
+def test_bytes_give_int32(estoc, device, a_type, b_type):
+    random = np.random.default_rng(2)
+    a, b = random.integers(0, 256, (5, 2000)).astype(a_type), random.integers(0, 256, (2000, 7)).astype(b_type)
+    np.save("a.npy", a)
+    save_file({"b": b}, "b.safetensors")
+    assert "every element is exact" in estoc(f"gemm a.npy b.safetensors -o d.npy --verify --device {device}")
+    assert_product(a.astype(np.int64) @ b, np.int32)
+
+
+def test_tf32_keeps_ten_bits_of_each_factor(estoc, device):
+    random = np.random.default_rng(3)
+    a, b = random.standard_normal((64, 96), np.float32), random.standard_normal((96, 64), np.float32)
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    assert "verified" in estoc(f"gemm a.npy b.npy -o d.npy --math tf32 --verify --device {device}")
+    assert np.all(np.abs(np.load("d.npy") - a.astype(np.float64) @ b) <= 2.0**-9 * (np.abs(a) @ np.abs(b)))
+
+
 @pytest.mark.parametrize(
     ("name", "shape", "block", "dtype", "options"),
     [

@@ -22,6 +22,11 @@ def test_bench_follows_the_table(estoc, device):
     assert (rows[1]["provider"], rows[1]["kernel"]) == ("estoc-tuned", other)
 
 
+def test_each_type_has_a_choice_of_its_own(estoc):
+    estoc("tune --shape 4x64x64 --dtype f32,tf32 --samples 1 --device cpu")
+    assert tuned_shapes() == ["4x64x64"] * 2
+
+
 def test_the_fastest_candidate_is_kept(estoc):
     estoc("tune --shape 4x64x64 --samples 1 --csv rows.csv --device cpu")
     rows = [line.split(",") for line in Path("rows.csv").read_text().splitlines() if ",estoc:" in line]

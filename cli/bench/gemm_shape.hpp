@@ -1,0 +1,77 @@
+// One description for every product that is benchmarked. Its defaults are those of a linear layer.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <estoc/activation.hpp>
+#include <estoc/group_kind.hpp>
+
+#include "bench/storage.hpp"
+
+namespace estoc::cli {
+
+/// How a factor is stored, seen as [M, K] or [N, K].
+struct FactorForm {
+  Scaling scaling;  // If it is FP8.
+  bool k_major = true;
+
+  friend bool operator==(const FactorForm&, const FactorForm&) = default;
+};
+
+/// The rows of a group, or its part of K.
+struct Range {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+struct GroupSizes {
+  GroupKind kind = GroupKind::ends;
+  std::vector<std::int64_t> sizes;
+
+  [[nodiscard]] std::vector<Range> ranges() const;
+  [[nodiscard]] std::int64_t mean() const;
+
+  friend bool operator==(const GroupSizes&, const GroupSizes&) = default;
+};
+
+struct GemmShape {
+  std::int64_t m = 0;  // With groups, all the rows, or the capacity of each.
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  DType type = DType::f32;  // Of A and B.
+  Math math = Math::ieee;
+  FactorForm a{{{1, 128}}};
+  FactorForm b{{{128, 128}}};
+  std::optional<DType> output{};  // Unless given, bf16 for FP8, s32 for integers, or else `type`.
+  bool column_major_d = false;
+  bool accumulates = false;  // C is D.
+  bool bias = false;
+  Activation activation = Activation::none;
+  std::int64_t batches = 1;  // If there are no groups.
+  std::optional<GroupSizes> groups{};
+
+  /// The same in groups, with the axis that they divide made just long enough. A capacity stays as it is.
+  [[nodiscard]] GemmShape grouped(GroupKind kind, const std::vector<std::int64_t>& sizes) const;
+
+  [[nodiscard]] DType output_type() const;
+  /// Brings the inputs of an activation to a variance of 1, as in a real layer.
+  [[nodiscard]] double alpha() const;
+
+  [[nodiscard]] Storage stored_a() const;
+  /// As [N, K].
+  [[nodiscard]] Storage stored_b() const;
+  [[nodiscard]] Storage stored_d() const;
+
+  /// Counts only rows that are in a group, and the weights of groups that have rows.
+  [[nodiscard]] Load load(const Rig& rig) const;
+  /// "MxNxK", or "GxMxNxK" for G batches, or groups of that mean size.
+  [[nodiscard]] std::string name() const;
+  /// Why it cannot be measured; empty if it can.
+  [[nodiscard]] std::string objection() const;
+
+  friend bool operator==(const GemmShape&, const GemmShape&) = default;
+};
+
+}  // namespace estoc::cli

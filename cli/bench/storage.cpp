@@ -1,0 +1,123 @@
+#include "bench/storage.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <estoc/numeric/arithmetic.hpp>
+#include <estoc/quantize.hpp>
+
+#include "text.hpp"
+
+namespace estoc::cli {
+namespace {
+
+constexpr std::size_t guard_bytes = 1024;
+
+/// Matrices whose rows, or columns, start at multiples of `alignment` elements.
+struct Lines {
+  Storage storage;
+  std::int64_t alignment = 1;
+
+  [[nodiscard]] std::int64_t pitch() const {
+    return round_up(storage.column_major ? storage.rows() : storage.columns(), alignment);
+  }
+  [[nodiscard]] std::int64_t batch_stride() const {
+    return pitch() * (storage.column_major ? storage.columns() : storage.rows());
+  }
+  [[nodiscard]] std::size_t bytes() const {
+    return static_cast<std::size_t>(storage.batches() * batch_stride() * size_of(storage.type));
+  }
+  [[nodiscard]] View at(std::byte* start, Device device) const {
+    Dims strides;
+    if (storage.shape.size() == 3) strides.push_back(batch_stride());
+    strides.push_back(storage.column_major ? 1 : pitch());
+    strides.push_back(storage.column_major ? pitch() : 1);
+    return {start, storage.type, storage.shape, strides, device};
+  }
+};
+
+Block block_of(const Storage& storage, const Scaling& scaling) {
+  return {scaling.block[0] == whole ? storage.rows() : scaling.block[0],
+          scaling.block[1] == whole ? storage.columns() : scaling.block[1]};
+}
+
+Lines scales_of(const Storage& storage, const Scaling& scaling) {
+  const Block block = block_of(storage, scaling);
+  Dims shape = storage.shape;
+  shape[shape.size() - 2] = ceil_div(storage.rows() + scaling.origin[0], block[0]);
+  shape[shape.size() - 1] = ceil_div(storage.columns() + scaling.origin[1], block[1]);
+  return {{shape, scaling.type, block[0] == 1}, 16 / size_of(scaling.type)};
+}
+
+std::size_t start_of_scales(const Storage& storage) { return round_up(Lines{storage}.bytes(), std::size_t{256}); }
+
+void fill(Rig& rig, const Storage& storage, const Input& input, std::uint64_t seed) {
+  const std::int64_t count = storage.rows() * storage.columns();
+  if (!input.scaled) return rig.fill_normal(input.data.data(), storage.type, storage.batches() * count, seed);
+  // One matrix at a time, since a layer's experts in f32 would fill a GPU.
+  const View wide(rig.take_array<float>(count), DType::f32, input.matrix(0).data.shape(), rig.device());
+  for (std::int64_t batch = 0; batch < storage.batches(); ++batch) {
+    constexpr std::uint64_t seeds_in_use = 8;
+    rig.fill_normal(wide.data(), wide.dtype(), count, seed + seeds_in_use * static_cast<std::uint64_t>(batch));
+    if (const std::optional<Scaled> out = input.matrix(batch).scaled) {
+      quantize(wide, *out, {.pow2 = out->scales.dtype() == DType::e8m0, .stream = rig.stream()});
+    }
+  }
+}
+
+}  // namespace
+
+std::size_t Storage::bytes() const {
+  return scaling ? start_of_scales(*this) + scales_of(*this, *scaling).bytes() : Lines{*this}.bytes();
+}
+
+Input Storage::at(std::byte* start, Device device) const {
+  const View data = Lines{*this}.at(start, device);
+  if (!scaling) return {data};
+  const View scales = scales_of(*this, *scaling).at(start + start_of_scales(*this), device);
+  return {data, Scaled{data, scales, block_of(*this, *scaling), scaling->origin}};
+}
+
+int copies_for(const Rig& rig, double bytes_per_call) {
+  constexpr double far_beyond_l2 = 200e6;
+  return rig.on_gpu() ? static_cast<int>(std::clamp(std::ceil(far_beyond_l2 / bytes_per_call), 2.0, 64.0)) : 1;
+}
+
+std::vector<Input> random_inputs(Rig& rig, const Storage& storage, std::uint64_t seed, int copies) {
+  std::vector<Input> inputs{storage.at(rig.take(storage.bytes()), rig.device())};
+  fill(rig, storage, inputs.front(), seed);
+  while (std::ssize(inputs) < copies) {
+    inputs.push_back(storage.at(rig.take(storage.bytes()), rig.device()));
+    rig.copy(inputs.back().data.data(), inputs.front().data.data(), storage.bytes());
+  }
+  return inputs;
+}
+
+GuardedOutput::GuardedOutput(Rig& rig, const Storage& storage)
+    : rig_(&rig),
+      bytes_(storage.bytes()),
+      matrix_(storage.at(rig.take(bytes_ + 2 * guard_bytes) + guard_bytes, rig.device())) {}
+
+void GuardedOutput::judge(Provider& provider, const Check& check) const {
+  std::byte* const start = static_cast<std::byte*>(view().data());
+  provider.poison = [*this, start] { rig_->poison(start - guard_bytes, bytes_ + 2 * guard_bytes); };
+  provider.check = [*this, start, check] {
+    Verdict verdict = check(matrix_);
+    for (const std::byte* guard : {start - guard_bytes, start + bytes_}) {
+      std::array<unsigned char, guard_bytes> band{};
+      rig_->copy_to_host(band.data(), guard, guard_bytes);
+      if (std::any_of(band.begin(), band.end(), [](unsigned char byte) { return byte != 0xff; })) {
+        append(verdict.failure, guard < start ? "it wrote before the output" : "it wrote past the output", "; ");
+      }
+    }
+    return verdict;
+  };
+}
+
+std::vector<GuardedOutput> guarded_outputs(Rig& rig, const Storage& storage, int copies) {
+  std::vector<GuardedOutput> outputs;
+  while (std::ssize(outputs) < copies) outputs.emplace_back(rig, storage);
+  return outputs;
+}
+
+}  // namespace estoc::cli
