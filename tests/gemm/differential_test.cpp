@@ -1,5 +1,6 @@
-// Seeded random problems against the reference. ESTOC_FUZZ_CASES sets how many.
+// Seeded random problems, each checked in every element. `fuzz_cases` says how to choose how many.
 #include <algorithm>
+#include <map>
 
 #include "support/draw.hpp"
 #include "support/gemm_case.hpp"
@@ -15,83 +16,173 @@ FactorSpec any_factor(Random& random) {
   if (random.one_in(20)) factor.type = f64;
   if (random.one_in(2)) {
     const Blocks blocks = any_blocks(random);
-    factor.scaling = {blocks.block, any_input_storage(random), blocks.origin, random.one_in(4)};
+    factor.scaling = {blocks.block, any_input_storage(random), blocks.origin, random.one_in(4),
+                      random.one_in(5) ? e8m0 : f32};
   }
   return factor;
 }
 
-/// What the tensor-core kernels are built for, which independent draws would seldom hit.
-Factors common_factors(Random& random) {
-  if (random.one_in(2)) {
-    const DType type = random.pick({bf16, f16});
-    return plain_factors(type, type);
-  }
+/// Where one of eight tensor-parallel shards starts inside its block.
+std::int64_t shard_origin(Random& random, std::int64_t block) {
+  const std::int64_t width = random.pick({96, 192, 576});
+  return width * random.between(1, 7) % block;
+}
+
+void vary_blocks(Random& random, Scaling& a, Scaling& b) {
+  a.block[0] = random.pick<std::int64_t>({1, 1, 64, 128, whole});
+  b.block[1] = random.pick<std::int64_t>({1, 32, 64, 128, 256, whole});
+  a.block[1] = b.block[0] = random.pick<std::int64_t>({128, 128, 128, 64, 32, whole});
+  if (random.one_in(4)) a.origin[1] = b.origin[0] = shard_origin(random, a.block[1]);
+  if (random.one_in(4)) b.origin[1] = shard_origin(random, b.block[1]);
+  if (random.one_in(8)) a.origin[0] = shard_origin(random, a.block[0]);
+  if (random.one_in(6)) a.type = b.type = e8m0;
+}
+
+Factors scaled_factors(Random& random) {
   const DType a = random.one_in(8) ? e5m2 : e4m3;
   Factors factors = blockwise_factors(a, random.one_in(8) ? e5m2 : e4m3);
+  if (random.one_in(12)) factors.a.type = factors.b.type = random.pick({bf16, f16});
   for (FactorSpec* factor : {&factors.a, &factors.b}) {
     if (random.one_in(2)) factor->scaling->storage = any_input_storage(random);
     factor->scaling->shared = random.one_in(4);
     factor->storage.padding = random.pick({0, 0, 16, 48});
   }
-  if (random.one_in(4)) {
-    factors.a.scaling->block[0] = random.pick<std::int64_t>({1, 64, 128, whole});
-    factors.b.scaling->block[1] = random.pick<std::int64_t>({1, 32, 64, 128, 256, whole});
+  if (random.one_in(2)) vary_blocks(random, *factors.a.scaling, *factors.b.scaling);
+  if (random.one_in(12)) random.pick({&factors.a, &factors.b})->scaling.reset();
+  return factors;
+}
+
+/// What the tensor-core kernels are built for, which independent draws would seldom hit.
+Factors common_factors(Random& random) {
+  Factors factors = scaled_factors(random);
+  if (random.one_in(2)) {
+    const DType type = random.pick({bf16, bf16, bf16, f16, f16, f32, f32, f64, e4m3, s8, s8});
+    factors = plain_factors(type, type);
+    if (type == f32 && random.one_in(2)) factors.math = Math::tf32;
+  }
+  for (FactorSpec* factor : {&factors.a, &factors.b}) {
+    if (factor->type == s8 && random.one_in(2)) factor->type = u8;
+    if (!factor->scaling && random.one_in(3)) factor->storage = random.pick({Storage{}, by_columns});
+    if (random.one_in(8)) factor->storage = any_input_storage(random);
   }
   return factors;
 }
 
-void draw_epilogue(Random& random, GemmSpec& spec) {
-  const bool exact = spec.values == Values::exact;
-  const auto coefficient = [&] { return exact ? random.pick({-1.0, 0.0, 0.0625, 0.5, 1.5}) : random.uniform(-2, 2); };
-  if (random.one_in(2)) spec.alpha = coefficient();
-  spec.c = random.pick({Addend::none, Addend::separate, Addend::in_place});
-  if (spec.c != Addend::none && random.one_in(2)) spec.beta = coefficient();
-  if (random.one_in(2)) spec.c_storage = any_input_storage(random);
-  if (random.one_in(2)) spec.bias = random.pick({f32, f32, f16, bf16, bf16, f64});
-  if (random.one_in(3)) spec.bias_storage = any_input_storage(random);
-  spec.activation = static_cast<Activation>(random.between(0, static_cast<int>(Activation::silu)));
+Factors any_factors(Random& random) {
+  Factors factors = common_factors(random);
+  if (random.one_in(on_gpu() ? 6 : 2)) factors = {any_factor(random), any_factor(random)};
+  if (random.one_in(10)) factors.math = Math::tf32;
+  factors.a.shared = random.one_in(4);
+  factors.b.shared = random.one_in(3);
+  return factors;
 }
 
-GemmSpec any_problem(Random& random) {
-  GemmSpec spec{any_extent(random, 300), any_extent(random, 550), any_extent(random, 1300)};
-  if (random.one_in(4)) spec.batches = random.between(2, 4);
-  const std::int64_t most_terms = simulated() ? 2'000'000 : 12'000'000;
-  while (spec.batches * spec.m * spec.n * spec.k > most_terms) *random.pick({&spec.m, &spec.n, &spec.k}) /= 2;
-
-  const bool common = on_gpu() ? !random.one_in(4) : random.one_in(4);
-  spec.factors = common ? common_factors(random) : Factors{any_factor(random), any_factor(random)};
-  spec.factors.a.shared = random.one_in(4);
-  spec.factors.b.shared = random.one_in(3);
-  spec.d_type = random.one_in(20) ? f64 : random.pick({f32, f16, bf16});
-  if (random.one_in(2)) spec.d_storage = any_output_storage(random);
+/// What the items of a list share.
+GemmSpec any_options(Random& random) {
+  GemmSpec spec{.factors = any_factors(random)};
   if (random.one_in(4)) spec.values = Values::inexact;
-  if (random.one_in(2)) draw_epilogue(random, spec);
   if (random.one_in(3)) spec.max_sms = static_cast<int>(random.between(1, 9));
-  if (random.one_in(4)) spec.specials = static_cast<int>(random.between(1, 5));
-  spec.seed = random.bits();
+  if (random.one_in(2)) {
+    const bool exact = spec.values == Values::exact;
+    const auto coefficient = [&] { return exact ? random.pick({-1.0, 0.0, 0.0625, 0.5, 1.5}) : random.uniform(-2, 2); };
+    if (random.one_in(2)) spec.alpha = coefficient();
+    if (random.one_in(3)) spec.beta = coefficient();
+    spec.activation = static_cast<Activation>(random.between(0, static_cast<int>(Activation::silu)));
+  }
+  if (random.one_in(7)) spec.activation = Activation::swiglu;
   return spec;
 }
 
-/// The planner's own choice, or any tuned schedule that can run.
-std::string any_kernel(Random& random, const GemmCase& problem) {
-  std::vector<std::string> names = problem.schedules();
-  std::erase_if(names, is_reference);
-  return names.empty() || random.one_in(3) ? "" : names[random.bits() % names.size()];
+void draw_output(Random& random, GemmSpec& spec) {
+  const bool gated = spec.activation == Activation::swiglu;
+  spec.d_type = random.one_in(spec.factors.a.type == f64 ? 2 : 20) ? f64 : random.pick({f32, f16, bf16});
+  if (random.one_in(gated ? 2 : 8)) spec.d_type = random.pick({e4m3, e4m3, e4m3, e5m2});
+  if (random.one_in(gated || is_fp8(spec.d_type) ? 4 : 2)) spec.d_storage = any_output_storage(random);
+  if (random.one_in(2)) spec.d_scale_storage = any_output_storage(random);
+  if (spec.beta || random.one_in(4)) spec.c = random.pick({Addend::separate, Addend::in_place});
+  if (random.one_in(2)) spec.c_storage = any_input_storage(random);
+  spec.c_type = random.pick({f32, f16, bf16});
+  if (random.one_in(4)) spec.bias = random.pick({f32, f32, f16, bf16, bf16, f64});
+  if (random.one_in(3)) spec.bias_storage = any_input_storage(random);
 }
 
-TEST_F(GemmDifferential, RandomProblemsMatchTheReference) {
-  const std::int64_t cases = fuzz_cases(simulated() ? 200 : 600);
+/// The shape, the output and the values.
+GemmSpec any_problem(Random& random, GemmSpec spec, std::int64_t most_terms) {
+  draw_output(random, spec);
+  spec.m = any_extent(random, 300);
+  spec.n = any_extent(random, 550);
+  spec.k = any_extent(random, 1300);
+  if (random.one_in(4)) spec.batches = random.between(2, 4);
+  // The widths at which a kernel can fuse what mixes columns.
+  const bool fusable = (spec.activation == Activation::swiglu || is_fp8(spec.d_type)) && !random.one_in(3);
+  if (fusable) spec.n = random.pick({32, 96, 256, 256, 288, 512});
+  while (spec.batches * spec.m * spec.n * spec.k > most_terms) {
+    *random.pick({&spec.m, fusable ? &spec.k : &spec.n, &spec.k}) /= 2;
+  }
+  if (random.one_in(4)) spec.specials = static_cast<int>(random.between(1, 5));
+  spec.seed = random.bits();
+  return suited_to_types(spec);
+}
+
+/// Shares out the problem's rows, or its K.
+GemmSpec with_any_groups(Random& random, GemmSpec spec) {
+  const GroupKind kind = random.pick({GroupKind::ends, GroupKind::group_ids, GroupKind::counts, GroupKind::k_ends});
+  const std::int64_t groups = random.between(1, spec.n * std::max(spec.m, spec.k) < 4000 ? 40 : 5);
+  const std::vector<std::int32_t> sizes = any_sizes(random, groups, kind == GroupKind::k_ends ? spec.k : spec.m);
+  spec = grouped(spec, kind, sizes, random.one_in(2) ? 0 : any_extent(random, 150));
+  if (spec.along_k() && random.one_in(3)) spec.groups->numbers.back() = static_cast<std::int32_t>(spec.k);
+  if (random.one_in(4)) spec.groups->storage = any_output_storage(random);
+  if (random.one_in(3)) spec.groups->expected_rows = any_extent(random, 300);
+  spec.bias_per_group = random.one_in(2);
+  return spec;
+}
+
+/// The planner's own choice, or any schedule of any tuned entry that can run.
+std::string any_kernel(Random& random, const GemmCase& problem) {
+  std::map<std::string, std::vector<std::string>> entries;
+  for (const std::string& name : problem.schedules()) {
+    if (!is_reference(name)) entries[name.substr(0, name.find('/'))].push_back(name);
+  }
+  if (entries.empty() || random.one_in(3)) return "";
+  const std::vector<std::string>& names =
+      std::next(entries.begin(), random.between(0, std::ssize(entries) - 1))->second;
+  return random.one_in(2) ? names.front() : names[random.bits() % names.size()];
+}
+
+testing::AssertionResult run_any_list(Random& random, GemmSpec shared, std::int64_t most_terms) {
+  const std::int64_t items = random.between(1, 7);
+  shared = suited_to_types(shared);
+  const bool integers = is_integer(shared.factors.a.type);
+  std::deque<GemmCase> cases;
+  while (std::ssize(cases) < items) {
+    // The options suit only one of the two classes of types.
+    const Factors others = any_factors(random);
+    if (random.one_in(3) && is_integer(others.a.type) == integers)
+      shared.factors = {others.a, others.b, shared.factors.math};
+    cases.emplace_back(any_problem(random, shared, most_terms / items));
+  }
+  return run_list(cases);
+}
+
+testing::AssertionResult run_any_case(Random random) {
+  const std::int64_t most_terms = simulated() ? 2'000'000 : 12'000'000;
+  const GemmSpec shared = any_options(random);
+  if (random.one_in(16)) return run_any_list(random, shared, most_terms);
+  const GemmSpec spec = any_problem(random, shared, most_terms);
+  GemmCase problem(random.one_in(3) ? with_any_groups(random, spec) : spec);
+  GemmOptions options = problem.options(any_kernel(random, problem));
+  options.max_threads = static_cast<int>(random.between(0, 3));
+  options.constant_b = random.one_in(3);
+  options.batch_invariant = options.kernel.empty() && random.one_in(4);
+  return problem.run(options);
+}
+
+TEST_F(GemmDifferential, RandomProblemsAreRightInEveryElement) {
   int failures = 0;
-  for (std::int64_t number = 0; number < cases && failures < 5; ++number) {
-    Random random(number);
-    GemmCase problem(any_problem(random));
-    GemmOptions options = problem.options(any_kernel(random, problem));
-    options.max_threads = static_cast<int>(random.between(0, 3));
-    options.constant_b = options.kernel.empty() && random.one_in(2);
-    options.batch_invariant = options.kernel.empty() && random.one_in(4);
-    const testing::AssertionResult result = problem.run(options);
+  for (const std::int64_t number : fuzz_cases(simulated() ? 400 : 900)) {
+    const testing::AssertionResult result = run_any_case(Random(number));
     EXPECT_TRUE(result) << "case " << number;
-    failures += result ? 0 : 1;
+    if (!result && ++failures == 5) break;
   }
 }
 

@@ -1,179 +1,186 @@
-// Every schedule of every GEMM in the manifest, on each family of operands that the entry takes.
+// Every schedule of every GEMM in the manifest, on the operands that the entry takes. The simulator gets a sample of
+// these that differs from entry to entry, unless ESTOC_THOROUGH is set. The filter '*Entry*/sm80_*' selects by name.
 #include <algorithm>
-#include <cctype>
+#include <cstdlib>
 #include <map>
 #include <memory>
+#include <set>
 #include <tuple>
 
-#include "support/gemm_case.hpp"
+#include "gemm/entry_problems.hpp"
+#include "support/entries.hpp"
+#include "support/random.hpp"
 
 namespace estoc::test {
 namespace {
 
-using enum DType;
+bool sampling() { return simulated() && std::getenv("ESTOC_THOROUGH") == nullptr; }
 
-/// The most used come first.
-std::vector<Factors> all_families() {
-  std::vector<Factors> families;
-  const auto add_blockwise = [&](DType a, DType b) {
-    families.push_back(blockwise_factors(a, b));
-    families.push_back(blockwise_factors(a, b));
-    families.back().a.scaling->storage = packed;
-  };
-  add_blockwise(e4m3, e4m3);
-  for (const DType a : {bf16, f32, f16, e4m3, e5m2, f64}) families.push_back(plain_factors(a, a));
-  for (const DType a : {bf16, f32, f16, e4m3, e5m2, f64}) {
-    for (const DType b : {bf16, f32, f16, e4m3, e5m2, f64}) {
-      if (a != b) families.push_back(plain_factors(a, b));
+/// A case, and what each entry said of it.
+struct Trial {
+  explicit Trial(const GemmSpec& spec) : problem(spec) {
+    for (const GemmCandidate& candidate : problem.candidates()) {
+      const std::string entry = candidate.name.substr(0, candidate.name.find('/'));
+      if (candidate.refusal.empty()) schedules[entry].push_back(candidate.name);
+      if (candidate.refusal.starts_with("this CPU")) beyond_this_cpu.insert(entry);
     }
-    families.push_back({{.type = a}, {.type = a}});
-    families.push_back({{.type = a, .storage = by_columns}, {.type = a}});
-    families.push_back({{.type = a, .storage = by_columns}, {.type = a, .storage = by_columns}});
   }
-  add_blockwise(e4m3, e5m2);
-  add_blockwise(e5m2, e4m3);
-  add_blockwise(e5m2, e5m2);
-  const auto add_blocks = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
-    families.push_back(blockwise_factors());
-    families.back().a.scaling->block = {m, k};
-    families.back().b.scaling = {.block = {k, n}};
-  };
-  for (const std::int64_t m : {1, 64, 128}) {
-    for (const std::int64_t n : {1, 32, 64, 128, 256}) add_blocks(m, n, 128);
-  }
-  add_blocks(1, 1, whole);
-  add_blocks(whole, whole, whole);
-  add_blocks(1, 1, 32);
-  families.push_back({plain_factors(bf16, bf16).a, blockwise_factors().b});
-  return families;
-}
 
-const std::vector<Factors> families = all_families();
-
-constexpr Storage unaligned_columns{.order = Order::column_major, .padding = 1, .offset = 1};
-
-// Tiles are up to 256 wide, and K is split in up to 8 shares of whole blocks of 128.
-const std::vector<GemmSpec> variants{
-    // The first crosses every kind of scale block. It is all that a rarer family gets.
-    {.m = 131, .n = 264, .k = 144},
-    // Blocks that get several tiles each, and a last wave that is partial.
-    {.m = 150, .n = 296, .k = 272, .d_type = f16, .max_sms = 2},
-    {.m = 273, .n = 552, .k = 400, .d_type = f32, .max_sms = 6},
-    // Every split, with the bare product and with a whole epilogue.
-    {.m = 13, .n = 72, .k = 1168},
-    {.m = 70,
-     .n = 83,
-     .k = 1040,
-     .d_type = f32,
-     .d_storage = unaligned,
-     .c = Addend::separate,
-     .bias = f32,
-     .alpha = 0.5,
-     .beta = -2,
-     .activation = Activation::relu},
-    {.m = 37, .n = 75, .k = 107, .d_storage = unaligned},
-    {.m = 19, .n = 41, .k = 16, .d_type = f16, .d_storage = unaligned_columns, .bias = f16, .bias_storage = unaligned},
-    {.m = 67, .n = 72, .k = 144, .c = Addend::in_place, .bias = bf16, .alpha = 0.0625, .activation = Activation::gelu},
-    {.m = 1, .n = 136, .k = 400, .d_type = f16, .bias = f32, .alpha = 0.03125, .activation = Activation::silu},
-    {.m = 21, .n = 40, .k = 128, .batches = 3},
-    {.m = 5,
-     .n = 33,
-     .k = 80,
-     .batches = 2,
-     .d_type = f32,
-     .d_storage = by_columns,
-     .c = Addend::separate,
-     .c_storage = unaligned,
-     .alpha = 0.125,
-     .activation = Activation::gelu_tanh},
-    {.m = 128, .n = 256, .k = 128, .d_type = f32, .values = Values::inexact},
-    {.m = 30, .n = 56, .k = 144, .c = Addend::separate, .specials = 6},
+  GemmCase problem;
+  std::map<std::string, std::vector<std::string>> schedules;
+  std::set<std::string> beyond_this_cpu;
 };
 
-std::vector<std::string> entry_names() {
-  std::vector<std::string> names;
-  for (const KernelInfo& kernel : kernels()) {
-    if (kernel.operation == "gemm" && kernel.device == device().kind) names.push_back(kernel.name);
-  }
-  return names;
-}
-
-class Entry : public DeviceTest, public testing::WithParamInterface<std::string> {
+class EntryTest : public DeviceTest, public testing::WithParamInterface<std::string> {
  protected:
-  static void TearDownTestSuite() { cases.clear(); }
+  /// Leaves the first `kept`, and `drawn` of the others.
+  std::vector<std::size_t> sample(std::size_t count, std::size_t kept, std::size_t drawn) {
+    std::vector<std::size_t> numbers(count);
+    for (std::size_t i = 0; i < count; ++i) numbers[i] = i;
+    while (sampling() && numbers.size() > kept + drawn) {
+      numbers.erase(numbers.begin() + random_.between(static_cast<std::int64_t>(kept), std::ssize(numbers) - 1));
+    }
+    return numbers;
+  }
 
-  /// The variant or, for an entry that takes only a few rows, its first rows. Null if both are refused.
-  static GemmCase* accepted_case(std::size_t family, std::size_t variant) {
+  static bool on_another_gpu() { return on_gpu() && gpu_info().compute_capability != 90; }
+
+ private:
+  Random random_{std::hash<std::string>()(GetParam())};
+};
+
+class Entry : public EntryTest {
+ protected:
+  static void TearDownTestSuite() { trials.clear(); }
+
+  /// The variant or, for an entry that takes only a few dense rows, its first rows. Null if both are refused.
+  static Trial* accepted_trial(const Form& form, std::size_t family, std::size_t variant) {
     for (const std::int64_t most_rows : {whole, std::int64_t{3}}) {
-      GemmSpec spec = variants[variant];
-      spec.factors = families[family];
-      spec.m = std::min(spec.m, most_rows);
-      spec.seed = family * variants.size() + variant;
-      std::unique_ptr<GemmCase>& known = cases[{family, variant, spec.m}];
-      if (!known) known = std::make_unique<GemmCase>(spec);
-      if (!known->schedules(GetParam()).empty()) return known.get();
+      GemmSpec spec = with_factors(form.variants[variant], form.families[family]);
+      if (!spec.groups) spec.m = std::min(spec.m, most_rows);
+      spec.seed = family * form.variants.size() + variant;
+      std::unique_ptr<Trial>& known = trials[{&form, family, variant, spec.m}];
+      if (!known) known = std::make_unique<Trial>(spec);
+      if (known->schedules.contains(GetParam())) return known.get();
     }
     return nullptr;
   }
 
-  static bool hardware_is_missing() {
-    if (on_gpu()) return gpu_info().compute_capability != 90;
-    const std::vector<GemmCandidate> answers = cases.begin()->second->candidates();
-    return std::any_of(answers.begin(), answers.end(), [](const GemmCandidate& answer) {
-      return answer.name == GetParam() && answer.refusal.starts_with("this CPU");
-    });
+  static bool accepts(const Form& form, std::size_t family) {
+    for (std::size_t variant = 0; variant < (&form == &forms().front() ? 1 : form.essential); ++variant) {
+      if (accepted_trial(form, family, variant) != nullptr) return true;
+    }
+    return false;
   }
 
-  /// The first, and a few of the others that differ from entry to entry.
-  static std::vector<std::size_t> sample(std::vector<std::size_t> accepted) {
-    constexpr std::size_t most = 3;
-    if (accepted.size() <= most) return accepted;
-    const auto shift = static_cast<std::ptrdiff_t>(std::hash<std::string>()(GetParam()) % (accepted.size() - 1));
-    std::rotate(accepted.begin() + 1, accepted.begin() + 1 + shift, accepted.end());
-    accepted.resize(most);
-    return accepted;
+  static bool hardware_is_missing() {
+    return on_another_gpu() || trials.begin()->second->beyond_this_cpu.contains(GetParam());
+  }
+
+  /// A sample runs each schedule once, and each variant at least once.
+  bool run(const Form& form, std::size_t family, std::size_t variant) {
+    Trial* const trial = accepted_trial(form, family, variant);
+    if (trial == nullptr) return false;
+    const std::vector<std::string>& offered = trial->schedules.at(GetParam());
+    std::vector<std::string> chosen;
+    for (const std::string& schedule : offered) {
+      if (tried_.insert(schedule).second || !sampling()) chosen.push_back(schedule);
+    }
+    if (chosen.empty()) chosen.push_back(offered[sample(offered.size(), 0, 1).front()]);
+    for (const std::string& schedule : chosen) EXPECT_TRUE(trial->problem.run(trial->problem.options(schedule)));
+    return true;
+  }
+
+  /// Returns false if the entry refuses the form. The first that it takes is tried the most.
+  bool run_form(const Form& form) {
+    const bool first_form = tried_.empty();
+    std::vector<std::size_t> accepted;
+    for (std::size_t family = 0; family < form.families.size(); ++family) {
+      if (accepts(form, family)) accepted.push_back(family);
+      if (sampling() && !first_form && !accepted.empty()) break;
+    }
+    for (const std::size_t rank : sample(accepted.size(), 1, 1)) {
+      const bool common = rank < (simulated() ? 1 : 4) && (first_form || !sampling());
+      const std::size_t count = common ? form.variants.size() : form.essential;
+      for (const std::size_t variant :
+           common ? sample(count, form.essential, 2) : sample(count, 0, first_form ? count : 1)) {
+        // Rarer families get one variant.
+        if (run(form, accepted[rank], variant) && !common) break;
+      }
+      if (HasFailure()) break;
+    }
+    return !accepted.empty();
   }
 
  private:
-  // Entries share the cases, whose references cost more than the kernels do.
-  static inline std::map<std::tuple<std::size_t, std::size_t, std::int64_t>, std::unique_ptr<GemmCase>> cases;
+  std::set<std::string> tried_;
+  // Entries share the cases, whose right results cost more than the kernels do.
+  static inline std::map<std::tuple<const Form*, std::size_t, std::size_t, std::int64_t>, std::unique_ptr<Trial>>
+      trials;
 };
 
-TEST_P(Entry, MatchesTheReferenceOnEverySchedule) {
-  std::vector<std::size_t> accepted;
-  for (std::size_t family = 0; family < families.size(); ++family) {
-    if (accepted_case(family, 0) != nullptr) accepted.push_back(family);
+TEST_P(Entry, IsRightOnEverySchedule) {
+  std::string taken;
+  for (const Form& form : forms()) {
+    if (run_form(form)) taken += std::string(form.name) + "; ";
+    ASSERT_FALSE(HasFailure());
   }
-  if (accepted.empty() && hardware_is_missing()) GTEST_SKIP() << "this machine cannot run " << GetParam();
-  ASSERT_FALSE(accepted.empty()) << GetParam() << " refuses every family of operands";
+  if (taken.empty() && hardware_is_missing()) GTEST_SKIP() << "this machine cannot run " << GetParam();
+  ASSERT_FALSE(taken.empty()) << GetParam() << " refuses every family of operands";
+  RecordProperty("forms", taken);
+}
 
-  if (simulated()) accepted = sample(accepted);
-  const std::size_t thorough_families = simulated() ? 1 : 4;
-  int runs = 0;
-  for (std::size_t i = 0; i < accepted.size(); ++i) {
-    for (std::size_t variant = 0; variant < (i < thorough_families ? variants.size() : 1); ++variant) {
-      GemmCase* const problem = accepted_case(accepted[i], variant);
-      if (problem == nullptr) continue;
-      for (const std::string& schedule : problem->schedules(GetParam())) {
-        EXPECT_TRUE(problem->run(problem->options(schedule)));
-        ++runs;
-      }
+class ListEntry : public EntryTest {
+ protected:
+  static bool accepts(const GemmSpec& spec) {
+    std::deque<GemmCase> alone;
+    alone.emplace_back(spec);
+    try {
+      call_list(alone, GetParam());
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::unsupported) throw;
+      return false;
     }
-    if (HasFailure()) break;
+    return true;
   }
-  RecordProperty("runs", runs);
+
+  /// The dense variants that the entry takes, in one list with the options of `shared`.
+  void run(const Factors& factors, const GemmSpec& shared) {
+    const std::vector<GemmSpec>& variants = forms().front().variants;
+    std::deque<GemmCase> cases;
+    for (const std::size_t variant : sample(variants.size(), 1, 3)) {
+      GemmSpec spec = variants[variant];
+      std::tie(spec.alpha, spec.beta, spec.activation, spec.max_sms) =
+          std::tie(shared.alpha, shared.beta, shared.activation, shared.max_sms);
+      spec = with_factors(spec, factors);
+      if (accepts(spec)) cases.emplace_back(spec);
+    }
+    if (!cases.empty()) ++lists;
+    EXPECT_TRUE(run_list(cases, GetParam()));
+  }
+
+  int lists = 0;
+};
+
+TEST_P(ListEntry, IsRightOnEveryItem) {
+  std::vector<Factors> accepted;
+  for (const Factors& factors : forms().front().families) {
+    if (accepts(with_factors({.m = 8, .n = 264, .k = 144}, factors))) accepted.push_back(factors);
+    if (sampling() && !accepted.empty()) break;
+  }
+  if (accepted.empty() && on_another_gpu()) GTEST_SKIP() << "this machine cannot run " << GetParam();
+  for (const Factors& factors : accepted) {
+    run(factors, {.max_sms = 2});
+    run(factors, {.alpha = 0.5, .activation = Activation::relu});
+    ASSERT_FALSE(HasFailure());
+  }
+  EXPECT_GT(lists, 0) << GetParam() << " refuses every family of operands";
 }
 
-std::string test_name(const testing::TestParamInfo<std::string>& entry) {
-  std::string name = entry.param;
-  std::replace_if(
-      name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
-  return name;
-}
-
-INSTANTIATE_TEST_SUITE_P(Gemm, Entry, testing::ValuesIn(entry_names()), test_name);
-// A build without CUDA has no GPU entries.
+INSTANTIATE_TEST_SUITE_P(Gemm, Entry, testing::ValuesIn(entries_for("gemm")), name_of_test);
+INSTANTIATE_TEST_SUITE_P(Gemm, ListEntry, testing::ValuesIn(entries_for("gemm_list")), name_of_test);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Entry);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(ListEntry);
 
 }  // namespace
 }  // namespace estoc::test

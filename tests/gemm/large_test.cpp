@@ -1,10 +1,8 @@
 // Operands of more than 2^31 elements.
-#include <unistd.h>
-
 #include <algorithm>
-#include <fstream>
 
-#include "support/array.hpp"
+#include "support/gemm_case.hpp"
+#include "support/memory.hpp"
 #include "support/random.hpp"
 
 namespace estoc::test {
@@ -12,15 +10,6 @@ namespace {
 
 using enum DType;
 using Large = DeviceTest;
-
-constexpr std::int64_t gigabyte = 1'000'000'000;
-
-std::int64_t memory_bytes() {
-  if (on_gpu()) return gpu_info().memory_bytes;
-  std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (std::int64_t limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit) bytes = std::min(bytes, limit);
-  return bytes;
-}
 
 /// `rows` rows that repeat those of a packed `pattern`.
 Buffer repeated(const Array& pattern, std::int64_t rows) {
@@ -48,6 +37,30 @@ TEST_F(Large, MatrixTimesAVector) {
   Array row(f32, {1, side});
   gemm(vector, matrix.transposed(), row.view());
   EXPECT_TRUE(holds(row, side));
+}
+
+TEST_F(Large, GroupsOfMoreThan2To31Elements) {
+  if (memory_bytes() < 8 * gigabyte) GTEST_SKIP() << "it needs 8 GB";
+  constexpr std::int32_t rows = 524'416;
+  constexpr std::int64_t period = 61;
+  GemmSpec spec = grouped({.n = 8, .k = 4096, .factors = plain_factors(e4m3, e4m3), .d_type = f32}, GroupKind::counts,
+                          {period, period, period});
+  // Each expert gets the same rows.
+  spec.factors.a.storage.directions[0] = 0;
+  GemmCase small(spec);
+  ASSERT_TRUE(small.run());
+
+  const Buffer a = repeated(small.a.values, rows);
+  const std::vector<std::int32_t> ends{100'001, rows - 70, rows - 3};
+  const GroupNumbers numbers({GroupKind::ends, ends});
+  Array d(f32, {rows, spec.n});
+  grouped_gemm(View(a.data(), e4m3, {rows, spec.k}, device()), small.b.operand(), d.view(), numbers.groups());
+  EXPECT_TRUE(holds_within(d, [&](Index at) {
+    const std::int64_t group = std::upper_bound(ends.begin(), ends.end(), at.row) - ends.begin();
+    if (group == 3) return unwritten;
+    const double value = small.d.get({group, at.row % period, at.column});
+    return Interval{value, value};
+  }));
 }
 
 TEST_F(Large, QuantisedLastRowsEqualTheSameRowsAlone) {

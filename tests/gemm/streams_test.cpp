@@ -2,40 +2,18 @@
 #include <cuda_runtime.h>
 
 #include <array>
-#include <memory>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 #include <estoc/tile/cuda_check.hpp>
 
 #include "support/errors.hpp"
 #include "support/gemm_case.hpp"
+#include "support/graph.hpp"
 #include "support/random.hpp"
 
 namespace estoc::test {
 namespace {
-
-template <class Handle>
-using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
-
-Owned<cudaStream_t> make_stream() {
-  cudaStream_t stream = nullptr;
-  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
-  return {stream, cudaStreamDestroy};
-}
-
-template <class Calls>
-Owned<cudaGraphExec_t> capture(cudaStream_t stream, Calls calls) {
-  check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), "starting a capture");
-  calls();
-  cudaGraph_t graph = nullptr;
-  check_cuda(cudaStreamEndCapture(stream, &graph), "ending a capture");
-  const Owned<cudaGraph_t> captured(graph, cudaGraphDestroy);
-  cudaGraphExec_t executable = nullptr;
-  check_cuda(cudaGraphInstantiate(&executable, graph, 0), "instantiating a graph");
-  return {executable, cudaGraphExecDestroy};
-}
 
 /// Outputs side by side, so that many calls can be queued before any is read.
 class Outputs {

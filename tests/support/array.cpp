@@ -13,15 +13,28 @@
 namespace estoc::test {
 namespace {
 
-/// A NaN in every type. Arrays differ in its low bits, so that one's poison shows when it is copied into another's.
+/// A NaN in every floating-point type, and a large number in s32. Arrays differ in its low bits, so that one's poison
+/// shows when it is copied into another's.
 std::uint64_t next_poison(DType type) {
   static std::atomic<std::uint64_t> arrays = 0;
-  const std::uint64_t ones = ~std::uint64_t{0} >> (64 - 8 * size_of(type));
+  const std::uint64_t ones = type == DType::s32 ? 0x5A5A'5A7F : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
   return size_of(type) == 1 ? ones : ones - 1 - arrays++ % 61;
 }
 
+template <class Visit>
+auto visit_type(DType type, Visit visit) {
+  switch (type) {
+    case DType::s8: return visit(std::int8_t{});
+    case DType::u8: return visit(std::uint8_t{});
+    case DType::s32: return visit(std::int32_t{});
+    case DType::s64: return visit(std::int64_t{});
+    case DType::e8m0: return visit(e8m0{});
+    default: return detail::visit_float_type(type, visit);
+  }
+}
+
 double rounded(DType type, double value) {
-  return detail::visit_float_type(type, [&]<class T>(T) { return static_cast<double>(static_cast<T>(value)); });
+  return visit_type(type, [&]<class T>(T) { return static_cast<double>(static_cast<T>(value)); });
 }
 
 }  // namespace
@@ -79,7 +92,10 @@ View Array::view() const {
 
 View Array::host_view() const { return {matrix_.data, matrix_.type, shape_, strides_, Device::cpu()}; }
 
-double Array::get(Index index) const { return detail::load<double>(matrix_, index.batch, index.row, index.column); }
+double Array::get(Index index) const {
+  return visit_type(
+      type(), [&]<class T>(T) { return static_cast<double>(matrix_.at<T>(index.batch, index.row, index.column)); });
+}
 
 void Array::set(Index index, double value) {
   if (matrix_.type == DType::e5m2 && std::isinf(value)) {
@@ -87,7 +103,7 @@ void Array::set(Index index, double value) {
     matrix_.at<e5m2>(index.batch, index.row, index.column) = e5m2::from_bits(value > 0 ? 0x7c : 0xfc);
     return;
   }
-  detail::store(matrix_, index.batch, index.row, index.column, value);
+  visit_type(type(), [&]<class T>(T) { matrix_.at<T>(index.batch, index.row, index.column) = static_cast<T>(value); });
 }
 
 std::size_t Array::byte_offset(Index index) const {
@@ -143,7 +159,7 @@ void Array::download() { buffer_.copy_to_host(host_.data(), host_.size()); }
 testing::AssertionResult holds_within(Array& output, const std::function<Interval(Index)>& expected) {
   constexpr int most_shown = 4;
   output.download();
-  const DType type = output.view().dtype();
+  const DType type = output.type();
   std::int64_t wrong = 0;
   Index last;
   std::ostringstream shown;
@@ -152,11 +168,18 @@ testing::AssertionResult holds_within(Array& output, const std::function<Interva
     const double actual = output.get(index);
     const double low = rounded(type, range.low);
     const double high = rounded(type, range.high);
-    if (std::isnan(low) ? std::isnan(actual) && !output.is_poison(index) : low <= actual && actual <= high) return;
+    // The only NaN of e8m0 is its poison.
+    const bool new_nan = std::isnan(actual) && (type == DType::e8m0 || !output.is_poison(index));
+    const bool right = new_nan ? range.or_nan || std::isnan(low) : low <= actual && actual <= high;
+    if (range.written ? right : output.is_poison(index)) return;
     last = index;
     if (++wrong > most_shown) return;
-    shown << std::setprecision(10) << "\n  " << index << " is " << actual
-          << (output.is_poison(index) ? " (never written)" : "") << ", not " << low;
+    shown << std::setprecision(10) << "\n  " << index << " is " << actual;
+    if (!range.written) {
+      shown << ", but it must not be written";
+      return;
+    }
+    shown << (output.is_poison(index) ? " (never written)" : "") << ", not " << low;
     if (low < high) shown << " to " << high;
   });
   if (wrong == 0) return output.guards_intact();

@@ -42,7 +42,7 @@ struct Index {
 
 std::ostream& operator<<(std::ostream& out, const Index& index);
 
-/// Of one, two or three axes. It starts as poison, which is a NaN that no arithmetic makes from numbers.
+/// Of one, two or three axes. It starts as poison, which in floating point is a NaN that no arithmetic makes.
 class Array {
  public:
   Array(DType type, const Dims& shape, const Storage& storage = {}, Device where = device());
@@ -50,9 +50,16 @@ class Array {
   [[nodiscard]] View view() const;
   [[nodiscard]] View host_view() const;
 
+  [[nodiscard]] DType type() const { return matrix_.type; }
   [[nodiscard]] std::int64_t batches() const { return extents_.batch; }
   [[nodiscard]] std::int64_t rows() const { return extents_.row; }
   [[nodiscard]] std::int64_t columns() const { return extents_.column; }
+
+  [[nodiscard]] std::int64_t size() const { return batches() * rows() * columns(); }
+  /// In the order of `for_each`.
+  [[nodiscard]] std::int64_t position(Index at) const {
+    return ((batches() == 1 ? 0 : at.batch) * rows() + at.row) * columns() + at.column;
+  }
 
   template <class Visit>
   void for_each(Visit visit) const {
@@ -101,7 +108,12 @@ testing::AssertionResult holds(Array& output, double expected);
 struct Interval {
   double low;
   double high;
+  bool or_nan = false;
+  bool written = true;
 };
+
+/// The element must still be poison.
+inline constexpr Interval unwritten{.low = 0, .high = 0, .written = false};
 
 testing::AssertionResult holds_within(Array& output, const std::function<Interval(Index)>& expected);
 

@@ -5,16 +5,33 @@
 #include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+#include <vector>
 
 #include "support/array.hpp"
 #include "support/random.hpp"
 
 namespace estoc::test {
 
-/// How many cases to draw: ESTOC_FUZZ_CASES, or else `usual`.
-inline std::int64_t fuzz_cases(std::int64_t usual) {
-  const char* const text = std::getenv("ESTOC_FUZZ_CASES");
-  return text == nullptr ? usual : std::max<std::int64_t>(std::strtoll(text, nullptr, 10), 1);
+/// The numbers of the cases to draw. ESTOC_FUZZ_CASES replaces `usual` as their count. With ESTOC_FUZZ_SHARD=i/n, this
+/// process takes only those that are i modulo n.
+inline std::vector<std::int64_t> fuzz_cases(std::int64_t usual) {
+  const char* const count = std::getenv("ESTOC_FUZZ_CASES");
+  const char* const shard = std::getenv("ESTOC_FUZZ_SHARD");
+  std::istringstream text(std::string(shard == nullptr ? "0/1" : shard) + " " +
+                          (count == nullptr ? std::to_string(usual) : count));
+  std::int64_t first = 0;
+  std::int64_t step = 0;
+  std::int64_t end = 0;
+  char slash = 0;
+  if (!(text >> first >> slash >> step >> end) || slash != '/' || first < 0 || first >= std::min(step, end)) {
+    throw std::invalid_argument("ESTOC_FUZZ_SHARD and ESTOC_FUZZ_CASES are " + text.str() + ", which selects no case");
+  }
+  std::vector<std::int64_t> numbers;
+  for (std::int64_t number = first; number < end; number += step) numbers.push_back(number);
+  return numbers;
 }
 
 /// Often tiny, and often at or next to the edge of a tile.
@@ -46,6 +63,17 @@ inline Storage any_input_storage(Random& random) {
   Storage storage = any_output_storage(random);
   for (int& direction : storage.directions) direction = random.one_in(16) ? 0 : direction;
   return storage;
+}
+
+/// Sizes of groups that come to at most `total`. Many are empty, and many far below the mean.
+inline std::vector<std::int32_t> any_sizes(Random& random, std::int64_t groups, std::int64_t total) {
+  std::vector<std::int32_t> sizes(groups);
+  for (std::int64_t turn = 0; turn < groups; ++turn) {
+    const std::int64_t size = std::min(total, random.one_in(2) ? any_extent(random, 300) : random.between(0, total));
+    sizes[random.between(0, groups - 1)] += static_cast<std::int32_t>(size);
+    total -= size;
+  }
+  return sizes;
 }
 
 struct Blocks {

@@ -1,9 +1,11 @@
 #include "support/gemm_case.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <utility>
+
+#include <estoc/numeric/arithmetic.hpp>
 
 #include "support/random.hpp"
 
@@ -17,14 +19,29 @@ Dims shape_of(std::int64_t batches, std::int64_t rows, std::int64_t columns) {
   return batches == 1 ? Dims{rows, columns} : Dims{batches, rows, columns};
 }
 
+/// With groups, an operand has a batch axis just if it is `per_group`, even for a single group.
+Dims shape_in(const GemmSpec& spec, bool per_group, std::int64_t rows, std::int64_t columns) {
+  if (!spec.groups) return shape_of(spec.batches, rows, columns);
+  return per_group ? Dims{spec.batches, rows, columns} : Dims{rows, columns};
+}
+
+Dims factor_shape(const GemmSpec& spec, const FactorSpec& factor, bool per_group, std::int64_t rows,
+                  std::int64_t columns) {
+  return factor.shared && !spec.groups ? Dims{rows, columns} : shape_in(spec, per_group, rows, columns);
+}
+
+Dims output_shape(const GemmSpec& spec, std::int64_t columns) {
+  return shape_in(spec, !spec.shares_rows(), spec.m, columns);
+}
+
 std::optional<Array> scales_for(const FactorSpec& spec, const Array& values, Device where) {
   if (!spec.scaling) return std::nullopt;
   const auto count = [&](std::size_t axis, std::int64_t extent) {
     return extent == 0 ? 0 : (extent - 1 + spec.scaling->origin.at(axis)) / spec.scaling->block.at(axis) + 1;
   };
-  const std::int64_t batches = spec.scaling->shared ? 1 : values.batches();
-  return Array(DType::f32, shape_of(batches, count(0, values.rows()), count(1, values.columns())),
-               spec.scaling->storage, where);
+  Dims shape{count(0, values.rows()), count(1, values.columns())};
+  if (values.view().rank() == 3 && !spec.scaling->shared) shape = {values.batches(), shape[0], shape[1]};
+  return Array(spec.scaling->type, shape, spec.scaling->storage, where);
 }
 
 Scaled scaled_view(const FactorSpec& spec, const Factor& factor, View (Array::*view)() const) {
@@ -33,71 +50,40 @@ Scaled scaled_view(const FactorSpec& spec, const Factor& factor, View (Array::*v
           scaling.origin};
 }
 
-void fill_inputs(GemmCase& problem) {
-  Random random(problem.spec.seed);
-  const bool exact = problem.spec.values == Values::exact;
-  std::vector<Array*> numbers{&problem.a.values, &problem.b.values};
-  if (problem.c) numbers.push_back(&*problem.c);
-  if (problem.bias) numbers.push_back(&*problem.bias);
-  std::vector<Array*> inputs = numbers;
-  for (Array* array : numbers) {
-    array->fill([&](Index) { return exact ? static_cast<double>(random.between(-4, 4)) : random.uniform(-2, 2); });
-  }
-  for (Factor* factor : {&problem.a, &problem.b}) {
-    if (!factor->scales) continue;
-    factor->scales->fill([&](Index) { return exact ? random.pick({0.25, 0.5, 1.0, 2.0}) : random.uniform(0.25, 2); });
-    inputs.push_back(&*factor->scales);
-  }
-  for (int special = 0; special < problem.spec.specials; ++special) {
-    const std::size_t choice = random.bits() % inputs.size();
-    Array& array = *inputs[choice];
-    if (array.view().empty()) continue;
-    const Index index{random.between(0, array.batches() - 1), random.between(0, array.rows() - 1),
-                      random.between(0, array.columns() - 1)};
-    // An infinite scale gives infinity if it multiplies a block's sum, and NaN if it multiplies each term.
-    const bool may_be_infinite = choice < numbers.size() && array.view().dtype() != DType::e4m3;
-    array.set(index, may_be_infinite ? random.pick({not_a_number, infinity, -infinity}) : not_a_number);
-    array.upload();
-  }
+double any_number(Random& random, DType type, Values values) {
+  if (type == DType::s8) return static_cast<std::int8_t>(random.bits());
+  if (type == DType::u8) return static_cast<std::uint8_t>(random.bits());
+  if (values == Values::exact) return static_cast<double>(random.between(-4, 4));
+  return type == DType::s32 ? static_cast<std::int32_t>(random.bits()) : random.uniform(-2, 2);
 }
 
-/// The textbook forms, so that the library's own are checked too.
-double activated(Activation activation, double x) {
-  if (activation == Activation::none || std::isnan(x) || x == infinity) return x;
-  if (x == -infinity) return 0;
-  switch (activation) {
-    case Activation::gelu: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
-    case Activation::gelu_tanh:
-      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
-    case Activation::silu: return x / (1 + std::exp(-x));
-    default: return x > 0 ? x : 0;
-  }
+/// Puts NaN in the elements that are not `real`, and in the scales that only they use.
+void spoil_unless(Factor& factor, const std::function<bool(Index)>& real) {
+  if (is_integer(factor.values.type())) return;
+  std::vector<bool> used(factor.scales ? factor.scales->size() : 0);
+  factor.values.for_each([&](Index at) {
+    if (!real(at)) {
+      factor.values.set(at, not_a_number);
+    } else if (factor.scales) {
+      used[factor.scales->position(factor.block_of(at))] = true;
+    }
+  });
+  if (!factor.scales) return;
+  factor.scales->for_each([&](Index at) {
+    if (!used[factor.scales->position(at)]) factor.scales->set(at, not_a_number);
+  });
 }
 
-/// The relative error of one operation. Tensor cores truncate, so it is a whole unit in the last place.
-double unit_error(const GemmSpec& spec) {
-  const bool all_f64 =
-      spec.factors.a.type == DType::f64 && spec.factors.b.type == DType::f64 && spec.d_type == DType::f64;
-  return all_f64 ? 0x1p-52 : 0x1p-23;
-}
-
-/// The error of a sum, as a share of the sum of its terms' magnitudes.
-double sum_error(const GemmSpec& spec, Device where) {
-  const double additions = static_cast<double>(spec.k + 4) * unit_error(spec);
-  if (where.kind == Device::Kind::cpu || !is_fp8(spec.factors.a.type) || !is_fp8(spec.factors.b.type)) return additions;
-  // Inside a block of 128, an FP8 tensor core cuts each term, and its running sum 4 times, to 13 bits.
-  return additions + static_cast<double>(std::min<std::int64_t>(spec.k, 128) + 4) * 0x1p-13;
-}
+}  // namespace
 
 std::ostream& operator<<(std::ostream& out, const FactorSpec& spec) {
   out << name_of(spec.type) << " " << spec.storage << (spec.shared ? " shared" : "");
   if (!spec.scaling) return out;
   const Scaling& scaling = *spec.scaling;
   return out << " in " << scaling.block[0] << "x" << scaling.block[1] << " blocks from (" << scaling.origin[0] << ", "
-             << scaling.origin[1] << ") with scales " << scaling.storage << (scaling.shared ? " shared" : "");
+             << scaling.origin[1] << ") with " << name_of(scaling.type) << " scales " << scaling.storage
+             << (scaling.shared ? " shared" : "");
 }
-
-}  // namespace
 
 Factors plain_factors(DType a, DType b) { return {{.type = a}, {.type = b, .storage = by_columns}}; }
 
@@ -108,13 +94,45 @@ Factors blockwise_factors(DType a, DType b) {
   return factors;
 }
 
+GemmSpec grouped(GemmSpec spec, GroupKind kind, std::vector<std::int32_t> sizes, std::int64_t spare) {
+  if (kind == GroupKind::k_ends) {
+    for (std::int32_t& size : sizes) size = round_up(size, spec.k_alignment());
+  }
+  spec.batches = std::ssize(sizes);
+  spec.groups = groups_of(kind, sizes);
+  (spec.along_k() ? spec.k : spec.m) = extent_of(*spec.groups) + spare;
+  if (kind == GroupKind::group_ids) spec.groups->numbers.resize(spec.m, -1);
+  return spec;
+}
+
+GemmSpec suited_to_types(GemmSpec spec) {
+  if (is_integer(spec.factors.a.type)) {
+    const auto whole_number = [](double value) { return std::round(value == std::round(value) ? value : 37 * value); };
+    spec.d_type = DType::s32;
+    if (spec.bias) spec.bias = DType::s32;
+    spec.alpha = whole_number(spec.alpha);
+    if (spec.beta) spec.beta = whole_number(*spec.beta);
+    spec.activation = std::min(spec.activation, Activation::relu);
+    spec.specials = 0;
+  }
+  const bool gated = spec.activation == Activation::swiglu;
+  if (gated) spec.n += spec.n % 2;
+  if (gated && spec.d_type == DType::f64) spec.d_type = DType::f32;
+  if ((gated || is_fp8(spec.d_type)) && spec.c == Addend::in_place) spec.c = Addend::separate;
+  return spec;
+}
+
 std::ostream& operator<<(std::ostream& out, const GemmSpec& spec) {
   out << spec.batches << " of " << spec.m << "x" << spec.n << "x" << spec.k << "\n  a: " << spec.factors.a
       << "\n  b: " << spec.factors.b << "\n  d: " << name_of(spec.d_type) << " " << spec.d_storage;
   if (spec.c == Addend::in_place) out << "\n  c: in place";
   if (spec.c == Addend::separate) out << "\n  c: " << spec.c_storage;
   if (spec.bias) out << "\n  bias: " << name_of(*spec.bias) << " " << spec.bias_storage;
-  out << "\n  alpha " << spec.alpha;
+  if (spec.bias && spec.bias_per_group) out << " per group";
+  if (is_fp8(spec.d_type))
+    out << "\n  d's scales: " << spec.d_scale_storage << ", and any c is " << name_of(spec.c_type);
+  if (spec.groups) out << "\n  " << *spec.groups;
+  out << (spec.factors.math == Math::tf32 ? "\n  tf32, alpha " : "\n  alpha ") << spec.alpha;
   if (spec.beta) out << ", beta " << *spec.beta;
   return out << ", activation " << static_cast<int>(spec.activation) << ", max_sms " << spec.max_sms << ", "
              << (spec.values == Values::exact ? "exact" : "inexact") << " values, " << spec.specials
@@ -122,19 +140,93 @@ std::ostream& operator<<(std::ostream& out, const GemmSpec& spec) {
 }
 
 Factor::Factor(const FactorSpec& spec, std::int64_t batches, std::int64_t rows, std::int64_t columns, Device where)
-    : values(spec.type, shape_of(spec.shared ? 1 : batches, rows, columns), spec.storage, where),
+    : Factor(spec, shape_of(spec.shared ? 1 : batches, rows, columns), where) {}
+
+Factor::Factor(const FactorSpec& spec, const Dims& shape, Device where)
+    : values(spec.type, shape, spec.storage, where),
       scales(scales_for(spec, values, where)),
       on_device_(scaled_view(spec, *this, &Array::view)),
       on_host_(scaled_view(spec, *this, &Array::host_view)) {}
 
+Index Factor::block_of(Index at) const {
+  return {at.batch, (at.row + on_host_.origin[0]) / on_host_.block[0],
+          (at.column + on_host_.origin[1]) / on_host_.block[1]};
+}
+
 GemmCase::GemmCase(const GemmSpec& description, Device where)
     : spec(description),
-      a(spec.factors.a, spec.batches, spec.m, spec.k, where),
-      b(spec.factors.b, spec.batches, spec.k, spec.n, where),
-      d(spec.d_type, shape_of(spec.batches, spec.m, spec.n), spec.d_storage, where) {
-  if (spec.c != Addend::none) c.emplace(spec.d_type, d.view().shape(), spec.c_storage, where);
-  if (spec.bias) bias.emplace(*spec.bias, Dims{spec.n}, spec.bias_storage, where);
-  fill_inputs(*this);
+      a(spec.factors.a, factor_shape(spec, spec.factors.a, spec.grouped_by(GroupKind::counts), spec.m, spec.k), where),
+      b(spec.factors.b, factor_shape(spec, spec.factors.b, !spec.along_k(), spec.k, spec.n), where),
+      d(spec.d_type, output_shape(spec, spec.activation == Activation::swiglu ? spec.n / 2 : spec.n), spec.d_storage,
+        where),
+      where_(where),
+      output_{d.view(), d.view(), {1, 128}} {
+  if (is_fp8(spec.d_type)) {
+    const Dims shape = output_shape(spec, ceil_div(d.columns(), 128));
+    output_.scales = d_scales.emplace(DType::f32, shape, spec.d_scale_storage, where).view();
+  }
+  if (spec.c != Addend::none)
+    c.emplace(d_scales ? spec.c_type : spec.d_type, output_shape(spec, spec.n), spec.c_storage, where);
+  if (spec.bias)
+    bias.emplace(*spec.bias, spec.bias_per_group ? Dims{spec.batches, spec.n} : Dims{spec.n}, spec.bias_storage, where);
+  if (spec.groups) numbers_.emplace(*spec.groups, where);
+  fill_inputs();
+}
+
+std::vector<Part> GemmCase::parts() const {
+  if (spec.along_k()) return parts_of(*spec.groups, spec.batches, spec.k, spec.k_alignment());
+  if (spec.groups) return parts_of(*spec.groups, spec.batches, spec.m);
+  std::vector<Part> batches(spec.batches);
+  for (std::int64_t batch = 0; batch < spec.batches; ++batch) batches[batch] = {batch, 0, spec.m};
+  return batches;
+}
+
+void GemmCase::fill_inputs() {
+  Random random(spec.seed);
+  std::vector<Array*> inputs{&a.values, &b.values};
+  if (c) inputs.push_back(&*c);
+  if (bias) inputs.push_back(&*bias);
+  for (Array* array : inputs)
+    array->for_each([&](Index at) { array->set(at, any_number(random, array->type(), spec.values)); });
+  const std::size_t numbers = inputs.size();
+  for (Factor* factor : {&a, &b}) {
+    if (!factor->scales) continue;
+    Array& scales = *inputs.emplace_back(&*factor->scales);
+    const bool powers = spec.values == Values::exact || scales.type() == DType::e8m0;
+    scales.for_each([&](Index at) {
+      scales.set(at, powers ? random.pick({0.25, 0.5, 1.0, 2.0}) : random.uniform(0.25, 2));
+    });
+  }
+  for (int special = 0; special < spec.specials; ++special) {
+    const std::size_t choice = random.bits() % inputs.size();
+    Array& array = *inputs[choice];
+    if (array.size() == 0) continue;
+    const Index index{random.between(0, array.batches() - 1), random.between(0, array.rows() - 1),
+                      random.between(0, array.columns() - 1)};
+    // An infinite scale gives infinity if it multiplies a block's sum, and NaN if it multiplies each term.
+    const bool may_be_infinite = choice < numbers && array.type() != DType::e4m3;
+    array.set(index, may_be_infinite ? random.pick({not_a_number, infinity, -infinity}) : not_a_number);
+  }
+  if (spec.groups) spoil_padding();
+  for (Array* array : inputs) array->upload();
+}
+
+void GemmCase::spoil_padding() {
+  if (spec.along_k()) {
+    const std::int64_t last_end = spec.batches == 0 ? 0 : parts().back().end;
+    spoil_unless(a, [&](Index at) { return at.column < last_end; });
+    spoil_unless(b, [&](Index at) { return at.row < last_end; });
+    return;
+  }
+  const std::vector<std::int64_t> owners = owners_of(*spec.groups, spec.batches, spec.m);
+  spoil_unless(a, [&](Index at) { return owners[at.batch * spec.m + at.row] >= 0; });
+}
+
+void GemmCase::regroup(const std::vector<std::int32_t>& numbers) {
+  spec.groups->numbers = numbers;
+  numbers_->set(numbers);
+  fill_inputs();
+  owners_.clear();
 }
 
 GemmOptions GemmCase::options(std::string kernel) const {
@@ -142,14 +234,16 @@ GemmOptions GemmCase::options(std::string kernel) const {
                      .beta = spec.beta,
                      .activation = spec.activation,
                      .kernel = std::move(kernel),
-                     .max_sms = spec.max_sms};
+                     .max_sms = spec.max_sms,
+                     .math = spec.factors.math};
   if (c) result.c = spec.c == Addend::in_place ? d.view() : c->view();
   if (bias) result.bias = bias->view();
   return result;
 }
 
-std::vector<GemmCandidate> GemmCase::candidates() const {
-  return gemm_candidates(a.operand(), b.operand(), d.view(), options());
+std::vector<GemmCandidate> GemmCase::candidates(const GemmOptions& given) const {
+  if (numbers_) return grouped_gemm_candidates(a.operand(), b.operand(), output(), numbers_->groups(), given);
+  return gemm_candidates(a.operand(), b.operand(), output(), given);
 }
 
 std::vector<std::string> GemmCase::schedules(const std::string& entry) const {
@@ -163,66 +257,54 @@ std::vector<std::string> GemmCase::schedules(const std::string& entry) const {
 
 void GemmCase::reset_output() {
   d.poison();
-  if (spec.c == Addend::in_place && spec.beta != 0) d.fill([&](Index index) { return c->get(index); });
+  if (d_scales) d_scales->poison();
+  if (starts_as_c()) d.fill([&](Index index) { return c->get(index); });
 }
 
-std::vector<double> GemmCase::reference_product(const Factor& left, const Factor& right) const {
-  std::vector<double> product(spec.batches * spec.m * spec.n);
-  gemm(left.host_operand(), right.host_operand(), View(product.data(), DType::f64, d.view().shape()),
-       {.kernel = "reference_gemm_cpu"});
-  return product;
-}
-
-std::vector<double> GemmCase::product_of_magnitudes() const {
-  const auto magnitudes = [&](const FactorSpec& factor_spec, const Factor& factor) {
-    Factor copy(factor_spec, spec.batches, factor.values.rows(), factor.values.columns(), Device::cpu());
-    copy.values.fill([&](Index index) { return std::abs(factor.values.get(index)); });
-    if (copy.scales) copy.scales->fill([&](Index index) { return std::abs(factor.scales->get(index)); });
-    return copy;
-  };
-  return reference_product(magnitudes(spec.factors.a, a), magnitudes(spec.factors.b, b));
-}
-
-Interval GemmCase::expected(Index index) const {
-  const std::size_t position = (index.batch * spec.m + index.row) * spec.n + index.column;
-  const double product = spec.alpha * product_[position];
-  const double addend = c && spec.beta != 0 ? spec.beta.value_or(1) * c->get(index) : 0;
-  const double shift = bias ? bias->get({.column = index.column}) : 0;
-  const double sum = product + addend + shift;
-  const double value = activated(spec.activation, sum);
-  if (!std::isfinite(sum)) return {value, value};
-
-  double error = 0;
-  if (spec.values == Values::inexact) {
-    error = std::abs(spec.alpha) * magnitudes_[position] * sum_error(spec, d.view().device()) +
-            4 * unit_error(spec) * (std::abs(product) + std::abs(addend) + std::abs(shift));
-  }
-  // No smooth activation is steeper than 1.13, and each is x times a gate of at most 1 that takes a few operations.
-  if (spec.activation > Activation::relu) error = 1.13 * error + 16 * unit_error(spec) * std::abs(sum);
-  return {value - error, value + error};
-}
-
-testing::AssertionResult GemmCase::check() {
-  if (product_.empty()) {
-    product_ = reference_product(a, b);
-    if (spec.values == Values::inexact) magnitudes_ = product_of_magnitudes();
-  }
-  testing::AssertionResult result = holds_within(d, [this](Index index) { return expected(index); });
-  if (!result) result << "\nin " << spec;
-  return result;
+void GemmCase::call(Operand left, Operand right, Operand result, const GemmOptions& given) const {
+  if (numbers_) return grouped_gemm(left, right, result, numbers_->groups(), given);
+  gemm(left, right, result, given);
 }
 
 testing::AssertionResult GemmCase::run(const GemmOptions& given) {
   try {
     reset_output();
-    gemm(a.operand(), b.operand(), d.view(), given);
+    call(given);
     testing::AssertionResult result = check();
-    if (!result) result << "\n  by " << GemmPlan(a.operand(), b.operand(), d.view(), given).choice().name;
-    return result;
+    if (result) return result;
+    const std::vector<GemmCandidate> all = candidates(given);
+    return result << "\n  by " << (given.kernel.empty() && !all.empty() ? all.front().name : given.kernel);
   } catch (const Error& error) {
     return testing::AssertionFailure() << error.what() << "\nin " << spec << "\n  with kernel \"" << given.kernel
                                        << '"';
   }
+}
+
+void call_list(const std::deque<GemmCase>& cases, const std::string& kernel, Stream stream) {
+  GemmOptions options;
+  std::vector<GemmItem> items;
+  for (const GemmCase& problem : cases) {
+    options = problem.options(kernel);
+    items.push_back({problem.a.operand(), problem.b.operand(), problem.output(), std::exchange(options.c, {}),
+                     std::exchange(options.bias, {})});
+  }
+  options.stream = stream;
+  gemm_list(items, options);
+}
+
+testing::AssertionResult run_list(std::deque<GemmCase>& cases, const std::string& kernel) {
+  for (GemmCase& problem : cases) problem.reset_output();
+  try {
+    call_list(cases, kernel);
+  } catch (const Error& error) {
+    return testing::AssertionFailure() << error.what() << "\nin a list that starts with " << cases.at(0).spec;
+  }
+  for (std::size_t item = 0; item < cases.size(); ++item) {
+    if (testing::AssertionResult result = cases[item].check(); !result) {
+      return result << "\n  as item " << item << " of " << cases.size() << ", with kernel \"" << kernel << '"';
+    }
+  }
+  return testing::AssertionSuccess();
 }
 
 }  // namespace estoc::test

@@ -3,11 +3,13 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "support/array.hpp"
+#include "support/groups.hpp"
 
 namespace estoc::test {
 
@@ -19,6 +21,7 @@ struct Scaling {
   Storage storage{};
   std::array<std::int64_t, 2> origin{};
   bool shared = false;  ///< One matrix of scales serves every batch.
+  DType type = DType::f32;
 };
 
 struct FactorSpec {
@@ -28,10 +31,13 @@ struct FactorSpec {
   bool shared = false;  ///< It has no batch axis.
 };
 
+std::ostream& operator<<(std::ostream& out, const FactorSpec& spec);
+
 /// A and B, both K-major.
 struct Factors {
   FactorSpec a{};
   FactorSpec b{.storage = by_columns};
+  Math math = Math::ieee;
 };
 
 Factors plain_factors(DType a, DType b);
@@ -43,7 +49,7 @@ enum class Addend : std::uint8_t { none, separate, in_place };
 enum class Values : std::uint8_t {
   /// Small integers and power-of-two scales. Every sum is exact, even in the 13 bits of an FP8 tensor core.
   exact,
-  /// Every bit of the type is used.
+  /// Every bit of the type is used. Integer factors are always like this, and here their C and bias are too.
   inexact,
 };
 
@@ -52,8 +58,8 @@ struct GemmSpec {
   std::int64_t n = 0;
   std::int64_t k = 0;
   Factors factors{};
-  std::int64_t batches = 1;
-  DType d_type = DType::bf16;
+  std::int64_t batches = 1;    ///< Or groups.
+  DType d_type = DType::bf16;  ///< FP8 comes with 1x128 scales.
   Storage d_storage{};
   Addend c = Addend::none;
   Storage c_storage{};
@@ -66,7 +72,23 @@ struct GemmSpec {
   Values values = Values::exact;
   int specials = 0;  ///< How many NaNs and infinities to scatter over the inputs.
   std::uint64_t seed = 1;
+  std::optional<GroupSpec> groups{};  ///< The parts of A, B and their scales that are in no group hold NaN.
+  bool bias_per_group = false;
+  Storage d_scale_storage = by_columns;
+  DType c_type = DType::bf16;  ///< If D is FP8.
+
+  [[nodiscard]] bool grouped_by(GroupKind kind) const { return groups && groups->kind == kind; }
+  [[nodiscard]] bool along_k() const { return grouped_by(GroupKind::k_ends); }
+  [[nodiscard]] bool shares_rows() const { return grouped_by(GroupKind::ends) || grouped_by(GroupKind::group_ids); }
+  /// Of ends along K.
+  [[nodiscard]] int k_alignment() const { return is_fp8(factors.a.type) || is_fp8(factors.b.type) ? 128 : 1; }
 };
+
+/// `spec` with groups of these sizes, which set its M or K. `spare` more rows, or more of K, are in no group.
+GemmSpec grouped(GemmSpec spec, GroupKind kind, std::vector<std::int32_t> sizes, std::int64_t spare = 0);
+
+/// Changes what the types of the factors rule out, such as an activation on integers, to the nearest that they allow.
+GemmSpec suited_to_types(GemmSpec spec);
 
 std::ostream& operator<<(std::ostream& out, const GemmSpec& spec);
 
@@ -74,9 +96,14 @@ std::ostream& operator<<(std::ostream& out, const GemmSpec& spec);
 class Factor {
  public:
   Factor(const FactorSpec& spec, std::int64_t batches, std::int64_t rows, std::int64_t columns, Device where);
+  Factor(const FactorSpec& spec, const Dims& shape, Device where);
 
   [[nodiscard]] Operand operand() const { return scales ? Operand(on_device_) : Operand(on_device_.data); }
   [[nodiscard]] Operand host_operand() const { return scales ? Operand(on_host_) : Operand(on_host_.data); }
+
+  [[nodiscard]] Index block_of(Index at) const;
+  /// What an element stands for.
+  [[nodiscard]] double value(Index at) const { return values.get(at) * (scales ? scales->get(block_of(at)) : 1); }
 
   Array values;
   std::optional<Array> scales;
@@ -90,17 +117,26 @@ class GemmCase {
  public:
   explicit GemmCase(const GemmSpec& description, Device where = device());
 
+  [[nodiscard]] Operand output() const { return d_scales ? Operand(output_) : Operand(output_.data); }
+  /// Null for a dense problem.
+  [[nodiscard]] const Groups* groups() const { return numbers_ ? &numbers_->groups() : nullptr; }
   /// The epilogue and limits of the spec.
   [[nodiscard]] GemmOptions options(std::string kernel = {}) const;
-  [[nodiscard]] std::vector<GemmCandidate> candidates() const;
+  [[nodiscard]] std::vector<GemmCandidate> candidates(const GemmOptions& given) const;
+  [[nodiscard]] std::vector<GemmCandidate> candidates() const { return candidates(options()); }
   /// The names of the candidates that can run, cheapest first: those of `entry`, or else all.
   [[nodiscard]] std::vector<std::string> schedules(const std::string& entry = {}) const;
 
+  /// Gives the groups new numbers, and moves the NaNs of the padding to match. No address changes.
+  void regroup(const std::vector<std::int32_t>& numbers);
   /// Poisons D, or fills it with C where that is in place.
   void reset_output();
-  /// Compares D with the host's reference. Inputs may be changed until the first check.
+  /// `gemm` or `grouped_gemm`.
+  void call(Operand left, Operand right, Operand result, const GemmOptions& given) const;
+  void call(const GemmOptions& given) const { call(a.operand(), b.operand(), output(), given); }
+  /// Compares D with the right result. Inputs may be changed until the first check.
   [[nodiscard]] testing::AssertionResult check();
-  /// Resets, calls `gemm` and checks.
+  /// Resets, calls and checks.
   [[nodiscard]] testing::AssertionResult run(const GemmOptions& given);
   [[nodiscard]] testing::AssertionResult run() { return run(options()); }
 
@@ -110,15 +146,29 @@ class GemmCase {
   std::optional<Array> c;
   std::optional<Array> bias;
   Array d;
+  std::optional<Array> d_scales;
 
  private:
-  [[nodiscard]] std::vector<double> reference_product(const Factor& left, const Factor& right) const;
-  [[nodiscard]] std::vector<double> product_of_magnitudes() const;
+  [[nodiscard]] bool starts_as_c() const { return spec.c == Addend::in_place && spec.beta != 0; }
+  /// Of a dense problem, its batches.
+  [[nodiscard]] std::vector<Part> parts() const;
+  void fill_inputs();
+  void spoil_padding();
+  void compute_product();
+  [[nodiscard]] Interval expected_before_gating(Index index, Activation activation) const;
   [[nodiscard]] Interval expected(Index index) const;
 
+  Device where_;
+  Scaled output_;
+  std::optional<GroupNumbers> numbers_;
+  std::vector<std::int64_t> owners_;  // The group of each row of D, or -1.
   std::vector<double> product_;
   std::vector<double> magnitudes_;  // Empty for exact values.
 };
+
+/// Resets, calls `gemm_list` and checks. The cases must agree on the options that a list shares.
+[[nodiscard]] testing::AssertionResult run_list(std::deque<GemmCase>& cases, const std::string& kernel = {});
+void call_list(const std::deque<GemmCase>& cases, const std::string& kernel = {}, Stream stream = nullptr);
 
 inline bool is_reference(const std::string& name) { return name.starts_with("reference_"); }
 

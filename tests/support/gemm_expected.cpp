@@ -1,0 +1,128 @@
+// The right result of a `GemmCase`, worked out without the library.
+#include <algorithm>
+#include <cmath>
+
+#include "support/activations.hpp"
+#include "support/gemm_case.hpp"
+#include "support/quantized.hpp"
+
+namespace estoc::test {
+namespace {
+
+/// Rows `rows` and columns `columns` of what a factor stands for, packed.
+std::vector<double> dequantized(const Factor& factor, std::int64_t batch, const Part& rows, const Part& columns) {
+  std::vector<double> values;
+  values.reserve((rows.end - rows.begin) * (columns.end - columns.begin));
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    for (std::int64_t column = columns.begin; column < columns.end; ++column) {
+      values.push_back(factor.value({batch, row, column}));
+    }
+  }
+  return values;
+}
+
+/// `sums += a @ b`, all row-major.
+void multiply_add(double* sums, const std::vector<double>& a, const std::vector<double>& b, std::int64_t m,
+                  std::int64_t n, std::int64_t k) {
+  constexpr std::int64_t cached_rows = 32;
+  for (std::int64_t first = 0; first < k; first += cached_rows) {
+    for (std::int64_t row = 0; row < m; ++row) {
+      for (std::int64_t inner = first; inner < std::min(first + cached_rows, k); ++inner) {
+        const double left = a[row * k + inner];
+        for (std::int64_t column = 0; column < n; ++column) sums[row * n + column] += left * b[inner * n + column];
+      }
+    }
+  }
+}
+
+/// The relative error of one operation. Tensor cores truncate, so it is a whole unit in the last place.
+double unit_error(const GemmSpec& spec) {
+  const bool all_f64 =
+      spec.factors.a.type == DType::f64 && spec.factors.b.type == DType::f64 && spec.d_type == DType::f64;
+  return all_f64 ? 0x1p-52 : 0x1p-23;
+}
+
+/// The error of a sum, as a share of the sum of its terms' magnitudes.
+double sum_error(const GemmSpec& spec, Device where) {
+  const Factors& factors = spec.factors;
+  double error = static_cast<double>(spec.k + 4) * unit_error(spec);
+  for (const DType type : {factors.a.type, factors.b.type}) {
+    if (factors.math == Math::tf32 && type == DType::f32) error += 0x1p-10;
+  }
+  if (where.kind == Device::Kind::cpu || !is_fp8(factors.a.type) || !is_fp8(factors.b.type)) return error;
+  // Inside a block of 128, an FP8 tensor core cuts each term, and its running sum 4 times, to 13 bits.
+  return error + static_cast<double>(std::min<std::int64_t>(spec.k, 128) + 4) * 0x1p-13;
+}
+
+std::uint32_t wrapped(double whole_number) {
+  return static_cast<std::uint32_t>(static_cast<std::int64_t>(whole_number));
+}
+
+}  // namespace
+
+void GemmCase::compute_product() {
+  const bool bounded = spec.values == Values::inexact && !is_integer(spec.d_type);
+  owners_.assign(d.batches() * spec.m, -1);
+  product_.assign(owners_.size() * spec.n, 0);
+  magnitudes_.assign(bounded ? product_.size() : 0, 0);
+  for (const Part& part : parts()) {
+    const Part rows = spec.along_k() ? Part{0, 0, spec.m} : part;
+    const Part depth = spec.along_k() ? part : Part{0, 0, spec.k};
+    if (rows.begin == rows.end) continue;
+    const std::int64_t first = (spec.shares_rows() ? 0 : part.group * spec.m) + rows.begin;
+    std::fill_n(&owners_[first], rows.end - rows.begin, part.group);
+    std::vector<double> left = dequantized(a, part.group, rows, depth);
+    std::vector<double> right = dequantized(b, part.group, depth, {0, 0, spec.n});
+    const auto add_to = [&](std::vector<double>& sums) {
+      multiply_add(sums.data() + first * spec.n, left, right, rows.end - rows.begin, spec.n, depth.end - depth.begin);
+    };
+    add_to(product_);
+    if (!bounded) continue;
+    for (std::vector<double>* factor : {&left, &right}) {
+      for (double& value : *factor) value = std::abs(value);
+    }
+    add_to(magnitudes_);
+  }
+}
+
+Interval GemmCase::expected_before_gating(Index index, Activation activation) const {
+  const std::int64_t row = index.batch * spec.m + index.row;
+  const std::size_t position = row * spec.n + index.column;
+  const double beta = spec.beta.value_or(1);
+  const double from_c = c && beta != 0 ? c->get(index) : 0;
+  const double shift = bias ? bias->get({0, spec.bias_per_group ? owners_[row] : 0, index.column}) : 0;
+  if (is_integer(spec.d_type)) {
+    const double sum = static_cast<std::int32_t>(wrapped(spec.alpha) * wrapped(product_[position]) +
+                                                 wrapped(beta) * wrapped(from_c) + wrapped(shift));
+    return activated(activation, sum, 0, 0);
+  }
+  const double product = spec.alpha * product_[position];
+  const double addend = beta * from_c;
+  double error = 0;
+  if (spec.values == Values::inexact) {
+    error = std::abs(spec.alpha) * magnitudes_[position] * sum_error(spec, where_) +
+            4 * unit_error(spec) * (std::abs(product) + std::abs(addend) + std::abs(shift));
+  }
+  return activated(activation, product + addend + shift, error, unit_error(spec));
+}
+
+Interval GemmCase::expected(Index index) const {
+  if (owners_[index.batch * spec.m + index.row] < 0) {
+    return starts_as_c() ? Interval{c->get(index), c->get(index)} : unwritten;
+  }
+  if (spec.activation != Activation::swiglu) return expected_before_gating(index, spec.activation);
+  return product_of(expected_before_gating(index, Activation::silu),
+                    expected_before_gating({index.batch, index.row, index.column + spec.n / 2}, Activation::none));
+}
+
+testing::AssertionResult GemmCase::check() {
+  if (owners_.empty()) compute_product();
+  const auto right = [this](Index index) { return expected(index); };
+  testing::AssertionResult result =
+      d_scales ? holds_quantized(d, *d_scales, output_, {.reciprocal = true}, right, Zeros::have_either_sign)
+               : holds_within(d, right);
+  if (!result) result << "\nin " << spec;
+  return result;
+}
+
+}  // namespace estoc::test
