@@ -79,6 +79,7 @@ class DequantizeKernel : public Kernel {
  public:
   using Kernel::Kernel;
 
+  [[nodiscard]] virtual std::string refusal(const DequantizeProblem& /*problem*/) const { return {}; }
   virtual void run(const DequantizeProblem& problem, Stream stream) const = 0;
 };
 
@@ -107,7 +108,7 @@ class ReduceKernel : public Kernel {
 struct Manifest {
   std::vector<std::unique_ptr<const GemmKernel>> gemms;
   std::vector<std::unique_ptr<const QuantizeKernel>> quantizers;      // The first that does not refuse is taken.
-  std::vector<std::unique_ptr<const DequantizeKernel>> dequantizers;  // One for each kind of device.
+  std::vector<std::unique_ptr<const DequantizeKernel>> dequantizers;  // Likewise.
   std::vector<std::unique_ptr<const GemmListKernel>> gemm_lists;
   std::vector<std::unique_ptr<const ReduceKernel>> reductions;  // The first that can run is taken.
 

@@ -119,7 +119,8 @@ void dequantize(const Scaled& x, const View& out, const DequantizeOptions& optio
   std::optional<detail::gpu::DeviceScope> current;
   if (problem.device.kind == Device::Kind::cuda) current.emplace(problem.device.index);
   for (const auto& kernel : detail::manifest().dequantizers) {
-    if (kernel->info().device == problem.device.kind) return kernel->run(problem, options.stream);
+    if (kernel->info().device != problem.device.kind || !kernel->refusal(problem).empty()) continue;
+    return kernel->run(problem, options.stream);
   }
   detail::fail<Error::Kind::unsupported>("dequantize: no entry of the manifest runs on ", problem.device);
 }

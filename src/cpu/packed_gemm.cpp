@@ -5,39 +5,39 @@
 #include <estoc/numeric/arithmetic.hpp>
 
 #include "cpu/drivers.hpp"
-#include "cpu/tasks.hpp"
+#include "cpu/sums.hpp"
 
 namespace estoc::detail::cpu {
 namespace {
 
-constexpr std::int64_t float_bytes = sizeof(float);
-
 std::int64_t known_or(std::int64_t bytes, std::int64_t usual) { return bytes > 0 ? bytes : usual; }
 
 /// The sums' bits depend on this, so it never depends on the threads, nor on M if `batch_invariant` is set.
-std::int64_t slab_depth(const GemmProblem& problem, const Routines& routines) {
+template <class Real>
+std::int64_t slab_depth(const GemmProblem& problem, const GemmRoutines<Real>& routines) {
   if (problem.k == 0) return 1;
   constexpr std::int64_t shallow = 256;
   // With little work on each block of B, reading it matters most, and a shallow block has longer rows.
   const bool reads_rows = problem.m <= 256 && !lies_by_columns(problem.b.values) && !problem.allowance.batch_invariant;
-  const std::int64_t half_of_l1 = known_or(cpu_info().l1_bytes, 32 << 10) / 2 / float_bytes;
+  const std::int64_t half_of_l1 = known_or(cpu_info().l1_bytes, 32 << 10) / 2 / std::int64_t{sizeof(Real)};
   const std::int64_t most =
       reads_rows ? shallow : std::clamp(half_of_l1 / routines.tile_rows / 128 * 128, shallow, most_depth);
-  const std::int64_t slabs = ceil_div(problem.k, most);
+  const std::int64_t slabs = ceil_div(problem.k, min(most, deepest_slab(problem)));
   return min(problem.k, round_up(ceil_div(problem.k, slabs), 32));
 }
 
-std::int64_t block_columns(std::int64_t depth, const Routines& routines) {
+template <class Real>
+std::int64_t block_columns(std::int64_t depth, const GemmRoutines<Real>& routines) {
   // The rest is for the next block's source, and for the rows of A and of sums that pass through.
-  const std::int64_t floats = known_or(cpu_info().l2_bytes, 512 << 10) / 4 / float_bytes;
-  return std::clamp(floats / depth / routines.tile_columns, std::int64_t{1}, most_line / routines.tile_columns) *
+  const std::int64_t numbers = known_or(cpu_info().l2_bytes, 512 << 10) / 4 / std::int64_t{sizeof(Real)};
+  return std::clamp(numbers / depth / routines.tile_columns, std::int64_t{1}, most_line / routines.tile_columns) *
          routines.tile_columns;
 }
 
 /// A task's sums and packed A should stay in its thread's share of L3. Larger tasks pack each operand fewer times.
-std::int64_t most_task_side(int threads) {
-  const std::int64_t share = known_or(cpu_info().l3_bytes, 8 << 20) / threads;
-  return share >= (6 << 20) ? 1024 : 512;
+std::int64_t most_task_side(const GemmProblem& problem) {
+  const std::int64_t share = known_or(cpu_info().l3_bytes, 8 << 20) / useful_threads({&problem, 1});
+  return share >= (6 << 20) && !sums_in_f64(problem) ? 1024 : 512;
 }
 
 Lookahead lookahead_of(const Matrix& matrix, const Region& region) {
@@ -52,41 +52,52 @@ Lookahead lookahead_of(const Matrix& matrix, const Region& region) {
       .pitch_bytes = (by_columns ? matrix.column_stride : matrix.row_stride) * size};
 }
 
-class PackedGemm {
+template <class Real>
+class PackedJob final : public Job {
  public:
-  PackedGemm(const GemmProblem& problem, const Routines& routines)
-      : problem_(problem),
+  PackedJob(const GemmProblem& problem, const GemmRoutines<Real>& routines, int threads)
+      : Job(problem, cut(problem, threads, routines.tile_columns)),
         routines_(routines),
         width_(routines.tile_columns),
-        grid_(cut(problem, width_)),
         depth_(slab_depth(problem, routines)),
         block_columns_(min(block_columns(depth_, routines), grid_.columns)),
         // One more row keeps the panels out of each other's cache sets.
-        panel_floats_((round_up(depth_, 4) + 1) * width_) {}
+        panel_size_((round_up(depth_, 4) + 1) * width_) {}
 
-  void run() const {
-    const std::int64_t b_floats = round_up(block_columns_ / width_ * panel_floats_, 16);
-    const std::int64_t a_floats = round_up(grid_.rows, 4) * a_pitch;
-    const std::int64_t strip_floats = routines_.tile_rows * block_columns_;
-    const std::int64_t sum_floats = problem_.k > depth_ ? grid_.rows * grid_.columns : 0;
-    run_tasks(problem_, grid_, b_floats + a_floats + strip_floats + sum_floats, [&](const Region& task, float* memory) {
-      float* const strip = memory + b_floats + a_floats;
-      run_task(task, {.b = memory, .a = memory + b_floats, .strip = strip, .sums = strip + strip_floats});
-    });
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    const bool carries_sums = problem_.k > depth_ && !finishes_each_slab(problem_);
+    return (b_size() + a_size() + strip_size() + (carries_sums ? grid_.rows * grid_.columns : 0)) * sizeof(Real);
+  }
+
+  void run(const Region& task, void* memory) const override {
+    Real* const b = static_cast<Real*>(memory);
+    Real* const strip = b + b_size() + a_size();
+    const Scratch scratch{.b = b, .a = b + b_size(), .strip = strip, .sums = strip + strip_size()};
+    // An empty sum is one slab of no depth.
+    for (std::int64_t k = 0; k < max(problem_.k, 1); k += depth_) {
+      const GemmProblem epilogue = epilogue_of_slab(problem_, k, depth_);
+      for (std::int64_t left = task.left; left < task.left + task.columns; left += block_columns_) {
+        multiply_block(task, block_at(task, k, left), scratch, epilogue);
+      }
+    }
   }
 
  private:
   struct Scratch {
-    float* b;
-    float* a;
-    float* strip;  // Rows of finished sums, on their way to D.
-    float* sums;   // Between slabs, in the order that the tiles are visited.
+    Real* b;
+    Real* a;
+    Real* strip;  // Rows of finished sums, on their way to D.
+    Real* sums;   // Between slabs, in the order that the tiles are visited.
   };
 
-  static TaskGrid cut(const GemmProblem& problem, std::int64_t width) {
-    const std::int64_t side = most_task_side(useful_threads(problem));
-    return cut_into_tasks(problem, side, side, width);
+  static TaskGrid cut(const GemmProblem& problem, int threads, std::int64_t width) {
+    const std::int64_t side = most_task_side(problem);
+    return cut_into_tasks(problem, threads, side, side, width);
   }
+
+  [[nodiscard]] std::int64_t b_size() const { return round_up(block_columns_ / width_ * panel_size_, 16); }
+  [[nodiscard]] std::int64_t a_size() const { return round_up(grid_.rows, 4) * a_pitch; }
+  [[nodiscard]] std::int64_t strip_size() const { return routines_.tile_rows * block_columns_; }
 
   /// The block of B at `k` and `left` or, past the task's last column, the first of the next slab.
   [[nodiscard]] Region block_at(const Region& task, std::int64_t k, std::int64_t left) const {
@@ -94,16 +105,8 @@ class PackedGemm {
     return {task.batch, k, left, min(depth_, problem_.k - k), min(block_columns_, task.left + task.columns - left)};
   }
 
-  void run_task(const Region& task, const Scratch& scratch) const {
-    // An empty sum is one slab of no depth.
-    for (std::int64_t k = 0; k < max(problem_.k, 1); k += depth_) {
-      for (std::int64_t left = task.left; left < task.left + task.columns; left += block_columns_) {
-        multiply_block(task, block_at(task, k, left), scratch);
-      }
-    }
-  }
-
-  void multiply_block(const Region& task, const Region& block, const Scratch& scratch) const {
+  void multiply_block(const Region& task, const Region& block, const Scratch& scratch,
+                      const GemmProblem& epilogue) const {
     const auto rows_of_a = [&](std::int64_t row, std::int64_t rows) {
       return Region{task.batch, task.top + row, block.top, min(rows, task.rows - row), block.rows};
     };
@@ -112,59 +115,67 @@ class PackedGemm {
     const bool streams_a = first_block && task.rows > block.columns && !lies_by_columns(problem_.a.values);
     const bool keeps_a = !streams_a || task.columns > block.columns;
     if (first_block && !streams_a) routines_.pack(problem_.a, rows_of_a(0, task.rows), {scratch.a, a_pitch, width_});
-    const Panels b{scratch.b, width_, panel_floats_};
+    const Panels<Real> b{scratch.b, width_, panel_size_};
     routines_.pack(problem_.b, block, b);
 
     Lookahead ahead = lookahead_of(problem_.b.values, block_at(task, block.top, block.left + block_columns_));
     const std::int64_t panels = ceil_div(block.columns, width_);
-    const bool last_slab = block.top + block.rows == problem_.k;
+    const bool starts = block.top == 0 || finishes_each_slab(problem_);
+    const bool ends = block.top + block.rows == problem_.k || finishes_each_slab(problem_);
     std::int64_t row = 0;
     for (std::int64_t strips = ceil_div(task.rows, routines_.tile_rows); strips > 0; --strips) {
       // Equal strips, because one of very few rows has too few sums to keep the multipliers busy.
       const std::int64_t rows = ceil_div(task.rows - row, strips);
-      float* const a = scratch.a + (keeps_a ? row * a_pitch : 0);
+      Real* const a = scratch.a + (keeps_a ? row * a_pitch : 0);
       if (streams_a) {
         routines_.pack(problem_.a, rows_of_a(row, rows), {a, a_pitch, width_});
         ahead = lookahead_of(problem_.a.values, rows_of_a(row + rows, rows));
       }
-      float* const sums = scratch.sums + (block.left - task.left) * task.rows + row * panels * width_;
-      const Panels to = last_slab ? Panels{scratch.strip, block_columns_, width_} : Panels{sums, width_, rows * width_};
+      Real* const sums =
+          starts && ends ? nullptr : scratch.sums + (block.left - task.left) * task.rows + row * panels * width_;
+      const auto to =
+          ends ? Panels<Real>{scratch.strip, block_columns_, width_} : Panels<Real>{sums, width_, rows * width_};
       const Region output{task.batch, task.top + row, block.left, rows, block.columns};
-      if (last_slab && ahead.runs == 0) ahead = lookahead_of(problem_.d, output);
-      routines_.multiply({rows, panels, block.rows, a, b, block.top == 0 ? nullptr : sums, to}, ahead);
-      if (last_slab) routines_.finish(problem_, output, to);
+      if (ends && ahead.runs == 0) ahead = lookahead_of(problem_.d, output);
+      routines_.multiply({rows, panels, block.rows, a, b, starts ? nullptr : sums, to}, ahead);
+      if (ends) routines_.finish(epilogue, output, to);
       row += rows;
     }
   }
 
-  const GemmProblem& problem_;
-  const Routines& routines_;
+  const GemmRoutines<Real>& routines_;
   std::int64_t width_;
-  TaskGrid grid_;
   std::int64_t depth_;
   std::int64_t block_columns_;
-  std::int64_t panel_floats_;
+  std::int64_t panel_size_;
 };
 
 /// Roughly, the cycles that depend on which of D's axes the vectors run along.
-double cost_of_orientation(const GemmProblem& problem, const Routines& routines) {
+double cost_of_orientation(const GemmProblem& problem, std::int64_t width) {
   const auto m = static_cast<double>(problem.m);
   const auto n = static_cast<double>(problem.n);
   const auto k = static_cast<double>(problem.k);
-  const double multiplying = m * k * static_cast<double>(ceil_div(problem.n, routines.tile_columns));
+  const double multiplying = m * k * static_cast<double>(ceil_div(problem.n, width));
   const double transposing =
       k * ((lies_by_columns(problem.a.values) ? m : 0) + (lies_by_columns(problem.b.values) ? n : 0)) / 2;
   const double writing = m * (30 + (lies_by_columns(problem.d) ? 6 * n : 0));
   return multiplying + transposing + writing;
 }
 
-}  // namespace
-
-void packed_gemm(const GemmProblem& problem, const Routines& routines) {
+template <class Real>
+std::unique_ptr<Job> oriented_job(const GemmProblem& problem, const GemmRoutines<Real>& routines, int threads) {
   // Both orientations give the same bits wherever their slabs are the same.
   const GemmProblem other = transposed(problem);
-  PackedGemm(cost_of_orientation(other, routines) < cost_of_orientation(problem, routines) ? other : problem, routines)
-      .run();
+  const bool turns =
+      cost_of_orientation(other, routines.tile_columns) < cost_of_orientation(problem, routines.tile_columns);
+  return std::make_unique<PackedJob<Real>>(turns ? other : problem, routines, threads);
+}
+
+}  // namespace
+
+std::unique_ptr<Job> packed_job(const GemmProblem& problem, const Routines& routines, int threads) {
+  return sums_in_f64(problem) ? oriented_job(problem, routines.f64, threads)
+                              : oriented_job(problem, routines.f32, threads);
 }
 
 }  // namespace estoc::detail::cpu

@@ -17,24 +17,27 @@ struct Region {
   std::int64_t columns = 0;
 };
 
-/// Floats in panels as wide as a tile: (i, j) is `data[i * row_pitch + j / width * panel_pitch + j % width]`.
+/// Numbers in panels as wide as a tile: (i, j) is `data[i * row_pitch + j / width * panel_pitch + j % width]`.
 /// A `panel_pitch` equal to the width makes plain rows.
+template <class Real>
 struct Panels {
-  float* data = nullptr;
+  Real* data = nullptr;
   std::int64_t row_pitch = 0;
   std::int64_t panel_pitch = 0;
 };
 
 inline constexpr std::int64_t cache_line_bytes = 64;
 inline constexpr std::int64_t most_depth = 512;
-/// The pitch of packed A. It is a constant so that one register addresses all of a tile's rows, and an odd number of
-/// cache lines so that they fall in different sets.
+/// The pitch of packed A. It is a constant so that one register addresses all of a tile's rows, and no multiple of
+/// four cache lines so that they fall in different sets.
 inline constexpr std::int64_t a_pitch = most_depth + 16;
 /// The most rows for `multiply_few_rows`: if B is contiguous along N, and if it is contiguous along K.
 inline constexpr std::int64_t most_few_rows = 16;
 inline constexpr std::int64_t most_dot_rows = 4;
-/// The most columns that `finish` takes, and that `quantize` takes unless they are one block.
+/// The most columns that `finish` takes, and that `convert` takes unless they are one block.
 inline constexpr std::int64_t most_line = 1024;
+/// How many rows of bytes `convert` collects for an output that lies by columns.
+inline constexpr std::int64_t most_staged_rows = cache_line_bytes;
 
 /// Memory that will be packed next. The micro-kernel fetches it a little at a time, while its own data is in cache.
 struct Lookahead {
@@ -46,35 +49,54 @@ struct Lookahead {
 };
 
 /// A few rows of packed A times the panels of packed B.
+template <class Real>
 struct Strip {
   std::int64_t rows = 0;  // At most a tile's.
   std::int64_t panels = 0;
   std::int64_t depth = 0;
-  const float* a = nullptr;
-  Panels b;
-  const float* earlier = nullptr;  // Sums to add, tile after tile; null for none. They may be `sums` itself.
-  Panels sums;
+  const Real* a = nullptr;
+  Panels<Real> b;
+  const Real* earlier = nullptr;  // Sums to add, tile after tile; null for none. They may be `sums` itself.
+  Panels<Real> sums;
 };
 
-struct Routines {
+/// The routines of a GEMM whose sums are of this type.
+template <class Real>
+struct GemmRoutines {
   std::int64_t tile_rows;
   std::int64_t tile_columns;
 
   /// Widens and scales a region. It pads the last panel with zeros, and may write up to a multiple of 4 rows.
-  void (*pack)(const ScaledMatrix& matrix, const Region& region, const Panels& packed);
+  void (*pack)(const ScaledMatrix& matrix, const Region& region, const Panels<Real>& packed);
 
-  void (*multiply)(const Strip& strip, Lookahead& lookahead);
+  void (*multiply)(const Strip<Real>& strip, Lookahead& lookahead);
 
   /// Adds the product of `rows` packed rows of `a` and a region of `b`, read where it lies, to the rows of `sums`.
   /// B must be contiguous along one axis, and along it no tile's width may straddle two scale blocks.
-  void (*multiply_few_rows)(const Panels& a, std::int64_t rows, const ScaledMatrix& b, const Region& region,
-                            const Panels& sums);
+  void (*multiply_few_rows)(const Panels<Real>& a, std::int64_t rows, const ScaledMatrix& b, const Region& region,
+                            const Panels<Real>& sums);
 
   /// Writes a region of D, given the rows of A @ B there, which it overwrites.
-  void (*finish)(const GemmProblem& problem, const Region& region, const Panels& sums);
+  void (*finish)(const GemmProblem& problem, const Region& region, const Panels<Real>& sums);
+};
 
-  /// Quantises a region that is one scale block high, and whole blocks wide.
-  void (*quantize)(const QuantizeProblem& problem, const Region& region);
+/// `out` gets `x` or, if `up` is present, `silu(x) * up`. It is quantised if it has scales, and else only rounded.
+struct Conversion {
+  std::int64_t batches = 1;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  ScaledMatrix x;
+  Matrix up;
+  ScaledMatrix out;
+  const QuantizeProblem* options = nullptr;  // For `eps`, `pow2` and `reciprocal`.
+};
+
+struct Routines {
+  GemmRoutines<float> f32;
+  GemmRoutines<double> f64;
+
+  /// For a region of whole blocks of the output.
+  void (*convert)(const Conversion& conversion, const Region& region);
 };
 
 // Each may be used only on a CPU that has the unit.
@@ -88,5 +110,6 @@ extern const Routines avx512_routines;
 bool lies_by_columns(const Matrix& matrix);
 
 void activate_all(Activation activation, float* values, std::int64_t count);
+void activate_all(Activation activation, double* values, std::int64_t count);
 
 }  // namespace estoc::detail::cpu

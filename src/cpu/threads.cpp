@@ -39,7 +39,7 @@ int thread_count(int max_threads, std::int64_t tasks) {
   return static_cast<int>(min(tasks, allowed));
 }
 
-void share_out(std::int64_t tasks, int threads, const std::function<void(std::int64_t, int)>& task) {
+void share_out(std::int64_t tasks, int threads, const std::function<void(std::int64_t, int)>& task, bool uneven) {
   if (threads == 1) {
     for (std::int64_t index = 0; index < tasks; ++index) task(index, 0);
     return;
@@ -48,9 +48,14 @@ void share_out(std::int64_t tasks, int threads, const std::function<void(std::in
 #pragma omp parallel num_threads(threads)
   {
     keep_clear_of(callers_core);
-#pragma omp for schedule(dynamic, ceil_div(tasks, 16 * threads)) nowait
+#pragma omp for schedule(dynamic, uneven ? 1 : ceil_div(tasks, 16 * threads)) nowait
     for (std::int64_t index = 0; index < tasks; ++index) task(index, omp_get_thread_num());
   }
+}
+
+std::pair<std::size_t, std::int64_t> TaskNumbers::locate(std::int64_t number) const {
+  const auto part = static_cast<std::size_t>(std::upper_bound(ends_.begin(), ends_.end(), number) - ends_.begin());
+  return {part, part == 0 ? number : number - ends_[part - 1]};
 }
 
 }  // namespace estoc::detail::cpu

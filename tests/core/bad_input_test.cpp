@@ -1,66 +1,9 @@
-// Each error names the argument, its value and the rule, and leaves every byte as it was.
-#include <algorithm>
+#include "core/bad_input.hpp"
+
 #include <cmath>
-#include <cstddef>
-#include <vector>
 
-#include <estoc/estoc.hpp>
-
-#include "support/errors.hpp"
-
-namespace estoc::test {
+namespace estoc::test::bad_input {
 namespace {
-
-using enum DType;
-using Kind = Error::Kind;
-using Parts = std::initializer_list<std::string_view>;
-
-class BadInput : public testing::Test {
- protected:
-  static constexpr std::size_t slot_bytes = 4096;
-  static constexpr std::byte filler{0x3c};
-
-  /// A packed view of memory that no earlier one has.
-  View fresh(DType type, const Dims& shape, Device device = {}) {
-    return {&memory_.at(slot_bytes * slots_++), type, shape, device};
-  }
-
-  static View read_only(const View& view) {
-    return {static_cast<const void*>(view.data()), view.dtype(), view.shape()};
-  }
-
-  static View moved(const View& view, std::ptrdiff_t bytes) {
-    return {static_cast<std::byte*>(view.data()) + bytes, view.dtype(), view.shape()};
-  }
-
-  void refused(Kind kind, Parts parts, const std::function<void()>& call) {
-    EXPECT_TRUE(throws(kind, parts, call));
-    EXPECT_TRUE(std::all_of(memory_.begin(), memory_.end(), [](std::byte byte) { return byte == filler; }));
-  }
-
-  void gemm_refused(Kind kind, Parts parts, Operand left, Operand right, Operand out, const GemmOptions& options = {}) {
-    refused(kind, parts, [&] { gemm(left, right, out, options); });
-    refused(kind, parts, [&] { const GemmPlan plan(left, right, out, options); });
-  }
-
-  void option_refused(Kind kind, Parts parts, const GemmOptions& options) {
-    gemm_refused(kind, parts, a, b, d, options);
-  }
-
-  void quantize_refused(Kind kind, Parts parts, const View& x, const Scaled& out, const QuantizeOptions& options = {}) {
-    refused(kind, parts, [&] { quantize(x, out, options); });
-  }
-
- private:
-  std::vector<std::byte> memory_ = std::vector<std::byte>(32 * slot_bytes, filler);
-  std::size_t slots_ = 0;
-
- protected:
-  const View a = fresh(f32, {4, 6});
-  const View b = fresh(f32, {6, 5});
-  const View d = fresh(f32, {4, 5});
-  const Scaled codes{fresh(e4m3, {4, 6}), fresh(f32, {4, 2}), {1, 4}};
-};
 
 TEST_F(BadInput, TheUnchangedOperandsAreValid) {
   EXPECT_NO_THROW(gemm(a, b, d));
@@ -169,7 +112,71 @@ TEST_F(BadInput, Epilogue) {
   option_refused(Kind::value, {"gemm: activation is 77"}, {.activation = static_cast<Activation>(77)});
 }
 
+TEST_F(BadInput, Integers) {
+  const View left = fresh(s8, {4, 6});
+  const View right = fresh(u8, {6, 5});
+  const View out = fresh(s32, {4, 5});
+  const auto integers_refused = [&](Kind kind, Parts parts, const GemmOptions& options) {
+    gemm_refused(kind, parts, left, right, out, options);
+  };
+  gemm_refused(Kind::type, {"gemm: a is s8 and b is f32, but the factors must both be integers"}, left, b, out);
+  gemm_refused(Kind::type, {"gemm: d is f32, but with integer factors it must be s32"}, left, right, d);
+  gemm_refused(Kind::type, {"gemm: d is s32, but it must be f64"}, a, b, out);
+  gemm_refused(Kind::type, {"gemm: b has scales, but integer factors take none"}, left,
+               Scaled{right, fresh(f32, {1, 1}), {6, 5}}, out);
+  integers_refused(Kind::value, {"gemm: alpha is 0.5, but", "a whole number"}, {.alpha = 0.5});
+  integers_refused(Kind::value, {"gemm: alpha is nan"}, {.alpha = std::nan("")});
+  integers_refused(Kind::value, {"gemm: beta is 2147483648, but", "fits in s32"}, {.c = out, .beta = 0x1p31});
+  integers_refused(Kind::value, {"gemm: activation is gelu, but", "none or relu"}, {.activation = Activation::gelu});
+  integers_refused(Kind::type, {"gemm: bias is f32, but it must be s32"}, {.bias = fresh(f32, {5})});
+  option_refused(Kind::type, {"gemm: bias is s32"}, {.bias = fresh(s32, {5})});
+  EXPECT_NO_THROW(gemm(left, right, out, {.c = out, .alpha = -0x1p31, .activation = Activation::relu}));
+}
+
+TEST_F(BadInput, Swiglu) {
+  constexpr Activation swiglu = Activation::swiglu;
+  const View both = fresh(f32, {6, 10});
+  const auto gated_refused = [&](Parts parts, GemmOptions options) {
+    options.activation = swiglu;
+    gemm_refused(Kind::value, parts, a, both, d, options);
+  };
+  option_refused(Kind::value, {"gemm: b is 6x5, but swiglu needs an even number of columns"}, {.activation = swiglu});
+  gemm_refused(Kind::value, {"gemm: d is 4x10, but swiglu of the product of 4x6 and 6x10 is 4x5"}, a, both,
+               fresh(f32, {4, 10}), {.activation = swiglu});
+  gemm_refused(Kind::type, {"gemm: d is f64, but with swiglu"}, a, both, fresh(f64, {4, 5}), {.activation = swiglu});
+  gated_refused({"gemm: c is 4x5, but it must have the shape of the product before swiglu, 4x10"}, {.c = d});
+  gated_refused({"gemm: bias is 5, but it must be a vector of 10"}, {.bias = fresh(f32, {5})});
+  const View wide = fresh(f32, {4, 10});
+  gemm_refused(Kind::value, {"gemm: d at", "overlaps c"}, a, both, wide.slice(1, 0, 5),
+               {.c = wide, .activation = swiglu});
+  gated_refused({"gemm: workspace has 0 aligned bytes, but swiglu needs 256 for the FP32 result"},
+                {.workspace = std::span<std::byte>()});
+}
+
+TEST_F(BadInput, AnFp8Output) {
+  const View data = fresh(e4m3, {4, 5});
+  const View scales = fresh(f32, {4, 1});
+  const auto output_refused = [&](Kind kind, Parts parts, const Scaled& out, const GemmOptions& options = {}) {
+    gemm_refused(kind, parts, a, b, out, options);
+  };
+  output_refused(Kind::value, {"gemm: d.block is 1x64, but an FP8 output's must be 1x128"}, {data, scales, {1, 64}});
+  output_refused(Kind::value, {"gemm: d.origin is (0, 3), but"}, {data, scales, {1, 128}, {0, 3}});
+  output_refused(Kind::type, {"gemm: d.scales is e8m0, but it must be f32"}, {data, fresh(e8m0, {4, 1}), {1, 128}});
+  output_refused(Kind::value, {"gemm: d.scales is 3x1, but", "needs 4x1"}, {data, scales.slice(0, 0, 3), {1, 128}});
+  output_refused(Kind::value, {"gemm: d.scales is read-only"}, {data, read_only(scales), {1, 128}});
+  output_refused(Kind::value, {"gemm: d.scales at", "overlaps a at"}, {data, a.slice(1, 0, 1), {1, 128}});
+  output_refused(Kind::value, {"gemm: d.scales is 4x1, but each of the 2 batches"},
+                 {fresh(e4m3, {2, 4, 5}), scales, {1, 128}});
+  output_refused(Kind::type, {"gemm: c is e4m3, but it must be f32, f16 or bf16"}, {data, scales, {1, 128}},
+                 {.c = data});
+  output_refused(
+      Kind::unsupported, {"reference_gemm_cpu/then-finish", "workspace has 0 aligned bytes, but it needs 256"},
+      {data, scales, {1, 128}}, {.workspace = std::span<std::byte>(), .kernel = "reference_gemm_cpu/then-finish"});
+}
+
 TEST_F(BadInput, LimitsAndKernelNames) {
+  option_refused(Kind::value, {"gemm: math is 9"}, {.math = static_cast<Math>(9)});
+  option_refused(Kind::unsupported, {"is not a schedule"}, {.kernel = "reference_gemm_cpu/then-finish"});
   option_refused(Kind::value, {"gemm: max_threads is -1"}, {.max_threads = -1});
   option_refused(Kind::value, {"gemm: max_sms is -2"}, {.max_sms = -2});
   option_refused(Kind::value, {"gemm: kernel is \"fastest\", which is not a GEMM"}, {.kernel = "fastest"});
@@ -201,6 +208,34 @@ TEST_F(BadInput, Quantize) {
   quantize_refused(Kind::value, {"quantize: eps is 0, but it must be finite and at least"}, a, codes, {.eps = 0});
   quantize_refused(Kind::value, {"quantize: eps is nan"}, a, codes, {.eps = std::nanf("")});
   quantize_refused(Kind::value, {"quantize: max_threads is -3"}, a, codes, {.max_threads = -3});
+  quantize_refused(Kind::value, {"quantize: x is 4x5, but swiglu needs an even number"}, d, codes, {.swiglu = true});
+  quantize_refused(Kind::value, {"quantize: out is 4x6, but it must have x's shape at half the width, 4x3"}, a, codes,
+                   {.swiglu = true});
+  quantize_refused(Kind::value, {"quantize: out.scales is e8m0", "pow2 is not set"}, a,
+                   {codes.data, fresh(e8m0, {4, 2}), {1, 4}});
+}
+
+TEST_F(BadInput, Dequantize) {
+  const auto dequantize_refused = [&](Kind kind, Parts parts, const Scaled& x, const View& out) {
+    refused(kind, parts, [&] { dequantize(x, out); });
+  };
+  dequantize_refused(Kind::type, {"dequantize: x is f32, but it must be e4m3 or e5m2"}, {a, codes.scales, {1, 4}}, a);
+  dequantize_refused(Kind::type, {"dequantize: out is f64, but it must be"}, codes, fresh(f64, {4, 6}));
+  dequantize_refused(Kind::value, {"dequantize: out is 4x5, but it must have x's shape, 4x6"}, codes, d);
+  dequantize_refused(Kind::value, {"dequantize: x.scales is 4x2, but"}, {codes.data, codes.scales, {1, 2}}, a);
+  dequantize_refused(Kind::value, {"dequantize: out is read-only"}, codes, read_only(a));
+  dequantize_refused(Kind::value, {"dequantize: out at", "overlaps x.scales"}, codes,
+                     View(codes.scales.data(), f16, {4, 6}));
+  dequantize_refused(Kind::value, {"dequantize: out is on cuda:0"}, codes, fresh(f32, {4, 6}, Device::cuda()));
+  refused(Kind::value, {"dequantize: max_threads is -1"}, [&] { dequantize(codes, a, {.max_threads = -1}); });
+}
+
+TEST_F(BadInput, ScaleLayouts) {
+  constexpr std::int64_t huge = std::int64_t{1} << 40;
+  refused(Kind::value, {"scale_layout: shape is 7, but it must have 2 axes"}, [] { scale_layout({7}, {1, 128}); });
+  refused(Kind::value, {"scale_layout: shape is 7x-1"}, [] { scale_layout({7, -1}, {1, 128}); });
+  refused(Kind::value, {"scale_layout: block is 1x0, but"}, [] { scale_layout({7, 9}, {1, 0}); });
+  refused(Kind::value, {"scale_layout: shape is", "2^56"}, [] { scale_layout({huge, huge}, {1, 1}); });
 }
 
 TEST_F(BadInput, Views) {
@@ -232,4 +267,4 @@ TEST_F(BadInput, BuffersAndClusters) {
 }
 
 }  // namespace
-}  // namespace estoc::test
+}  // namespace estoc::test::bad_input

@@ -175,5 +175,17 @@ TEST(Manifest, EntriesAreDescribedAndHaveNamesOfTheirOwn) {
   EXPECT_TRUE(names.contains("reference_quantize_cpu"));
 }
 
+TEST(ScaleLayout, RunsAlongTheAxisThatHasAScaleForEachIndex) {
+  const auto text = [](const Dims& shape, std::array<std::int64_t, 2> block) {
+    const ScaleLayout layout = scale_layout(shape, block);
+    return to_string(layout.shape) + " by " + to_string(layout.strides) + " in " + std::to_string(layout.elements);
+  };
+  EXPECT_EQ(text({5, 300}, {1, 128}), "5x3 by 1x8 in 24");
+  EXPECT_EQ(text({2, 5, 300}, {1, 128}), "2x5x3 by 24x1x8 in 48");
+  EXPECT_EQ(text({300, 5}, {128, 1}), "3x5 by 8x1 in 24");
+  EXPECT_EQ(text({576, 300}, {128, 128}), "5x3 by 3x1 in 15");
+  EXPECT_EQ(text({0, 300}, {0, 128}), "0x3 by 3x1 in 0");
+}
+
 }  // namespace
 }  // namespace estoc::test

@@ -51,7 +51,8 @@ TEST_F(Cpu, ThePlannerTakesTheWidestUnitAndTheRightPath) {
   EXPECT_EQ(choice_for({1, 256, 256, blockwise_factors()}), "cpu_few_rows_" + unit);
   EXPECT_EQ(choice_for({16, 256, 256, {{f32}, {f32}}}), "cpu_few_rows_" + unit);
   EXPECT_EQ(choice_for({256, 1, 256}), "cpu_few_rows_" + unit);
-  EXPECT_EQ(choice_for({64, 64, 64, plain_factors(f64, f64), 1, f64}), "reference_gemm_cpu");
+  EXPECT_EQ(choice_for({64, 64, 64, plain_factors(f64, f64), 1, f64}), "cpu_packed_" + unit);
+  EXPECT_EQ(choice_for({1, 256, 256, plain_factors(f64, f64), 1, f64}), "cpu_few_rows_" + unit);
 }
 
 TEST_F(Cpu, RefusalsSayWhy) {
@@ -60,7 +61,7 @@ TEST_F(Cpu, RefusalsSayWhy) {
     return throws(Error::Kind::unsupported, {kernel, reason},
                   [&] { gemm(problem.a.operand(), problem.b.operand(), problem.d.view(), {.kernel = kernel}); });
   };
-  EXPECT_TRUE(refused({8, 8, 8, plain_factors(f32, f64)}, "cpu_packed_portable", "b is f64"));
+  EXPECT_TRUE(refused({1, 8, 8, plain_factors(f64, f32)}, "cpu_few_rows_portable", "b is f32, but with sums in f64"));
   EXPECT_TRUE(
       refused({5, 64, 8}, "cpu_few_rows_portable", "d is 5x64, but with b in this order it must have at most 4"));
   EXPECT_TRUE(refused({1, 64, 8, {{}, {bf16, {.step = 2}}}}, "cpu_few_rows_portable", "b has no stride of 1"));

@@ -83,6 +83,38 @@ TEST_F(Tuning, OtherCallsAreLeftToTheCostModel) {
   EXPECT_NE(GemmPlan(a_.slice(0, 0, 7), b_, d_.slice(0, 0, 7), {.tuning = &table}).choice().name, reference);
 }
 
+TEST_F(Tuning, Tf32AndSwigluHaveKeysOfTheirOwn) {
+  const TuningTable tf32 = TuningTable::parse(recorded({.math = Math::tf32}).text());
+  EXPECT_THAT(tf32.text(), HasSubstr("d=f32:rows math=tf32 kernel="));
+  EXPECT_EQ(chosen(tf32, {.math = Math::tf32}), reference);
+  EXPECT_NE(chosen(tf32), reference);
+  EXPECT_NE(chosen(recorded(), {.math = Math::tf32}), reference);
+
+  const View half = ones(DType::f32, {8, 12});
+  const auto gated_choice = [&](const TuningTable& table) {
+    return GemmPlan(a_, b_, half, {.activation = Activation::swiglu, .tuning = &table}).choice().name;
+  };
+  const std::string in_two_steps = reference + "/then-finish";
+  TuningTable gated;
+  gated.record(a_, b_, half, {.activation = Activation::swiglu, .kernel = reference}, 1);
+  EXPECT_THAT(gated.text(), HasSubstr("activation=swiglu kernel=" + in_two_steps));
+  EXPECT_EQ(gated_choice(TuningTable::parse(gated.text())), in_two_steps);
+  EXPECT_NE(gated_choice(TuningTable::parse(replaced(gated.text(), " activation=swiglu", ""))), in_two_steps);
+}
+
+TEST_F(Tuning, AGroupedCallIsLeftToTheCostModel) {
+  // Only the reference sums in FP64, and so keeps the ones that lie between these two.
+  memory_[0][0] = 0x1p30F;
+  memory_[0][31] = -0x1p30F;
+  const TuningTable table = recorded();
+  gemm(a_, b_, d_, {.tuning = &table});
+  ASSERT_EQ(memory_[2][0], 30);
+  const std::int32_t end = 8;
+  const View one_expert = View(b_.data(), DType::f32, {1, 24, 32}).transposed();
+  grouped_gemm(a_, one_expert, d_, Groups::ends({&end, DType::s32, {1}}), {.tuning = &table});
+  EXPECT_NE(memory_[2][0], 30);
+}
+
 TEST_F(Tuning, AnotherDeviceIsReportedAndNotTrusted) {
   const TuningTable table = TuningTable::parse(title + "device cpu Another, avx2\n" + choice);
   EXPECT_THAT(table.warnings(), ElementsAre(HasSubstr("\"cpu Another, avx2\" are ignored")));
@@ -137,6 +169,7 @@ TEST_F(Tuning, AMalformedTableNamesTheLineAndTheCause) {
       {replaced(good, "us=1", "us=1,5"), "line 3: us is \"1,5\""},
       {replaced(good, "us=1", "us=1 us=2"), "line 3: \"us\" is given twice"},
       {replaced(good, "us=1", "us=1 sms=many"), "line 3: sms is \"many\""},
+      {replaced(good, "us=1", "us=1 math=fast"), "line 3: math is \"fast\", but it must be tf32"},
       {replaced(good, "us=1", "us=1 colour=red"), "line 3: \"colour\" is not a field"},
       {good.substr(0, good.find("_cpu us")), "line 3: us= is missing"}};
   for (const auto& fault : faults) {

@@ -10,13 +10,23 @@ struct Avx2 {
   static constexpr int lanes = 8;
   static constexpr int registers = 16;
   static constexpr int tile_rows = 6;
+  using Real = float;
   using Vector [[gnu::vector_size(32)]] = float;
+  using Doubles [[gnu::vector_size(32)]] = double;
   using Halves [[gnu::vector_size(32)]] = std::uint16_t;
 
   static Vector multiply_add(Vector a, Vector b, Vector sum) { return _mm256_fmadd_ps(a, b, sum); }
+  static Doubles multiply_add(Doubles a, Doubles b, Doubles sum) { return _mm256_fmadd_pd(a, b, sum); }
 
   static Halves sign_extend_bytes(const void* from) {
     return __builtin_bit_cast(Halves, _mm256_cvtepi8_epi16(_mm_loadu_si128(static_cast<const __m128i*>(from))));
+  }
+
+  static Vector from_s8(const void* from) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
+  }
+  static Vector from_u8(const void* from) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
   }
 
   static Chunk<Avx2> from_f16(Halves halves) {
@@ -32,6 +42,8 @@ struct Avx2 {
   static Vector gather_quads(const float* from, std::int64_t pitch) { return _mm256_loadu2_m128(from + pitch, from); }
   static Vector zip_low(Vector a, Vector b) { return _mm256_unpacklo_ps(a, b); }
   static Vector zip_high(Vector a, Vector b) { return _mm256_unpackhi_ps(a, b); }
+  static Doubles zip_low(Doubles a, Doubles b) { return _mm256_unpacklo_pd(a, b); }
+  static Doubles zip_high(Doubles a, Doubles b) { return _mm256_unpackhi_pd(a, b); }
 };
 
 }  // namespace

@@ -18,13 +18,23 @@ struct Avx512 {
   static constexpr int lanes = 16;
   static constexpr int registers = 32;
   static constexpr int tile_rows = 12;
+  using Real = float;
   using Vector [[gnu::vector_size(64)]] = float;
+  using Doubles [[gnu::vector_size(64)]] = double;
   using Halves [[gnu::vector_size(64)]] = std::uint16_t;
 
   static Vector multiply_add(Vector a, Vector b, Vector sum) { return _mm512_fmadd_ps(a, b, sum); }
+  static Doubles multiply_add(Doubles a, Doubles b, Doubles sum) { return _mm512_fmadd_pd(a, b, sum); }
 
   static Halves sign_extend_bytes(const void* from) {
     return __builtin_bit_cast(Halves, _mm512_cvtepi8_epi16(_mm256_loadu_si256(static_cast<const __m256i*>(from))));
+  }
+
+  static Vector from_s8(const void* from) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(static_cast<const __m128i*>(from))));
+  }
+  static Vector from_u8(const void* from) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(static_cast<const __m128i*>(from))));
   }
 
   static Chunk<Avx512> from_f16(Halves halves) {
@@ -44,6 +54,8 @@ struct Avx512 {
   }
   static Vector zip_low(Vector a, Vector b) { return _mm512_unpacklo_ps(a, b); }
   static Vector zip_high(Vector a, Vector b) { return _mm512_unpackhi_ps(a, b); }
+  static Doubles zip_low(Doubles a, Doubles b) { return _mm512_unpacklo_pd(a, b); }
+  static Doubles zip_high(Doubles a, Doubles b) { return _mm512_unpackhi_pd(a, b); }
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Two vectors of floats: the width of a tile, and the step of every loop here.
+// Two vectors: the width of a tile, and the step of every loop here.
 #pragma once
 
 #include <array>
@@ -18,21 +18,28 @@ template <class T>
   return value;
 }
 
+template <class Unit>
+using RealOf = typename Unit::Real;
+
+template <class Unit>
+inline constexpr bool in_f64 = std::is_same_v<RealOf<Unit>, double>;
+
 /// What `Chunk::widen` leaves for its caller to multiply by, along with the scale.
-template <class T>
-inline constexpr float widening_factor = std::is_same_v<T, e4m3> ? 256 : 1;
+template <class Unit, class T>
+inline constexpr float widening_factor = std::is_same_v<T, e4m3> && !in_f64<Unit> ? 256 : 1;
 
 template <class Unit>
 struct Chunk {
+  using Real = RealOf<Unit>;
   using Vector = typename Unit::Vector;
   static constexpr std::int64_t size = 2 * Unit::lanes;
 
   Vector low;
   Vector high;
 
-  static Chunk load(const float* from) { return {read<Vector>(from), read<Vector>(from + Unit::lanes)}; }
+  static Chunk load(const Real* from) { return {read<Vector>(from), read<Vector>(from + Unit::lanes)}; }
 
-  static Chunk all(float value) {
+  static Chunk all(Real value) {
     const Vector repeated = value - Vector{};
     return {repeated, repeated};
   }
@@ -40,23 +47,27 @@ struct Chunk {
   template <class T>
   static Chunk widen(const T* from) {
     using Halves = typename Unit::Halves;
-    if constexpr (std::is_same_v<T, float>) {
+    if constexpr (std::is_same_v<T, Real>) {
       return load(from);
+    } else if constexpr (in_f64<Unit> || std::is_same_v<T, double>) {
+      std::array<Real, size> values;
+      for (int i = 0; i < size; ++i) values[i] = static_cast<Real>(from[i]);
+      return load(values.data());
+    } else if constexpr (std::is_same_v<T, std::int8_t>) {
+      return {Unit::from_s8(from), Unit::from_s8(from + Unit::lanes)};
+    } else if constexpr (std::is_same_v<T, std::uint8_t>) {
+      return {Unit::from_u8(from), Unit::from_u8(from + Unit::lanes)};
     } else if constexpr (std::is_same_v<T, bf16>) {
       return {Unit::from_bf16(from), Unit::from_bf16(from + Unit::lanes)};
     } else if constexpr (std::is_same_v<T, f16>) {
       return Unit::from_f16(read<Halves>(from));
     } else if constexpr (std::is_same_v<T, e5m2>) {
       return Unit::from_f16(Unit::sign_extend_bytes(from) << 8);
-    } else if constexpr (std::is_same_v<T, e4m3>) {
+    } else {
       // Shifted by 7, a code is an f16 of 1/256 its value, but for a copy of the sign in the exponent's top bit.
       // That bit must be clear, except in a NaN, which is the one code where adding 1 carries into it.
       const Halves shifted = Unit::sign_extend_bytes(from) << 7;
       return Unit::from_f16(shifted ^ ((shifted + 0x80) & 0x4000));
-    } else {
-      std::array<float, size> values{};
-      for (int i = 0; i < size; ++i) values[i] = static_cast<float>(from[i]);
-      return load(values.data());
     }
   }
 
@@ -68,7 +79,7 @@ struct Chunk {
     return widen(elements.data());
   }
 
-  void store(float* to) const {
+  void store(Real* to) const {
     std::memcpy(to, &low, sizeof low);
     std::memcpy(to + Unit::lanes, &high, sizeof high);
   }

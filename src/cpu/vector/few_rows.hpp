@@ -32,7 +32,7 @@ class RowGroup {
     end_ += min(columns_ - begin_, walks_[0].remaining());
 #pragma GCC unroll 8
     for (int i = 0; i < Count; ++i) {
-      scales_[i] = walks_[i].scale() * widening_factor<T>;
+      scales_[i] = walks_[i].scale() * widening_factor<Unit, T>;
       walks_[i].advance(end_ - begin_);
     }
     return true;
@@ -75,19 +75,26 @@ class RowGroup {
 };
 
 template <class Unit>
-float sum_of_lanes(typename Unit::Vector vector) {
-  using Quad [[gnu::vector_size(16)]] = float;
-  std::array<float, Unit::lanes> lanes;
-  std::memcpy(lanes.data(), &vector, sizeof vector);
-  Quad total = read<Quad>(lanes.data());
-  for (int lane = 4; lane < Unit::lanes; lane += 4) total += read<Quad>(&lanes[lane]);
-  return (total[0] + total[2]) + (total[1] + total[3]);
+RealOf<Unit> sum_of_lanes(typename Unit::Vector vector) {
+  if constexpr (in_f64<Unit>) {
+    double total = 0;
+    for (int lane = 0; lane < Unit::lanes; ++lane) total += vector[lane];
+    return total;
+  } else {
+    using Quad [[gnu::vector_size(16)]] = float;
+    std::array<float, Unit::lanes> lanes;
+    std::memcpy(lanes.data(), &vector, sizeof vector);
+    Quad total = read<Quad>(lanes.data());
+    for (int lane = 4; lane < Unit::lanes; lane += 4) total += read<Quad>(&lanes[lane]);
+    return (total[0] + total[2]) + (total[1] + total[3]);
+  }
 }
 
 /// For B contiguous along K, given as its transpose: each sum is a dot product.
 template <class Unit, class T, int Rows>
-[[gnu::noinline, gnu::flatten]] void add_dot_products(const Panels& a, std::int64_t rows, const ScaledMatrix& b,
-                                                      const Region& region, const Panels& sums) {
+[[gnu::noinline, gnu::flatten]] void add_dot_products(const Panels<RealOf<Unit>>& a, std::int64_t rows,
+                                                      const ScaledMatrix& b, const Region& region,
+                                                      const Panels<RealOf<Unit>>& sums) {
   if constexpr (Rows > 1) {
     if (rows < Rows) return add_dot_products<Unit, T, Rows - 1>(a, rows, b, region, sums);
   }
@@ -122,20 +129,20 @@ template <class Unit, class T, int Rows>
 
 /// For B contiguous along N: each row of sums gains multiples of B's rows, `Count` at a time.
 template <class Unit, class T, int Count, int MostRows>
-[[gnu::noinline, gnu::flatten]] void add_row_multiples(const Panels& a, std::int64_t rows, const ScaledMatrix& b,
-                                                       const Region& region, const Panels& sums,
-                                                       std::int64_t first = 0) {
+[[gnu::noinline, gnu::flatten]] void add_row_multiples(const Panels<RealOf<Unit>>& a, std::int64_t rows,
+                                                       const ScaledMatrix& b, const Region& region,
+                                                       const Panels<RealOf<Unit>>& sums, std::int64_t first = 0) {
   using Floats = Chunk<Unit>;
   const std::int64_t row_count = MostRows == 1 ? 1 : rows;
-  const Panels to = sums;
+  const auto to = sums;
   for (; first + Count <= region.rows; first += Count) {
     for (RowGroup<Unit, T, Count, (MostRows > 1)> group(b, region, first); group.next_run();) {
-      std::array<std::array<float, Count>, MostRows> factors;
+      std::array<std::array<RealOf<Unit>, Count>, MostRows> factors;
       for (std::int64_t row = 0; row < row_count; ++row) {
         for (int i = 0; i < Count; ++i) factors[row][i] = a.data[row * a.row_pitch + first + i] * group.scale(i);
       }
       group.for_each_chunk([&](std::int64_t column, const auto& chunks) {
-        float* place = to.data + column;
+        auto* place = to.data + column;
         std::int64_t row = 0;
         do {
           Floats sum = Floats::load(place);
@@ -151,10 +158,10 @@ template <class Unit, class T, int Count, int MostRows>
 }
 
 template <class Unit>
-[[gnu::flatten]] void multiply_few_rows(const Panels& a, std::int64_t rows, const ScaledMatrix& b, const Region& region,
-                                        const Panels& sums) {
-  visit_float_type(b.values.type, [&]<class T>(T) {
-    if constexpr (sizeof(T) <= sizeof(float)) {
+[[gnu::flatten]] void multiply_few_rows(const Panels<RealOf<Unit>>& a, std::int64_t rows, const ScaledMatrix& b,
+                                        const Region& region, const Panels<RealOf<Unit>>& sums) {
+  visit_factor_type<Unit>(b.values.type, [&]<class T>(T) {
+    if constexpr (std::is_same_v<T, double> == in_f64<Unit>) {
       if (lies_by_columns(b.values)) {
         const Region transposed{region.batch, region.left, region.top, region.columns, region.rows};
         add_dot_products<Unit, T, most_dot_rows>(a, rows, b.transposed(), transposed, sums);

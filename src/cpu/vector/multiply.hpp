@@ -23,18 +23,19 @@ void fetch_some(Lookahead& ahead) {
 
 /// One tile, whose sums stay in registers. Each is a chain of multiply-adds in the order of K, wherever it lies.
 template <class Unit, int Rows>
-void multiply_tile(const Strip& strip, std::int64_t panel, Lookahead& ahead) {
+void multiply_tile(const Strip<RealOf<Unit>>& strip, std::int64_t panel, Lookahead& ahead) {
+  using Real = RealOf<Unit>;
   using Floats = Chunk<Unit>;
-  const float* const earlier = strip.earlier == nullptr ? nullptr : strip.earlier + panel * Rows * Floats::size;
+  const Real* const earlier = strip.earlier == nullptr ? nullptr : strip.earlier + panel * Rows * Floats::size;
   if (earlier != nullptr) {
-    for (int i = 0; i < Rows * Floats::size; i += cache_line_bytes / sizeof(float)) __builtin_prefetch(earlier + i);
+    for (int i = 0; i < Rows * Floats::size; i += cache_line_bytes / sizeof(Real)) __builtin_prefetch(earlier + i);
   }
 
   std::array<Floats, Rows> sums;
 #pragma GCC unroll 16
   for (int row = 0; row < Rows; ++row) sums[row] = Floats::all(0);
-  const float* a = strip.a;
-  const float* b = strip.b.data + panel * strip.b.panel_pitch;
+  const Real* a = strip.a;
+  const Real* b = strip.b.data + panel * strip.b.panel_pitch;
   const auto step = [&] {
     const Floats b_row = Floats::load(b);
 #pragma GCC unroll 16
@@ -42,7 +43,7 @@ void multiply_tile(const Strip& strip, std::int64_t panel, Lookahead& ahead) {
     a += 1;
     b += Floats::size;
   };
-  const float* const end = a + strip.depth;
+  const Real* const end = a + strip.depth;
   while (ahead.runs > 0 && end - a >= 4) {
     fetch_some<Unit>(ahead);
     for (int i = 0; i < 4; ++i) step();
@@ -50,7 +51,7 @@ void multiply_tile(const Strip& strip, std::int64_t panel, Lookahead& ahead) {
 #pragma GCC unroll 4
   while (a != end) step();
 
-  float* const to = strip.sums.data + panel * strip.sums.panel_pitch;
+  Real* const to = strip.sums.data + panel * strip.sums.panel_pitch;
   const std::int64_t pitch = strip.sums.row_pitch;
 #pragma GCC unroll 16
   for (int row = 0; row < Rows; ++row) {
@@ -59,7 +60,7 @@ void multiply_tile(const Strip& strip, std::int64_t panel, Lookahead& ahead) {
 }
 
 template <class Unit, int Rows = Unit::tile_rows>
-[[gnu::noinline, gnu::flatten]] void multiply(const Strip& strip, Lookahead& lookahead) {
+[[gnu::noinline, gnu::flatten]] void multiply(const Strip<RealOf<Unit>>& strip, Lookahead& lookahead) {
   if constexpr (Rows > 1) {
     if (strip.rows < Rows) return multiply<Unit, Rows - 1>(strip, lookahead);
   }

@@ -1,4 +1,6 @@
 // The compiler's own 16-byte vectors, which become SSE2, NEON or whatever the target has.
+#include <cmath>
+
 #include "cpu/vector/table.hpp"
 
 namespace estoc::detail::cpu {
@@ -8,13 +10,17 @@ struct Portable {
   static constexpr int lanes = 4;
   static constexpr int registers = 16;
   static constexpr int tile_rows = 6;
+  using Real = float;
   using Vector [[gnu::vector_size(16)]] = float;
+  using Doubles [[gnu::vector_size(16)]] = double;
   using Halves [[gnu::vector_size(16)]] = std::uint16_t;
   using Words [[gnu::vector_size(16)]] = std::uint32_t;
 
-  static Vector multiply_add(Vector a, Vector b, Vector sum) {
+  template <class Lanes>
+  static Lanes multiply_add(Lanes a, Lanes b, Lanes sum) {
 #if defined(__FP_FAST_FMAF) || defined(__ARM_FEATURE_FMA)
-    for (int lane = 0; lane < lanes; ++lane) sum[lane] = __builtin_fmaf(a[lane], b[lane], sum[lane]);
+    for (unsigned lane = 0; lane < sizeof sum / sizeof sum[0]; ++lane)
+      sum[lane] = std::fma(a[lane], b[lane], sum[lane]);
     return sum;
 #else
     return a * b + sum;
@@ -24,6 +30,20 @@ struct Portable {
   static Halves sign_extend_bytes(const void* from) {
     using Bytes [[gnu::vector_size(8)]] = std::int8_t;
     return __builtin_convertvector(read<Bytes>(from), Halves);
+  }
+
+  static Vector from_s8(const void* from) { return from_bytes(from, 0x80); }
+  static Vector from_u8(const void* from) { return from_bytes(from, 0); }
+
+  /// Every lane gets two bytes, and keeps its own in place. A power of two then brings that down.
+  static Vector from_bytes(const void* from, std::int32_t sign) {
+    using Integers [[gnu::vector_size(16)]] = std::int32_t;
+    const auto bytes = read<std::array<std::uint8_t, 4>>(from);
+    const std::int32_t low = bytes[0] | bytes[1] << 8;
+    const std::int32_t high = bytes[2] | bytes[3] << 8;
+    const Integers places{1, 256, 1, 256};
+    const Integers own = Integers{low, low, high, high} & places * 0xff;
+    return __builtin_convertvector((own ^ places * sign) - places * sign, Vector) * Vector{1, 0x1p-8F, 1, 0x1p-8F};
   }
 
   static Chunk<Portable> from_f16(Halves halves) {
@@ -50,6 +70,8 @@ struct Portable {
   static Vector gather_quads(const float* from, std::int64_t /*pitch*/) { return read<Vector>(from); }
   static Vector zip_low(Vector a, Vector b) { return Vector{a[0], b[0], a[1], b[1]}; }
   static Vector zip_high(Vector a, Vector b) { return Vector{a[2], b[2], a[3], b[3]}; }
+  static Doubles zip_low(Doubles a, Doubles b) { return Doubles{a[0], b[0]}; }
+  static Doubles zip_high(Doubles a, Doubles b) { return Doubles{a[1], b[1]}; }
 };
 
 }  // namespace

@@ -1,12 +1,13 @@
 // The routines, written once over a `Unit` that supplies:
 //
 //   lanes, tile_rows, Vector     a tile is `tile_rows` by two vectors of `lanes` floats
+//   Real, Doubles                float; and a vector of doubles, which multiply_add and the zips take too
 //   registers                    how many vectors fit in registers
 //   Halves                       twice as many 16-bit lanes
 //   multiply_add                 fused where the hardware can
-//   sign_extend_bytes, from_f16, from_bf16
+//   sign_extend_bytes, from_s8, from_u8, from_f16, from_bf16
 //   gather_quads                 runs of four floats, a pitch apart
-//   zip_low, zip_high            interleave the low or high halves of each run of four
+//   zip_low, zip_high            interleave the low or high halves of each run of 16 bytes
 //
 // Each unit's file is compiled with its own instruction set. If it emitted a copy of a shared inline function, the
 // linker might keep that copy for every caller. So a Unit is local to its file, everything here is a template on it,
@@ -21,13 +22,23 @@
 
 namespace estoc::detail::cpu {
 
+/// The same registers, holding half as many doubles.
 template <class Unit>
-constexpr Routines routines_of{.tile_rows = Unit::tile_rows,
-                               .tile_columns = Chunk<Unit>::size,
-                               .pack = pack<Unit>,
-                               .multiply = multiply<Unit>,
-                               .multiply_few_rows = multiply_few_rows<Unit>,
-                               .finish = finish<Unit>,
-                               .quantize = quantize_region<Unit>};
+struct InF64 : Unit {
+  static constexpr int lanes = Unit::lanes / 2;
+  using Real = double;
+  using Vector = typename Unit::Doubles;
+};
+
+template <class Unit>
+constexpr GemmRoutines<RealOf<Unit>> gemm_routines_of{.tile_rows = Unit::tile_rows,
+                                                      .tile_columns = Chunk<Unit>::size,
+                                                      .pack = pack<Unit>,
+                                                      .multiply = multiply<Unit>,
+                                                      .multiply_few_rows = multiply_few_rows<Unit>,
+                                                      .finish = finish<Unit>};
+
+template <class Unit>
+constexpr Routines routines_of{gemm_routines_of<Unit>, gemm_routines_of<InF64<Unit>>, convert<Unit>};
 
 }  // namespace estoc::detail::cpu
