@@ -133,12 +133,6 @@ std::string Scheduler::describe_deadlock() const {
   return report;
 }
 
-void require_capability(const Thread& self, const char* who, int compute_capability) {
-  const Card& card = scheduler_of(self).card();
-  if (card.compute_capability >= compute_capability) return;
-  fail(who, " needs sm_", compute_capability, ", but the ", card.name, " is sm_", card.compute_capability);
-}
-
 void delay(Thread& self, const char* what) {
   bool over = false;
   scheduler_of(self).post(self, [&] {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "card.hpp"
+#include "fault.hpp"
 #include "machine.hpp"
 
 namespace estoc::sim::detail {
@@ -85,7 +86,11 @@ auto execute(Instruction instruction) {
   self.fiber.end();
 }
 
-void require_capability(const Thread& self, const char* who, int compute_capability);
+inline void require_capability(const Thread& self, const char* who, int compute_capability) {
+  const Card& card = scheduler_of(self).card();
+  if (card.compute_capability >= compute_capability) return;
+  fail(who, " needs sm_", compute_capability, ", but the ", card.name, " is sm_", card.compute_capability);
+}
 
 /// `execute`, for an instruction that earlier cards lack.
 template <class Instruction>

@@ -48,7 +48,6 @@ struct Box {
         fail(who, " reaches outside global memory: columns ", first, " to ", last - 1, " of row ", row, ", batch ",
              batch, " are inside the tensor map, but in no allocation");
       }
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
       copy(reinterpret_cast<std::byte*>(address), i * tensor.row_bytes() + (first - at.column) * element_bytes, bytes);
     }
   }

@@ -33,7 +33,9 @@ struct Trial {
 
 class EntryTest : public DeviceTest, public testing::WithParamInterface<std::string> {
  protected:
-  /// Leaves the first `kept`, and `drawn` of the others.
+  std::size_t any_below(std::size_t count) { return random_.bits() % count; }
+
+  /// The numbers below `count`. A sample has only the first `kept`, and `drawn` of the others.
   std::vector<std::size_t> sample(std::size_t count, std::size_t kept, std::size_t drawn) {
     std::vector<std::size_t> numbers(count);
     for (std::size_t i = 0; i < count; ++i) numbers[i] = i;
@@ -77,8 +79,8 @@ class Entry : public EntryTest {
     return on_another_gpu() || trials.begin()->second->beyond_this_cpu.contains(GetParam());
   }
 
-  /// A sample runs each schedule once, and each variant at least once.
-  bool run(const Form& form, std::size_t family, std::size_t variant) {
+  /// A sample runs only the schedules that are new or, if none is and the variant is `wanted`, any one.
+  bool run(const Form& form, std::size_t family, std::size_t variant, bool wanted) {
     Trial* const trial = accepted_trial(form, family, variant);
     if (trial == nullptr) return false;
     const std::vector<std::string>& offered = trial->schedules.at(GetParam());
@@ -86,31 +88,44 @@ class Entry : public EntryTest {
     for (const std::string& schedule : offered) {
       if (tried_.insert(schedule).second || !sampling()) chosen.push_back(schedule);
     }
-    if (chosen.empty()) chosen.push_back(offered[sample(offered.size(), 0, 1).front()]);
+    if (chosen.empty() && wanted) chosen.push_back(offered[any_below(offered.size())]);
     for (const std::string& schedule : chosen) EXPECT_TRUE(trial->problem.run(trial->problem.options(schedule)));
     return true;
   }
 
-  /// Returns false if the entry refuses the form. The first that it takes is tried the most.
-  bool run_form(const Form& form) {
-    const bool first_form = tried_.empty();
+  void run_variants(const Form& form, std::size_t family) {
+    const std::vector<std::size_t> wanted = sample(form.variants.size(), form.essential, 2);
+    for (std::size_t variant = 0; variant < form.variants.size(); ++variant) {
+      run(form, family, variant, std::binary_search(wanted.begin(), wanted.end(), variant));
+    }
+  }
+
+  void run_one_variant(const Form& form, std::size_t family) {
+    // The first dense variant is the one that crosses every kind of scale block.
+    const std::size_t first = &form == &forms().front() ? 0 : any_below(form.essential);
+    for (std::size_t turn = 0; turn < form.essential; ++turn) {
+      if (run(form, family, (first + turn) % form.essential, true)) return;
+    }
+  }
+
+  /// Rarer families get one variant. So do, in a sample, the forms after the first that the entry takes.
+  void run_form(const Form& form) {
+    const bool briefly = sampling() && !tried_.empty();
     std::vector<std::size_t> accepted;
-    for (std::size_t family = 0; family < form.families.size(); ++family) {
+    for (std::size_t family = 0; family < form.families.size() && (accepted.empty() || !briefly); ++family) {
       if (accepts(form, family)) accepted.push_back(family);
-      if (sampling() && !first_form && !accepted.empty()) break;
     }
     for (const std::size_t rank : sample(accepted.size(), 1, 1)) {
-      const bool common = rank < (simulated() ? 1 : 4) && (first_form || !sampling());
-      const std::size_t count = common ? form.variants.size() : form.essential;
-      for (const std::size_t variant :
-           common ? sample(count, form.essential, 2) : sample(count, 0, first_form ? count : 1)) {
-        // Rarer families get one variant.
-        if (run(form, accepted[rank], variant) && !common) break;
+      if (!briefly && rank < (simulated() ? 1 : 3)) {
+        run_variants(form, accepted[rank]);
+      } else {
+        run_one_variant(form, accepted[rank]);
       }
-      if (HasFailure()) break;
+      ASSERT_FALSE(HasFailure()) << "in the " << form.name << " form";
     }
-    return !accepted.empty();
   }
+
+  [[nodiscard]] bool ran() const { return !tried_.empty(); }
 
  private:
   std::set<std::string> tried_;
@@ -120,14 +135,9 @@ class Entry : public EntryTest {
 };
 
 TEST_P(Entry, IsRightOnEverySchedule) {
-  std::string taken;
-  for (const Form& form : forms()) {
-    if (run_form(form)) taken += std::string(form.name) + "; ";
-    ASSERT_FALSE(HasFailure());
-  }
-  if (taken.empty() && hardware_is_missing()) GTEST_SKIP() << "this machine cannot run " << GetParam();
-  ASSERT_FALSE(taken.empty()) << GetParam() << " refuses every family of operands";
-  RecordProperty("forms", taken);
+  for (const Form& form : forms()) ASSERT_NO_FATAL_FAILURE(run_form(form));
+  if (!ran() && hardware_is_missing()) GTEST_SKIP() << "this machine cannot run " << GetParam();
+  EXPECT_TRUE(ran()) << GetParam() << " refuses every family of operands";
 }
 
 class ListEntry : public EntryTest {

@@ -15,6 +15,20 @@ using Grouped = DeviceTest;
 
 const Factors usual_factors[] = {blockwise_factors(), plain_factors(bf16, bf16)};
 
+TEST_F(Grouped, TheHarnessNoticesAWrongCodeAWrongScaleAndAWrittenRowOfPadding) {
+  GemmCase problem(grouped({.n = 64, .k = 32, .d_type = e4m3, .activation = Activation::swiglu}, ends, {2, 3}, 1));
+  const auto notices = [&](Array& array, Index at, double (*change)(double)) {
+    EXPECT_TRUE(problem.run());
+    array.set(at, change(array.get(at)));
+    array.upload();
+    return !problem.check();
+  };
+  EXPECT_TRUE(notices(problem.d, {0, 4, 31}, [](double code) { return code == 0 ? 1 : code / 2; }));
+  EXPECT_TRUE(notices(*problem.d_scales, {0, 4, 0}, [](double scale) { return scale * 1.0001; }));
+  EXPECT_TRUE(notices(problem.d, {0, 5, 0}, [](double /*poison*/) { return 0.0; }));
+  EXPECT_TRUE(notices(*problem.d_scales, {0, 5, 0}, [](double /*poison*/) { return std::nan(""); }));
+}
+
 TEST_F(Grouped, ManyExpertsWithSkewedCountsAndHalfOfThemEmpty) {
   Random random(1);
   std::vector<std::int32_t> sizes(256);
