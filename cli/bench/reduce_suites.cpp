@@ -1,6 +1,5 @@
 // Reductions, beside CUB on a GPU and a plain read of the same memory on the CPU.
 #include <algorithm>
-#include <array>
 
 #include <estoc/error.hpp>
 #include <estoc/manifest.hpp>
@@ -204,13 +203,12 @@ Trial reduce_trial(Rig& rig, const ReduceShape& problem, const Lineup& lineup) {
 
 /// Named "type:shape:axes", and then the operator unless it is the sum.
 Case reduce_case(const ReduceShape& problem) {
-  constexpr std::array operators{"", "mean", "prod", "min", "max", "absmax", "sumsq", "argmin", "argmax"};
   std::string axes;
   for (const std::int64_t axis : problem.axes) append(axes, std::to_string(axis), "+");
   return labelled({.name = text("{}:{}", to_string(problem.shape), axes),
                    .type = name_of(problem.type),
                    .prepare = [=](Rig& rig, const Lineup& lineup) { return reduce_trial(rig, problem, lineup); }},
-                  operators.at(static_cast<std::size_t>(problem.reduction)));
+                  problem.reduction == Reduction::sum ? "" : name_of(problem.reduction));
 }
 
 }  // namespace
