@@ -7,9 +7,9 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 add_library(estoc_commands STATIC
   bench_command.cpp device_command.cpp gemm_command.cpp kernels_command.cpp text.cpp tune_command.cpp values.cpp
   bench/cases.cpp bench/coverage_suite.cpp bench/cublaslt.cpp bench/expert_suites.cpp bench/gemm_operands.cpp
-  bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/openblas.cpp bench/quantize_suite.cpp
-  bench/reduce_suites.cpp bench/report.cpp bench/shapes_file.cpp bench/shared_library.cpp bench/storage.cpp
-  bench/suites.cpp bench/trial.cpp
+  bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/openblas.cpp bench/plain_read.cpp
+  bench/quantize_suite.cpp bench/reduce_suites.cpp bench/report.cpp bench/shapes_file.cpp bench/shared_library.cpp
+  bench/storage.cpp bench/suites.cpp bench/trial.cpp
   files/file.cpp files/npy.cpp files/operand_file.cpp files/safetensors.cpp files/spreadsheet.cpp files/tensor.cpp
   files/tuning_file.cpp
   layout_command.cpp layout/grid.cpp layout/render.cpp
@@ -20,6 +20,8 @@ target_link_libraries(estoc_commands PUBLIC estoc::estoc fmt::fmt-header-only
   PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # The time is spent in the library, and a first build should be short.
 target_compile_options(estoc_commands PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
+# But a slow yardstick would flatter the library.
+set_property(SOURCE bench/plain_read.cpp PROPERTY COMPILE_OPTIONS -O3)
 
 if(ESTOC_HAS_CUDA)
   target_sources(estoc_commands PRIVATE rig/gpu_kernels.cu rig/gpu_rig.cpp)

@@ -5,6 +5,7 @@
 #include <estoc/manifest.hpp>
 #include <estoc/reduce.hpp>
 
+#include "bench/plain_read.hpp"
 #include "bench/storage.hpp"
 #include "bench/suites.hpp"
 #include "rig/verifier.hpp"
@@ -60,7 +61,7 @@ class ReduceOperands {
     const Storage input{{fold_.kept.size, fold_.reduced.size}, problem.type};
     const Storage output{{fold_.kept.size, 1}, reduced_type(problem.type, problem.reduction)};
     const auto bytes = static_cast<double>(input.bytes() + output.bytes());
-    load_ = {static_cast<double>(input.rows() * input.columns()), bytes, copies_for(rig, bytes)};
+    load_ = {.bytes = bytes, .copies = copies_for(rig, bytes)};
     inputs_ = random_inputs(rig, input, 1, load_.copies);
     outputs_ = guarded_outputs(rig, output, load_.copies);
     fold_.data = x(0).data();
@@ -160,30 +161,12 @@ Provider with_cub(Rig& rig, const ReduceOperands& operands) {
 Provider with_cub(Rig& /*rig*/, const ReduceOperands& /*operands*/) { fail("this estoc was built without CUB"); }
 #endif
 
-// A core reads memory fastest with its widest loads.
-#ifdef __x86_64__
-__attribute__((target_clones("avx512f", "avx2", "default")))
-#endif
-std::uint64_t
-parity_of(const std::uint64_t* words, std::int64_t count) {
-  std::uint64_t parity = 0;
-#pragma omp simd reduction(^ : parity)
-  for (std::int64_t index = 0; index < count; ++index) parity ^= words[index];
-  return parity;
-}
-
-/// Each thread reads its own stretch of the tensor, from start to end.
-Provider plain_read(Rig& rig, const ReduceOperands& operands, int threads) {
+Provider with_plain_read(const ReduceOperands& operands, int threads) {
   const Fold& fold = operands.fold();
-  const std::int64_t count = fold.kept.size * fold.reduced.size * size_of(fold.type) / size_of(DType::s64);
-  return {.call = [=, words = static_cast<const std::uint64_t*>(fold.data),
-                   parities = rig.take_array<std::uint64_t>(threads)](int /*copy*/) {
-#pragma omp parallel for num_threads(threads)
-    for (int thread = 0; thread < threads; ++thread) {
-      const std::int64_t begin = count * thread / threads;
-      parities[thread] = parity_of(words + begin, count * (thread + 1) / threads - begin);
-    }
-  }};
+  const std::span words(
+      static_cast<const std::uint64_t*>(fold.data),
+      static_cast<std::size_t>(fold.kept.size * fold.reduced.size * size_of(fold.type)) / sizeof(std::uint64_t));
+  return {.call = [=](int /*copy*/) { read_in_threads(words, threads); }};
 }
 
 Trial reduce_trial(Rig& rig, const ReduceShape& problem, const Lineup& lineup) {
@@ -193,7 +176,7 @@ Trial reduce_trial(Rig& rig, const ReduceShape& problem, const Lineup& lineup) {
   trial.add("estoc", Role::estoc, [&] { return with_estoc(operands, options); });
   if (!rig.on_gpu()) {
     const int threads = lineup.threads == 0 ? cpu_info().threads : lineup.threads;
-    trial.add("plain-read", Role::variant, [&] { return plain_read(rig, operands, threads); });
+    trial.add("plain-read", Role::variant, [&] { return with_plain_read(operands, threads); });
   } else if (lineup.with_peers && suits_cub(problem)) {
     trial.add("cub", Role::peer, [&] { return with_cub(rig, operands); });
   }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "bench/gemm_operands.hpp"
+#include "bench/plain_read.hpp"
 #include "bench/report.hpp"
 #include "bench/suites.hpp"
 
@@ -416,6 +417,12 @@ TEST(Suites, HoldTheirCases) {
   EXPECT_THAT(names("quantize"), AllOf(testing::SizeIs(10), Contains("bf16:8192x7168:1x128")));
   EXPECT_THAT(names("reduce"), AllOf(testing::SizeIs(17), Contains("f32:268435456:0"), Contains("bf16:16777216x16:1"),
                                      Contains("f32:64x256x128x128:0+2+3"), Contains("bf16:64x128x128x256:1+2")));
+}
+
+TEST(Suites, APlainReadTakesEachWordOnce) {
+  std::vector<std::uint64_t> words;
+  for (int bit = 0; bit < 61; ++bit) words.push_back(std::uint64_t{1} << bit);
+  for (const int threads : {1, 2, 7}) EXPECT_EQ(read_in_threads(words, threads), (std::uint64_t{1} << 61) - 1);
 }
 
 TEST(Suites, RandomShapesFollowTheirSeedAndSpanM) {

@@ -23,8 +23,8 @@ def test_bench_follows_the_table(estoc, device):
 
 
 def test_each_type_has_a_choice_of_its_own(estoc):
-    estoc("tune --shape 4x64x64 --dtype f32,tf32 --samples 1 --device cpu")
-    assert tuned_shapes() == ["4x64x64"] * 2
+    estoc("tune --shape 4x64x64 --dtype f32,tf32,s8,u8 --samples 1 --device cpu")
+    assert tuned_shapes() == ["4x64x64"] * 4
 
 
 def test_the_fastest_candidate_is_kept(estoc):
