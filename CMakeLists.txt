@@ -22,6 +22,10 @@ if(ESTOC_CLI)
   add_subdirectory(cli)
 endif()
 
+if(ESTOC_PYTHON)
+  add_subdirectory(python)
+endif()
+
 if(ESTOC_INSTALL)
   include(cmake/Install.cmake)
 endif()

@@ -20,7 +20,7 @@ build:
 	cmake --build --preset $(RUN_PRESET) --parallel $(JOBS)
 
 test:
-	@scripts/install-packages build test
+	@scripts/install-packages build test frameworks
 	cmake --preset $(TEST_PRESET)
 	cmake --build --preset $(TEST_PRESET) --parallel $(JOBS)
 	ctest --preset $(TEST_PRESET) --parallel $(JOBS)

@@ -4,6 +4,7 @@ endif()
 
 set(ESTOC_CUDA AUTO CACHE STRING "Build the GPU back end: ON, OFF, or AUTO for wherever nvcc is found")
 option(ESTOC_CLI "Build the estoc command" ${PROJECT_IS_TOP_LEVEL})
+option(ESTOC_PYTHON "Build the Python package" OFF)
 option(ESTOC_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(ESTOC_TESTS "Build the tests and the examples" OFF)
 option(ESTOC_SIM "Build the GPU simulator" ${ESTOC_TESTS})
@@ -11,6 +12,10 @@ option(ESTOC_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
+if(SKBUILD)
+  set(ENV{PATH} "$ENV{PATH}:/usr/local/cuda/bin")  # NVIDIA's installer leaves nvcc off the PATH.
 endif()
 
 set(ESTOC_HAS_CUDA ${ESTOC_CUDA})

@@ -1,0 +1,30 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(estoc_python NB_SUPPRESS_WARNINGS NOMINSIZE
+  binding/arrays.cpp binding/calls.cpp binding/layouts.cpp binding/module.cpp)
+estoc_target_defaults(estoc_python)
+set_target_properties(estoc_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY estoc)
+target_compile_definitions(estoc_python PRIVATE ESTOC_VERSION="${PROJECT_VERSION}")
+target_link_libraries(estoc_python PRIVATE estoc::estoc)
+# Only the calls are in a hurry.
+set_source_files_properties(binding/layouts.cpp binding/module.cpp PROPERTIES COMPILE_OPTIONS -O1)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # The CUDA runtime inside must not be mistaken for a framework's own.
+  target_link_options(estoc_python PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+if(SKBUILD)
+  install(TARGETS estoc_python LIBRARY DESTINATION estoc)
+else()
+  # With links to the sources beside the module, this folder of the build can go on PYTHONPATH.
+  file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} estoc/*)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/estoc)
+  foreach(part IN LISTS parts)
+    if(NOT part MATCHES "__pycache__")
+      file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${part} ${CMAKE_CURRENT_BINARY_DIR}/${part} SYMBOLIC)
+    endif()
+  endforeach()
+endif()

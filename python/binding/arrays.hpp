@@ -1,0 +1,61 @@
+// Python's arrays as views, with no framework linked.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include <estoc/view.hpp>
+
+namespace estoc::python {
+
+namespace nb = nanobind;
+
+/// What an error is about. Its text is only made when there is an error.
+struct Subject {
+  const char* call;
+  const char* name;
+  const char* member = "";
+
+  /// "gemm: b.scales".
+  [[nodiscard]] std::string text() const;
+  /// Throws "gemm: alpha is 'one', but it must be a number".
+  [[noreturn]] void refuse_type(nb::handle value, std::string_view rule) const;
+  [[noreturn]] void refuse_value(nb::handle value, std::string_view rule) const;
+};
+
+/// Takes the spellings of `name_of`.
+DType dtype_named(std::string_view name);
+
+/// Holds what an `Operand` refers to.
+using HeldOperand = std::variant<View, Scaled>;
+
+inline Operand operand_of(const HeldOperand& held) {
+  return std::visit([](const auto& kind) { return Operand(kind); }, held);
+}
+
+struct ArrayType;
+
+/// Reads the arrays of one call. The views are valid for as long as the arrays live.
+class ArrayReader {
+ public:
+  View view(nb::handle array, const Subject& subject);
+  /// An array, or an `estoc.Scaled`.
+  HeldOperand operand(nb::handle value, const Subject& subject);
+  Scaled scaled(nb::handle value, const Subject& subject);
+
+  /// The current stream of the framework whose arrays were read, on their GPU.
+  [[nodiscard]] Stream stream() const;
+
+ private:
+  const ArrayType* gpu_owner_ = nullptr;
+  int gpu_index_ = 0;
+};
+
+/// The address and the strides, in elements, that a DLPack capsule gives. The capsule is not consumed.
+nb::tuple read_dlpack(nb::handle capsule);
+
+}  // namespace estoc::python

@@ -1,0 +1,47 @@
+"""Tensor-core linear algebra on the arrays of NumPy, PyTorch, CuPy and JAX.
+
+`estoc.torch` has layers for PyTorch, `estoc.deep_gemm` stands in for DeepGEMM, and `estoc.layout` is the algebra of
+layouts. Importing `estoc` imports no framework, and does not start CUDA.
+"""
+
+import importlib
+from types import ModuleType
+
+from estoc import _native, layout
+from estoc._calls import GemmCandidate, dequantize, gemm, gemm_candidates, gemm_list, grouped_gemm, quantize, reduce
+from estoc._machine import CpuInfo, GpuInfo, KernelInfo, cpu_info, gpu_count, gpu_info, kernels, max_active_clusters
+from estoc._native import DeviceError, TuningTable
+from estoc._scaled import Scaled
+from estoc.layout import Layout
+
+__version__: str = _native.version
+
+__all__ = [
+    "CpuInfo",
+    "DeviceError",
+    "GemmCandidate",
+    "GpuInfo",
+    "KernelInfo",
+    "Layout",
+    "Scaled",
+    "TuningTable",
+    "cpu_info",
+    "dequantize",
+    "gemm",
+    "gemm_candidates",
+    "gemm_list",
+    "gpu_count",
+    "gpu_info",
+    "grouped_gemm",
+    "kernels",
+    "layout",
+    "max_active_clusters",
+    "quantize",
+    "reduce",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("deep_gemm", "torch"):
+        return importlib.import_module(f"estoc.{name}")
+    raise AttributeError(f"module 'estoc' has no attribute {name!r}")

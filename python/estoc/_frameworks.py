@@ -1,0 +1,214 @@
+"""What differs between NumPy, PyTorch, CuPy and JAX: reading an array, making one, and the stream."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import operator
+import reprlib
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from estoc import _native
+from estoc._dtypes import FP8, FRAMEWORK_NAMES, dtype_name
+
+Array: TypeAlias = Any
+"""An array of NumPy, PyTorch, CuPy or JAX."""
+
+
+class Memory(NamedTuple):
+    address: int
+    dtype: str
+    shape: Sequence[int]
+    strides: Sequence[int]  # In elements.
+    gpu: int | None
+    writable: bool = True
+
+
+class Framework(ABC):
+    exchange_api: object = None
+    """DLPack's table of C functions. Where there is one, it takes the place of `describe` and `stream`."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = module
+
+    @abstractmethod
+    def describe(self, array: Array, subject: str) -> Memory: ...
+
+    @abstractmethod
+    def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
+        """A packed array on the device of `like`, for one call to fill."""
+
+    def allocate_by_columns(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
+        """The same for the scales of rows, which load by TMA if each column is contiguous and starts on 16 bytes."""
+        *batch, rows, columns = shape
+        return self.allocate((*batch, columns, _pitch(rows)), dtype, like, zeroed)[..., :rows].swapaxes(-1, -2)
+
+    def stream(self, gpu: int) -> int:
+        return 0
+
+    def finish(self, array: Array) -> Array:
+        """Makes what `allocate` gave fit for the caller, once the call that fills it is queued."""
+        return array
+
+
+def _pitch(rows: int) -> int:
+    return (rows + 3) // 4 * 4
+
+
+def _numpy_dtype(dtype: str) -> Any:
+    import ml_dtypes
+
+    return getattr(ml_dtypes, FRAMEWORK_NAMES[dtype], FRAMEWORK_NAMES[dtype])
+
+
+def _element_strides(array: Array, subject: str) -> list[int]:
+    size = array.itemsize
+    if any(stride % size and extent > 1 for stride, extent in zip(array.strides, array.shape, strict=True)):
+        raise ValueError(f"{subject} has strides of {array.strides} bytes, but they must be multiples of {size}")
+    return [stride // size for stride in array.strides]
+
+
+class _NumPy(Framework):
+    def describe(self, array: Array, subject: str) -> Memory:
+        dtype = dtype_name(array.dtype, subject)
+        address, read_only = array.__array_interface__["data"]
+        return Memory(address, dtype, array.shape, _element_strides(array, subject), None, not read_only)
+
+    def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
+        return (self.module.zeros if zeroed else self.module.empty)(shape, _numpy_dtype(dtype))
+
+
+class _CuPy(Framework):
+    def describe(self, array: Array, subject: str) -> Memory:
+        dtype = dtype_name(array.dtype, subject)
+        return Memory(array.data.ptr, dtype, array.shape, _element_strides(array, subject), array.device.id)
+
+    def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
+        held_as = "u8" if dtype in (*FP8, "e8m0") else dtype  # CuPy has no 8-bit floats.
+        with like.device:
+            return (self.module.zeros if zeroed else self.module.empty)(tuple(shape), _numpy_dtype(held_as))
+
+    def stream(self, gpu: int) -> int:
+        return int(self.module.cuda.get_current_stream(gpu).ptr)
+
+
+class _PyTorch(Framework):
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self.exchange_api = getattr(module.Tensor, "__dlpack_c_exchange_api__", None)
+
+    def describe(self, array: Array, subject: str) -> Memory:
+        dtype = dtype_name(array.dtype, subject)
+        if array.layout != self.module.strided or array.is_nested or not (array.is_cuda or array.is_cpu):
+            raise TypeError(
+                f"{subject} is a {array.layout} tensor on {array.device}, but it must be a dense one on cpu or cuda"
+            )
+        gpu = array.device.index if array.is_cuda else None
+        return Memory(array.data_ptr(), dtype, array.shape, array.stride(), gpu)
+
+    def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
+        make = self.module.zeros if zeroed else self.module.empty
+        return make(shape, dtype=getattr(self.module, FRAMEWORK_NAMES[dtype]), device=like.device)
+
+    def allocate_by_columns(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
+        if zeroed or len(shape) != 2:
+            return super().allocate_by_columns(shape, dtype, like, zeroed)
+        own_dtype = getattr(self.module, FRAMEWORK_NAMES[dtype])
+        return self.module.empty_strided(shape, (1, _pitch(shape[0])), dtype=own_dtype, device=like.device)
+
+    def stream(self, gpu: int) -> int:
+        return int(self.module.cuda.current_stream(gpu).cuda_stream)
+
+
+class _Unpublished:
+    """A JAX array that nothing else has seen yet, which is the only kind that may be written."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+        self.dtype = array.dtype
+
+
+class _Jax(Framework):
+    """JAX has no current stream. DLPack makes the default one wait for each array, and `finish` waits for that."""
+
+    _DLPACK_DEFAULT_STREAM = 1
+
+    def describe(self, array: Array, subject: str) -> Memory:
+        writable = isinstance(array, _Unpublished)
+        array = array.array if writable else array
+        dtype, gpu = dtype_name(array.dtype, subject), self._gpu_of(array, subject)
+        capsule = array.__dlpack__(stream=None if gpu is None else self._DLPACK_DEFAULT_STREAM)
+        address, strides = _native.read_dlpack(capsule)
+        return Memory(address, dtype, array.shape, strides, gpu, writable)
+
+    def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
+        device = self._device_of(like, "the first argument")
+        with self._allowing_64_bits():
+            return _Unpublished(self.module.numpy.zeros(shape, _numpy_dtype(dtype), device=device))
+
+    allocate_by_columns = allocate  # JAX has no strides.
+
+    def finish(self, array: Array) -> Array:
+        array = array.array
+        gpu = self._gpu_of(array, "the result")
+        if gpu is not None:
+            _native.synchronize(gpu)
+        # Unless it is told otherwise, JAX keeps to 32 bits.
+        usual = self.module.dtypes.canonicalize_dtype(array.dtype)
+        with self._allowing_64_bits():
+            return array if usual == array.dtype else array.astype(usual)
+
+    def _allowing_64_bits(self) -> Any:
+        jax = self.module
+        return (jax if hasattr(jax, "enable_x64") else importlib.import_module("jax.experimental")).enable_x64(True)
+
+    def _device_of(self, array: Array, subject: str) -> Any:
+        if isinstance(array, self.module.core.Tracer):
+            raise TypeError(f"{subject} is being traced by JAX, but it must be concrete; use jax.pure_callback")
+        device, *others = array.devices()
+        if others or device.platform not in ("cpu", "gpu", "cuda"):
+            raise ValueError(f"{subject} is on {array.devices()}, but it must be on one CPU or GPU")
+        return device
+
+    def _gpu_of(self, array: Array, subject: str) -> int | None:
+        device = self._device_of(array, subject)
+        return None if device.platform == "cpu" else int(device.local_hardware_id)
+
+
+@functools.cache
+def _instance(framework: type[Framework], module: Any) -> Framework:
+    return framework(module)
+
+
+@functools.cache
+def framework_for(kind: type) -> Framework | None:
+    if kind is _Unpublished:
+        return _instance(_Jax, sys.modules["jax"])
+    for module_name, path, framework in (
+        ("torch", "Tensor", _PyTorch),
+        ("numpy", "ndarray", _NumPy),
+        ("cupy", "ndarray", _CuPy),
+        ("jax", "Array", _Jax),
+        ("jax", "core.Tracer", _Jax),
+    ):
+        # No array of a framework can exist before that framework is imported.
+        module = sys.modules.get(module_name)
+        if module is not None and issubclass(kind, operator.attrgetter(path)(module)):
+            return _instance(framework, module)
+    return None
+
+
+def framework_of(array: Array, subject: str) -> Framework:
+    framework = framework_for(type(array))  # type: ignore[arg-type]
+    if framework is None:
+        raise TypeError(f"{subject} is {shown(array)}, but it must be an array of NumPy, PyTorch, CuPy or JAX")
+    return framework
+
+
+def shown(value: object) -> str:
+    """A short form of a value, for an error."""
+    kind = type(value)
+    return f"a {kind.__module__.partition('.')[0]}.{kind.__name__}" if hasattr(value, "shape") else reprlib.repr(value)

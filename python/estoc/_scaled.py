@@ -1,0 +1,137 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from estoc._dtypes import FP8, DTypeLike, dtype_name
+from estoc._frameworks import Array, shown
+
+
+class Stored(NamedTuple):
+    """The binding reads these by position."""
+
+    data: Array
+    scales: Array
+    block: tuple[int, int]
+    origin: tuple[int, int]
+    dtype: str
+    transposed: bool  # Kept as a flag because JAX would transpose by copying.
+
+
+def checked_pair(pair: Sequence[int], subject: str) -> tuple[int, int]:
+    if (
+        isinstance(pair, (tuple, list))
+        and len(pair) == 2
+        and hasattr(pair[0], "__index__")
+        and hasattr(pair[1], "__index__")
+    ):
+        return pair[0], pair[1]
+    raise TypeError(f"{subject} is {shown(pair)}, but it must be two integers")
+
+
+def block_count(extent: int, block: int, origin: int) -> int:
+    """How many blocks an axis touches. A block or an origin that the library will refuse still gives a count."""
+    return 0 if extent == 0 or block < 1 else (origin % block + extent + block - 1) // block
+
+
+class Scaled:
+    """A matrix, or a batch of them, whose element (i, j) stands for
+    `data[i, j] * scales[(i + origin[0]) // block[0], (j + origin[1]) // block[1]]`.
+
+    It copies nothing, and edge blocks may be partial. `scales` are f32, or e8m0, for which bytes will do. `dtype` names
+    the FP8 type of `data` that is held as bytes, as it must be in CuPy.
+    """
+
+    def __init__(
+        self,
+        data: Array,
+        scales: Array,
+        block: Sequence[int],
+        origin: Sequence[int] = (0, 0),
+        dtype: DTypeLike = None,
+    ) -> None:
+        for name, array in (("data", data), ("scales", scales)):
+            if not hasattr(array, "dtype"):
+                raise TypeError(f"Scaled: {name} is {shown(array)}, but it must be an array")
+        held = dtype_name(data.dtype, "Scaled: data")
+        meant = held if dtype is None else dtype_name(dtype, "Scaled: dtype")
+        if meant != held and not (held == "u8" and meant in FP8):
+            raise TypeError(f"Scaled: dtype is {meant} and data is {held}, but only u8 may stand in for an FP8 type")
+        block, origin = checked_pair(block, "Scaled: block"), checked_pair(origin, "Scaled: origin")
+        self._stored = Stored(data, scales, block, origin, meant, False)
+
+    @property
+    def data(self) -> Array:
+        return self._stored.data.swapaxes(-1, -2) if self._stored.transposed else self._stored.data
+
+    @property
+    def scales(self) -> Array:
+        return self._stored.scales.swapaxes(-1, -2) if self._stored.transposed else self._stored.scales
+
+    @property
+    def block(self) -> tuple[int, int]:
+        return self._stored.block[::-1] if self._stored.transposed else self._stored.block
+
+    @property
+    def origin(self) -> tuple[int, int]:
+        """Where a slice starts inside its first block."""
+        return self._stored.origin[::-1] if self._stored.transposed else self._stored.origin
+
+    @property
+    def dtype(self) -> str:
+        """The library's name for the type of the elements, such as "e4m3"."""
+        return self._stored.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape = tuple(self._stored.data.shape)
+        return shape[:-2] + shape[-2:][::-1] if self._stored.transposed else shape
+
+    @property
+    def T(self) -> Scaled:
+        """The last two axes swapped."""
+        data, scales, block, origin, dtype, transposed = self._stored
+        return unchecked(Stored(data, scales, block, origin, dtype, not transposed))
+
+    def dequantize(self, dtype: DTypeLike = None, *, out: Array = None) -> Array:
+        """The values that it stands for, in f32 unless `dtype` or `out` says otherwise."""
+        from estoc._calls import dequantize
+
+        return dequantize(self, dtype, out=out)
+
+    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> Scaled:
+        """Slices, which may start and end inside blocks. An integer picks a matrix from a batch."""
+        items = index if isinstance(index, tuple) else (index,)
+        rank = len(self.shape)
+        complete: list[int | slice] = [*items, *[slice(None)] * (rank - len(items))]
+        *batch, rows, columns = complete
+        if len(items) > rank or not all(isinstance(axis, slice) and axis.step in (None, 1) for axis in (rows, columns)):
+            raise IndexError(f"Scaled: the index is {index}, but rows and columns take only slices of step 1")
+
+        scales = self.scales
+        if batch and scales.ndim == rank:
+            shared = scales.shape[0] == 1
+            scales = scales[0] if shared else scales[batch[0]]
+        spans, origins = [], []
+        for axis, extent, block, origin in zip((rows, columns), self.shape[-2:], self.block, self.origin, strict=True):
+            assert isinstance(axis, slice)
+            begin, end, _ = axis.indices(extent)
+            first, inside = divmod(begin + origin, max(block, 1))
+            spans.append(slice(first, first + block_count(max(end - begin, 0), block, inside)))
+            origins.append(inside)
+        return Scaled(self.data[items], scales[(..., *spans)], self.block, origins, self.dtype)
+
+    def __repr__(self) -> str:
+        return f"Scaled(shape={self.shape}, dtype={self.dtype!r}, block={self.block}, origin={self.origin})"
+
+
+def unchecked(stored: Stored) -> Scaled:
+    """For parts that are known to be sound. Checking them again would slow each call by microseconds."""
+    scaled = object.__new__(Scaled)
+    scaled._stored = stored
+    return scaled
+
+
+def array_of(operand: Array | Scaled) -> Array:
+    """An array that tells an operand's framework and device."""
+    return operand._stored.data if isinstance(operand, Scaled) else operand

@@ -1,0 +1,150 @@
+from __future__ import annotations
+
+import fnmatch
+from collections.abc import Iterable, Mapping, Sequence
+
+from torch import Tensor, nn
+
+from estoc._scaled import Scaled
+from estoc.torch._functional import WEIGHT_BLOCK
+from estoc.torch._linear import FP8_DTYPES, Linear, scales_shape, weight_of
+from estoc.torch._mlp import as_gated_mlp, has_hooks
+
+_SCALE_NAMES = ("weight_scale_inv", "weight_scale")
+
+
+def convert(
+    model: nn.Module,
+    checkpoint: Mapping[str, Tensor] | None = None,
+    *,
+    skip: str | Iterable[str] = ("lm_head",),
+    block: Sequence[int] | None = None,
+    pow2: bool = False,
+    trainable: bool = False,
+    fuse: bool = True,
+) -> nn.Module:
+    """Replaces a model's `nn.Linear` and `Conv1D` layers with FP8 ones, and returns the model.
+
+    A layer that already holds an FP8 weight and its scales keeps them as they are. One that has hooks, or shares its
+    weight with an embedding, is left alone. The result is a new module only if `model` is itself replaced.
+
+    Args:
+        checkpoint: A state dict to load. Exactly the layers that have a `weight_scale_inv` or `weight_scale` in it are
+            then replaced, and they use its tensors as stored. The model may be on the meta device.
+        skip: The layers to leave: patterns for whole parts of a dotted name, such as "lm_head" or "layers.0".
+        block: The weights' blocks. By default those of the model's `quantization_config`, or else 128x128.
+        pow2, trainable: As for `Linear`.
+        fuse: Also replaces each module that computes exactly `down(silu(gate(x)) * up(x))` with a `GatedMLP`.
+    """
+    block = block or _configured_block(model)
+    patterns = [skip] if isinstance(skip, str) else list(skip)
+    tied = {id(part.weight) for part in model.modules() if isinstance(part, nn.Embedding)}
+    unused = dict(checkpoint or {})
+
+    # Every layer is made before any is put in place, so that an error leaves the model as it was.
+    layers: dict[nn.Module, nn.Module] = {}
+    for name, layer in model.named_modules():
+        if checkpoint is not None:
+            weight, bias = _take_from_checkpoint(unused, name, layer, block)
+        elif any(fnmatch.fnmatchcase(f".{name}.", f"*.{pattern}.*") for pattern in patterns) or has_hooks(layer):
+            continue
+        else:
+            weight, bias = _weight_in(layer, name, block), getattr(layer, "bias", None)
+        if weight is not None and (checkpoint is not None or id(layer.weight) not in tied):
+            made = Linear.from_weight(weight, bias, block=block, pow2=pow2, trainable=trainable)
+            layers[layer] = made.train(layer.training)
+    _check_loadable(unused, model)
+
+    model = _replace(model, layers)
+    if unused:
+        on_meta = any(parameter.is_meta for parameter in model.parameters())
+        model.load_state_dict(unused, strict=False, assign=on_meta)
+        if on_meta and hasattr(model, "tie_weights"):
+            model.tie_weights()
+    _leave_fast_paths(model)
+    layers.clear()
+    return _fused(model) if fuse else model
+
+
+def _configured_block(model: nn.Module) -> Sequence[int]:
+    config = getattr(getattr(model, "config", None), "quantization_config", None)
+    block = config.get("weight_block_size") if isinstance(config, dict) else getattr(config, "weight_block_size", None)
+    return block or WEIGHT_BLOCK
+
+
+def _as_stored(weight: Tensor, scales: Tensor, block: Sequence[int], name: str) -> Scaled:
+    if weight.dtype not in FP8_DTYPES:
+        raise TypeError(f"convert: {name}.weight is {weight.dtype}, but a weight that has scales must be FP8")
+    rows, columns = weight.shape
+    if tuple(scales.shape) == scales_shape(weight.shape, block):
+        return Scaled(weight, scales, block)
+    if scales.numel() == 1 or tuple(scales.shape) == (rows, 1):
+        return Scaled(weight, scales.reshape(-1, 1), (rows // scales.numel(), columns))
+    raise ValueError(
+        f"convert: the scales of {name} are {tuple(scales.shape)}, "
+        f"but a {rows}x{columns} weight in {block[0]}x{block[1]} blocks needs {scales_shape(weight.shape, block)}"
+    )
+
+
+def _weight_in(layer: nn.Module, name: str, block: Sequence[int]) -> Tensor | Scaled | None:
+    if isinstance(layer, nn.Linear) and layer.weight.dtype in FP8_DTYPES:
+        scales = [getattr(layer, field) for field in _SCALE_NAMES if getattr(layer, field, None) is not None]
+        if scales and tuple(layer.weight.shape) == (layer.out_features, layer.in_features):
+            return _as_stored(layer.weight, scales[0], block, name)
+    return weight_of(layer)
+
+
+def _take_from_checkpoint(
+    unused: dict[str, Tensor], name: str, layer: nn.Module, block: Sequence[int]
+) -> tuple[Scaled | None, Tensor | None]:
+    prefix = f"{name}." if name else ""
+    keys = [prefix + field for field in _SCALE_NAMES if prefix + field in unused]
+    present = layer.weight if isinstance(layer, nn.Linear) else weight_of(layer)
+    if not keys or present is None:
+        return None, None
+    weight = unused.pop(prefix + "weight", None)
+    if weight is None or weight.shape != present.shape:
+        found = "missing" if weight is None else tuple(weight.shape)
+        raise ValueError(f"convert: {prefix}weight is {found}, but the model needs {tuple(present.shape)}")
+    device = weight.device if present.is_meta else present.device
+    return _as_stored(weight.to(device), unused.pop(keys[0]).to(device), block, name), layer.bias
+
+
+def _check_loadable(unused: Mapping[str, Tensor], model: nn.Module) -> None:
+    """Loading an FP8 tensor into a wide one would silently drop its scales."""
+    targets = model.state_dict() if unused else {}
+    for key, tensor in unused.items():
+        if key not in targets:
+            continue
+        if tensor.dtype in FP8_DTYPES and targets[key].dtype != tensor.dtype:
+            raise ValueError(f"convert: {key} is FP8, but it is not the weight of a linear layer that has scales")
+        if tensor.shape != targets[key].shape:
+            raise ValueError(
+                f"convert: {key} is {tuple(tensor.shape)}, but the model needs {tuple(targets[key].shape)}"
+            )
+
+
+def _replace(model: nn.Module, replacements: Mapping[nn.Module, nn.Module]) -> nn.Module:
+    for name, module in list(model.named_modules(remove_duplicate=False)):
+        if name and module in replacements:
+            parent, _, child = name.rpartition(".")
+            setattr(model.get_submodule(parent), child, replacements[module])
+    return replacements.get(model, model)
+
+
+def _fused(module: nn.Module) -> nn.Module:
+    mlp = as_gated_mlp(module)
+    if mlp is not None:
+        return mlp
+    for name in [name for name, _ in module.named_children()]:
+        setattr(module, name, _fused(getattr(module, name)))
+    return module
+
+
+def _leave_fast_paths(model: nn.Module) -> None:
+    """In inference PyTorch's encoder would read its layers' weights, and not call the layers."""
+    for module in model.modules():
+        if isinstance(module, nn.TransformerEncoderLayer):
+            module.activation_relu_or_gelu = 0
+        elif isinstance(module, nn.TransformerEncoder):
+            module.use_nested_tensor = False

@@ -1,0 +1,120 @@
+"""A linear layer's arithmetic in block-scaled FP8, as a function and as the op `torch.ops.estoc.linear`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from estoc import _native
+from estoc._calls import gemm, needs_torch_op
+from estoc._dtypes import dtype_name
+from estoc._frameworks import framework_of
+from estoc._results import ROW_BLOCK, Result
+from estoc._scaled import Scaled, Stored, checked_pair, unchecked
+from estoc.torch._ops import joined, split
+
+WEIGHT_BLOCK = (128, 128)
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor | Scaled,
+    bias: Tensor | None = None,
+    *,
+    block: Sequence[int] = WEIGHT_BLOCK,
+    pow2: bool = False,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    """`x @ weight.T + bias`, with `x` [..., K] quantised to e4m3 on the way in.
+
+    Gradients pass straight through the rounding, and are computed in x's type.
+
+    Args:
+        weight: [N, K]. A `Scaled` is a constant. A tensor is quantised in `block`s on each call, and can be trained.
+        pow2: Rounds the scales that this call makes up to powers of two.
+        out_dtype: By default that of `x`, or of autocast.
+    """
+    rows = as_rows(x, weight.shape, "linear")
+    data, scales, blocks = split(weight)
+    blocks = blocks or [*checked_pair(block, "linear: block"), 0, 0]
+    run = _linear_op if needs_torch_op((rows, data, bias), True) else _forward
+    y = run(rows, data, scales, bias, blocks, pow2, out_dtype or result_dtype(x))
+    return y if x is rows else y.view(*x.shape[:-1], data.shape[0])
+
+
+def as_rows(x: Tensor, weight_shape: Sequence[int], call: str) -> Tensor:
+    if len(weight_shape) != 2 or x.ndim == 0 or x.shape[-1] != weight_shape[1]:
+        raise ValueError(
+            f"{call}: x is {tuple(x.shape)} and the weight is {tuple(weight_shape)}, "
+            "but they must be [..., K] and [N, K]"
+        )
+    return x if x.ndim == 2 else x[None].flatten(0, -2)
+
+
+def result_dtype(x: Tensor) -> torch.dtype:
+    device = "cuda" if x.is_cuda else "cpu"
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
+
+
+def _forward(
+    x: Tensor,
+    weight: Tensor,
+    weight_scales: Tensor | None,
+    bias: Tensor | None,
+    blocks: Sequence[int],
+    pow2: bool,
+    out_dtype: torch.dtype,
+) -> Tensor:
+    # A model makes this call hundreds of times for each token, so it goes to the binding by the shortest way.
+    framework, keywords = framework_of(x, "linear: x"), {"pow2": pow2}
+    block, origin = (blocks[0], blocks[1]), (blocks[2], blocks[3])
+    if weight_scales is None:
+        scaled = Result(weight.shape, "e4m3", block=block).allocate(framework, weight)
+        _native.quantize(weight, scaled, keywords)
+    else:
+        scaled = unchecked(
+            Stored(weight, weight_scales, block, origin, dtype_name(weight.dtype, "linear: weight"), False)
+        )
+    # The blocks of x end where the weight's do, even in a shard that starts inside one.
+    width = max(min(block[1], ROW_BLOCK[1]), 1)
+    rows = Result(x.shape, "e4m3", block=(1, width), origin=(0, origin[1] % width)).allocate(framework, x)
+    _native.quantize(x, rows, keywords)
+    y = x.new_empty((x.shape[0], weight.shape[0]), dtype=out_dtype)
+    _native.gemm(rows, scaled.T, y, {"bias": bias})
+    return y
+
+
+_linear_op = torch.library.custom_op("estoc::linear", _forward, mutates_args=())
+
+
+@_linear_op.register_fake
+def _allocate(x: Tensor, weight: Tensor, *others: Any) -> Tensor:
+    return x.new_empty(x.shape[0], weight.shape[0], dtype=others[-1])
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, weight, weight_scales, bias, ctx.blocks, *_ = inputs
+    trains_weight = weight_scales is None and weight.requires_grad
+    ctx.save_for_backward(x if trains_weight else None, weight, weight_scales)
+    ctx.x_dtype, ctx.bias_dtype = x.dtype, None if bias is None else bias.dtype
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    x, weight, weight_scales = ctx.saved_tensors
+    wants_x, _, _, wants_bias, *_ = ctx.needs_input_grad
+    narrow = grad.to(ctx.x_dtype)
+    grad_x = None
+    if wants_x:
+        values = joined(weight, weight_scales, ctx.blocks)
+        grad_x = gemm(
+            narrow, values.dequantize(narrow.dtype) if isinstance(values, Scaled) else values.to(narrow.dtype)
+        )
+    grad_weight = None if x is None else gemm(narrow.T, x, out_dtype=weight.dtype)
+    grad_bias = grad.sum(0, dtype=torch.float32).to(ctx.bias_dtype) if wants_bias else None
+    return grad_x, grad_weight, None, grad_bias, None, None, None
+
+
+_linear_op.register_autograd(_backward, setup_context=_remember)

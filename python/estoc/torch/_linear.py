@@ -1,0 +1,137 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from estoc._calls import quantize
+from estoc._scaled import Scaled, block_count, checked_pair
+from estoc.torch._functional import WEIGHT_BLOCK, linear
+from estoc.torch._ops import split
+
+FP8_DTYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
+
+
+class Linear(nn.Module):
+    """`nn.Linear` in block-scaled FP8.
+
+    Its `weight` is an FP8 buffer beside `weight_scale_inv`, as in a checkpoint; `to(dtype)` leaves both alone. If it is
+    `trainable`, the weight is an ordinary parameter instead, and is quantised on each call.
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+        *,
+        block: Sequence[int] = WEIGHT_BLOCK,
+        pow2: bool = False,
+        trainable: bool = False,
+    ) -> None:
+        drawn = nn.Linear(in_features, out_features, bias, device, dtype)
+        self._initialise(drawn.weight, drawn.bias, block, pow2, trainable)
+
+    @classmethod
+    def from_weight(
+        cls,
+        weight: Tensor | Scaled,
+        bias: Tensor | None = None,
+        *,
+        block: Sequence[int] = WEIGHT_BLOCK,
+        pow2: bool = False,
+        trainable: bool = False,
+    ) -> Linear:
+        """A layer with this [N, K] weight. A `Scaled` is used as it is stored, and a tensor is quantised."""
+        layer: Linear = cls.__new__(cls)
+        layer._initialise(weight, bias, block, pow2, trainable)
+        return layer
+
+    def _initialise(
+        self, weight: Tensor | Scaled, bias: Tensor | None, block: Sequence[int], pow2: bool, trainable: bool
+    ) -> None:
+        super().__init__()
+        if len(weight.shape) != 2 or (bias is not None and tuple(bias.shape) != tuple(weight.shape)[:1]):
+            shapes = f"weight is {tuple(weight.shape)} and bias is {None if bias is None else tuple(bias.shape)}"
+            raise ValueError(f"Linear: {shapes}, but they must be [N, K] and [N]")
+        self.out_features, self.in_features = map(int, weight.shape)
+        self.block, self.origin = checked_pair(block, "Linear: block"), (0, 0)
+        self.pow2, self.trainable = pow2, trainable
+        if trainable:
+            if isinstance(weight, Scaled):
+                raise TypeError("Linear: weight is a Scaled, but a trainable layer needs a tensor; dequantize it")
+            self.weight = _parameter(weight)
+        else:
+            scaled = weight if isinstance(weight, Scaled) else quantize(weight, block, pow2=pow2)
+            _check_scales(scaled)
+            self.block, self.origin = scaled.block, scaled.origin
+            self.register_buffer("weight", split(scaled)[0].detach())
+            self.register_buffer("weight_scale_inv", _as_f32(scaled.scales))
+        self.register_parameter("bias", None if bias is None else _parameter(bias))
+
+    def operand(self) -> Tensor | Scaled:
+        """The weight as `linear` takes it: a `Scaled`, unless the layer is trainable."""
+        return self.weight if self.trainable else Scaled(self.weight, self.weight_scale_inv, self.block, self.origin)
+
+    def forward(self, x: Tensor, out_dtype: torch.dtype | None = None) -> Tensor:
+        return linear(x, self.operand(), self.bias, block=self.block, pow2=self.pow2, out_dtype=out_dtype)
+
+    def extra_repr(self) -> str:
+        sizes = f"in_features={self.in_features}, out_features={self.out_features}"
+        return f"{sizes}, bias={self.bias is not None}, block={self.block}, trainable={self.trainable}"
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        def keeping_buffer_types(tensor: Tensor) -> Tensor:
+            result = fn(tensor)
+            is_buffer = any(tensor is buffer for buffer in self.buffers(recurse=False))
+            return tensor.to(result.device) if is_buffer and result.dtype != tensor.dtype else result
+
+        return super()._apply(keeping_buffer_types, recurse)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        # A plain copy would round a wide weight to FP8 with no scales, and would read e8m0 bytes as whole numbers.
+        weight, scales = prefix + "weight", prefix + "weight_scale_inv"
+        if scales in state_dict:
+            state_dict[scales] = _as_f32(state_dict[scales])
+        elif weight in state_dict and not self.trainable and state_dict[weight].dtype not in FP8_DTYPES:
+            scaled = quantize(state_dict[weight], self.block, origin=self.origin, pow2=self.pow2)
+            state_dict[weight], state_dict[scales] = scaled.data, _as_f32(scaled.scales)
+        super()._load_from_state_dict(state_dict, prefix, *others)
+
+
+def weight_of(layer: nn.Module) -> Tensor | None:
+    """The [N, K] weight of an `nn.Linear` or a `Conv1D` of transformers. A subclass may do anything, so it has none."""
+    kind = type(layer)
+    if kind is nn.Linear:
+        return layer.weight
+    return layer.weight.T if kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.") else None
+
+
+def scales_shape(shape: Sequence[int], block: Sequence[int], origin: Sequence[int] = (0, 0)) -> tuple[int, ...]:
+    return tuple(block_count(*axis) for axis in zip(shape, block, origin, strict=True))
+
+
+def _check_scales(weight: Scaled) -> None:
+    if min(weight.block) < 1:
+        raise ValueError(f"Linear: block is {weight.block}, but its extents must be positive")
+    needed = scales_shape(weight.shape, weight.block, weight.origin)
+    if tuple(weight.scales.shape) != needed:
+        raise ValueError(
+            f"Linear: the scales are {tuple(weight.scales.shape)}, "
+            f"but a {weight.shape} weight in {weight.block} blocks needs {needed}"
+        )
+
+
+def _as_f32(scales: Tensor) -> Tensor:
+    """Every type that checkpoints keep scales in widens exactly."""
+    scales = scales.view(torch.float8_e8m0fnu) if scales.dtype == torch.uint8 else scales
+    return scales.detach().float().contiguous()
+
+
+def _parameter(tensor: Tensor) -> nn.Parameter:
+    """A parameter is shared, so that an optimiser that holds it goes on working."""
+    return tensor if isinstance(tensor, nn.Parameter) else nn.Parameter(tensor.detach().contiguous())

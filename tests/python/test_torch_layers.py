@@ -1,0 +1,211 @@
+import copy
+
+import pytest
+
+import estoc
+
+torch = pytest.importorskip("torch")
+layers = pytest.importorskip("estoc.torch")
+nn, silu = torch.nn, torch.nn.functional.silu
+
+
+def rounded(x, block=(1, 128)):
+    return estoc.quantize(x.flatten(0, -2), block).dequantize().reshape(x.shape).double()
+
+
+def assert_product(actual, x, weight, bias=0):
+    """The tensor core keeps about 14 bits of the largest term of an FP8 sum, and the result is then rounded."""
+    expected = x @ weight.T + bias
+    bound = 2**-11 * (x.abs() @ weight.abs().T) + torch.finfo(actual.dtype).eps * expected.abs()
+    assert actual.shape == expected.shape
+    assert ((actual - expected).abs() <= bound).all()
+
+
+def assert_rows_near(actual, expected, share):
+    assert ((actual - expected).norm(dim=-1) <= share * expected.norm(dim=-1)).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_linear_multiplies_the_quantised_values(device, dtype):
+    wide = nn.Linear(320, 200, device=device, dtype=dtype)
+    x = torch.randn(2, 9, 320, device=device, dtype=dtype)
+    y = layers.Linear.from_weight(wide.weight, wide.bias)(x)
+    assert y.dtype == dtype
+    assert_product(y, rounded(x), rounded(wide.weight, (128, 128)), wide.bias)
+
+
+@pytest.mark.parametrize("trainable", [False, True])
+def test_gradients_pass_through_the_rounding(device, trainable):
+    layer, x = layers.Linear(256, 48, device=device, trainable=trainable), torch.randn(3, 5, 256, device=device)
+    grad = torch.randn(3, 5, 48, device=device)
+    layer(x.requires_grad_()).backward(grad)
+    weight = layer.weight if trainable else layer.operand().dequantize()
+    torch.testing.assert_close(x.grad, grad @ weight)
+    torch.testing.assert_close(layer.bias.grad, grad.sum((0, 1)))
+    if trainable:
+        torch.testing.assert_close(layer.weight.grad, grad.flatten(0, 1).T @ x.flatten(0, 1))
+
+
+def test_casts_leave_the_weight_and_its_scales(device):
+    layer = layers.Linear(256, 48)
+    before = layer.operand().dequantize()
+    layer.to(device, torch.bfloat16)
+    assert (layer.weight.dtype, layer.bias.dtype) == (torch.float8_e4m3fn, torch.bfloat16)
+    assert torch.equal(layer.operand().dequantize(), before.to(device))
+    with torch.autocast(device, torch.float16):
+        assert layer(torch.ones(0, 256, device=device)).dtype == torch.float16
+
+
+def test_a_wide_state_dict_is_quantised_as_it_loads():
+    wide, layer = nn.Linear(256, 48), layers.Linear(256, 48)
+    layer.load_state_dict(wide.state_dict())
+    assert torch.equal(layer.operand().dequantize().double(), rounded(wide.weight, (128, 128)))
+
+
+class MLP(nn.Module):
+    def __init__(self, hidden=256, body=None):
+        super().__init__()
+        self.w1, self.w3, self.w2 = nn.Linear(128, hidden), nn.Linear(128, hidden), nn.Linear(hidden, 64)
+        self.body = body or (lambda gate, up: up * silu(gate))
+
+    def forward(self, x):
+        return self.w2(self.body(self.w1(x), self.w3(x)))
+
+
+def test_gated_mlp_is_two_products_with_fp8_between(device):
+    wide, x = MLP().to(device), torch.randn(2, 7, 128, device=device)
+    mlp = layers.convert(copy.deepcopy(wide))
+    assert isinstance(mlp, layers.GatedMLP)
+    gate, up = (rounded(x) @ rounded(layer.weight, (128, 128)).T + layer.bias for layer in (wide.w1, wide.w3))
+    expected = rounded((silu(gate) * up).float()) @ rounded(wide.w2.weight, (128, 128)).T + wide.w2.bias
+    with torch.no_grad():
+        # The last bits of a sum may tip a few hidden values to the next FP8 code, which is 6 to 12% away.
+        assert_rows_near(mlp(x), expected, 0.03)
+    assert_rows_near(*(torch.autograd.grad(model(x.requires_grad_()).sum(), x)[0] for model in (mlp, wide)), 0.15)
+
+
+@pytest.mark.parametrize(
+    "mlp",
+    [
+        lambda: MLP(hidden=192),
+        lambda: MLP(body=lambda gate, up: torch.nn.functional.gelu(gate) * up),
+        lambda: MLP(body=lambda gate, up: silu(gate) + up),
+        lambda: MLP(body=lambda gate, up: silu(gate.clamp(max=7)) * up),
+        lambda: MLP(body=lambda gate, up: silu(gate) * up if gate.shape[0] > 1 else up),
+    ],
+)
+def test_other_mlps_are_not_fused(mlp):
+    assert [type(layer) for layer in layers.convert(mlp()).children()] == [layers.Linear] * 3
+
+
+def test_what_convert_leaves():
+    model = nn.ModuleDict({name: nn.Linear(8, 8) for name in ("kept", "kept_not", "hooked", "tied")})
+    model.update({"again": model.kept_not, "embedding": nn.Embedding(8, 8)})
+    model.tied.weight = model.embedding.weight
+    model.hooked.register_forward_hook(lambda *_: None)
+    layers.convert(model, skip="kept")
+    assert [name for name in model if isinstance(model[name], layers.Linear)] == ["kept_not", "again"]
+
+
+def test_pytorchs_encoder_calls_the_converted_layers():
+    wide = nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 2, 64, batch_first=True), 1).eval()
+    x, padding = torch.randn(2, 5, 32), torch.zeros(2, 5, dtype=torch.bool)
+    expected = wide(x, src_key_padding_mask=padding)
+    with torch.no_grad():
+        assert_rows_near(layers.convert(wide)(x, src_key_padding_mask=padding), expected, 0.05)
+
+
+def small_model(kind):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"vocab_size": 99, "hidden_size": 128, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(kind, **sizes, **({"intermediate_size": 256} if kind == "llama" else {}))
+    return transformers.AutoModelForCausalLM.from_config(config).eval()
+
+
+@pytest.mark.parametrize(("kind", "linears", "mlps"), [("llama", 6, 1), ("gpt2", 4, 0)])
+@torch.no_grad()
+def test_language_models(device, kind, linears, mlps):
+    model, tokens = small_model(kind).to(device), torch.arange(20, device=device)[None]
+    expected = model(tokens).logits
+    kinds = [type(module) for module in layers.convert(model).modules()]
+    assert (kinds.count(layers.Linear), kinds.count(layers.GatedMLP), kinds.count(nn.Linear)) == (linears, mlps, 1)
+    assert_rows_near(model(tokens).logits, expected, 0.1)
+
+
+@torch.no_grad()
+def test_a_checkpoint_is_used_as_stored(device):
+    source, tokens = layers.convert(small_model("llama").to(device)), torch.arange(20, device=device)[None]
+    checkpoint = source.state_dict()
+    assert checkpoint["model.layers.0.mlp.up_proj.weight_scale_inv"].shape == (2, 1)
+
+    loaded = layers.convert(small_model("llama").to(device), checkpoint)
+    query = loaded.model.layers[0].self_attn.q_proj
+    assert query.weight.data_ptr() == checkpoint["model.layers.0.self_attn.q_proj.weight"].data_ptr()
+    reloaded = layers.convert(small_model("llama").to(device))
+    reloaded.load_state_dict(checkpoint)
+    for model in (loaded, reloaded):
+        assert torch.equal(model(tokens).logits, source(tokens).logits)
+
+
+CODES = torch.randint(-3, 4, (200, 300), generator=torch.Generator().manual_seed(0)).to(torch.float8_e4m3fn)
+
+
+@pytest.mark.parametrize(
+    ("name", "scales"),
+    [
+        ("weight_scale_inv", torch.full((2, 3), 0.25, dtype=torch.bfloat16)),
+        ("weight_scale_inv", torch.full((2, 3), 125, dtype=torch.uint8)),
+        ("weight_scale", torch.full((200, 1), 0.25)),
+        ("weight_scale", torch.tensor(0.25)),
+    ],
+)
+def test_forms_of_scales_load_into_a_model_on_the_meta_device(name, scales):
+    layer = layers.convert(nn.Linear(300, 200, device="meta"), {"weight": CODES, name: scales, "bias": torch.ones(200)})
+    x = torch.randn(4, 300)
+    assert_product(layer(x), rounded(x), CODES.double() / 4, 1)
+
+
+def test_a_layer_that_holds_fp8_keeps_it():
+    stored = nn.Linear(300, 200, bias=False)
+    stored.weight, stored.weight_scale_inv = nn.Parameter(CODES, requires_grad=False), torch.full((2, 3), 0.25)
+    assert torch.equal(layers.convert(stored).operand().dequantize(), CODES.float() / 4)
+
+
+def test_a_bad_checkpoint_leaves_the_model_as_it_was():
+    model = nn.Sequential(nn.Linear(300, 200), nn.Linear(300, 200))
+    good = {"0.weight": CODES, "0.weight_scale_inv": torch.ones(2, 3), "1.weight": CODES}
+    with pytest.raises(ValueError, match=r"1\.weight is FP8, but"):
+        layers.convert(model, good)
+    with pytest.raises(ValueError, match=r"scales of 1 are \(3, 2\), but a 200x300 weight in 128x128 blocks needs"):
+        layers.convert(model, good | {"1.weight_scale_inv": torch.ones(3, 2)})
+    assert [type(layer) for layer in model] == [nn.Linear] * 2
+    with pytest.raises(ValueError, match=r"x is \(4, 7\) and the weight is \(200, 300\)"):
+        layers.convert(model)(torch.ones(4, 7))
+
+
+def converted_stack(device):
+    return layers.convert(nn.Sequential(nn.Linear(64, 128), MLP()).to(device, torch.bfloat16))
+
+
+@torch.no_grad()
+def test_layers_compile_with_inductor(device):
+    model, x = converted_stack(device), torch.randn(2, 7, 64, device=device, dtype=torch.bfloat16)
+    assert torch.equal(torch.compile(model, fullgraph=True)(x), model(x))
+
+
+def test_training_compiles(device):
+    model, x = layers.Linear(64, 32, device=device, trainable=True), torch.randn(7, 64, device=device)
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(*(torch.autograd.grad(run(x).square().sum(), model.weight) for run in (compiled, model)))
+
+
+@torch.no_grad()
+def test_layers_in_a_cuda_graph(gpu):
+    model, x = converted_stack("cuda"), torch.zeros(5, 64, device="cuda", dtype=torch.bfloat16)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = model(x)
+    for _ in range(2):
+        x.normal_()
+        graph.replay()
+        assert torch.equal(y, model(x))

@@ -1,0 +1,139 @@
+"""Autograd, torch.compile and CUDA graphs, through the custom ops."""
+
+import pytest
+
+import estoc
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("estoc.torch")
+
+
+def drawn(*shape, device, dtype=torch.float32):
+    return torch.randn(shape, device=device, dtype=dtype, requires_grad=True)
+
+
+def ints(values, device):
+    return torch.tensor(values, dtype=torch.int32, device=device)
+
+
+def check_gradients(function, *shapes, device):
+    inputs = [drawn(*shape, device=device, dtype=torch.float64) for shape in shapes]
+    assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("activation", [None, "relu", "gelu", "gelu_tanh", "silu"])
+def test_gemm_gradients(device, activation):
+    def function(a, b, c, bias):
+        return estoc.gemm(a, b, c=c, bias=bias, alpha=0.5, beta=-2, activation=activation)
+
+    check_gradients(function, (2, 3, 5), (5, 4), (3, 4), (4,), device=device)
+
+
+def test_swiglu_gradients(device):
+    a, b = inputs = drawn(3, 5, device=device), drawn(5, 8, device=device)
+    gate, up = (a @ b).chunk(2, dim=1)
+    results = estoc.gemm(a, b, activation="swiglu"), torch.nn.functional.silu(gate) * up
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in results), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "shapes"),
+    [
+        ("ends", [2, 2, 6], [(7, 5), (3, 5, 4), (7, 4)]),
+        ("group_ids", [2] * 5 + [-1] * 123 + [0] * 3, [(131, 5), (3, 5, 4), (131, 4)]),
+        ("counts", [4, 0, 2], [(3, 4, 5), (3, 5, 4), (3, 4, 4)]),
+        ("k_ends", [2, 2, 4], [(6, 5), (5, 4), (3, 6, 4)]),
+    ],
+)
+@pytest.mark.parametrize("bias_shape", [(4,), (3, 4)])
+def test_grouped_gradients(device, kind, values, shapes, bias_shape):
+    def function(a, b, c, bias):
+        return estoc.grouped_gemm(a, b, c=c, bias=bias, alpha=0.5, activation="silu", **{kind: ints(values, device)})
+
+    check_gradients(function, *shapes, bias_shape, device=device)
+
+
+@pytest.mark.parametrize("reduction", ["sum", "mean", "prod", "min", "max", "absmax", "sumsq"])
+def test_reduce_gradients(device, reduction):
+    check_gradients(lambda x, c: estoc.reduce(x, reduction, (0, -1), c=c, alpha=3), (2, 4, 3), (4,), device=device)
+
+
+def test_gradients_at_zeros_and_ties():
+    x = torch.tensor([[0.0, 2, 3], [0, 0, 3], [3, 1, 3]], requires_grad=True)
+    for reduction, theirs in (("prod", torch.prod), ("max", torch.amax)):
+        ours, expected = (torch.autograd.grad(y.sum(), x) for y in (estoc.reduce(x, reduction, 1), theirs(x, 1)))
+        torch.testing.assert_close(ours, expected)
+
+
+def test_a_scaled_factor_is_a_constant(device):
+    x, weight = drawn(5, 256, device=device), estoc.quantize(drawn(32, 256, device=device), (128, 128))
+    assert not weight.data.requires_grad
+    estoc.gemm(x, weight.T).sum().backward()
+    torch.testing.assert_close(x.grad, weight.dequantize().sum(0).expand(5, 256))
+
+
+def op_cases(device):
+    a, b, bias = (drawn(*shape, device=device, dtype=torch.bfloat16) for shape in [(6, 256), (2, 256, 32), (32,)])
+    plain, w = a.detach(), estoc.quantize(b[0].T, (128, 128))
+    q, ends = estoc.quantize(plain), ints([2, 5], device)
+    blocks = {"a_blocks": [1, 128, 0, 0], "b_blocks": [128, 128, 0, 0]}
+    factors = (q.data, q.scales, w.data.T, w.scales.T, None, None)
+    return {
+        "gemm": ((a, None, b, None, None, bias), {"activation": "gelu"}),
+        "gemm_out": ((*factors, plain.new_zeros(6, 32), None), blocks),
+        "grouped_gemm": ((a, None, b, None, None, bias, ends, None, None, None), {}),
+        "quantize": ((plain, None, None, None, None), {"block": [1, 128]}),
+        "dequantize": ((q.data, q.scales), {"x_blocks": [1, 128, 0, 0]}),
+        "reduce": ((a, None, None), {"reduction": "sumsq", "axis": [1]}),
+        "linear": ((a, w.data, w.scales, bias, [128, 128, 0, 0], False, torch.bfloat16), {}),
+    }
+
+
+@pytest.mark.parametrize("op", ["gemm", "gemm_out", "grouped_gemm", "quantize", "dequantize", "reduce", "linear"])
+def test_opcheck(device, op, monkeypatch):
+    # opcheck finds mutations with allclose, which PyTorch lacks for FP8.
+    allclose = torch.allclose
+    monkeypatch.setattr(torch, "allclose", lambda a, b, **options: allclose(a.double(), b.double(), **options))
+    torch.library.opcheck(getattr(torch.ops.estoc, op).default, *op_cases(device)[op])
+
+
+def expert_layer(x, first, second, ends, out):
+    hidden = estoc.grouped_gemm(estoc.quantize(x), first.T, ends=ends, activation="swiglu", out_dtype="e4m3")
+    estoc.gemm(hidden, second.T, out=out)
+    return estoc.reduce(out, "absmax", 1), hidden.dequantize(torch.bfloat16)
+
+
+def expert_arguments(rows, device):
+    weights = (estoc.quantize(torch.randn(shape, device=device), (128, 128)) for shape in [(2, 256, 128), (64, 128)])
+    x, out = (torch.randn(rows, width, device=device, dtype=torch.bfloat16) for width in (128, 64))
+    return x, *weights, ints([2, rows - 1], device), out
+
+
+def test_calls_compile_whole_with_any_number_of_rows(device):
+    compiled = torch.compile(expert_layer, fullgraph=True, dynamic=True)
+    for rows in (7, 10):
+        *arguments, out = expert_arguments(rows, device)
+        expected_out = torch.empty_like(out)
+        expected = expert_layer(*arguments, expected_out)
+        torch.testing.assert_close((compiled(*arguments, out), out), (expected, expected_out), rtol=0, atol=0)
+
+
+def test_gradients_compile(device):
+    def loss(a, b):
+        return estoc.reduce(estoc.gemm(a, b.T, activation="silu"), "sumsq")
+
+    inputs = drawn(5, 16, device=device), drawn(8, 16, device=device)
+    compiled = torch.compile(loss, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(*(torch.autograd.grad(function(*inputs), inputs) for function in (compiled, loss)))
+
+
+def test_a_cuda_graph_replays_with_new_values_and_groups(gpu):
+    x, first, second, ends, out = arguments = expert_arguments(300, "cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = expert_layer(*arguments)
+    for new_ends in ([100, 300], [0, 17]):
+        x.normal_()
+        ends.copy_(ints(new_ends, "cuda"))
+        graph.replay()
+        torch.testing.assert_close(results, expert_layer(x, first, second, ends, out.clone()), rtol=0, atol=0)
