@@ -6,6 +6,7 @@
 #include "cpu/drivers.hpp"
 #include "cpu/info.hpp"
 #include "cpu/parts.hpp"
+#include "cpu/reduce/driver.hpp"
 #include "cpu/sums.hpp"
 #include "manifest.hpp"
 #include "message.hpp"
@@ -158,12 +159,31 @@ class VectorDequantizer final : public DequantizeKernel {
   Target target_;
 };
 
+class VectorReducer final : public ReduceKernel {
+ public:
+  explicit VectorReducer(const Target& target)
+      : ReduceKernel(target.entry("reduce", "reduce", "Any types, axes and strides, combined pairwise")),
+        target_(target) {}
+
+  [[nodiscard]] std::string refusal(const ReduceProblem& problem) const override {
+    return problem.reduced.count == 0 ? "a reduced axis is empty" : target_.refusal();
+  }
+
+  void run(const ReduceProblem& problem, const Resources& /*resources*/) const override {
+    reduce(problem, target_.routines.reduce);
+  }
+
+ private:
+  Target target_;
+};
+
 void add_entries(Manifest& manifest, const Target& target) {
   manifest.gemms.push_back(std::make_unique<PackedKernel>(target));
   manifest.gemms.push_back(std::make_unique<FewRowsKernel>(target));
   manifest.gemm_lists.push_back(std::make_unique<ListKernel>(target));
   manifest.quantizers.push_back(std::make_unique<VectorQuantizer>(target));
   manifest.dequantizers.push_back(std::make_unique<VectorDequantizer>(target));
+  manifest.reductions.push_back(std::make_unique<VectorReducer>(target));
 }
 
 }  // namespace

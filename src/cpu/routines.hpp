@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/reduce/routines.hpp"
 #include "problem.hpp"
 
 namespace estoc::detail::cpu {
@@ -97,6 +98,8 @@ struct Routines {
 
   /// For a region of whole blocks of the output.
   void (*convert)(const Conversion& conversion, const Region& region);
+
+  ReduceRoutines reduce;
 };
 
 // Each may be used only on a CPU that has the unit.

@@ -131,12 +131,25 @@ TEST_F(Reduce, SumsPartialProductsWithAGemmsEpilogue) {
   EXPECT_TRUE(split.guards_intact());
 }
 
+TEST_F(Reduce, RunsOfEveryShortLength) {
+  for (std::int64_t length = 1; length <= (simulated() ? 17 : 66); ++length) {
+    for (const std::int64_t axis : {0, 1}) {
+      Random random(length);
+      ReduceCase problem({f32, {333, length}, Dims{axis}}, [&](std::size_t) { return random.between(1, 999); });
+      ASSERT_TRUE(simulated() ? problem.run() : problem.run_everywhere());
+    }
+  }
+}
+
 TEST_F(Reduce, CommonLayoutsGiveTheSameBitsOnRepeatsAndWithAnyThreads) {
   const std::int64_t scale = simulated() ? 1 : 16;
   const std::vector<std::pair<Dims, Dims>> problems{
-      {{65536 * scale}, {0}},    {{64 * scale, 1024}, {1}},           {{64 * scale, 1024}, {0}},
-      {{2048 * scale, 16}, {1}}, {{4096 * scale, 16}, {0}},           {{16, 4096 * scale}, {1}},
-      {{16, 2048 * scale}, {0}}, {{4, 2 * scale, 64, 64}, {0, 2, 3}}, {{4, 2 * scale, 32, 256}, {1, 2}}};
+      {{65536 * scale}, {0}},           {{64 * scale, 1024}, {1}},
+      {{64 * scale, 1024}, {0}},        {{2048 * scale, 16}, {1}},
+      {{4096 * scale, 16}, {0}},        {{16, 4096 * scale}, {1}},
+      {{16, 2048 * scale}, {0}},        {{4099 * scale + 5, 3}, {0}},
+      {{3, 4099 * scale + 5}, {1}},     {{4, 2 * scale, 64, 64}, {0, 2, 3}},
+      {{4, 2 * scale, 32, 256}, {1, 2}}};
   for (const auto& [shape, axes] : problems) {
     for (const DType type : {f32, bf16}) {
       Random random(2);
@@ -147,6 +160,9 @@ TEST_F(Reduce, CommonLayoutsGiveTheSameBitsOnRepeatsAndWithAnyThreads) {
         ASSERT_TRUE(problem.run({.max_threads = threads}));
         ASSERT_TRUE(problem.out.bytes() == first) << to_string(shape) << " with " << threads << " threads";
       }
+      if (on_gpu()) continue;
+      ASSERT_TRUE(problem.run({.kernel = "cpu_reduce_portable"}));
+      ASSERT_TRUE(problem.out.bytes() == first) << to_string(shape) << " on the portable vector unit";
     }
   }
 }

@@ -151,11 +151,10 @@ class Values {
 };
 
 TEST_F(ReduceDifferential, RandomProblemsMatchAnIndependentComputation) {
-  const std::int64_t cases = fuzz_cases(simulated() ? 400 : 1500);
   const std::vector<std::string> kernels = reduce_kernels();
   const Buffer workspace(device(), 1 << 20);
   int failures = 0;
-  for (std::int64_t number = 0; number < cases && failures < 5; ++number) {
+  for (const std::int64_t number : fuzz_cases(simulated() ? 1000 : 1500)) {
     Random random(number);
     const ReduceSpec spec = any_problem(random);
     ReduceCase problem(spec, Values(random, spec));
@@ -169,7 +168,7 @@ TEST_F(ReduceDifferential, RandomProblemsMatchAnIndependentComputation) {
     options.kernel = kernels[random.bits() % kernels.size()];
     if (result && (!simulated() || random.one_in(3))) result = problem.run(options);
     EXPECT_TRUE(result) << "case " << number;
-    failures += result ? 0 : 1;
+    if (!result && ++failures == 5) break;
   }
 }
 

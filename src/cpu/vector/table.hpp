@@ -16,9 +16,11 @@
 
 #include "cpu/vector/few_rows.hpp"
 #include "cpu/vector/finish.hpp"
+#include "cpu/vector/fold.hpp"
 #include "cpu/vector/multiply.hpp"
 #include "cpu/vector/pack.hpp"
 #include "cpu/vector/quantize.hpp"
+#include "cpu/vector/widen_patch.hpp"
 
 namespace estoc::detail::cpu {
 
@@ -39,6 +41,7 @@ constexpr GemmRoutines<RealOf<Unit>> gemm_routines_of{.tile_rows = Unit::tile_ro
                                                       .finish = finish<Unit>};
 
 template <class Unit>
-constexpr Routines routines_of{gemm_routines_of<Unit>, gemm_routines_of<InF64<Unit>>, convert<Unit>};
+constexpr Routines routines_of{
+    gemm_routines_of<Unit>, gemm_routines_of<InF64<Unit>>, convert<Unit>, {widen_patch<Unit>, fold}};
 
 }  // namespace estoc::detail::cpu
