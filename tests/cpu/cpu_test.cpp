@@ -1,5 +1,4 @@
 // What only the CPU back end promises, on every vector unit that this machine has.
-#include <omp.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include <cstring>
 
 #include "arguments.hpp"
+#include "cpu/fixture.hpp"
 #include "manifest.hpp"
 #include "support/draw.hpp"
 #include "support/errors.hpp"
@@ -19,24 +19,7 @@ namespace {
 
 using enum DType;
 
-std::vector<std::string> tuned_schedules(const GemmCase& problem) {
-  std::vector<std::string> names = problem.schedules();
-  std::erase_if(names, is_reference);
-  EXPECT_FALSE(names.empty());
-  return names;
-}
-
 std::string choice_for(const GemmSpec& spec) { return GemmCase(spec).schedules().at(0); }
-
-/// Lets calls start more threads than the machine has cores.
-class Cpu : public testing::Test {
- protected:
-  void SetUp() override { omp_set_num_threads(16); }
-  void TearDown() override { omp_set_num_threads(usual_threads_); }
-
- private:
-  int usual_threads_ = cpu_info().threads;
-};
 
 TEST_F(Cpu, DescribesItself) {
   const CpuInfo& info = cpu_info();
@@ -89,7 +72,7 @@ TEST_F(Cpu, ProblemsOfSeveralTasksSlabsAndBlocksHaveTheSameBitsOnAnyThreads) {
     GemmCase exact(spec);
     spec.values = Values::inexact;
     GemmCase inexact(spec);
-    for (const std::string& schedule : tuned_schedules(exact)) {
+    for (const std::string& schedule : tuned_names(exact.candidates())) {
       std::vector<std::byte> first;
       for (const int threads : {1, 3, 16}) {
         GemmOptions options = exact.options(schedule);
@@ -114,7 +97,7 @@ TEST_F(Cpu, ANarrowOutputIsRoundedOnceFromTheWholeSum) {
     GemmCase problem({m, 40, 9000});
     problem.a.values.fill([](Index at) { return at.column == 0 ? 4096 : 0x1p-9; });
     problem.b.values.fill(1);
-    for (const std::string& schedule : tuned_schedules(problem)) {
+    for (const std::string& schedule : tuned_names(problem.candidates())) {
       gemm(problem.a.operand(), problem.b.operand(), problem.d.view(), {.kernel = schedule});
       EXPECT_TRUE(holds(problem.d, 4128)) << schedule;
     }
@@ -129,7 +112,8 @@ TEST_F(Cpu, EveryCodeOfEveryNarrowTypeIsWidenedExactly) {
     auto* const bytes = static_cast<std::byte*>(problem.b.values.host_view().data());
     for (std::int64_t code = 0; code < codes; ++code) std::memcpy(bytes + code * size_of(type), &code, size_of(type));
     problem.b.values.upload();
-    for (const std::string& schedule : tuned_schedules(problem)) EXPECT_TRUE(problem.run(problem.options(schedule)));
+    for (const std::string& schedule : tuned_names(problem.candidates()))
+      EXPECT_TRUE(problem.run(problem.options(schedule)));
   }
 }
 

@@ -1,5 +1,4 @@
 // The edges of the CPU's own paths for integers, f64, groups, lists and conversions.
-#include <omp.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -12,6 +11,7 @@
 #include <estoc/numeric/activate.hpp>
 
 #include "arguments.hpp"
+#include "cpu/fixture.hpp"
 #include "manifest.hpp"
 #include "support/draw.hpp"
 #include "support/gemm_case.hpp"
@@ -21,32 +21,13 @@ namespace {
 
 using enum DType;
 
-std::vector<std::string> tuned_names(const std::vector<GemmCandidate>& candidates) {
-  std::vector<std::string> names;
-  for (const GemmCandidate& candidate : candidates) {
-    if (candidate.refusal.empty() && !is_reference(candidate.name)) names.push_back(candidate.name);
-  }
-  EXPECT_FALSE(names.empty());
-  return names;
-}
-
 Array drawn(DType type, const Dims& shape, Random& random, const Storage& storage = {}) {
   Array array(type, shape, storage);
   array.fill([&](Index) { return random.uniform(-1, 1); });
   return array;
 }
 
-/// Lets calls start more threads than the machine has cores.
-class CpuPaths : public testing::Test {
- protected:
-  void SetUp() override { omp_set_num_threads(5); }
-  void TearDown() override { omp_set_num_threads(usual_threads_); }
-
- private:
-  int usual_threads_ = cpu_info().threads;
-};
-
-TEST_F(CpuPaths, TheLargestBytesAreSummedExactlyAndWrap) {
+TEST_F(Cpu, TheLargestBytesAreSummedExactlyAndWrap) {
   // Odd products keep the last bit of a sum in use, which FP32 would drop past 2^24.
   constexpr std::int64_t k = 70'001;
   constexpr std::int64_t n = 35;
@@ -77,7 +58,7 @@ TEST_F(CpuPaths, TheLargestBytesAreSummedExactlyAndWrap) {
   }
 }
 
-TEST_F(CpuPaths, F64KeepsItsPrecisionAcrossTasksAndSlabs) {
+TEST_F(Cpu, F64KeepsItsPrecisionAcrossTasksAndSlabs) {
   const std::vector<GemmSpec> specs{{530, 70, 600, plain_factors(f64, f64)},
                                     {40, 600, 600, {{f64, by_columns}, {e4m3, {}, Scaling{{128, 128}}}}},
                                     {1, 40, 2100, plain_factors(bf16, f64)},
@@ -109,7 +90,7 @@ TEST_F(CpuPaths, F64KeepsItsPrecisionAcrossTasksAndSlabs) {
   }
 }
 
-TEST_F(CpuPaths, EachGroupAndItemHasTheBitsOfItsOwnGemm) {
+TEST_F(Cpu, EachGroupAndItemHasTheBitsOfItsOwnGemm) {
   Random random(1);
   const std::vector<std::int32_t> ends{0, 1, 4, 4, 13, 600, 620};
   const std::int64_t groups = std::ssize(ends);
@@ -145,7 +126,7 @@ TEST_F(CpuPaths, EachGroupAndItemHasTheBitsOfItsOwnGemm) {
   }
 }
 
-TEST_F(CpuPaths, TheWeightsOfEmptyGroupsAreNeverRead) {
+TEST_F(Cpu, TheWeightsOfEmptyGroupsAreNeverRead) {
   constexpr std::int64_t groups = 256;
   constexpr std::int64_t k = 64;
   const std::int64_t page = sysconf(_SC_PAGESIZE);
@@ -170,7 +151,7 @@ TEST_F(CpuPaths, TheWeightsOfEmptyGroupsAreNeverRead) {
   munmap(weights, groups * page);
 }
 
-TEST_F(CpuPaths, VectorSiluIsWithinFourUlpsEverywhere) {
+TEST_F(Cpu, VectorSiluIsWithinFourUlpsEverywhere) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   std::vector<float> inputs{0, infinity, -infinity, 3e38F, -3e38F, 1e-30F, -89, -1000, std::nanf("")};
   for (int step = -8700; step < 10'000; ++step) inputs.push_back(static_cast<float>(step) * 0.01F);
@@ -190,7 +171,7 @@ TEST_F(CpuPaths, VectorSiluIsWithinFourUlpsEverywhere) {
   }
 }
 
-TEST_F(CpuPaths, EveryDequantiserGivesTheReferencesBits) {
+TEST_F(Cpu, EveryDequantiserGivesTheReferencesBits) {
   for (std::uint64_t seed = 0; seed < 60; ++seed) {
     Random random(seed);
     const bool wide = random.one_in(3);
