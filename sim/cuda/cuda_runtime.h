@@ -23,6 +23,7 @@ inline namespace estoc_simulated_cuda {
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                Arguments&&... arguments) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): a parameter may be a pointer.
   static_assert((sizeof(Parameters) + ... + 0) <= 32764, "a kernel's parameters take at most 32,764 bytes");
   const auto bind = [kernel](Parameters... parameters) { return [kernel, parameters...] { kernel(parameters...); }; };
   using Closure = decltype(bind(static_cast<Arguments&&>(arguments)...));
