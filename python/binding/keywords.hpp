@@ -66,9 +66,12 @@ class Keywords {
   template <class Number>
   static void convert(nb::handle value, const Subject& subject, Number& field) {
     if (nb::try_cast(value, field)) return;
-    if (std::is_floating_point_v<Number>) subject.refuse_type(value, "it must be a number");
-    subject.refuse_type(value,
-                        std::is_same_v<Number, bool> ? "it must be True or False" : "it must be a small integer");
+    subject.refuse_type(value, std::is_integral_v<Number> ? "it must be a small integer" : "it must be a number");
+  }
+
+  static void convert(nb::handle value, const Subject& subject, bool& field) {
+    if (PyNumber_Check(value.ptr()) == 0) subject.refuse_type(value, "it must be True or False");
+    field = static_cast<bool>(nb::bool_(value));
   }
 
   static void convert(nb::handle value, const Subject& subject, std::optional<double>& field) {

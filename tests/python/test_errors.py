@@ -51,6 +51,7 @@ def test_the_librarys_message_comes_through(xp):
         (lambda: grouped_gemm(A, B[None], ends=[4]), TypeError, "grouped_gemm: ends is [4], but it must be an array"),
         (lambda: estoc.gemm_list([A], [B, B]), ValueError, "gemm_list: b has 2 items, but a has 1"),
         (lambda: quantize(A, block=128), TypeError, "quantize: block is 128, but it must be two integers"),
+        (lambda: quantize(A, pow2="no"), TypeError, "quantize: pow2 is 'no', but it must be True or False"),
         (lambda: quantize(A, block=(0, 128)), ValueError, "block is 0x128"),
         (lambda: quantize(A, dtype="bf16"), TypeError, "but it must be e4m3 or e5m2"),
         (lambda: quantize(A[0]), ValueError, "quantize: x is 8, but it must have 2 axes"),

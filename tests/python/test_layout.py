@@ -1,8 +1,11 @@
+import doctest
 import re
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+import estoc
 from estoc import Layout
 from estoc.layout import column_major, concat, row_major
 
@@ -73,3 +76,9 @@ def test_notebooks_get_a_picture_of_every_offset():
 
     assert offsets(TILE) == list(range(32))
     assert offsets(Layout(1 << 40, 2)) == list(range(0, 128, 2))
+
+
+def test_the_manuals_session():
+    manual = Path(__file__).parents[2] / "docs" / "python.md"
+    results = doctest.testfile(str(manual), module_relative=False, globs={"estoc": estoc})
+    assert results.attempted > results.failed == 0

@@ -62,6 +62,15 @@ def test_a_wide_state_dict_is_quantised_as_it_loads():
     assert torch.equal(layer.operand().dequantize().double(), rounded(wide.weight, (128, 128)))
 
 
+def test_weights_that_are_mapped_from_a_file_may_be_misaligned():
+    wide, x = nn.Linear(256, 48), torch.randn(3, 256)
+    expected = layers.convert(copy.deepcopy(wide))(x)
+    for parameter in wide.parameters():
+        mapped = torch.frombuffer(bytearray(b"?" + parameter.detach().numpy().tobytes()), dtype=torch.float32, offset=1)
+        parameter.data = mapped.view(parameter.shape)
+    assert torch.equal(layers.convert(wide)(x), expected)
+
+
 class MLP(nn.Module):
     def __init__(self, hidden=256, body=None):
         super().__init__()

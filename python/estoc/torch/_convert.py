@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from estoc._scaled import Scaled
 from estoc.torch._functional import WEIGHT_BLOCK
-from estoc.torch._linear import FP8_DTYPES, Linear, scales_shape, weight_of
+from estoc.torch._linear import FP8_DTYPES, Linear, aligned, scales_shape, weight_of
 from estoc.torch._mlp import as_gated_mlp, has_hooks
 
 _SCALE_NAMES = ("weight_scale_inv", "weight_scale")
@@ -58,7 +58,8 @@ def convert(
     model = _replace(model, layers)
     if unused:
         on_meta = any(parameter.is_meta for parameter in model.parameters())
-        model.load_state_dict(unused, strict=False, assign=on_meta)
+        loaded = {key: aligned(tensor) for key, tensor in unused.items()} if on_meta else unused
+        model.load_state_dict(loaded, strict=False, assign=on_meta)
         if on_meta and hasattr(model, "tie_weights"):
             model.tie_weights()
     _leave_fast_paths(model)
@@ -111,17 +112,14 @@ def _take_from_checkpoint(
 
 
 def _check_loadable(unused: Mapping[str, Tensor], model: nn.Module) -> None:
-    """Loading an FP8 tensor into a wide one would silently drop its scales."""
+    """An FP8 tensor with no place of its own would silently lose its scales, or be dropped."""
     targets = model.state_dict() if unused else {}
     for key, tensor in unused.items():
-        if key not in targets:
-            continue
-        if tensor.dtype in FP8_DTYPES and targets[key].dtype != tensor.dtype:
-            raise ValueError(f"convert: {key} is FP8, but it is not the weight of a linear layer that has scales")
-        if tensor.shape != targets[key].shape:
-            raise ValueError(
-                f"convert: {key} is {tuple(tensor.shape)}, but the model needs {tuple(targets[key].shape)}"
-            )
+        target = targets.get(key)
+        if tensor.dtype in FP8_DTYPES and (target is None or target.dtype != tensor.dtype):
+            raise ValueError(f"convert: {key} is FP8, but it is not the weight, with scales, of a layer of the model")
+        if target is not None and tensor.shape != target.shape:
+            raise ValueError(f"convert: {key} is {tuple(tensor.shape)}, but the model needs {tuple(target.shape)}")
 
 
 def _replace(model: nn.Module, replacements: Mapping[nn.Module, nn.Module]) -> nn.Module:

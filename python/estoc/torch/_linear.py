@@ -66,7 +66,7 @@ class Linear(nn.Module):
                 raise TypeError("Linear: weight is a Scaled, but a trainable layer needs a tensor; dequantize it")
             self.weight = _parameter(weight)
         else:
-            scaled = weight if isinstance(weight, Scaled) else quantize(weight, block, pow2=pow2)
+            scaled = weight if isinstance(weight, Scaled) else quantize(aligned(weight), block, pow2=pow2)
             _check_scales(scaled)
             self.block, self.origin = scaled.block, scaled.origin
             self.register_buffer("weight", split(scaled)[0].detach())
@@ -98,7 +98,7 @@ class Linear(nn.Module):
         if scales in state_dict:
             state_dict[scales] = _as_f32(state_dict[scales])
         elif weight in state_dict and not self.trainable and state_dict[weight].dtype not in FP8_DTYPES:
-            scaled = quantize(state_dict[weight], self.block, origin=self.origin, pow2=self.pow2)
+            scaled = quantize(aligned(state_dict[weight]), self.block, origin=self.origin, pow2=self.pow2)
             state_dict[weight], state_dict[scales] = scaled.data, _as_f32(scaled.scales)
         super()._load_from_state_dict(state_dict, prefix, *others)
 
@@ -129,9 +129,17 @@ def _check_scales(weight: Scaled) -> None:
 def _as_f32(scales: Tensor) -> Tensor:
     """Every type that checkpoints keep scales in widens exactly."""
     scales = scales.view(torch.float8_e8m0fnu) if scales.dtype == torch.uint8 else scales
-    return scales.detach().float().contiguous()
+    return aligned(scales).detach().float().contiguous()
 
 
 def _parameter(tensor: Tensor) -> nn.Parameter:
     """A parameter is shared, so that an optimiser that holds it goes on working."""
-    return tensor if isinstance(tensor, nn.Parameter) else nn.Parameter(tensor.detach().contiguous())
+    parameter = tensor if isinstance(tensor, nn.Parameter) else nn.Parameter(tensor.detach().contiguous())
+    if (usable := aligned(parameter)) is not parameter:
+        parameter.data = usable
+    return parameter
+
+
+def aligned(tensor: Tensor) -> Tensor:
+    """A tensor that is mapped from a file may start at any byte."""
+    return tensor if tensor.data_ptr() % tensor.element_size() == 0 else tensor.detach().clone()
