@@ -11,8 +11,8 @@
 namespace estoc::python {
 namespace {
 
-/// The keywords that every product takes. It reads the last of a call's arrays, and with them the stream.
-GemmOptions gemm_options(Keywords& keywords, const ArrayReader& arrays) {
+/// The keywords that every product takes. They must be the last to be read.
+GemmOptions gemm_options(Keywords& keywords) {
   GemmOptions options;
   keywords.read("c", options.c);
   keywords.read("alpha", options.alpha);
@@ -27,9 +27,7 @@ GemmOptions gemm_options(Keywords& keywords, const ArrayReader& arrays) {
   keywords.read("batch_invariant", options.batch_invariant);
   keywords.read("constant_b", options.constant_b);
   keywords.read("tuning", options.tuning);
-  keywords.skip("out_dtype");
-  keywords.refuse_others();
-  options.stream = arrays.stream();
+  options.stream = keywords.finish({"out_dtype"});
   return options;
 }
 
@@ -61,7 +59,7 @@ struct Product {
         d(arrays.operand(out, {call, "out"})),
         keywords(call, given, arrays),
         groups(grouped == Grouped::maybe ? groups_of(keywords, call) : std::nullopt),
-        options(gemm_options(keywords, arrays)) {}
+        options(gemm_options(keywords)) {}
 
   ArrayReader arrays;
   HeldOperand a;
@@ -119,7 +117,7 @@ void run_gemm_list(const nb::list& problems, const nb::dict& given) {
     items.push_back({operand(0, "a"), operand(1, "b"), operand(2, "out"), optional(3, "c"), optional(4, "bias")});
   }
   Keywords keywords(call, given, arrays);
-  const GemmOptions options = gemm_options(keywords, arrays);
+  const GemmOptions options = gemm_options(keywords);
   const nb::gil_scoped_release released;
   gemm_list(items, options);
 }
@@ -137,9 +135,7 @@ void run_quantize(nb::handle x, nb::handle out, const nb::dict& given) {
   keywords.read("swiglu", options.swiglu);
   keywords.read("max_threads", options.max_threads);
   options.groups = groups_of(keywords, call);
-  for (const char* name : {"block", "origin", "dtype", "scale_dtype"}) keywords.skip(name);
-  keywords.refuse_others();
-  options.stream = arrays.stream();
+  options.stream = keywords.finish({"block", "origin", "dtype", "scale_dtype"});
   const nb::gil_scoped_release released;
   quantize(input, output, options);
 }
@@ -152,9 +148,7 @@ void run_dequantize(nb::handle x, nb::handle out, const nb::dict& given) {
   Keywords keywords(call, given, arrays);
   DequantizeOptions options;
   keywords.read("max_threads", options.max_threads);
-  keywords.skip("dtype");
-  keywords.refuse_others();
-  options.stream = arrays.stream();
+  options.stream = keywords.finish({"dtype"});
   const nb::gil_scoped_release released;
   dequantize(input, output, options);
 }
@@ -180,9 +174,7 @@ void run_reduce(nb::handle x, nb::handle out, const nb::dict& given) {
   keywords.read("workspace", options.workspace);
   keywords.read("kernel", options.kernel);
   keywords.read("max_threads", options.max_threads);
-  for (const char* name : {"keepdims", "out_dtype"}) keywords.skip(name);
-  keywords.refuse_others();
-  options.stream = arrays.stream();
+  options.stream = keywords.finish({"keepdims", "out_dtype"});
   const nb::gil_scoped_release released;
   reduce(input, reduction, output, options);
 }

@@ -44,11 +44,10 @@ class Keywords {
     field = static_cast<Enum>(found - spellings.begin());
   }
 
-  /// For a keyword that only says what result to allocate.
-  void skip(const char* name) { take(name); }
-
-  void refuse_others() const {
-    if (unread_.empty()) return;
+  /// Refuses any keyword that is left, but for those that only said what result to allocate, and gives the stream.
+  Stream finish(std::initializer_list<const char*> of_the_result) {
+    for (const char* name : of_the_result) take(name);
+    if (unread_.empty()) return arrays_.stream();
     throw Error(Error::Kind::type, std::string(call_) + ": there is no keyword " + std::string(unread_.front().first));
   }
 
