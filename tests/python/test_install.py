@@ -37,7 +37,7 @@ class Machine:
         for tool in filter(shutil.which, TOOLS):
             (folder / "bin" / tool).symlink_to(shutil.which(tool))
         self.environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        self.environment |= {"PATH": str(folder / "bin"), "TMPDIR": str(folder), "ESTOC_CUDA": "OFF"}
+        self.environment |= {"PATH": str(folder / "bin"), "CXX": "c++", "TMPDIR": str(folder), "ESTOC_CUDA": "OFF"}
         if shutil.which("ccache"):
             self.environment |= {
                 "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
