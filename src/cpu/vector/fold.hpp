@@ -10,9 +10,9 @@
 
 #include "cpu/reduce/routines.hpp"
 
-// The loop's steps are independent, and it must stay a loop until it has been vectorised.
+// Tells GCC that a loop's steps are independent, and keeps it from unrolling the loop away before it is vectorised.
 #if defined(__clang__)
-#define ESTOC_VECTORISE _Pragma("clang loop vectorize(assume_safety)")
+#define ESTOC_VECTORISE
 #else
 #define ESTOC_VECTORISE _Pragma("GCC ivdep") _Pragma("GCC unroll 2")
 #endif
@@ -21,7 +21,7 @@ namespace estoc::detail::cpu {
 namespace {
 
 /// Memory delivers more when it is read in several places at once.
-constexpr int streams = 8;
+inline constexpr int streams = 8;
 
 /// `totals[j]` gets the combination of `term(line, j)` over all lines. Eight lines, far apart, are combined pairwise at
 /// a time, which also spares loads and stores of the totals, and keeps rounding errors small.
@@ -185,7 +185,7 @@ void fold_values(Reduction reduction, const Patch& patch, void* accumulators) {
   fold_totals<Value, Reduction::sum>(patch, accumulators);
 }
 
-[[gnu::flatten]] void fold(Reduction reduction, const Patch& patch, void* accumulators) {
+[[gnu::flatten]] inline void fold(Reduction reduction, const Patch& patch, void* accumulators) {
   if (patch.along_terms && patch.output_stride == patch.terms && sums_short_runs(reduction, patch.type, patch.terms)) {
     const auto sum = patch.terms == 2   ? sum_short_runs<2>
                      : patch.terms == 3 ? sum_short_runs<3>

@@ -30,7 +30,7 @@ void widen_adjacent(const Element* from, std::int64_t count, Value* __restrict t
       (Floats::widen(from + i) * Floats::all(widening_factor<Unit, Element>)).store(to + i);
     }
   }
-  for (; i < count; ++i) to[i] = static_cast<Value>(from[i]);
+  for (; i < count; ++i) to[i] = static_cast<Value>(from[i]);  // NOLINT(bugprone-signed-char-misuse)
 }
 
 template <class Unit, class Value, class Element>
@@ -51,7 +51,9 @@ template <class Unit, class Value, class Element>
         widen_adjacent<Unit>(from + start + first, end - first, to + done + first);
       } else {
 #pragma GCC unroll 4
-        for (std::int64_t i = first; i < end; ++i) to[done + i] = static_cast<Value>(from[start + i * step]);
+        for (std::int64_t i = first; i < end; ++i) {
+          to[done + i] = static_cast<Value>(from[start + i * step]);  // NOLINT(bugprone-signed-char-misuse)
+        }
       }
     }
   }
