@@ -1,10 +1,12 @@
-import importlib
+import importlib.util
 import sys
 
 import pytest
 
+import estoc
+
 torch = pytest.importorskip("torch")
-deep_gemm = pytest.importorskip("estoc.deep_gemm")
+deep_gemm = estoc.deep_gemm
 
 
 class Operands:

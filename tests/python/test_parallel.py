@@ -7,8 +7,10 @@ from datetime import timedelta
 
 import pytest
 
+import estoc
+
 torch = pytest.importorskip("torch")
-layers = pytest.importorskip("estoc.torch")
+layers = estoc.torch
 distributed = torch.distributed
 
 

@@ -5,7 +5,7 @@ import pytest
 import estoc
 
 torch = pytest.importorskip("torch")
-layers = pytest.importorskip("estoc.torch")
+layers = estoc.torch
 nn, silu = torch.nn, torch.nn.functional.silu
 
 

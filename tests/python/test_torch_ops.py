@@ -1,11 +1,13 @@
 """Autograd, torch.compile and CUDA graphs, through the custom ops."""
 
+import importlib
+
 import pytest
 
 import estoc
 
 torch = pytest.importorskip("torch")
-pytest.importorskip("estoc.torch")
+importlib.import_module("estoc.torch")  # Registers the ops.
 
 
 def drawn(*shape, device, dtype=torch.float32):
