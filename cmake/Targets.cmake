@@ -10,7 +10,7 @@ function(estoc_target_defaults target)
   endif()
 endfunction()
 
-# A target with CUDA sources: for Hopper alone or, with PORTABLE after its name, for other cards too.
+# A target with CUDA sources: for Hopper alone or, with PORTABLE, SM80 or SM89 after its name, for other cards too.
 function(estoc_cuda_target target)
   estoc_target_defaults(${target})
   set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES OFF CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY None)
@@ -19,6 +19,9 @@ function(estoc_cuda_target target)
   if(ARGV1 STREQUAL "PORTABLE")
     # The PTX lets any card from sm_80 on run these kernels.
     list(APPEND code -gencode=arch=compute_80,code=compute_80)
+  elseif(ARGV1 MATCHES "^SM([0-9]+)$")
+    set(ptx compute_${CMAKE_MATCH_1})
+    set(code -gencode=arch=${ptx},code=${ptx} -gencode=arch=${ptx},code=sm_90)
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${code}>")
 endfunction()

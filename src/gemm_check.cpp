@@ -194,9 +194,9 @@ class ProductCheck {
   [[nodiscard]] Matrix checked_output_scales() const {
     const Scaled* const scaled = product_.d.scaled();
     if (scaled == nullptr) return {};
-    if (scaled->block[0] != 1 || scaled->block[1] != GemmProblem::output_block) {
+    if (scaled->block[0] != 1 || scaled->block[1] != output_block) {
       fail(d_.subject(), ".block is ", Dims{scaled->block[0], scaled->block[1]}, ", but an FP8 output's must be ",
-           Dims{1, GemmProblem::output_block});
+           Dims{1, output_block});
     }
     if (scaled->origin[0] != 0 || scaled->origin[1] != 0) {
       fail(d_.subject(), ".origin is (", scaled->origin[0], ", ", scaled->origin[1],

@@ -51,6 +51,9 @@ class Kernel {
   KernelInfo info_;
 };
 
+/// Entries of one family give an element the same bits, unless they split K. The better families come first.
+enum class Family : std::uint8_t { tuned, portable, reference };
+
 /// Answers are cached, so they may depend on an operand's address only modulo 16, and on alpha and beta only through
 /// `GemmProblem::plain`.
 class GemmKernel : public Kernel {
@@ -63,6 +66,7 @@ class GemmKernel : public Kernel {
   [[nodiscard]] virtual std::vector<Offer> offers(const GemmProblem& problem) const = 0;
   virtual void run(const GemmProblem& problem, const Schedule& schedule, const Resources& resources) const = 0;
 
+  [[nodiscard]] virtual Family family() const { return Family::tuned; }
   /// Only such a kernel is shown a problem that `mixes_columns`. The others write FP32, for a quantiser to finish.
   [[nodiscard]] virtual bool mixes_columns() const { return false; }
 };

@@ -13,18 +13,13 @@
 namespace estoc::detail {
 namespace {
 
-/// What is left of the caller's workspace once its start is aligned.
-std::size_t usable_workspace(const GemmOptions& options) {
-  if (!options.workspace) return std::numeric_limits<std::size_t>::max();
-  const std::size_t padding = -reinterpret_cast<std::uintptr_t>(options.workspace->data()) % workspace_alignment;
-  return options.workspace->size() - std::min(padding, options.workspace->size());
-}
-
 constexpr std::string_view then_finish_suffix = "/then-finish";
 
 struct Survey {
   std::vector<Choice> choices;  // Cheapest first.
   std::vector<GemmCandidate> refusals;
+  Family cramped_family = Family::reference;  // The best that needed more workspace,
+  std::string cramped_reason;                 // and how much.
 
   void ask(const GemmKernel& kernel, const GemmProblem& problem, bool then_finish, std::size_t workspace_bytes) {
     // An answer depends on an address only modulo 16, so any aligned one can stand for the workspace.
@@ -45,6 +40,10 @@ struct Survey {
         refusals.push_back(choice.describe());
         refusals.back().refusal =
             message("workspace has ", workspace_bytes, " aligned bytes, but it needs ", offer.workspace_bytes);
+        if (kernel.family() < cramped_family) {
+          cramped_family = kernel.family();
+          cramped_reason = refusals.back().refusal;
+        }
       }
     }
   }
@@ -59,9 +58,14 @@ Survey survey(const GemmProblem& problem, std::size_t workspace_bytes, const Ker
     if (!problem.mixes_columns() || kernel->mixes_columns()) found.ask(*kernel, problem, false, workspace_bytes);
     if (problem.mixes_columns()) found.ask(*kernel, problem, true, workspace_bytes);
   }
-  std::stable_sort(found.choices.begin(), found.choices.end(), [](const Choice& first, const Choice& second) {
-    return first.offer.microseconds < second.offer.microseconds;
-  });
+  // A reference is the last resort, however long the others take. Batch invariance needs one family at every size.
+  const auto rank = [&](const Choice& choice) {
+    const Family family = choice.kernel->family();
+    return std::pair(problem.allowance.batch_invariant ? family : std::max(family, Family::portable),
+                     choice.offer.microseconds);
+  };
+  std::stable_sort(found.choices.begin(), found.choices.end(),
+                   [&](const Choice& first, const Choice& second) { return rank(first) < rank(second); });
   return found;
 }
 
@@ -108,11 +112,9 @@ Choice best_choice(std::string_view call, const GemmProblem& problem, const Gemm
          " for the FP32 result of this problem");
   }
   const Choice& cheapest = found.choices.front();
-  if (problem.allowance.batch_invariant && cheapest.kernel->info().name.starts_with("reference_")) {
-    // A reference sums differently, so taking it only from the M at which the workspace runs out would change bits.
-    for (const GemmCandidate& refused : found.refusals) {
-      if (refused.workspace_bytes > 0) fail(call, ": batch_invariant is set and ", refused.refusal);
-    }
+  // Taking another family only from the M at which the workspace runs out would change bits.
+  if (problem.allowance.batch_invariant && found.cramped_family < cheapest.kernel->family()) {
+    fail(call, ": batch_invariant is set and ", found.cramped_reason);
   }
   return cheapest;
 }
@@ -165,6 +167,12 @@ class PlanKey {
 };
 
 }  // namespace
+
+std::size_t usable_workspace(const GemmOptions& options) {
+  if (!options.workspace) return std::numeric_limits<std::size_t>::max();
+  const std::size_t padding = -reinterpret_cast<std::uintptr_t>(options.workspace->data()) % workspace_alignment;
+  return options.workspace->size() - std::min(padding, options.workspace->size());
+}
 
 GemmCandidate Choice::describe() const {
   std::string name = kernel->info().name;

@@ -18,6 +18,9 @@ struct Choice {
   [[nodiscard]] GemmCandidate describe() const;
 };
 
+/// What is left of the caller's workspace once its start is aligned.
+std::size_t usable_workspace(const GemmOptions& options);
+
 /// As `gemm_candidates` documents.
 std::vector<GemmCandidate> candidates(const GemmProblem& problem, const GemmOptions& options);
 

@@ -37,8 +37,6 @@ struct GemmProblem {
   Matrix d_scales;    // Present if D is FP8: an f32 for each `output_block` columns of each row.
   Grouping grouping;  // If present, `batches` is the number of groups.
 
-  static constexpr int output_block = 128;
-
   [[nodiscard]] bool gated() const { return activation == Activation::swiglu; }
   /// An element of D depends on other columns of the product.
   [[nodiscard]] bool mixes_columns() const { return gated() || d_scales.present(); }

@@ -1,7 +1,5 @@
 #include "two_steps.hpp"
 
-#include <estoc/quantize.hpp>
-
 #include "manifest.hpp"
 #include "reference/group_parts.hpp"
 
@@ -42,8 +40,8 @@ QuantizeProblem second_step(const GemmProblem& problem, void* unfinished) {
           .rows = problem.m,
           .columns = output_columns(problem),
           .x = unfinished_matrix(problem, unfinished),
-          .out = {problem.d, problem.d_scales, {.block = 1}, {.block = GemmProblem::output_block}},
-          .eps = QuantizeOptions{}.eps,
+          .out = {problem.d, problem.d_scales, {.block = 1}, {.block = output_block}},
+          .eps = output_amax_floor,
           .reciprocal = true,
           .max_threads = problem.allowance.max_threads,
           .gated = problem.gated(),

@@ -35,7 +35,10 @@ struct Box {
     const std::int64_t last = std::min(std::int64_t{at.column} + tensor.box[0], columns);
     if (first >= last) return;
     const std::int64_t bytes = (last - first) * element_bytes;
-    AddressRange mapping;
+    // An H100 faults on a base that is not mapped, even if no element of the box lies near it.
+    AddressRange mapping = mapping_before(tensor.base);
+    if (!mapping.holds(tensor.base, 1))
+      fail(who, " reaches outside global memory: the tensor map's base is in no allocation");
     for (std::int64_t i = 0; i < std::int64_t{tensor.box[1]} * tensor.box[2]; ++i) {
       const std::int64_t row = at.row + i % tensor.box[1];
       const std::int64_t batch = at.batch + i / tensor.box[1];

@@ -14,8 +14,7 @@ namespace estoc::detail {
 /// asking also opts the kernel in to its shared memory there.
 class ClusterCapacity {
  public:
-  template <class... Parameters>
-  int get(void (*kernel)(Parameters...), Launch shape, int blocks, int gpu_index) const {
+  int get(int (*ask)(const Launch&), Launch shape, int blocks, int gpu_index) const {
     const int capability = gpu_info(gpu_index).compute_capability;
     if (capability < 90) {
       fail<Error::Kind::unsupported>("max_active_clusters: ", Device::cuda(gpu_index), " is sm_", capability,
@@ -24,7 +23,7 @@ class ClusterCapacity {
     return by_size_.at(static_cast<std::size_t>(blocks - 1)).get(gpu_index, [&] {
       const gpu::DeviceScope current(gpu_index);
       shape.cluster = {static_cast<unsigned>(blocks)};
-      return active_clusters(kernel, shape);
+      return ask(shape);
     });
   }
 

@@ -57,15 +57,17 @@ ESTOC_HOST_DEVICE float larger_magnitude(float first, float second) {
   return first > second || std::isnan(first) ? first : second;
 }
 
-/// The scale of a block of `Narrow` elements whose largest magnitude is `amax`.
-template <class Narrow>
-ESTOC_HOST_DEVICE float scale_for(const QuantizeProblem& problem, float amax) {
-  const float scale = larger_magnitude(amax, problem.eps) / static_cast<float>(Limits<Narrow>::max());
+/// The scale of a block whose largest magnitude is `amax`.
+ESTOC_HOST_DEVICE float scale_of(const QuantizeProblem& problem, float amax) {
+  constexpr auto largest_e4m3 = static_cast<float>(Limits<e4m3>::max());
+  constexpr auto largest_e5m2 = static_cast<float>(Limits<e5m2>::max());
+  const float scale =
+      larger_magnitude(amax, problem.eps) / (problem.out.values.type == DType::e4m3 ? largest_e4m3 : largest_e5m2);
   // Dividing a NaN keeps its payload on a CPU, and gives this one on a GPU.
   if (std::isnan(scale)) return __builtin_bit_cast(float, 0x7fffffff);
-  if (!problem.pow2 || !std::isfinite(scale)) return scale;
-  int exponent = 0;
-  return std::frexp(scale, &exponent) == 0.5F ? scale : std::ldexp(1.0F, exponent);
+  // The floor on eps keeps the scale normal, so any bit of its mantissa can carry into the exponent.
+  const std::uint32_t mantissa = problem.pow2 ? 0x7fffff : 0;
+  return __builtin_bit_cast(float, (__builtin_bit_cast(std::uint32_t, scale) + mantissa) & ~mantissa);
 }
 
 /// e8m0 is the exponent field of an f32, so an infinite scale becomes its NaN.

@@ -69,9 +69,10 @@ class DeviceReferenceGemm final : public GemmKernel {
       : GemmKernel({"reference_gemm_cuda", "gemm", Device::Kind::cuda,
                     "Any types, scales, strides and groups, accumulated in FP64; sm_80 and later"}) {}
 
+  [[nodiscard]] Family family() const override { return Family::reference; }
   [[nodiscard]] std::string refusal(const GemmProblem& /*problem*/) const override { return {}; }
 
-  /// Priced at a second more than it takes, so that it runs only when nothing else can.
+  /// Priced at a second more than it takes, which keeps it out of sweeps.
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
     const double products =
         static_cast<double>(layers_of(problem) * problem.m * problem.n) * static_cast<double>(problem.k);

@@ -48,7 +48,7 @@ __global__ void reference_quantize(const __grid_constant__ QuantizeProblem probl
     float amax = 0;
     for_each_element(
         [&](float value, std::int64_t /*i*/, std::int64_t /*j*/) { amax = larger_magnitude(amax, fabsf(value)); });
-    const float scale = scale_for<Narrow>(problem, largest_in_block(amax));
+    const float scale = scale_of(problem, largest_in_block(amax));
     if (threadIdx.x == 0 && threadIdx.y == 0) store_scale(problem.out.scales, batch, block_row, block_column, scale);
     for_each_element([&](float value, std::int64_t i, std::int64_t j) {
       problem.out.values.at<Narrow>(batch, i, j) = quantize_element<Narrow>(problem, value, scale);

@@ -17,6 +17,7 @@ class ReferenceGemm final : public GemmKernel {
   ReferenceGemm()
       : GemmKernel({"reference_gemm_cpu", "gemm", Device::Kind::cpu, "Any problem, summed in order in FP64"}) {}
 
+  [[nodiscard]] Family family() const override { return Family::reference; }
   [[nodiscard]] std::string refusal(const GemmProblem& /*problem*/) const override { return {}; }
 
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
@@ -99,7 +100,7 @@ class ReferenceQuantize final : public QuantizeKernel {
     }
     float amax = 0;
     for_each_element([&](float value, auto /*i*/, auto /*j*/) { amax = larger_magnitude(amax, std::abs(value)); });
-    const float scale = scale_for<Narrow>(problem, amax);
+    const float scale = scale_of(problem, amax);
     store_scale(problem.out.scales, batch, block_row, block_column, scale);
     for_each_element([&](float value, auto i, auto j) {
       problem.out.values.at<Narrow>(batch, i, j) = quantize_element<Narrow>(problem, value, scale);

@@ -124,23 +124,23 @@ TEST(TmaLoad, FindsItsMapInALargeParameter) {
   EXPECT_EQ(out.read(), box.loaded());
 }
 
-/// With equal strides, the batch slides a window of rows along the matrix. The window's end then clips a box at any
-/// row, which is chosen on the GPU.
-TEST(TmaLoad, ClipsAtAnyRowThroughAMapThatStartsBeforeItsMemory) {
-  constexpr int window = 4096;
+/// With equal strides, the batch slides a window of rows along the matrix. A box that starts above the window then ends
+/// at any row, which is chosen on the GPU.
+TEST(TmaLoad, ClipsAtAnyRowThroughAWindowThatSlides) {
   constexpr cuuint64_t row_bytes = sizeof(Element) * row_pitch;
   const DeviceArray<Element> tensor(numbered());
-  const MapSpec spec{.base = tensor.data() - std::ptrdiff_t{window} * row_pitch,
-                     .extents = {columns, window, rows + 1},
+  const MapSpec spec{.base = tensor.data(),
+                     .extents = {columns, box_rows, rows},
                      .strides = {row_bytes, row_bytes},
                      .box = {64, box_rows, 1}};
   constexpr int first = 2;
   constexpr int count = 5;
   const DeviceArray<Element> out(std::size_t{64} * box_rows);
-  run(load, {.shared_bytes = sizeof(Storage)}, encode(spec), arch::BoxOrigin{0, window - count, first + count},
-      64 * box_rows, arch::Eviction::normal, out.data());
+  run(load, {.shared_bytes = sizeof(Storage)}, encode(spec), arch::BoxOrigin{0, count - box_rows, first}, 64 * box_rows,
+      arch::Eviction::normal, out.data());
   EXPECT_EQ(out.read(), tabulate<Element>(64 * box_rows, [](int i) {
-              return i / 64 < count ? (first + i / 64) * row_pitch + i % 64 + 1 : 0;
+              const int row = i / 64 - (box_rows - count);
+              return row >= 0 ? (first + row) * row_pitch + i % 64 + 1 : 0;
             }));
 }
 

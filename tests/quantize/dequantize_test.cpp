@@ -30,8 +30,7 @@ testing::AssertionResult dequantizes(const Dims& shape, const FactorSpec& spec, 
   Array out(type, shape, storage);
   dequantize(*x.operand().scaled(), out.view());
   return holds(out, [&](Index at) { return static_cast<float>(x.value(at)); })
-         << "\nin " << to_string(shape) << " of " << spec << " to " << name_of(type) << " "
-         << storage;
+         << "\nin " << to_string(shape) << " of " << spec << " to " << name_of(type) << " " << storage;
 }
 
 TEST_F(Dequantize, TheUsualBlocksToEveryType) {

@@ -9,6 +9,11 @@ namespace estoc::arch {
 /// Brings the line that holds this address as far as L2.
 ESTOC_DEVICE void prefetch_to_l2(const void* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
+/// The same for a run of bytes, whose start and length are multiples of 16. It needs Hopper.
+ESTOC_DEVICE void prefetch_to_l2(const void* global, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+}
+
 /// Copies 4, 8 or 16 aligned bytes to shared memory. Only `valid_bytes` of them are read; the rest become zeros.
 template <int Bytes>
 ESTOC_DEVICE void copy_async(void* shared, const void* global, int valid_bytes = Bytes) {

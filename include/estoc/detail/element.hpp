@@ -13,6 +13,13 @@ template <DType Type>
 using FloatType = std::conditional_t<size_of(Type) == 2, std::conditional_t<Type == DType::f16, f16, bf16>,
                                      std::conditional_t<Type == DType::e4m3, e4m3, e5m2>>;
 
+/// The C++ type in which the tensor cores take a `DType`.
+template <DType Type>
+using FactorType = std::conditional_t<
+    size_of(Type) >= 4, std::conditional_t<Type == DType::f32, tf32, double>,
+    std::conditional_t<is_integer(Type), std::conditional_t<Type == DType::s8, std::int8_t, std::uint8_t>,
+                       FloatType<Type>>>;
+
 /// Calls `visit` with a value of the C++ type that a floating-point `DType` names.
 template <class Visit>
 ESTOC_HOST_DEVICE decltype(auto) visit_float_type(DType type, Visit&& visit) {

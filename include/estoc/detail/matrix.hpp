@@ -33,6 +33,10 @@ struct Matrix {
   }
 };
 
+/// A GEMM's FP8 output has a scale for this many columns of each row, from a largest magnitude of at least the floor.
+inline constexpr int output_block = 128;
+inline constexpr float output_amax_floor = 1e-10F;
+
 /// How scale blocks cut one axis.
 struct Blocking {
   std::int64_t block = 1;

@@ -61,8 +61,8 @@ ESTOC_PORTABLE constexpr std::int64_t cosize(const Layout& layout) {
 
 namespace detail {
 
-ESTOC_PORTABLE constexpr Argument quote(const Layout& layout) {
-  return {Argument::Kind::layout, 0, &layout.shape, &layout.stride};
+ESTOC_PORTABLE constexpr RuleArgument quote(const Layout& layout) {
+  return {RuleArgument::Kind::layout, 0, &layout.shape, &layout.stride};
 }
 
 ESTOC_PORTABLE constexpr void validate(const Tuple& shape, const Tuple& stride, Verdict& verdict) {

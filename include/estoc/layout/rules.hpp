@@ -15,7 +15,7 @@
 namespace estoc::detail {
 
 /// An integer, tuple, layout or tiler that a message quotes.
-struct Argument {
+struct RuleArgument {
   enum class Kind { absent, integer, tuple, layout, tiler };
 
   Kind kind = Kind::absent;
@@ -26,16 +26,17 @@ struct Argument {
 
 struct Call {
   const char* function;
-  Argument arguments[3];
+  RuleArgument arguments[3];
 };
 
-ESTOC_PORTABLE constexpr Argument quote(std::int64_t integer) { return {Argument::Kind::integer, integer}; }
-ESTOC_PORTABLE constexpr Argument quote(const Tuple& tuple) { return {Argument::Kind::tuple, 0, &tuple}; }
+ESTOC_PORTABLE constexpr RuleArgument quote(std::int64_t integer) { return {RuleArgument::Kind::integer, integer}; }
+ESTOC_PORTABLE constexpr RuleArgument quote(const Tuple& tuple) { return {RuleArgument::Kind::tuple, 0, &tuple}; }
 
-inline std::string to_string(const Argument& argument) {
-  if (argument.kind == Argument::Kind::integer) return std::to_string(argument.integer);
-  if (argument.kind == Argument::Kind::tuple) return to_string(*argument.shape);
-  if (argument.kind == Argument::Kind::layout) return to_string(*argument.shape) + ':' + to_string(*argument.stride);
+inline std::string to_string(const RuleArgument& argument) {
+  if (argument.kind == RuleArgument::Kind::integer) return std::to_string(argument.integer);
+  if (argument.kind == RuleArgument::Kind::tuple) return to_string(*argument.shape);
+  if (argument.kind == RuleArgument::Kind::layout)
+    return to_string(*argument.shape) + ':' + to_string(*argument.stride);
   std::string text = "[";
   for (int first = 0; first < argument.shape->leaf_count; first = argument.shape->end_of_mode(first)) {
     Tuple shape;
@@ -55,8 +56,8 @@ ESTOC_PORTABLE void refuse([[maybe_unused]] const Call& call, [[maybe_unused]] c
 #else
   std::string message = call.function;
   const char* separator = "(";
-  for (const Argument& argument : call.arguments) {
-    if (argument.kind != Argument::Kind::absent) message.append(separator).append(to_string(argument));
+  for (const RuleArgument& argument : call.arguments) {
+    if (argument.kind != RuleArgument::Kind::absent) message.append(separator).append(to_string(argument));
     separator = ", ";
   }
   message += "): ";

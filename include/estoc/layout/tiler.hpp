@@ -23,8 +23,8 @@ namespace detail {
 ESTOC_PORTABLE constexpr const Layout& as_tile(const Layout& layout) { return layout; }
 ESTOC_PORTABLE constexpr Layout as_tile(std::int64_t extent) { return {extent, 1}; }
 
-ESTOC_PORTABLE constexpr Argument quote(const Tiler& tiler) {
-  return {Argument::Kind::tiler, 0, &tiler.entries.shape, &tiler.entries.stride};
+ESTOC_PORTABLE constexpr RuleArgument quote(const Tiler& tiler) {
+  return {RuleArgument::Kind::tiler, 0, &tiler.entries.shape, &tiler.entries.stride};
 }
 
 }  // namespace detail

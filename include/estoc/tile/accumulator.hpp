@@ -5,11 +5,12 @@
 
 namespace estoc {
 
-/// A warp's 16 rows of FP32 sums, as both wgmma and mma.sync spread them over its lanes.
+/// A warp's 16 rows of sums, as both wgmma and mma.sync spread them over its lanes.
 /// Warp w of a warpgroup holds rows 16 w onwards of a wgmma's 64.
-template <int Columns>
+template <int Columns, class ValueType = float>
 struct Accumulator {
   static_assert(Columns % 8 == 0 && Columns >= 8 && Columns <= 256, "wgmma's N must be a multiple of 8, from 8 to 256");
+  using Value = ValueType;
   static constexpr int rows = 16;
   static constexpr int columns = Columns;
   static constexpr int count = Columns / 2;
@@ -24,11 +25,17 @@ struct Accumulator {
 
   /// A copy of `Width` columns, from column `Width * index` on. Only a constant index keeps the sums in registers.
   template <int Width>
-  [[nodiscard]] ESTOC_DEVICE Accumulator<Width> chunk(int index) const {
-    Accumulator<Width> part;
+  [[nodiscard]] ESTOC_DEVICE Accumulator<Width, Value> chunk(int index) const {
+    Accumulator<Width, Value> part;
     ESTOC_UNROLL
     for (int i = 0; i < Width / 2; ++i) part.values[i] = values[index * (Width / 2) + i];
     return part;
+  }
+
+  template <int Width>
+  ESTOC_DEVICE void set_chunk(int index, const Accumulator<Width, Value>& part) {
+    ESTOC_UNROLL
+    for (int i = 0; i < Width / 2; ++i) values[index * (Width / 2) + i] = part.values[i];
   }
 
   ESTOC_DEVICE void clear() {
@@ -36,7 +43,7 @@ struct Accumulator {
     for (int i = 0; i < count; ++i) values[i] = 0;
   }
 
-  float values[count];
+  Value values[count];
 };
 
 }  // namespace estoc

@@ -4,62 +4,43 @@
 #include <cstdint>
 
 #include <estoc/arch/arch.hpp>
-#include <estoc/numeric/fast_divisor.hpp>
 #include <estoc/tile/box.hpp>
+#include <estoc/tile/scale_source.hpp>
 #include <estoc/tile/warp.hpp>
 
 namespace estoc::detail {
 
-/// Stands in for the scales of an operand that has none.
-static __device__ const float unit_scale = 1;
-
-/// The scales of an operand seen as (index along M or N, K block), exactly as the caller stores them.
-struct ScaleSource {
-  struct Axis {
-    FastDivisor<std::uint32_t> block;
-    std::uint32_t origin = 0;
-    std::int64_t stride = 0;
-
-    [[nodiscard]] ESTOC_DEVICE std::int64_t offset(int index) const {
-      return block.divide(static_cast<std::uint32_t>(index) + origin) * stride;
-    }
-  };
-
-  const float* data = nullptr;
-  std::int64_t batch_stride = 0;
-  Axis mn;
-  Axis k;
-  int last_index = 0;
-
-  /// The scale in the first K block. An index past the edge gets the last one's, for sums that are never stored.
-  [[nodiscard]] ESTOC_DEVICE const float* first_scale(int batch, int index) const {
-    return (data == nullptr ? &unit_scale : data) + batch * batch_stride + mn.offset(estoc::min(index, last_index));
-  }
-};
-
 /// One K block's scales along one side of a tile: a value for each `Group` of its `Extent` rows or columns.
-template <int Extent, int Group>
+/// TMA starts only at a multiple of four scales. If the tile can start anywhere, it is `Skewed`: four more are loaded.
+template <int Extent, int Group, bool Skewed = false>
 struct StagedScales {
   static_assert(Group == 1 || Group % 16 == 0, "scales are staged singly or in groups of a multiple of 16");
   static constexpr int group = Group;
   static constexpr int count = Extent / Group;
-  static constexpr int bytes = count * sizeof(float);
   /// A few scales are no cheaper by TMA than by one `cp.async`.
   static constexpr bool suits_tma = Group == 1 && count > warp_threads;
-  static constexpr Box box{1, count, sizeof(float), 0};
+  static constexpr int slots = count + (Skewed && suits_tma ? 4 : 0);
+  static constexpr int bytes = slots * sizeof(float);
+  static constexpr Box box{1, slots, sizeof(float), 0};
 
-  /// One lane's share of the scales of the tile that starts at index `first`.
+  /// The slot that holds the scale of the tile's first index.
+  ESTOC_DEVICE static int skew(int first) { return slots > count ? first & 3 : 0; }
+
+  /// One lane's share of the scales of the tile that starts at index `first`, and skips `gap` indices halfway.
   class Gatherer {
    public:
-    ESTOC_DEVICE Gatherer(const ScaleSource& source, int batch, int first, bool active)
-        : k_(source.k), active_(active) {
+    ESTOC_DEVICE Gatherer(const ScaleSource& source, int batch, int first, int gap, bool active)
+        : k_(source.k), skew_(skew(first)), active_(active) {
       ESTOC_UNROLL
-      for (int i = 0; i < per_lane; ++i) scales_[i] = source.first_scale(batch, first + slot(i) * Group);
+      for (int i = 0; i < per_lane; ++i) {
+        scales_[i] = source.first_scale(batch, first + slot(i) * Group + (2 * slot(i) >= count ? gap : 0));
+      }
     }
 
     ESTOC_DEVICE void copy(StagedScales& stage, int k_block) const {
-      for_each(k_block,
-               [&](int i, const float* scale) { arch::copy_async<sizeof(float)>(stage.values + slot(i), scale); });
+      for_each(k_block, [&](int i, const float* scale) {
+        arch::copy_async<sizeof(float)>(stage.values + skew_ + slot(i), scale);
+      });
     }
 
     ESTOC_DEVICE void prefetch(int k_block) const {
@@ -81,6 +62,7 @@ struct StagedScales {
 
     const ScaleSource::Axis& k_;
     const float* scales_[per_lane];
+    int skew_;
     bool active_;
   };
 
@@ -90,7 +72,7 @@ struct StagedScales {
     return values[static_cast<unsigned>(Group == 1 ? start + offset : start) / Group];
   }
 
-  alignas(suits_tma ? 128 : 16) float values[count];
+  alignas(suits_tma ? 128 : 16) float values[slots];
 };
 
 /// The scales of one thread's sums. Equal reads merge, so it takes a register for each different scale.
@@ -130,6 +112,41 @@ class ThreadScales {
   float rows_[Sum::count];
   float columns_[Sum::count];
   float witness_;  // Computed from each different scale.
+};
+
+/// As `ThreadScales`, where a scale for each column is too many for the registers. The first few are read at once, and
+/// the others from the stage as they are used.
+template <class Sum>
+class LateScales {
+  static constexpr int early = 8;
+
+ public:
+  template <class RowScales, class ColumnScales>
+  ESTOC_DEVICE LateScales(const RowScales& rows, int first_row, const ColumnScales& columns, int first_column)
+      : columns_(columns.values + first_column + Sum::column(lane_index(), 0)) {
+    ESTOC_UNROLL
+    for (int i = 0; i < 2; ++i) rows_[i] = rows.at(first_row, Sum::row(lane_index(), 2 * i));
+    ESTOC_UNROLL
+    for (int i = 0; i < early / 2; ++i) early_[i] = pair(i);
+  }
+
+  ESTOC_DEVICE void add_scaled(Sum& total, const Sum& partial) const {
+    ESTOC_UNROLL
+    for (int i = 0; i < Sum::count; ++i) {
+      const float2 two = i / 4 < early / 2 ? early_[i / 4 % (early / 2)] : pair(i / 4);
+      const float column = i % 2 == 0 ? two.x : two.y;
+      total.values[i] = fmaf(rows_[i / 2 % 2] * column, partial.values[i], total.values[i]);
+    }
+  }
+
+ private:
+  [[nodiscard]] ESTOC_DEVICE float2 pair(int index) const {
+    return *reinterpret_cast<const float2*>(columns_ + 8 * index);
+  }
+
+  const float* columns_;
+  float rows_[2];
+  float2 early_[early / 2];
 };
 
 }  // namespace estoc::detail

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include <estoc/arch/arch.hpp>
+#include <estoc/detail/sum_value.hpp>
 #include <estoc/numeric/fast_divisor.hpp>
 #include <estoc/tile/warp.hpp>
 
@@ -29,18 +30,26 @@ struct PartialSum {
 
 // A 16-byte access ties four sums to four consecutive registers. In this order each of them is in the other bank from
 // the wgmma register that is added to it; in the plain order the FP8 mainloop is 5% slower.
-ESTOC_DEVICE float4 quad_of(const float* sums) { return {sums[1], sums[0], sums[3], sums[2]}; }
-
-ESTOC_DEVICE void set_quad(float* sums, float4 quad) {
-  sums[1] = quad.x;
-  sums[0] = quad.y;
-  sums[3] = quad.z;
-  sums[2] = quad.w;
+// Integers travel as the same bits.
+template <class Value>
+ESTOC_DEVICE float4 quad_of(const Value* sums) {
+  return {bit_cast<float>(sums[1]), bit_cast<float>(sums[0]), bit_cast<float>(sums[3]), bit_cast<float>(sums[2])};
 }
 
-ESTOC_DEVICE void add_quad(float* sums, float4 quad) {
-  const float4 held = quad_of(sums);
-  set_quad(sums, {held.x + quad.x, held.y + quad.y, held.z + quad.z, held.w + quad.w});
+template <class Value>
+ESTOC_DEVICE void set_quad(Value* sums, float4 quad) {
+  sums[1] = bit_cast<Value>(quad.x);
+  sums[0] = bit_cast<Value>(quad.y);
+  sums[3] = bit_cast<Value>(quad.z);
+  sums[2] = bit_cast<Value>(quad.w);
+}
+
+template <class Value>
+ESTOC_DEVICE void add_quad(Value* sums, float4 quad) {
+  Value addends[4];
+  set_quad(addends, quad);
+  ESTOC_UNROLL
+  for (int i = 0; i < 4; ++i) sums[i] = multiply_add(addends[i], Value{1}, sums[i]);
 }
 
 /// The partial sums that a block receives from `add_across_cluster`.
@@ -68,13 +77,13 @@ ESTOC_DEVICE bool add_across_cluster(Sum (&sums)[Passes], int warp, const FastDi
 
   if (rank != owner) {
     inbox[rank < owner ? rank : rank - 1].for_each_quad(
-        sums, [&](float4& slot, float* four) { arch::store_to_peer(slot, owner, quad_of(four), landed); });
+        sums, [&](float4& slot, auto* four) { arch::store_to_peer(slot, owner, quad_of(four), landed); });
     return false;
   }
   arch::barrier_wait(landed, 0);
   ESTOC_NO_UNROLL
   for (int other = 0; other < others; ++other) {
-    inbox[other].for_each_quad(sums, [](float4& slot, float* four) { add_quad(four, slot); });
+    inbox[other].for_each_quad(sums, [](float4& slot, auto* four) { add_quad(four, slot); });
   }
   return true;
 }
@@ -91,7 +100,7 @@ template <class Sum, int Passes>
 ESTOC_DEVICE bool add_across_grid(Sum (&sums)[Passes], std::uint32_t slot, std::uint32_t part, std::uint32_t parts,
                                   const StreamKWorkspace& workspace) {
   auto* const partials = static_cast<PartialSum<Sum, Passes>*>(workspace.partial_sums) + slot * parts;
-  partials[part].for_each_quad(sums, [](float4& place, float* four) { __stcg(&place, quad_of(four)); });
+  partials[part].for_each_quad(sums, [](float4& place, auto* four) { __stcg(&place, quad_of(four)); });
   __threadfence();
   __syncwarp();
   const std::uint32_t earlier = lane_index() == 0 ? atomicAdd(workspace.arrivals + slot, 1U) : 0;
@@ -101,12 +110,12 @@ ESTOC_DEVICE bool add_across_grid(Sum (&sums)[Passes], std::uint32_t slot, std::
   // The sum goes in the order of the parts. Swapping the first two changes no bit, so either can stay in registers.
   const std::uint32_t held = part < 2 ? part : 0;
   if (held != part) {
-    partials[0].for_each_quad(sums, [](float4& place, float* four) { set_quad(four, __ldcg(&place)); });
+    partials[0].for_each_quad(sums, [](float4& place, auto* four) { set_quad(four, __ldcg(&place)); });
   }
   ESTOC_NO_UNROLL
   for (std::uint32_t other = 0; other < parts; ++other) {
     if (other == held) continue;
-    partials[other].for_each_quad(sums, [](float4& place, float* four) { add_quad(four, __ldcg(&place)); });
+    partials[other].for_each_quad(sums, [](float4& place, auto* four) { add_quad(four, __ldcg(&place)); });
   }
   return true;
 }

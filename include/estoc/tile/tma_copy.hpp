@@ -26,6 +26,16 @@ ESTOC_DEVICE void for_each_box(arch::BoxOrigin corner, int slice, Visit visit) {
   }
 }
 
+template <int Slices>
+ESTOC_DEVICE void load_box(void* shared, const arch::TensorMap& map, arch::BoxOrigin origin, arch::Barrier& landed,
+                           Multicast<Slices> multicast, arch::Eviction eviction) {
+  if constexpr (Slices == 1) {
+    arch::tma_load(shared, map, origin, landed, eviction);
+  } else {
+    arch::tma_load_multicast(shared, map, origin, landed, multicast.ranks, eviction);
+  }
+}
+
 }  // namespace detail
 
 /// `Tile::bytes` land on `landed` in every block that takes part, zero-filled edges included.
@@ -33,11 +43,7 @@ template <class Tile, int Slices = 1>
 ESTOC_DEVICE void load_tile(Tile& tile, const arch::TensorMap& map, arch::BoxOrigin corner, arch::Barrier& landed,
                             Multicast<Slices> multicast = {}, arch::Eviction eviction = arch::Eviction::normal) {
   detail::for_each_box<Tile, Slices>(corner, multicast.slice, [&](int offset, arch::BoxOrigin origin) {
-    if constexpr (Slices == 1) {
-      arch::tma_load(tile.elements + offset, map, origin, landed, eviction);
-    } else {
-      arch::tma_load_multicast(tile.elements + offset, map, origin, landed, multicast.ranks, eviction);
-    }
+    detail::load_box(tile.elements + offset, map, origin, landed, multicast, eviction);
   });
 }
 

@@ -57,15 +57,15 @@ class MmaOperand {
   std::uint32_t start_;
 };
 
-template <int Columns>
-ESTOC_DEVICE void pin(Accumulator<Columns>& sum) {
+template <int Columns, class Value>
+ESTOC_DEVICE void pin(Accumulator<Columns, Value>& sum) {
   ESTOC_UNROLL
   for (int i = 0; i < Columns / 2; ++i) arch::pin(sum.values[i]);
 }
 
 /// Starts `sum = a @ b`, or `sum += a @ b`, over the operands' whole depth, as one group. A whole warpgroup calls it.
-template <int Columns, class A, class B>
-ESTOC_DEVICE void start_product(Accumulator<Columns>& sum, const A& a, const B& b, bool accumulate) {
+template <int Columns, class A, class B, class Value>
+ESTOC_DEVICE void start_product(Accumulator<Columns, Value>& sum, const A& a, const B& b, bool accumulate) {
   static_assert(A::depth == B::depth, "the operands of a product must be equally deep in K");
   constexpr int step = 32 / sizeof(typename A::Element);
   static_assert(A::depth % step == 0, "wgmma's K must be a multiple of 32 bytes");
@@ -87,8 +87,8 @@ ESTOC_DEVICE void wait_for_products() {
 }
 
 /// As `wait_for_products`, after which `sum` can be read. None of the pending products may write it.
-template <int Pending = 0, int Columns>
-ESTOC_DEVICE void finish_product(Accumulator<Columns>& sum) {
+template <int Pending = 0, int Columns, class Value>
+ESTOC_DEVICE void finish_product(Accumulator<Columns, Value>& sum) {
   arch::wgmma_wait<Pending>();
   pin(sum);
 }

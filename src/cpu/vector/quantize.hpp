@@ -57,8 +57,7 @@ void quantize_blocks(const Conversion& conversion, const Region& region, LineWri
     std::int32_t bits = 0;
     for (std::int64_t i = begin; i < end; ++i) bits = max(bits, largest[i]);
     const auto amax = __builtin_bit_cast(float, bits);
-    const float scale =
-        out.values.type == DType::e4m3 ? scale_for<e4m3>(options, amax) : scale_for<e5m2>(options, amax);
+    const float scale = scale_of(options, amax);
     store_scale(out.scales, region.batch, block_row, block, scale);
     const float operand = options.reciprocal ? 1 / scale : scale;
     for (; begin < end; ++begin) operands[begin] = operand;

@@ -8,7 +8,4 @@ namespace estoc::detail {
 double estimate_microseconds(const GemmProblem& problem, const HopperGemmConfig& config, int stages,
                              const WorkDivision& work, const GpuInfo& gpu);
 
-/// The same for a kernel that only moves this many bytes.
-double streaming_microseconds(double bytes, const GpuInfo& gpu);
-
 }  // namespace estoc::detail

@@ -25,6 +25,7 @@ struct WorkDivision {
   std::int64_t jobs = 0;
   double fill = 0;  // The grid's share of the clusters that the GPU could hold.
 
+  [[nodiscard]] std::int64_t first_wave_parts() const { return whole_tiles == 0 ? parts : 1; }
   /// Those whose parts meet in global memory.
   [[nodiscard]] std::int64_t streamed_tiles() const { return split > 1 ? 0 : tiles - whole_tiles; }
 };

@@ -20,6 +20,7 @@ struct Fp8ManyRows {
       {.tile_m = 128, .tile_n = 80, .partials = 2},
       {.tile_m = 128, .tile_n = 64, .partials = 2},
       {.tile_m = 64, .tile_n = 128, .partials = 2},
+      {.tile_m = 128, .tile_n = 256, .passes = 2, .mixes_columns = true},
   };
 };
 

@@ -13,14 +13,14 @@ int turn_mask(std::int64_t sharers) {
 /// Prefetches about `bytes` of what the first wave reads.
 HeadStart prefetching(double bytes, const GemmProblem& problem, const HopperGemmConfig& config,
                       const WorkDivision& work, std::int64_t band) {
-  const std::int64_t parts = work.whole_tiles == 0 ? work.parts : 1;
+  const std::int64_t parts = work.first_wave_parts();
   const std::int64_t tiles = max(min(work.clusters, work.capacity) / (work.split > 1 ? 1 : parts), 1);
   const std::int64_t columns = min(work.tile_columns, ceil_div(tiles, band));
   const std::int64_t rows = min(work.tile_rows, max(band, tiles / work.tile_columns));
   const std::int64_t batches = ceil_div(tiles, work.tile_rows * work.tile_columns);
   const std::int64_t rows_read = min(problem.m, rows * config.tile_m * config.cluster_m) +
                                  min(problem.n, columns * config.tile_n * config.cluster_n);
-  const double pairs = bytes / static_cast<double>(2 * 128 * rows_read * batches * parts);
+  const double pairs = bytes / static_cast<double>(2 * config.depth_bytes * rows_read * batches * parts);
   return {.prefetch_blocks = 2 * static_cast<int>(std::ceil(min(pairs, 1024))),
           .a_turn_mask = turn_mask(min(work.tile_columns, tiles / band)),
           .b_turn_mask = turn_mask(min(band, tiles)),
@@ -29,16 +29,18 @@ HeadStart prefetching(double bytes, const GemmProblem& problem, const HopperGemm
 
 }  // namespace
 
-// A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows.
 std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work) {
-  constexpr int band_rows = 2048;
+  // A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows. A lone
+  // wave reads the same in any order. What counts there is that neighbouring SMs share their rows, in a low band.
+  const int band_rows = work.jobs <= work.capacity ? 256 : 2048;
   const std::int64_t bands = ceil_div(work.tile_rows, ceil_div(band_rows, config.tile_m * config.cluster_m));
   return ceil_div(work.tile_rows, bands);
 }
 
 bool starts_alone(const HopperGemmConfig& config, const WorkDivision& work) {
-  return config.blocks_per_sm == 1 && config.cluster_blocks() == 1 && config.tile_n <= 128 && work.parts == 1 &&
-         work.fill > 0.85 && work.jobs <= work.capacity && min(work.tile_rows, work.tile_columns) >= 4;
+  return !config.posts_jobs() && config.blocks_per_sm == 1 && config.cluster_blocks() == 1 && config.tile_n <= 128 &&
+         work.parts == 1 && work.fill > 0.85 && work.jobs <= work.capacity &&
+         min(work.tile_rows, work.tile_columns) >= 4;
 }
 
 MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& config, const WorkDivision& work,
@@ -50,7 +52,7 @@ MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& confi
 
   // Weights that only one tile reads would push the tokens, the scales and the output out of L2.
   const bool streams = (config.swapped ? work.tile_columns : work.tile_rows) == 1;
-  if (streams && weights > 8 * traffic.d) plan.weight_eviction = arch::Eviction::first;
+  if (streams && !config.grouped() && weights > 8 * traffic.d) plan.weight_eviction = arch::Eviction::first;
 
   if (!starts_alone(config, work)) {
     // Memory idles from one kernel's last load to the next one's first. Past that, prefetches only delay real loads.

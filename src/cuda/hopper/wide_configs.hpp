@@ -10,6 +10,7 @@ struct WideTable {
   static constexpr DType a = Type;
   static constexpr DType b = Type;
   static constexpr arch::Major mn = arch::Major::mn;
+  static constexpr Scheduler grouped = Scheduler::grouped;
   static constexpr HopperGemmConfig configs[] = {
       {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .stream_k = true},
       {.tile_m = 128, .tile_n = 256, .store_columns = 128},
@@ -31,6 +32,16 @@ struct WideTable {
       {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .b_major = mn},
       {.tile_m = 128, .tile_n = 64, .b_major = mn},
       {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .a_major = mn, .b_major = mn},
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .a_major = mn},
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .mixes_columns = true},
+      {.tile_m = 128, .tile_n = 256, .store_columns = 128, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 128, .scheduler = grouped},
+      {.tile_m = 64, .tile_n = 64, .blocks_per_sm = 2, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 256, .store_columns = 128, .b_major = mn, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 256, .store_columns = 128, .a_major = mn, .b_major = mn, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 256, .mixes_columns = true, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 128, .scheduler = Scheduler::list},
+      {.tile_m = 128, .tile_n = 128, .b_major = mn, .scheduler = Scheduler::list},
   };
 };
 

@@ -110,6 +110,7 @@ void store_to_peer(float4& destination, int rank, float4 value, Barrier& landed)
 // copy.hpp
 
 inline void prefetch_to_l2(const void* /*global*/) {}
+inline void prefetch_to_l2(const void* /*global*/, int /*bytes*/) {}
 
 template <int Bytes>
 void copy_async(void* shared, const void* global, int valid_bytes = Bytes) {

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+
+#include <estoc/arch/arch.hpp>
+
+namespace estoc::detail {
+
+/// Lives in shared memory, and passes a sequence of values from one thread to a fixed number of others, each of which
+/// takes every value. Both sides number the values from 0.
+template <class T>
+class Mailbox {
+  static constexpr std::uint32_t slots = 2;
+
+ public:
+  /// By one thread, before a block barrier.
+  ESTOC_DEVICE void initialize(int readers) {
+    ESTOC_UNROLL
+    for (std::uint32_t slot = 0; slot < slots; ++slot) {
+      arch::barrier_init(posted_[slot], 1);
+      arch::barrier_init(taken_[slot], readers);
+    }
+    arch::fence_barrier_init();
+  }
+
+  ESTOC_DEVICE void post(std::uint32_t number, const T& value) {
+    arch::barrier_wait(taken_[number % slots], number / slots % 2 ^ 1);
+    values_[number % slots] = value;
+    arch::barrier_arrive(posted_[number % slots]);
+  }
+
+  /// The next value, which is still to be taken.
+  ESTOC_DEVICE T peek(std::uint32_t number) {
+    arch::barrier_wait(posted_[number % slots], number / slots % 2);
+    return values_[number % slots];
+  }
+
+  ESTOC_DEVICE T take(std::uint32_t number) {
+    const T value = peek(number);
+    arch::barrier_arrive(taken_[number % slots]);
+    return value;
+  }
+
+ private:
+  arch::Barrier posted_[slots];
+  arch::Barrier taken_[slots];
+  T values_[slots];
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,102 @@
+#include "cuda/factor.hpp"
+
+#include "cuda/prepare.hpp"
+
+namespace estoc::detail {
+
+TmaSource source_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches) {
+  return {matrix.data, rows, columns, matrix.row_stride, batches, matrix.batch_stride};
+}
+
+bool suits_tma(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches) {
+  return (matrix.column_stride == 1 || columns == 1) &&
+         tma_rule_broken(source_of(matrix, rows, columns, batches), size_of(matrix.type)) == nullptr;
+}
+
+bool Factor::readable() const {
+  return major == arch::Major::k ? suits_tma(matrix.values, extent, depth, batches)
+                                 : suits_tma(matrix.values.transposed(), depth, extent, batches);
+}
+
+TmaSource Factor::source() const {
+  return major == arch::Major::k ? source_of(matrix.values, extent, depth, batches)
+                                 : source_of(matrix.values.transposed(), depth, extent, batches);
+}
+
+Factor factor_a(const GemmProblem& problem, arch::Major major) {
+  return {problem.a, problem.m, problem.k, problem.batches, major};
+}
+
+Factor factor_b(const GemmProblem& problem, arch::Major major) {
+  return {problem.b.transposed(), problem.n, problem.k, problem.batches, major};
+}
+
+FactorCopies::Copy::Copy(const ScaledMatrix& source, const Extent& size, DType type, bool down, Carver& carver)
+    : from(source), extent(size) {
+  if (source.values.batch_stride == 0 && source.scales.batch_stride == 0) extent.z = 1;
+  const std::int64_t pitch = round_up(down ? extent.y : extent.x, 128 / size_of(type));
+  const std::int64_t elements = (down ? extent.x : extent.y) * pitch;
+  to = {carver.take(extent.z * elements * size_of(type)), type, extent.z == 1 ? 0 : elements, pitch, 1};
+  if (down) to = to.transposed();
+}
+
+FactorCopies::Copies::Copies(const Factor& factor, DType type, bool folds_scales, Carver& carver) {
+  const ScaledMatrix& matrix = factor.matrix;
+  if (factor.depth == 0) return;
+  const bool folds = folds_scales && matrix.scales.present();
+  if (folds || matrix.values.type != type || !factor.readable()) {
+    values = {folds ? matrix : ScaledMatrix{matrix.values},
+              {factor.depth, factor.extent, factor.batches},
+              type,
+              factor.major == arch::Major::mn,
+              carver};
+  }
+  if (!folds && matrix.scales.present() && matrix.scales.type != DType::f32) {
+    scales = {{matrix.scales},
+              {matrix.columns.count(factor.depth), matrix.rows.count(factor.extent), factor.batches},
+              DType::f32,
+              true,
+              carver};
+  }
+}
+
+bool FactorCopies::Copies::make(ScaledMatrix& matrix, int max_sms, Stream stream) const {
+  for (const auto& [copy, target] : {std::pair{&values, &matrix.values}, std::pair{&scales, &matrix.scales}}) {
+    if (copy->extent.empty()) continue;
+    repack(copy->from, copy->to, copy->extent, max_sms, stream);
+    *target = copy->to;
+  }
+  if (values.from.scales.present()) matrix.scales = {};
+  return !values.extent.empty() || !scales.extent.empty();
+}
+
+FactorCopies::FactorCopies(const KernelProblem& problem, arch::Major a_major, arch::Major b_major, Carver& carver)
+    : a_(factor_a(problem, a_major), problem.arithmetic.a, problem.arithmetic.folds_scales(), carver),
+      b_(factor_b(problem, b_major), problem.arithmetic.b, problem.arithmetic.folds_scales(), carver) {}
+
+bool FactorCopies::needed() const {
+  return !a_.values.extent.empty() || !a_.scales.extent.empty() || !b_.values.extent.empty() ||
+         !b_.scales.extent.empty();
+}
+
+double FactorCopies::microseconds(const GpuInfo& gpu) const {
+  double total = 0;
+  for (const Copy* copy : {&a_.values, &a_.scales, &b_.values, &b_.scales}) {
+    const double bytes =
+        static_cast<double>(copy->extent.volume()) * (size_of(copy->from.values.type) + size_of(copy->to.type));
+    // A launch, and half of the memory's speed.
+    if (!copy->extent.empty()) total += 2 + 2e6 * bytes / gpu.memory_bytes_per_second;
+  }
+  return total;
+}
+
+void FactorCopies::make(KernelProblem& problem, Stream stream) const {
+  ScaledMatrix b = problem.b.transposed();
+  const bool copied_a = a_.make(problem.a, problem.allowance.max_sms, stream);
+  // A copy of the caller's B is not constant. In a transposed problem that is A.
+  if (b_.make(b, problem.allowance.max_sms, stream) || (copied_a && problem.transposed))
+    problem.allowance.constant_b = false;
+  problem.b = b.transposed();
+}
+
+}  // namespace estoc::detail

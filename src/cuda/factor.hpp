@@ -1,0 +1,67 @@
+// The operands of a product, and the copies of those that a kernel cannot read where they are.
+#pragma once
+
+#include <estoc/tile/geometry.hpp>
+#include <estoc/tile/tensor_map.hpp>
+
+#include "cuda/carver.hpp"
+#include "cuda/kernel_problem.hpp"
+
+namespace estoc::detail {
+
+TmaSource source_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches);
+/// Rows are contiguous and start at multiples of 16 bytes, which is also what cp.async needs.
+bool suits_tma(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches);
+
+/// One operand of the product, as `extent` by K.
+struct Factor {
+  ScaledMatrix matrix;
+  std::int64_t extent = 0;
+  std::int64_t depth = 0;
+  std::int64_t batches = 1;
+  arch::Major major = arch::Major::k;  // The order in which the kernel reads it.
+
+  /// Whether it lies as the kernel reads it.
+  [[nodiscard]] bool readable() const;
+  [[nodiscard]] TmaSource source() const;
+};
+
+Factor factor_a(const GemmProblem& problem, arch::Major major);
+Factor factor_b(const GemmProblem& problem, arch::Major major);
+
+/// What must go into the workspace first: a factor that is unaligned, in the wrong order or of a narrower type, and
+/// scales of e8m0.
+class FactorCopies {
+ public:
+  FactorCopies(const KernelProblem& problem, arch::Major a_major, arch::Major b_major, Carver& carver);
+
+  [[nodiscard]] bool needed() const;
+  [[nodiscard]] double microseconds(const GpuInfo& gpu) const;
+  /// Queues the copies, and points `problem` at them.
+  void make(KernelProblem& problem, Stream stream) const;
+
+ private:
+  struct Copy {
+    ScaledMatrix from;
+    Matrix to;
+    Extent extent{0, 0, 0};
+
+    Copy() = default;
+    /// `size` is (columns, rows, batches). The copy is row-major or, if `down`, column-major.
+    Copy(const ScaledMatrix& source, const Extent& size, DType type, bool down, Carver& carver);
+  };
+
+  struct Copies {
+    Copy values;
+    Copy scales;
+
+    Copies(const Factor& factor, DType type, bool folds_scales, Carver& carver);
+    /// Returns whether it made any.
+    bool make(ScaledMatrix& matrix, int max_sms, Stream stream) const;
+  };
+
+  Copies a_;
+  Copies b_;
+};
+
+}  // namespace estoc::detail
