@@ -421,6 +421,7 @@ TEST(Suites, HoldTheirCases) {
 
 TEST(Suites, APlainReadTakesEachWordOnce) {
   std::vector<std::uint64_t> words;
+  words.reserve(61);
   for (int bit = 0; bit < 61; ++bit) words.push_back(std::uint64_t{1} << bit);
   for (const int threads : {1, 2, 7}) EXPECT_EQ(read_in_threads(words, threads), (std::uint64_t{1} << 61) - 1);
 }
