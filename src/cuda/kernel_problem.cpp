@@ -35,7 +35,13 @@ Arithmetic arithmetic_of(const KernelProblem& problem) {
       (problem.bias.present() && problem.bias.type == DType::f64)) {
     return {DType::f64, DType::f64};
   }
-  if (either(DType::f32)) return {.tf32 = problem.allowance.tf32};
+  // The allowance is for factors given in f32. A narrower one times its scale would lose bits that it may not.
+  const auto widens_with_scales = [](const ScaledMatrix& factor) {
+    return factor.scales.present() && factor.values.type != DType::f32;
+  };
+  if (either(DType::f32)) {
+    return {.tf32 = problem.allowance.tf32 && !widens_with_scales(problem.a) && !widens_with_scales(problem.b)};
+  }
   constexpr int least_depth = 32;  // Of one FP8 instruction.
   if (!problem.scales_uniform_over(least_depth) || !has_simple_blocks(problem.a, problem.m, problem.k) ||
       !has_simple_blocks(problem.b, problem.k, problem.n)) {

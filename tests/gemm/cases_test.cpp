@@ -157,6 +157,13 @@ TEST_F(GemmCases, CIsNotReadWhenBetaIsZero) {
   }
 }
 
+TEST_F(GemmCases, Tf32CutsNoBitsFromAScaledNarrowFactor) {
+  const Factors factors{{DType::f16, {}, Scaling{{1, 128}}}, {DType::f32, by_columns}, Math::tf32};
+  EXPECT_TRUE(
+      GemmCase({.m = 192, .n = 240, .k = 3, .factors = factors, .d_type = DType::f32, .values = Values::inexact})
+          .run());
+}
+
 TEST_F(GemmCases, OneScaleForATensorServesAnEmptyOne) {
   Array one(DType::f32, {1, 1}, {}, device());
   one.fill(1);

@@ -80,7 +80,7 @@ class Sm80GemmEntry final : public GemmKernel {
     const GpuInfo& gpu = gpu_info(problem.device.index);
     Carver carver(nullptr);
     const FactorCopies copies(problem, instance_.config.a_major, instance_.config.b_major, carver);
-    return {{.microseconds = microseconds(problem.typical(), gpu) + copies.microseconds(gpu),
+    return {{.microseconds = microseconds(problem.typical(), gpu) * rescaling(problem) + copies.microseconds(gpu),
              .workspace_bytes = carver.used()}};
   }
 
@@ -129,6 +129,12 @@ class Sm80GemmEntry final : public GemmKernel {
   }
 
   /// The busiest SM's tiles, each limited by its units, by shared memory, or by what L2 delivers.
+  /// The slowdown from scales that change inside a stage. It was measured for 32, and is a guess for 64.
+  [[nodiscard]] double rescaling(const KernelProblem& problem) const {
+    if (!instance_.config.scaled || problem.scales_uniform_over(128)) return 1;
+    return problem.scales_uniform_over(64) ? 2 : 3;
+  }
+
   [[nodiscard]] double microseconds(const GemmProblem& problem, const GpuInfo& gpu) const {
     const Sm80GemmConfig& config = instance_.config;
     const auto tiles = problem.batches * ceil_div(problem.m, config.tile_m) * ceil_div(problem.n, config.tile_n);
