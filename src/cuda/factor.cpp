@@ -60,24 +60,20 @@ FactorCopies::Copies::Copies(const Factor& factor, DType type, bool folds_scales
   }
 }
 
-bool FactorCopies::Copies::make(ScaledMatrix& matrix, int max_sms, Stream stream) const {
+void FactorCopies::Copies::make(ScaledMatrix& matrix, int max_sms, Stream stream) const {
   for (const auto& [copy, target] : {std::pair{&values, &matrix.values}, std::pair{&scales, &matrix.scales}}) {
     if (copy->extent.empty()) continue;
     repack(copy->from, copy->to, copy->extent, max_sms, stream);
     *target = copy->to;
   }
   if (values.from.scales.present()) matrix.scales = {};
-  return !values.extent.empty() || !scales.extent.empty();
 }
 
 FactorCopies::FactorCopies(const KernelProblem& problem, arch::Major a_major, arch::Major b_major, Carver& carver)
     : a_(factor_a(problem, a_major), problem.arithmetic.a, problem.arithmetic.folds_scales(), carver),
       b_(factor_b(problem, b_major), problem.arithmetic.b, problem.arithmetic.folds_scales(), carver) {}
 
-bool FactorCopies::needed() const {
-  return !a_.values.extent.empty() || !a_.scales.extent.empty() || !b_.values.extent.empty() ||
-         !b_.scales.extent.empty();
-}
+bool FactorCopies::needed() const { return a_.needed() || b_.needed(); }
 
 double FactorCopies::microseconds(const GpuInfo& gpu) const {
   double total = 0;
@@ -92,11 +88,11 @@ double FactorCopies::microseconds(const GpuInfo& gpu) const {
 
 void FactorCopies::make(KernelProblem& problem, Stream stream) const {
   ScaledMatrix b = problem.b.transposed();
-  const bool copied_a = a_.make(problem.a, problem.allowance.max_sms, stream);
-  // A copy of the caller's B is not constant. In a transposed problem that is A.
-  if (b_.make(b, problem.allowance.max_sms, stream) || (copied_a && problem.transposed))
-    problem.allowance.constant_b = false;
+  a_.make(problem.a, problem.allowance.max_sms, stream);
+  b_.make(b, problem.allowance.max_sms, stream);
   problem.b = b.transposed();
+  // A copy of the caller's B is not constant. In a transposed problem that is A.
+  if (b_.needed() || (a_.needed() && problem.transposed)) problem.allowance.constant_b = false;
 }
 
 }  // namespace estoc::detail

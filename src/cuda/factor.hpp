@@ -56,8 +56,8 @@ class FactorCopies {
     Copy scales;
 
     Copies(const Factor& factor, DType type, bool folds_scales, Carver& carver);
-    /// Returns whether it made any.
-    bool make(ScaledMatrix& matrix, int max_sms, Stream stream) const;
+    [[nodiscard]] bool needed() const { return !values.extent.empty() || !scales.extent.empty(); }
+    void make(ScaledMatrix& matrix, int max_sms, Stream stream) const;
   };
 
   Copies a_;

@@ -128,13 +128,13 @@ class Sm80GemmEntry final : public GemmKernel {
     return limit > 0 && limit < gpu.sm_count ? limit : gpu.sm_count * max(per_sm, 1);
   }
 
-  /// The busiest SM's tiles, each limited by its units, by shared memory, or by what L2 delivers.
-  /// The slowdown from scales that change inside a stage. It was measured for 32, and is a guess for 64.
+  /// The slowdown from scales that change within 128 of K. It was measured for 32, and is a guess for 64.
   [[nodiscard]] double rescaling(const KernelProblem& problem) const {
     if (!instance_.config.scaled || problem.scales_uniform_over(128)) return 1;
     return problem.scales_uniform_over(64) ? 2 : 3;
   }
 
+  /// The busiest SM's tiles, each limited by its units, by shared memory, or by what L2 delivers.
   [[nodiscard]] double microseconds(const GemmProblem& problem, const GpuInfo& gpu) const {
     const Sm80GemmConfig& config = instance_.config;
     const auto tiles = problem.batches * ceil_div(problem.m, config.tile_m) * ceil_div(problem.n, config.tile_n);
