@@ -17,13 +17,21 @@ ROOT = Path(__file__).resolve().parents[1]
 CLANG_TIDY = shutil.which("clang-tidy-14") or "clang-tidy"
 
 
+def own_files() -> set[Path]:
+    """Those that git does not ignore. A build also compiles nanobind's sources, which lie in the project's folder."""
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    listing = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    return {ROOT / name for name in listing.split("\0")}
+
+
 def host_commands(build: Path) -> dict[Path, dict[str, object]]:
     """One command for each of the project's sources, without the options that only GCC knows."""
     commands: dict[Path, dict[str, object]] = {}
+    own = own_files()
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"]).resolve()
         compiler, *options = shlex.split(entry["command"])
-        if Path(compiler).name == "nvcc":
+        if Path(compiler).name == "nvcc" or original(source) not in own:
             continue
         kept = [option for option in options if option == "-fopenmp" or not option.startswith(("-f", "-W", "--param"))]
         commands.setdefault(
@@ -33,8 +41,9 @@ def host_commands(build: Path) -> dict[Path, dict[str, object]]:
 
 
 def original(source: Path) -> Path:
-    """The simulator compiles a .cu file through a generated one that includes it."""
-    included = re.search(r'#include "(.+\.cu)"', source.read_text()) if source.name.endswith(".cu.cpp") else None
+    """The simulator compiles a file through a generated one that includes it."""
+    generated = source.name.endswith((".cu.cpp", ".cpp.cpp"))
+    included = re.search(r'#include "(.+\.(?:cu|cpp))"', source.read_text()) if generated else None
     return Path(included[1]).resolve() if included else source
 
 
