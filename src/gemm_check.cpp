@@ -206,13 +206,7 @@ class ProductCheck {
     return checked_scaled_output(d_, *scaled).scales;
   }
 
-  [[nodiscard]] bool c_is_d() const {
-    if (!product_.c || gated()) return false;
-    const Matrix c = matrix_of(*product_.c);
-    const Matrix d = matrix_of(d_.view);
-    return c.data == d.data && c.type == d.type && c.batch_stride == d.batch_stride && c.row_stride == d.row_stride &&
-           c.column_stride == d.column_stride;
-  }
+  [[nodiscard]] bool c_is_d() const { return product_.c && !gated() && matrix_of(*product_.c) == matrix_of(d_.view); }
 
   void check_overlaps() const {
     const auto require_apart_from_inputs = [&](const Argument& written, bool except_c) {

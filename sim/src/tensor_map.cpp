@@ -92,7 +92,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
     Tensor tensor{.signature = encoded_signature,
                   .base = reinterpret_cast<std::uintptr_t>(base),
                   .rank = rank,
-                  .swizzle = swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0U : 16U << swizzle};
+                  .swizzle = swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0U : 16U << swizzle,
+                  .holds_floats = type == CU_TENSOR_MAP_DATA_TYPE_FLOAT32};
     std::uint64_t box_bytes = element_bytes(type);
     for (std::uint32_t axis = 0; axis < rank; ++axis) {
       const std::uint64_t stride = axis == 0 ? element_bytes(type) : strides[axis - 1];

@@ -17,6 +17,7 @@ struct Tensor {
   std::array<int, 3> box;
   std::uint32_t rank;
   std::uint32_t swizzle;  // In bytes, or 0.
+  bool holds_floats;
   bool skips_elements;
 
   [[nodiscard]] std::uint32_t row_bytes() const { return static_cast<std::uint32_t>(box[0] * strides[0]); }

@@ -56,7 +56,11 @@ struct Box {
   }
 };
 
+using Write = void (*)(std::byte* global, const std::byte* shared, std::int64_t bytes);
+
 struct TmaStore {
+  const char* who;
+  Write write;
   Box box;
   std::vector<SharedMemory::Bytes> packed;
 };
@@ -87,15 +91,36 @@ void start_load(const char* who, const Thread& self, const Box& box, const arch:
   });
 }
 
+void start_store(const char* who, Thread& self, const Box& box, Write write) {
+  const auto [column, row, batch] = box.at;
+  if (std::min({column, row, batch}) < 0) {
+    fail(who, " starts at column ", column, ", row ", row, ", batch ", batch, ", but none may be negative");
+  }
+  const auto store = std::make_shared<TmaStore>(TmaStore{who, write, box});
+  for (std::uint32_t chunk = 0; chunk < box.chunks(); ++chunk) {
+    store->packed.push_back(self.block->shared.begin_read(who, box.offset_of(chunk), box.tensor.swizzle));
+  }
+  self.stores.add(store);
+}
+
+void copy_bytes(std::byte* global, const std::byte* shared, std::int64_t bytes) { std::memcpy(global, shared, bytes); }
+
+void add_floats(std::byte* global, const std::byte* shared, std::int64_t bytes) {
+  for (std::int64_t offset = 0; offset < bytes; offset += sizeof(float)) {
+    float addend = 0;
+    std::memcpy(&addend, shared + offset, sizeof addend);
+    *reinterpret_cast<float*>(global + offset) += addend;
+  }
+}
+
 void finish_reading(const Thread& self, const std::shared_ptr<TmaStore>& store) {
   for (std::uint32_t chunk = 0; chunk < store->box.chunks(); ++chunk) {
-    self.block->shared.end_read("tma_store", store->box.offset_of(chunk), store->packed[chunk]);
+    self.block->shared.end_read(store->who, store->box.offset_of(chunk), store->packed[chunk]);
   }
   scheduler_of(self).post(self, [store] {
-    store->box.for_each_row(
-        "tma_store", chunk_bytes, [&](std::byte* global, std::int64_t position, std::int64_t bytes) {
-          std::memcpy(global, reinterpret_cast<const std::byte*>(store->packed.data()) + position, bytes);
-        });
+    store->box.for_each_row(store->who, chunk_bytes, [&](std::byte* global, std::int64_t position, std::int64_t bytes) {
+      store->write(global, reinterpret_cast<const std::byte*>(store->packed.data()) + position, bytes);
+    });
   });
 }
 
@@ -143,16 +168,16 @@ void tma_load_multicast(void* shared, const TensorMap& map, BoxOrigin at, Barrie
 
 void tma_store(const TensorMap& map, BoxOrigin at, const void* shared, Eviction /*eviction*/) {
   const char* who = "tma_store";
+  execute_on_hopper(who,
+                    [&](Thread& self) { start_store(who, self, locate_box(who, self, shared, map, at), copy_bytes); });
+}
+
+void tma_add(const TensorMap& map, BoxOrigin at, const void* shared) {
+  const char* who = "tma_add";
   execute_on_hopper(who, [&](Thread& self) {
-    if (std::min({at.column, at.row, at.batch}) < 0) {
-      fail(who, " starts at column ", at.column, ", row ", at.row, ", batch ", at.batch, ", but none may be negative");
-    }
-    const auto store = std::make_shared<TmaStore>();
-    const Box& box = store->box = locate_box(who, self, shared, map, at);
-    for (std::uint32_t chunk = 0; chunk < box.chunks(); ++chunk) {
-      store->packed.push_back(self.block->shared.begin_read(who, box.offset_of(chunk), box.tensor.swizzle));
-    }
-    self.stores.add(store);
+    const Box box = locate_box(who, self, shared, map, at);
+    if (!box.tensor.holds_floats) fail(who, ": the simulator adds only through a tensor map of FLOAT32");
+    start_store(who, self, box, add_floats);
   });
 }
 

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include <estoc/numeric/arithmetic.hpp>
 
@@ -237,6 +239,54 @@ TEST(TmaStore, UnswizzlesABox) { expect_store({8, 3, 1}); }
 TEST(TmaStore, DropsRowsAndBatchesPastTheEnd) { expect_store({0, 10, 2}); }
 TEST(TmaStore, WritesTheWhole16BytesInWhichARowEnds) { expect_store({88, 0, 0}); }
 TEST(TmaStore, DropsABoxThatIsWhollyOutside) { expect_store({104, 0, 0}); }
+
+struct FloatRow {
+  alignas(128) float values[8];
+};
+
+__global__ void add_row(const __grid_constant__ arch::TensorMap map, const float* addends) {
+  auto& row = arch::shared_memory<FloatRow>();
+  if (threadIdx.x < 8) row.values[threadIdx.x] = addends[threadIdx.x];
+  arch::fence_async_shared();
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  arch::tma_add(map, {}, row.values);
+  arch::tma_store_commit();
+  arch::tma_store_wait_read<0>();
+}
+
+/// The bits of `held` after TMA has added `addends` to its first `length`.
+std::vector<std::uint32_t> after_adding(const std::vector<float>& held, const std::vector<float>& addends,
+                                        cuuint64_t length = 8) {
+  const DeviceArray<float> tensor(held);
+  const DeviceArray<float> source(addends);
+  const MapSpec spec{.base = tensor.data(),
+                     .type = CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+                     .extents = {length, 1, 1},
+                     .strides = {32, 32},
+                     .box = {8, 1, 1}};
+  run(add_row, {.shared_bytes = sizeof(FloatRow)}, encode(spec), source.data());
+  const std::vector<float> sums = tensor.read();
+  return tabulate<std::uint32_t>(8, [&](int i) { return std::bit_cast<std::uint32_t>(sums[i]); });
+}
+
+void expect_ordinary_sums(const std::vector<float>& held, const std::vector<float>& addends, int length = 8) {
+  EXPECT_EQ(after_adding(held, addends, length), tabulate<std::uint32_t>(8, [&](int i) {
+              return std::bit_cast<std::uint32_t>(i < length ? held[i] + addends[i] : held[i]);
+            }));
+}
+
+TEST(TmaAdd, RoundsToNearestEvenAndKeepsSigns) {
+  expect_ordinary_sums({1, 0x1.000002p0F, 1, -0.0F, -0.0F, 3, 3e38F, INFINITY},
+                       {0x1p-24F, 0x1p-24F, 0x1.8p-24F, -0.0F, 0, -3, 3e38F, 1});
+}
+
+TEST(TmaAdd, KeepsSubnormals) {
+  expect_ordinary_sums({1e-40F, 0, 1e-40F, 0x1.8p-126F, -1e-45F, 1e-38F, 1e-38F, 1},
+                       {0, 1e-40F, 2e-40F, -0x1p-126F, -1e-45F, 1e-38F, -1e-39F, 1e-40F});
+}
+
+TEST(TmaAdd, DropsWhatIsPastTheEnd) { expect_ordinary_sums({1, 2, 3, 4, 5, 6, 7, 8}, {9, 9, 9, 9, 9, 9, 9, 9}, 4); }
 
 class Encode : public testing::Test {
  protected:

@@ -51,6 +51,20 @@ TEST_F(GemmCases, ColumnMajorOutputIsAddedOnceOnEveryRun) {
   }
 }
 
+/// TMA adds the first of these to D. It must leave the others to the registers.
+TEST_F(GemmCases, AnF32SumInPlaceCountsCOnce) {
+  const GemmSpec sum{
+      .m = 35, .n = 72, .k = 528, .factors = plain_factors(bf16, bf16), .d_type = f32, .c = Addend::in_place};
+  std::vector<GemmSpec> specs(4, sum);
+  specs[1].beta = 2;
+  specs[2].activation = Activation::relu;
+  specs[3].c = Addend::separate;
+  for (const GemmSpec& spec : specs) {
+    GemmCase problem(spec);
+    for (const std::string& schedule : problem.schedules()) EXPECT_TRUE(problem.run(problem.options(schedule)));
+  }
+}
+
 TEST_F(GemmCases, EmptyProblemsAreValid) {
   for (const Factors& factors : {plain_factors(e4m3, e4m3), blockwise_factors(), plain_factors(bf16, bf16)}) {
     for (const GemmSpec& spec : {GemmSpec{0, 32, 32, factors}, GemmSpec{32, 0, 32, factors},

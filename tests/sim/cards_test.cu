@@ -60,6 +60,7 @@ TEST_F(Cards, BeforeHopperFaultAtItsInstructions) {
        [] {
          arch::store_matrices(&shared_memory<uint4>(), {1, 2, 3, 4});
        }},
+      {"tma_add", [] { arch::tma_add({}, {}, &shared_memory<uint4>()); }},
       {"tma_store", [] { arch::tma_store({}, {}, &shared_memory<uint4>()); }},
       {"wgmma_fence", [] { arch::wgmma_fence(); }}};
   for (const auto& [name, instruction] : instructions) {

@@ -50,6 +50,14 @@ ESTOC_DEVICE void tma_store(const TensorMap& map, BoxOrigin at, const void* shar
                : "memory");
 }
 
+/// As `tma_store`, but each float is added to the tensor's, and rounded as by an ordinary addition.
+ESTOC_DEVICE void tma_add(const TensorMap& map, BoxOrigin at, const void* shared) {
+  asm volatile("cp.reduce.async.bulk.tensor.3d.global.shared::cta.add.bulk_group [%0, {%1, %2, %3}], [%4];"
+               :
+               : "l"(&map), "r"(at.column), "r"(at.row), "r"(at.batch), "r"(shared_address(shared))
+               : "memory");
+}
+
 ESTOC_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 /// Waits until at most `Pending` of this thread's groups still read shared memory.

@@ -31,6 +31,8 @@ struct Matrix {
   [[nodiscard]] ESTOC_HOST_DEVICE Matrix transposed() const {
     return {data, type, batch_stride, column_stride, row_stride};
   }
+
+  friend bool operator==(const Matrix&, const Matrix&) = default;
 };
 
 /// A GEMM's FP8 output has a scale for this many columns of each row, from a largest magnitude of at least the floor.

@@ -238,7 +238,7 @@ class HopperConsumer {
     if (!jobs_.is_whole(job) && !add_other_parts<Spec>(jobs_.params(job), shared_, warp_, job, sums_)) return false;
     if (!output.epilogue.plain) {
       if constexpr (!has_spare_registers) finisher.load_terms(output.epilogue, output.places());
-      finisher.finish(output.epilogue, sums_, output.places());
+      finisher.finish(output.epilogue, sums_, output.places(), output.takes(Route::added_words));
     }
     if constexpr (custom) output.apply(functor_, sums_);
     if (!output.takes(Route::halves)) {

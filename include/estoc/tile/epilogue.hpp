@@ -8,8 +8,9 @@
 
 namespace estoc::detail {
 
-/// How D leaves a Hopper kernel: from registers, or by TMA in 16-bit or 32-bit elements.
-enum class Route : std::uint8_t { direct, halves, words };
+/// How D leaves a Hopper kernel: from registers, or by TMA in 16-bit or 32-bit elements. If all that remains is to add
+/// a C that is D itself, TMA does that too.
+enum class Route : std::uint8_t { direct, halves, words, added_words };
 
 struct Epilogue {
   bool plain = false;         // There is nothing to do but round.
@@ -133,10 +134,10 @@ class Finisher {
   }
 
   template <class PlaceOf>
-  ESTOC_DEVICE void finish(const Epilogue& epilogue, Sum (&sums)[Count], PlaceOf place_of) {
+  ESTOC_DEVICE void finish(const Epilogue& epilogue, Sum (&sums)[Count], PlaceOf place_of, bool leaves_c = false) {
     // What is bound by instruction issue is unrolled. What waits for memory or for the special functions is not.
     const Activation activation = epilogue.activation;
-    const bool has_c = epilogue.c.matrix.present();
+    const bool has_c = epilogue.c.matrix.present() && !leaves_c;
     if constexpr (!doubles) terms_.apply(epilogue, sums);
     if (doubles || has_c || activation == Activation::silu || activation == Activation::gelu_tanh) {
       All::change_each(sums, [&](int index, Chunk& chunk) {

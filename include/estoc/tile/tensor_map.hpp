@@ -56,10 +56,10 @@ inline arch::TensorMap make_tensor_map(const TmaSource& source, const Box& box, 
     return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
   }();
 
-  // TMA only moves bits, so unsigned integers stand in for every type.
+  // Loads and stores only move bits, so one type stands in for all of its size. Only floats are ever added.
   const CUtensorMapDataType type = box.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                                    : box.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                                   : box.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                   : box.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32
                                                             : CU_TENSOR_MAP_DATA_TYPE_UINT64;
   const CUtensorMapSwizzle swizzle = box.swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                                      : box.swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B

@@ -1,6 +1,8 @@
 // Moving a whole `SharedTile` by TMA. One thread makes each call, with a map made from the tile's `box`.
 #pragma once
 
+#include <type_traits>
+
 #include <estoc/arch/arch.hpp>
 #include <estoc/tile/shared_tile.hpp>
 
@@ -61,6 +63,15 @@ ESTOC_DEVICE void store_tile(const arch::TensorMap& map, arch::BoxOrigin corner,
   detail::for_each_box<Tile, 1>(corner, 0, [&](int offset, arch::BoxOrigin origin) {
     arch::tma_store(map, origin, tile.elements + offset, eviction);
   });
+  arch::tma_store_commit();
+}
+
+/// As `store_tile`, but adds the tile's floats to the tensor's. L2 does that, so the block never waits for them.
+template <class Tile>
+ESTOC_DEVICE void add_tile(const arch::TensorMap& map, arch::BoxOrigin corner, const Tile& tile) {
+  static_assert(std::is_same_v<typename Tile::Element, float>, "TMA adds tiles of floats");
+  detail::for_each_box<Tile, 1>(
+      corner, 0, [&](int offset, arch::BoxOrigin origin) { arch::tma_add(map, origin, tile.elements + offset); });
   arch::tma_store_commit();
 }
 

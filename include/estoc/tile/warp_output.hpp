@@ -11,7 +11,7 @@ namespace estoc::detail {
 struct Unchanged {};
 
 /// A chunk of 32-bit elements on its way to TMA. They take the place of a `StagedStore`'s slice, as many as fit.
-using WordSlice = SharedTile<std::uint32_t, 16, warp_threads>;
+using WordSlice = SharedTile<float, 16, warp_threads>;
 
 template <class Store, class Sum>
 inline constexpr bool stages_words = Sum::columns % WordSlice::columns == 0 && sizeof(Store) % sizeof(WordSlice) == 0 &&
@@ -71,12 +71,12 @@ struct WarpOutput {
     }
   }
 
-  /// All the passes, by either other route.
+  /// All the passes, by any other route.
   ESTOC_DEVICE void store(const Sum (&sums)[Passes]) const {
     if (place.corner.row >= place.row_end) return;
     All::for_each(sums, [&](int index, const Chunk& chunk) {
       if constexpr (stages_words<Store, Sum>) {
-        if (takes(Route::words)) return stage_words(index, chunk);
+        if (takes(Route::words) || takes(Route::added_words)) return stage_words(index, chunk);
       }
       epilogue.d.store(chunk, places()(index));
     });
@@ -95,7 +95,9 @@ struct WarpOutput {
     }
     arch::fence_async_shared();
     __syncwarp();
-    if (arch::elect_one()) store_tile(map, places()(index).corner, slice);
+    if (!arch::elect_one()) return;
+    const arch::BoxOrigin corner = places()(index).corner;
+    epilogue.route == Route::added_words ? add_tile(map, corner, slice) : store_tile(map, corner, slice);
   }
 };
 

@@ -49,7 +49,10 @@ Route map_output(const GemmProblem& problem, const HopperInstance& instance, arc
     return Route::direct;
   }
   map = make_tensor_map(source_of(d, rows, columns, problem.batches), box);
-  return bytes == 2 ? Route::halves : Route::words;
+  if (bytes == 2) return Route::halves;
+  const bool accumulates = d.type == DType::f32 && problem.c == problem.d && problem.beta == 1 &&
+                           problem.activation == Activation::none && !instance.has_functor;
+  return accumulates ? Route::added_words : Route::words;
 }
 
 }  // namespace

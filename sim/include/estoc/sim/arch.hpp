@@ -145,6 +145,7 @@ void tma_load(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed,
 void tma_load_multicast(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, std::uint16_t ranks,
                         Eviction eviction = Eviction::normal);
 void tma_store(const TensorMap& map, BoxOrigin at, const void* shared, Eviction eviction = Eviction::normal);
+void tma_add(const TensorMap& map, BoxOrigin at, const void* shared);
 void tma_store_commit();
 
 template <int Pending>
