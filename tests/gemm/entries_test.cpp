@@ -142,13 +142,14 @@ TEST_P(Entry, IsRightOnEverySchedule) {
 
 class ListEntry : public EntryTest {
  protected:
-  static bool accepts(const GemmSpec& spec) {
+  bool accepts(const GemmSpec& spec) {
     std::deque<GemmCase> alone;
     alone.emplace_back(spec);
     try {
       call_list(alone, GetParam());
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::unsupported) throw;
+      beyond_this_cpu = std::string_view(error.what()).find("this CPU") != std::string_view::npos;
       return false;
     }
     return true;
@@ -170,6 +171,7 @@ class ListEntry : public EntryTest {
   }
 
   int lists = 0;
+  bool beyond_this_cpu = false;
 };
 
 TEST_P(ListEntry, IsRightOnEveryItem) {
@@ -178,7 +180,8 @@ TEST_P(ListEntry, IsRightOnEveryItem) {
     if (accepts(with_factors({.m = 8, .n = 264, .k = 144}, factors))) accepted.push_back(factors);
     if (sampling() && !accepted.empty()) break;
   }
-  if (accepted.empty() && on_another_gpu()) GTEST_SKIP() << "this machine cannot run " << GetParam();
+  if (accepted.empty() && (on_another_gpu() || beyond_this_cpu))
+    GTEST_SKIP() << "this machine cannot run " << GetParam();
   for (const Factors& factors : accepted) {
     run(factors, {.max_sms = 2});
     run(factors, {.alpha = 0.5, .activation = Activation::relu});
