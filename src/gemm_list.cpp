@@ -69,7 +69,8 @@ std::vector<GemmProblem> checked_items(std::span<const GemmItem> items, const Ge
   problems.reserve(items.size());
   for (std::size_t index = 0; index < items.size(); ++index) {
     const Product product = product_of(items, index);
-    require_reachable(product.argument("a", product.a.data()), product_of(items, 0).argument("a", items[0].a.data()));
+    const Product first = product_of(items, 0);
+    require_reachable(product.argument("a", product.a.data()), first.argument("a", first.a.data()));
     problems.push_back(checked_product(product, options));
   }
   require_items_apart(items);

@@ -27,11 +27,11 @@ void grouped_gemm(Operand a, Operand b, Operand d, const Groups& groups, const G
 std::vector<GemmCandidate> grouped_gemm_candidates(Operand a, Operand b, Operand d, const Groups& groups,
                                                    const GemmOptions& options = {});
 
-/// One problem of a list. The views that it refers to must outlive the call. Fields are only ever added at the end.
+/// One problem of a list. Fields are only ever added at the end.
 struct GemmItem {
-  Operand a;
-  Operand b;
-  Operand d;
+  HeldOperand a;
+  HeldOperand b;
+  HeldOperand d;
   std::optional<View> c{};
   std::optional<View> bias{};
 };

@@ -104,4 +104,21 @@ class Operand {
   const Scaled* scaled_ = nullptr;
 };
 
+/// A copy of a `View` or a `Scaled`, for where an `Operand` would outlive it. The elements are still the caller's.
+class HeldOperand {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  HeldOperand(const View& view) : data_(view) {}
+  HeldOperand(const Scaled& scaled) : data_(scaled.data), scaled_(scaled) {}
+  HeldOperand(Operand operand) : data_(operand.data()) {
+    if (operand.scaled() != nullptr) scaled_ = *operand.scaled();
+  }
+  operator Operand() const { return scaled_ ? Operand(*scaled_) : Operand(data_); }
+  // NOLINTEND(google-explicit-constructor)
+
+ private:
+  View data_;
+  std::optional<Scaled> scaled_;
+};
+
 }  // namespace estoc

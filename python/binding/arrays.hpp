@@ -6,7 +6,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <variant>
 
 #include <estoc/view.hpp>
 
@@ -29,13 +28,6 @@ struct Subject {
 
 /// Takes the spellings of `name_of`.
 DType dtype_named(std::string_view name);
-
-/// Holds what an `Operand` refers to.
-using HeldOperand = std::variant<View, Scaled>;
-
-inline Operand operand_of(const HeldOperand& held) {
-  return std::visit([](const auto& kind) { return Operand(kind); }, held);
-}
 
 struct ArrayType;
 

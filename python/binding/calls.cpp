@@ -73,7 +73,7 @@ struct Product {
 void run_gemm(nb::handle a, nb::handle b, nb::handle out, const nb::dict& given) {
   const Product product("gemm", Product::Grouped::never, a, b, out, given);
   const nb::gil_scoped_release released;
-  gemm(operand_of(product.a), operand_of(product.b), operand_of(product.d), product.options);
+  gemm(product.a, product.b, product.d, product.options);
 }
 
 void run_grouped_gemm(nb::handle a, nb::handle b, nb::handle out, const nb::dict& given) {
@@ -83,14 +83,14 @@ void run_grouped_gemm(nb::handle a, nb::handle b, nb::handle out, const nb::dict
                 "grouped_gemm: there are no groups, but it needs one of ends, group_ids, counts and k_ends");
   }
   const nb::gil_scoped_release released;
-  grouped_gemm(operand_of(product.a), operand_of(product.b), operand_of(product.d), *product.groups, product.options);
+  grouped_gemm(product.a, product.b, product.d, *product.groups, product.options);
 }
 
 nb::list list_candidates(nb::handle left, nb::handle right, nb::handle out, const nb::dict& given) {
   const Product product("gemm_candidates", Product::Grouped::maybe, left, right, out, given);
-  const Operand a = operand_of(product.a);
-  const Operand b = operand_of(product.b);
-  const Operand d = operand_of(product.d);
+  const Operand a = product.a;
+  const Operand b = product.b;
+  const Operand d = product.d;
   nb::list rows;
   for (const GemmCandidate& row : product.groups ? grouped_gemm_candidates(a, b, d, *product.groups, product.options)
                                                  : gemm_candidates(a, b, d, product.options)) {
@@ -103,13 +103,9 @@ nb::list list_candidates(nb::handle left, nb::handle right, nb::handle out, cons
 void run_gemm_list(const nb::list& problems, const nb::dict& given) {
   constexpr const char* call = "gemm_list";
   ArrayReader arrays;
-  std::vector<HeldOperand> held;
-  held.reserve(3 * problems.size());  // The items point into it.
   std::vector<GemmItem> items;
   for (const nb::handle problem : problems) {
-    const auto operand = [&](int place, const char* name) {
-      return operand_of(held.emplace_back(arrays.operand(problem[place], {call, name})));
-    };
+    const auto operand = [&](int place, const char* name) { return arrays.operand(problem[place], {call, name}); };
     const auto optional = [&](int place, const char* name) -> std::optional<View> {
       if (problem[place].is_none()) return std::nullopt;
       return arrays.view(problem[place], {call, name});

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <limits>
 #include <vector>
 
@@ -106,13 +105,10 @@ TEST_F(Cpu, EachGroupAndItemHasTheBitsOfItsOwnGemm) {
       d.download();
       return d.bytes();
     };
-    std::deque<Scaled> rows;
-    std::deque<View> views;
     std::vector<GemmItem> items;
     for (std::int64_t group = 0, begin = 0; group < groups; begin = ends[group++]) {
-      const View& out = views.emplace_back(d.view().slice(0, begin, ends[group]));
-      items.push_back({rows.emplace_back(a.slice(0, begin, ends[group])),
-                       views.emplace_back(b.view().slice(0, group, group + 1)), out});
+      items.push_back(
+          {a.slice(0, begin, ends[group]), b.view().slice(0, group, group + 1), d.view().slice(0, begin, ends[group])});
     }
     const auto expected = bits_after([&] {
       for (const GemmItem& item : items) gemm(item.a, item.b, item.d);

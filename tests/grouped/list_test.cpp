@@ -53,6 +53,18 @@ TEST_F(List, TakesSwigluAndFp8Outputs) {
   EXPECT_TRUE(run_list(cases));
 }
 
+TEST_F(List, KeepsItemsThatWereMadeFromTemporaries) {
+  GemmCase problem({48, 24, 32, blockwise_factors()});
+  std::vector<GemmItem> items;
+  for (std::int64_t row = 0; row < 48; row += 16) {
+    items.push_back({problem.a.operand().scaled()->slice(0, row, row + 16), problem.b.operand(),
+                     problem.d.view().slice(0, row, row + 16)});
+  }
+  problem.reset_output();
+  gemm_list(items);
+  EXPECT_TRUE(problem.check());
+}
+
 TEST_F(List, WritesNothingIfALaterItemIsBad) {
   GemmCase good({16, 24, 32});
   const GemmCase other({16, 24, 48});
