@@ -131,6 +131,18 @@ TEST_F(Reduce, SumsPartialProductsWithAGemmsEpilogue) {
   EXPECT_TRUE(split.guards_intact());
 }
 
+TEST_F(Reduce, ALongSumIsAccurateWithNoWorkspace) {
+  const std::vector<float> terms(1 << 24, 0.1F);
+  Buffer x(device(), terms.size() * sizeof(float));
+  x.copy_from_host(terms.data(), x.size());
+  const Buffer out(device(), sizeof(float));
+  reduce({x.data(), f32, {std::ssize(terms)}, device()}, sum, {out.data(), f32, {}, device()},
+         {.workspace = std::span<std::byte>()});
+  float total = 0;
+  out.copy_to_host(&total, sizeof total);
+  EXPECT_NEAR(total / (0x1p24 * terms[0]), 1, 1e-6);
+}
+
 TEST_F(Reduce, RunsOfEveryShortLength) {
   for (std::int64_t length = 1; length <= (simulated() ? 17 : 66); ++length) {
     for (const std::int64_t axis : {0, 1}) {

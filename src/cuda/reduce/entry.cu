@@ -4,6 +4,7 @@
 #include "cuda/dependent_launch.hpp"
 #include "cuda/entries.hpp"
 #include "cuda/reduce/kernel.hpp"
+#include "message.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -31,6 +32,12 @@ void visit_kernel(const ReduceProblem& problem, Visit visit) {
   }
 }
 
+bool adds_in_fp32(const ReduceProblem& problem) {
+  const Reduction reduction = problem.reduction;
+  return is_floating(problem.x_type) && problem.x_type != DType::f64 &&
+         (reduction == Reduction::sum || reduction == Reduction::mean || reduction == Reduction::sumsq);
+}
+
 class TunedReduce final : public ReduceKernel {
  public:
   explicit TunedReduce(bool may_split)
@@ -40,7 +47,10 @@ class TunedReduce final : public ReduceKernel {
                           : "The same with one block for each output, which needs no workspace; sm_80 and later"}),
         may_split_(may_split) {}
 
-  [[nodiscard]] std::string refusal(const ReduceProblem& /*problem*/) const override { return {}; }
+  [[nodiscard]] std::string refusal(const ReduceProblem& problem) const override {
+    if (may_split_ || !adds_in_fp32(problem) || plan_reduction(problem, false).accurate_splits() <= 1) return {};
+    return message("each sum has ", problem.reduced.count, " terms, which is too many for one block to add in FP32");
+  }
 
   [[nodiscard]] std::size_t workspace_bytes(const ReduceProblem& problem) const override {
     const int splits = plan_reduction(problem, may_split_).splits;

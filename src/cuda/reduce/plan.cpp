@@ -78,14 +78,11 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
 
   plan.tiles = ceil_div(plan.outputs, plan.output_lanes);
   if (may_split) {
-    // As many blocks as run at once, if each has enough rounds to be worth a second kernel. No thread adds so long a
-    // chain that FP32 loses more than a few bits.
+    // As many blocks as run at once, if each has enough rounds to be worth a second kernel.
     constexpr int fewest_rounds = 4;
-    constexpr int most_rounds = 512;
-    const std::int64_t rounds = plan.units / plan.term_lanes;
     const std::int64_t to_fill = blocks_per_sm * gpu_info(problem.device.index).sm_count / plan.tiles;
-    plan.splits =
-        static_cast<int>(min(max(max(min(to_fill, rounds / fewest_rounds), rounds / most_rounds), 1), 1 << 15));
+    plan.splits = static_cast<int>(
+        min(max(max(min(to_fill, plan.rounds() / fewest_rounds), plan.accurate_splits()), 1), 1 << 15));
   }
   plan.shuffles = plan.along_terms && plan.term_lanes <= 32 && plan.units <= rounds_in_run * plan.term_lanes;
   plan.tiles_at_once = min(plan.tiles, INT32_MAX / plan.splits);

@@ -41,6 +41,11 @@ struct ReducePlan {
   FastDivisor<std::uint64_t> output_line;
   LinearSwizzle order;       // Neighbouring blocks read neighbouring memory.
   void* partials = nullptr;  // Accumulators, as [split][output], if there are splits.
+
+  /// That each thread would take with no splits.
+  [[nodiscard]] std::int64_t rounds() const { return units / term_lanes; }
+  /// With fewer, a thread adds so long a chain that FP32 loses more than a few bits.
+  [[nodiscard]] std::int64_t accurate_splits() const { return rounds() / 512; }
 };
 
 ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split);
