@@ -48,6 +48,12 @@ struct GemmProblem {
   [[nodiscard]] bool plain() const {
     return alpha == 1 && !c.present() && !bias.present() && activation == Activation::none;
   }
+
+  /// Every back end then sums in FP64.
+  [[nodiscard]] bool has_f64() const {
+    return a.values.type == DType::f64 || b.values.type == DType::f64 || d.type == DType::f64 ||
+           (bias.present() && bias.type == DType::f64);
+  }
 };
 
 struct QuantizeProblem {

@@ -7,7 +7,6 @@
 #include "cpu/info.hpp"
 #include "cpu/parts.hpp"
 #include "cpu/reduce/driver.hpp"
-#include "cpu/sums.hpp"
 #include "manifest.hpp"
 #include "message.hpp"
 
@@ -43,7 +42,7 @@ struct Target {
       const auto n = static_cast<double>(problem.n);
       const auto layers = static_cast<double>(layers_of(problem));
       const double depth = static_cast<double>(problem.k) * (problem.grouping.along_k() ? 1 : layers) + 8 * layers;
-      const std::int64_t width = sums_in_f64(problem) ? routines.f64.tile_columns : routines.f32.tile_columns;
+      const std::int64_t width = problem.has_f64() ? routines.f64.tile_columns : routines.f32.tile_columns;
       cycles += depth * (m * n + reading_cost * (m + n)) / static_cast<double>(width);
     }
     return 0.2 + cycles / (3e3 * useful_threads(problems));

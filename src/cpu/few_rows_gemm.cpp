@@ -78,10 +78,10 @@ std::string few_rows_refusal(const GemmProblem& problem, const Routines& routine
   if ((along_k ? few.b.values.row_stride : few.b.values.column_stride) != 1) {
     return message(name, " has no stride of 1, but it is read where it lies");
   }
-  if (sums_in_f64(few) && few.b.values.type != DType::f64) {
+  if (few.has_f64() && few.b.values.type != DType::f64) {
     return message(name, " is ", few.b.values.type, ", but with sums in f64 it must be f64 too");
   }
-  const std::int64_t width = sums_in_f64(few) ? routines.f64.tile_columns : routines.f32.tile_columns;
+  const std::int64_t width = few.has_f64() ? routines.f64.tile_columns : routines.f32.tile_columns;
   const Blocking& blocking = along_k ? few.b.rows : few.b.columns;
   if (few.b.scales.present() && !blocking.uniform_over(width, along_k ? few.k : few.n)) {
     return message(name, "'s block and origin are ", blocking.block, " and ", blocking.origin,
@@ -91,7 +91,7 @@ std::string few_rows_refusal(const GemmProblem& problem, const Routines& routine
 }
 
 std::unique_ptr<Job> few_rows_job(const GemmProblem& problem, const Routines& routines, int threads) {
-  if (sums_in_f64(problem)) return std::make_unique<FewRowsJob<double>>(with_few_rows(problem), routines.f64, threads);
+  if (problem.has_f64()) return std::make_unique<FewRowsJob<double>>(with_few_rows(problem), routines.f64, threads);
   return std::make_unique<FewRowsJob<float>>(with_few_rows(problem), routines.f32, threads);
 }
 

@@ -37,7 +37,7 @@ std::int64_t block_columns(std::int64_t depth, const GemmRoutines<Real>& routine
 /// A task's sums and packed A should stay in its thread's share of L3. Larger tasks pack each operand fewer times.
 std::int64_t most_task_side(const GemmProblem& problem) {
   const std::int64_t share = known_or(cpu_info().l3_bytes, 8 << 20) / useful_threads({&problem, 1});
-  return share >= (6 << 20) && !sums_in_f64(problem) ? 1024 : 512;
+  return share >= (6 << 20) && !problem.has_f64() ? 1024 : 512;
 }
 
 Lookahead lookahead_of(const Matrix& matrix, const Region& region) {
@@ -174,8 +174,8 @@ std::unique_ptr<Job> oriented_job(const GemmProblem& problem, const GemmRoutines
 }  // namespace
 
 std::unique_ptr<Job> packed_job(const GemmProblem& problem, const Routines& routines, int threads) {
-  return sums_in_f64(problem) ? oriented_job(problem, routines.f64, threads)
-                              : oriented_job(problem, routines.f32, threads);
+  return problem.has_f64() ? oriented_job(problem, routines.f64, threads)
+                           : oriented_job(problem, routines.f32, threads);
 }
 
 }  // namespace estoc::detail::cpu

@@ -1,4 +1,4 @@
-// What a problem's sums are kept in: FP64 if any matrix is f64, and else FP32.
+// What a problem's sums are kept in: FP64 if it `has_f64`, and else FP32.
 //
 // That serves integers too, because FP32 adds whole numbers exactly up to 2^24. They are summed in slabs too shallow to
 // pass that, and each slab is added to D modulo 2^32.
@@ -9,10 +9,6 @@
 #include "problem.hpp"
 
 namespace estoc::detail::cpu {
-
-inline bool sums_in_f64(const GemmProblem& problem) {
-  return problem.a.values.type == DType::f64 || problem.b.values.type == DType::f64 || problem.d.type == DType::f64;
-}
 
 inline bool finishes_each_slab(const GemmProblem& problem) { return is_integer(problem.d.type); }
 

@@ -31,10 +31,7 @@ Arithmetic arithmetic_of(const KernelProblem& problem) {
   const DType b = problem.b.values.type;
   const auto either = [&](DType type) { return a == type || b == type; };
   if (is_integer(a)) return {a, b};
-  if (either(DType::f64) || problem.d.type == DType::f64 ||
-      (problem.bias.present() && problem.bias.type == DType::f64)) {
-    return {DType::f64, DType::f64};
-  }
+  if (problem.has_f64()) return {DType::f64, DType::f64};
   // The allowance is for factors given in f32. A narrower one times its scale would lose bits that it may not.
   const auto widens_with_scales = [](const ScaledMatrix& factor) {
     return factor.scales.present() && factor.values.type != DType::f32;

@@ -1,6 +1,7 @@
 // What only the CPU back end promises, on every vector unit that this machine has.
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -36,6 +37,20 @@ TEST_F(Cpu, ThePlannerTakesTheWidestUnitAndTheRightPath) {
   EXPECT_EQ(choice_for({256, 1, 256}), "cpu_few_rows_" + unit);
   EXPECT_EQ(choice_for({64, 64, 64, plain_factors(f64, f64), 1, f64}), "cpu_packed_" + unit);
   EXPECT_EQ(choice_for({1, 256, 256, plain_factors(f64, f64), 1, f64}), "cpu_few_rows_" + unit);
+}
+
+TEST_F(Cpu, AForkedChildCanMultiply) {
+  GemmCase problem({300, 300, 300});
+  const GemmOptions two_threads{.max_threads = 2};
+  ASSERT_TRUE(problem.run(two_threads));
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);  // Else a hang would outlive the test.
+    _exit(problem.run(two_threads) ? 0 : 1);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
 }
 
 TEST_F(Cpu, RefusalsSayWhy) {

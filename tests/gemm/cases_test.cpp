@@ -119,6 +119,16 @@ TEST_F(GemmCases, SmallTermsSurviveALargeOneInAnEarlierBlock) {
   }
 }
 
+TEST_F(GemmCases, AnF64BiasIsAddedToAnFp64Sum) {
+  for (const std::int64_t m : {1, 40}) {
+    GemmCase problem({.m = m, .n = 16, .k = 2, .factors = plain_factors(f32, f32), .d_type = f32, .bias = f64});
+    fill_factors(problem, 1);
+    problem.a.values.fill([](Index index) { return index.column == 0 ? 0x1p24 : 1; });
+    problem.bias->fill(-0x1p24);
+    for (const std::string& schedule : problem.schedules()) EXPECT_TRUE(gives(problem, 1, schedule));
+  }
+}
+
 TEST_F(GemmCases, OneRowAgainstWeightsWithAPartialBlock) {
   for (const std::int64_t n : {576, 2112}) {
     for (const Values values : {Values::exact, Values::inexact}) {
