@@ -9,7 +9,7 @@
 namespace estoc {
 namespace {
 
-constexpr std::align_val_t alignment{256};
+constexpr std::align_val_t alignment{workspace_alignment};
 
 void copy(const Buffer& buffer, void* to, const void* from, std::size_t bytes) {
   if (bytes == 0) return;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <estoc/detail/reduce_problem.hpp>
+#include <estoc/device.hpp>
 #include <estoc/manifest.hpp>
 
 #include "problem.hpp"
@@ -31,8 +32,6 @@ struct Resources {
   Stream stream = nullptr;
   std::byte* workspace = nullptr;  // As many bytes as were asked for, aligned to `workspace_alignment`.
 };
-
-inline constexpr std::size_t workspace_alignment = 256;
 
 /// Problems that reach a kernel are on its kind of device, and are not empty. A GPU is current by `run`.
 class Kernel {

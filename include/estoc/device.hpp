@@ -26,6 +26,10 @@ std::string to_string(Device device);
 /// A `cudaStream_t`. Null is the default stream. Calls on the CPU ignore it, and finish before they return.
 using Stream = void*;
 
+/// A workspace is used from its first address that is a multiple of this. `Buffer` and `cudaMalloc` give such
+/// addresses.
+inline constexpr std::size_t workspace_alignment = 256;
+
 /// Blocks until the work queued on `stream` has finished.
 void synchronize(Device device, Stream stream = nullptr);
 

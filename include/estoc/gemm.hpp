@@ -54,7 +54,7 @@ struct GemmCandidate {
   std::string name;     ///< The entry's name, then "/" and its schedule if that is not the plain one.
   std::string refusal;  ///< Empty if it can run.
   double estimated_microseconds = 0;
-  std::size_t workspace_bytes = 0;
+  std::size_t workspace_bytes = 0;  ///< From an address that is a multiple of `workspace_alignment`.
 };
 
 /// What the planner weighs for these arguments: those that can run, cheapest first, then the refusals.

@@ -63,9 +63,9 @@ QuantizePlan plan_of(const QuantizeProblem& problem) {
 class TunedQuantize final : public QuantizeKernel {
  public:
   TunedQuantize()
-      : QuantizeKernel(
-            {"sm80_quantize", "quantize", Device::Kind::cuda,
-             "Vectors of eight, in one pass for blocks up to 128x128 and two for larger ones; sm_80 and later"}) {}
+      : QuantizeKernel({"sm80_quantize", "quantize", Device::Kind::cuda,
+                        "Vectors of eight, in one pass for powers of two up to 128x128 and two for other blocks; sm_80 "
+                        "and later"}) {}
 
   [[nodiscard]] std::string refusal(const QuantizeProblem& given) const override {
     const QuantizeProblem problem = upright(given);
