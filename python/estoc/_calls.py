@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from estoc import _native
+from estoc._autograd import announce_write, needs_torch_op
 from estoc._dtypes import DTypeLike, dtype_name
 from estoc._frameworks import Array, shown
 from estoc._results import Keywords, allocated, computed, finished
-from estoc._scaled import Scaled, array_of, checked_pair
+from estoc._scaled import Scaled, checked_pair
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -33,10 +33,11 @@ def gemm(a: Array | Scaled, b: Array | Scaled, *, out: Any = None, **keywords: U
         batch_invariant: Makes the bits of each row independent of M.
         kernel, tuning, workspace, max_sms, max_threads, constant_b: As in C++.
     """
-    # The usual call with `out` has a microsecond to spend, so it goes straight through.
+    # The usual call with `out` has few microseconds to spend, and no keywords to settle.
     if out is not None and "out_dtype" not in keywords:
-        torch = sys.modules.get("torch")
-        if torch is None or not torch.compiler.is_compiling():
+        operands = (a, b, out, keywords.get("c"), keywords.get("bias")) if keywords else (a, b, out)
+        if not needs_torch_op(operands, False):
+            announce_write("gemm", out)
             _native.gemm(a, b, out, keywords)  # type: ignore[arg-type]
             return out
     return _run("gemm", (a, b), out, {**keywords})
@@ -84,6 +85,8 @@ def gemm_list(
         framework, own = None, _settled("gemm_list", result, {**keywords, "c": addend})
         if result is None:
             framework, result = allocated("gemm_list", (left, right), own)
+        else:
+            announce_write("gemm_list", result)
         frameworks.append(framework)
         items.append((left, right, result, addend, offset))
     _native.gemm_list(items, {**keywords})
@@ -164,7 +167,9 @@ def reduce(
 def _run(call: str, inputs: tuple[Array | Scaled, ...], out: Any, keywords: Keywords) -> Any:
     keywords = _settled(call, out, keywords)
     differentiable = out is None and call not in ("quantize", "dequantize")
-    if needs_torch_op((*inputs, keywords.get("c"), keywords.get("bias")), differentiable):
+    if out is not None:
+        announce_write(call, out)
+    if needs_torch_op((*inputs, out, keywords.get("c"), keywords.get("bias")), differentiable):
         from estoc.torch._ops import run_as_op
 
         return run_as_op(call, inputs, out, keywords)
@@ -176,6 +181,9 @@ def _run(call: str, inputs: tuple[Array | Scaled, ...], out: Any, keywords: Keyw
 
 def _settled(call: str, out: Any, keywords: Keywords) -> Keywords:
     """Puts the keywords that describe the result in one form, and holds `out` to them."""
+    for name in ("alpha", "beta"):
+        if getattr(keywords.get(name), "requires_grad", False):
+            raise TypeError(f"{call}: {name} is a tensor that requires a gradient, but it must be a number")
     for name in ("out_dtype", "dtype", "scale_dtype", "block", "origin"):
         if keywords.get(name) is None:
             continue
@@ -186,20 +194,3 @@ def _settled(call: str, out: Any, keywords: Keywords) -> Keywords:
         if actual is not None and settle(actual, f"{call}: out") != wanted:
             raise ValueError(f"{call}: {name} is {wanted}, but that of out is {actual}")
     return keywords
-
-
-def needs_torch_op(operands: Sequence[Array | Scaled], differentiable: bool) -> bool:
-    """Whether PyTorch must see the call, to trace it or to differentiate it. Its dispatcher is slow, so else not."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(array_of(operands[0]), torch.Tensor):
-        return False
-    if torch.compiler.is_compiling():
-        return True
-    records = differentiable and torch.is_grad_enabled()
-    for operand in operands:
-        tensor = array_of(operand)
-        if isinstance(tensor, torch.Tensor):
-            is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not (tensor.is_meta or tensor.is_neg())
-            if not is_plain or (records and tensor.requires_grad):
-                return True
-    return False

@@ -1,10 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from types import EllipsisType
+from typing import NamedTuple, TypeAlias
 
 from estoc._dtypes import FP8, DTypeLike, dtype_name
 from estoc._frameworks import Array, shown
+
+Axis: TypeAlias = int | slice | EllipsisType
 
 
 class Stored(NamedTuple):
@@ -32,6 +35,11 @@ def checked_pair(pair: Sequence[int], subject: str) -> tuple[int, int]:
 def block_count(extent: int, block: int, origin: int) -> int:
     """How many blocks an axis touches. A block or an origin that the library will refuse still gives a count."""
     return 0 if extent == 0 or block < 1 else (origin % block + extent + block - 1) // block
+
+
+def _position(bound: int | None, default: int, extent: int) -> int:
+    """Of one end of a slice. PyTorch's compiler cannot trace `slice.indices`."""
+    return default if bound is None else max(bound + extent, 0) if bound < 0 else min(bound, extent)
 
 
 class Scaled:
@@ -99,13 +107,17 @@ class Scaled:
 
         return dequantize(self, dtype, out=out)
 
-    def __getitem__(self, index: int | slice | tuple[int | slice, ...]) -> Scaled:
+    def __getitem__(self, index: Axis | tuple[Axis, ...]) -> Scaled:
         """Slices, which may start and end inside blocks. An integer picks a matrix from a batch."""
         items = index if isinstance(index, tuple) else (index,)
         rank = len(self.shape)
-        complete: list[int | slice] = [*items, *[slice(None)] * (rank - len(items))]
-        *batch, rows, columns = complete
-        if len(items) > rank or not all(isinstance(axis, slice) and axis.step in (None, 1) for axis in (rows, columns)):
+        gap = next((place for place, item in enumerate(items) if item is ...), len(items))
+        before, after = items[:gap], items[gap + 1 :]
+        items = (*before, *[slice(None)] * (rank - len(before) - len(after)), *after)
+        *batch, rows, columns = items
+        if len(items) > rank or any(item is None or item is ... for item in batch):
+            raise IndexError(f"Scaled: the index is {index}, but it must be for the {rank} axes that there are")
+        if not all(isinstance(axis, slice) and axis.step in (None, 1) for axis in (rows, columns)):
             raise IndexError(f"Scaled: the index is {index}, but rows and columns take only slices of step 1")
 
         scales = self.scales
@@ -115,7 +127,7 @@ class Scaled:
         spans, origins = [], []
         for axis, extent, block, origin in zip((rows, columns), self.shape[-2:], self.block, self.origin, strict=True):
             assert isinstance(axis, slice)
-            begin, end, _ = axis.indices(extent)
+            begin, end = _position(axis.start, 0, extent), _position(axis.stop, extent, extent)
             first, inside = divmod(begin + origin, max(block, 1))
             spans.append(slice(first, first + block_count(max(end - begin, 0), block, inside)))
             origins.append(inside)

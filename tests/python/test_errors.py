@@ -88,5 +88,5 @@ def test_tensors_without_plain_memory():
     a, b, out = torch.ones(4, 8), torch.ones(8, 6), torch.ones(4, 6)
     with refused(TypeError, "gemm: a is a torch.sparse_coo tensor on cpu"):
         gemm(a.to_sparse(), b, out=out)
-    with refused(TypeError, "gemm: b is a torch.strided tensor on meta"):
+    with refused(ValueError, "gemm: the operands are on cpu and meta"):
         gemm(a, b.to("meta"), out=out)

@@ -45,12 +45,22 @@ def test_quantize_fills_out(strided):
     assert_same(strided.get(out.dequantize()).T, estoc.quantize(X).dequantize(), np.float32)
 
 
-@pytest.mark.parametrize("index", [np.s_[1], np.s_[:, 100:150], np.s_[0, :, 130:], np.s_[1:, 5:5, -3:]])
+@pytest.mark.parametrize(
+    "index",
+    [np.s_[1], np.s_[:, 100:150], np.s_[0, :, 130:], np.s_[1:, 5:5, -3:], np.s_[..., 70:], np.s_[1, ..., -999:999]],
+)
 def test_a_slice_may_cut_blocks(index):
     codes, scales, values = exact_fp8((2, 200, 300), (128, 64))
     whole = estoc.Scaled(codes, scales, (128, 64))
     assert_same(whole[index].dequantize(), values[index], np.float32)
     assert_same(whole.T[index].T.dequantize(), values.swapaxes(1, 2)[index].swapaxes(-1, -2), np.float32)
+
+
+@pytest.mark.parametrize("index", [np.s_[None], np.s_[..., ..., :], np.s_[:, :, :, :], np.s_[..., 3], np.s_[:, ::2]])
+def test_other_indices_are_refused(index):
+    codes, scales, _ = exact_fp8((2, 200, 300), (128, 64))
+    with pytest.raises(IndexError, match="Scaled: the index is"):
+        estoc.Scaled(codes, scales, (128, 64))[index]
 
 
 def test_transposing_swaps_everything():

@@ -192,6 +192,70 @@ def test_a_bad_checkpoint_leaves_the_model_as_it_was():
         layers.convert(model)(torch.ones(4, 7))
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda state: state.pop("model.norm.weight"), "the checkpoint lacks model.norm.weight, but strict is set"),
+        (lambda state: state.update(one=torch.ones(1), two=torch.ones(1)), "no place for one and 1 more"),
+    ],
+)
+def test_a_checkpoint_must_match_the_model(change, message):
+    checkpoint, model = layers.convert(small_model("llama")).state_dict(), small_model("llama")
+    change(checkpoint)
+    with pytest.raises(ValueError, match=message):
+        layers.convert(model, checkpoint)
+    assert not any(isinstance(module, layers.Linear) for module in model.modules())
+    assert isinstance(layers.convert(model, checkpoint, strict=False).model.layers[0].mlp, layers.GatedMLP)
+
+
+def test_a_checkpoint_holds_a_tied_weight_once():
+    checkpoint = layers.convert(small_model("gpt2")).state_dict()
+    del checkpoint["lm_head.weight"]
+    assert torch.equal(
+        layers.convert(small_model("gpt2"), checkpoint).lm_head.weight, checkpoint["transformer.wte.weight"]
+    )
+
+
+def test_buffers_that_would_stay_on_the_meta_device_are_named():
+    checkpoint = layers.convert(small_model("llama")).state_dict()
+    with torch.device("meta"):
+        model = small_model("llama")
+    with pytest.raises(ValueError, match=r"rotary_emb\.inv_freq.* would stay on the meta device"):
+        layers.convert(model, checkpoint)
+
+
+def test_convert_loses_no_hook_and_thaws_no_weight():
+    model = nn.Sequential(nn.Linear(300, 200, bias=False))
+    model[0].forward = lambda x: 0 * x
+    assert type(layers.convert(model)[0]) is nn.Linear
+    with pytest.raises(ValueError, match="0 has hooks"):
+        layers.convert(model, {"0.weight": CODES, "0.weight_scale": torch.tensor(1.0)})
+    frozen = layers.convert(small_model("gpt2").requires_grad_(False), trainable=True)
+    assert not any(parameter.requires_grad for parameter in frozen.parameters())
+
+
+def test_fp8_loads_only_with_its_scales_and_into_its_own_type():
+    state = {"weight": CODES, "weight_scale_inv": torch.ones(2, 3)}
+    for trainable, bad in [
+        (False, state | {"weight": CODES.to(torch.float8_e5m2)}),
+        (False, {"weight": CODES}),
+        (True, state),
+    ]:
+        with pytest.raises(RuntimeError, match="FP8 needs weight_scale_inv, and the layer's type"):
+            layers.Linear(300, 200, trainable=trainable).load_state_dict(bad, strict=False)
+    with pytest.raises(ValueError, match="weight is FP8, but"):
+        layers.convert(layers.Linear(300, 200), {"weight": CODES, "weight_scale": torch.tensor(1.0)}, strict=False)
+
+
+@torch.no_grad()
+def test_t5_keeps_the_layers_whose_type_it_reads():
+    transformers = pytest.importorskip("transformers")
+    config = transformers.T5Config(vocab_size=99, d_model=128, d_ff=128, num_layers=1, num_heads=2)
+    model, tokens = transformers.T5EncoderModel(config).eval(), torch.arange(20)[None]
+    expected = model(tokens).last_hidden_state
+    assert_rows_near(layers.convert(model)(tokens).last_hidden_state, expected, 0.1)
+
+
 def converted_stack(device):
     return layers.convert(nn.Sequential(nn.Linear(64, 128), MLP()).to(device, torch.bfloat16))
 

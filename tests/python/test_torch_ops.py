@@ -74,6 +74,71 @@ def test_a_scaled_factor_is_a_constant(device):
     torch.testing.assert_close(x.grad, weight.dequantize().sum(0).expand(5, 256))
 
 
+def test_the_gradient_of_a_bias_may_exceed_the_results_type(device):
+    a, b = (torch.ones(shape, device=device, dtype=torch.float16) for shape in [(70_000, 8), (1, 8, 8)])
+    bias = drawn(8, device=device)
+    for y in (estoc.gemm(a, b[0], bias=bias), estoc.grouped_gemm(a, b, bias=bias, ends=ints([len(a)], device))):
+        assert torch.autograd.grad(y, bias, torch.ones_like(y))[0].tolist() == [70_000] * 8
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, out: estoc.gemm(x, x, out=out),
+        lambda x, out: estoc.gemm(x, x, alpha=2, out=out),
+        lambda x, out: estoc.gemm_list([x], [x], out=[out]),
+        lambda x, out: estoc.reduce(x[None], axis=0, out=out),
+    ],
+)
+def test_writing_to_out_cannot_spoil_a_gradient(write):
+    x, buffer, weight = torch.eye(4), torch.ones(4, 4), drawn(4, 4, device="cpu")
+    loss = (buffer * weight).sum()
+    write(x, buffer)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with pytest.raises(ValueError, match="out requires a gradient"):
+        write(x, weight * 2)
+    with torch.no_grad():
+        write(x, weight)
+    with torch.inference_mode():
+        write(x, torch.ones(4, 4))
+
+
+def test_alpha_takes_no_gradient():
+    with pytest.raises(TypeError, match="alpha is a tensor that requires a gradient"):
+        estoc.gemm(torch.eye(2), torch.eye(2), alpha=drawn(device="cpu"))
+
+
+def test_a_lazily_negated_factor_keeps_its_sign():
+    negated = torch.complex(torch.ones(2, 2), torch.eye(2)).conj().imag
+    assert torch.equal(estoc.gemm(negated, torch.eye(2), out=torch.empty(2, 2)), -torch.eye(2))
+
+
+def test_a_meta_tensor_among_real_ones_is_refused():
+    x, meta = torch.ones(2, 128), torch.empty(128, 128, device="meta")
+    for call in (estoc.gemm, estoc.torch.linear, lambda a, b: estoc.gemm(a, b, out=torch.empty(2, 128))):
+        with pytest.raises(ValueError, match="on cpu and meta, but they must be on one device"):
+            call(x, meta)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("call", [lambda a, b: estoc.gemm(a, b), lambda a, b: estoc.torch.linear(a, b)])
+def test_other_tracers_record_the_call(call):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    example, later = ((torch.randn(3, 128), torch.randn(128, 128)) for _ in range(2))
+    for traced in (make_fx(call)(*example), torch.jit.trace(call, example)):
+        assert torch.equal(traced(*later), call(*later))
+
+
+def test_slices_of_a_scaled_compile():
+    def product(x, weights):
+        return estoc.gemm(x[:, 64:], weights[1, :-8, 64:].T)
+
+    arguments = torch.randn(3, 256), estoc.quantize(torch.randn(2, 40, 256), (128, 128))
+    assert torch.equal(torch.compile(product, fullgraph=True, backend="aot_eager")(*arguments), product(*arguments))
+
+
 def op_cases(device):
     a, b, bias = (drawn(*shape, device=device, dtype=torch.bfloat16) for shape in [(6, 256), (2, 256, 32), (32,)])
     plain, w = a.detach(), estoc.quantize(b[0].T, (128, 128))

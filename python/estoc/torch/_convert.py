@@ -22,6 +22,7 @@ def convert(
     pow2: bool = False,
     trainable: bool = False,
     fuse: bool = True,
+    strict: bool = True,
 ) -> nn.Module:
     """Replaces a model's `nn.Linear` and `Conv1D` layers with FP8 ones, and returns the model.
 
@@ -30,14 +31,16 @@ def convert(
 
     Args:
         checkpoint: A state dict to load. Exactly the layers that have a `weight_scale_inv` or `weight_scale` in it are
-            then replaced, and they use its tensors as stored. The model may be on the meta device.
+            then replaced, and they use its tensors as stored. The model's parameters may be on the meta device.
         skip: The layers to leave: patterns for whole parts of a dotted name, such as "lm_head" or "layers.0".
         block: The weights' blocks. By default those of the model's `quantization_config`, or else 128x128.
         pow2, trainable: As for `Linear`.
         fuse: Also replaces each module that computes exactly `down(silu(gate(x)) * up(x))` with a `GatedMLP`.
+        strict: Whether the checkpoint must hold all of the model's tensors, and no others.
     """
     block = block or _configured_block(model)
     patterns = [skip] if isinstance(skip, str) else list(skip)
+    patterns += getattr(model, "_keep_in_fp32_modules", None) or ()  # T5 reads the type of these layers' weights.
     tied = {id(part.weight) for part in model.modules() if isinstance(part, nn.Embedding)}
     unused = dict(checkpoint or {})
 
@@ -52,8 +55,11 @@ def convert(
             weight, bias = _weight_in(layer, name, block), getattr(layer, "bias", None)
         if weight is not None and (checkpoint is not None or id(layer.weight) not in tied):
             made = Linear.from_weight(weight, bias, block=block, pow2=pow2, trainable=trainable)
+            made.weight.requires_grad_(trainable and layer.weight.requires_grad)
             layers[layer] = made.train(layer.training)
     _check_loadable(unused, model)
+    if checkpoint is not None and strict:
+        _check_complete(checkpoint, unused, model)
 
     model = _replace(model, layers)
     if unused:
@@ -103,6 +109,8 @@ def _take_from_checkpoint(
     present = layer.weight if isinstance(layer, nn.Linear) else weight_of(layer)
     if not keys or present is None:
         return None, None
+    if has_hooks(layer):
+        raise ValueError(f"convert: {name or 'the model'} has hooks, but a layer that is replaced would lose them")
     weight = unused.pop(prefix + "weight", None)
     if weight is None or weight.shape != present.shape:
         found = "missing" if weight is None else tuple(weight.shape)
@@ -116,10 +124,28 @@ def _check_loadable(unused: Mapping[str, Tensor], model: nn.Module) -> None:
     targets = model.state_dict() if unused else {}
     for key, tensor in unused.items():
         target = targets.get(key)
-        if tensor.dtype in FP8_DTYPES and (target is None or target.dtype != tensor.dtype):
+        unscaled = f"{key}_scale_inv" in targets and f"{key}_scale_inv" not in unused
+        if tensor.dtype in FP8_DTYPES and (target is None or target.dtype != tensor.dtype or unscaled):
             raise ValueError(f"convert: {key} is FP8, but it is not the weight, with scales, of a layer of the model")
         if target is not None and tensor.shape != target.shape:
             raise ValueError(f"convert: {key} is {tuple(tensor.shape)}, but the model needs {tuple(target.shape)}")
+
+
+def _check_complete(checkpoint: Mapping[str, Tensor], unused: Mapping[str, Tensor], model: nn.Module) -> None:
+    targets = model.state_dict(keep_vars=True)
+    # A tied tensor needs only one of its names, and a layer quantises a wide weight as it loads it.
+    loaded = {id(tensor) for key, tensor in targets.items() if key.removesuffix("_scale_inv") in checkpoint}
+    faults = {
+        "the checkpoint lacks {}": [key for key, tensor in targets.items() if id(tensor) not in loaded],
+        "the model has no place for {}": [key for key in unused if key not in targets],
+        "{} would stay on the meta device": [
+            name for name, buffer in model.named_buffers() if buffer.is_meta and name not in targets
+        ],
+    }
+    for fault, keys in faults.items():
+        if keys:
+            named = keys[0] if len(keys) == 1 else f"{keys[0]} and {len(keys) - 1} more"
+            raise ValueError(f"convert: {fault.format(named)}, but strict is set")
 
 
 def _replace(model: nn.Module, replacements: Mapping[nn.Module, nn.Module]) -> nn.Module:

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from estoc import _native
-from estoc._calls import gemm, needs_torch_op
+from estoc._autograd import needs_torch_op
+from estoc._calls import gemm
 from estoc._dtypes import dtype_name
 from estoc._frameworks import framework_of
 from estoc._results import ROW_BLOCK, Result
 from estoc._scaled import Scaled, Stored, checked_pair, unchecked
-from estoc.torch._ops import joined, split
+from estoc.torch._ops import joined, require_one_device, split
 
 WEIGHT_BLOCK = (128, 128)
 
@@ -92,6 +93,7 @@ _linear_op = torch.library.custom_op("estoc::linear", _forward, mutates_args=())
 
 @_linear_op.register_fake
 def _allocate(x: Tensor, weight: Tensor, *others: Any) -> Tensor:
+    require_one_device("linear", (x, weight, *others))
     return x.new_empty(x.shape[0], weight.shape[0], dtype=others[-1])
 
 

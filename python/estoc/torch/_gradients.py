@@ -34,6 +34,11 @@ def _beta(keywords: Keywords) -> float:
     return 1.0 if keywords.get("beta") is None else float(keywords["beta"])
 
 
+def _sum_dtype(grad: Tensor) -> torch.dtype:
+    """A sum over all the rows would overflow f16."""
+    return torch.promote_types(grad.dtype, torch.float32)
+
+
 def _of_batches(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: Keywords) -> Gradients:
     if keywords.get("counts") is not None:
         real = (torch.arange(a.shape[-2], device=a.device) < keywords["counts"][:, None])[..., None]
@@ -42,7 +47,7 @@ def _of_batches(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: 
         "a": lambda: gemm(grad, b.mT, **shared),
         "b": lambda: gemm(a.mT, grad, **shared),
         "c": lambda: grad * _beta(keywords),
-        "bias": lambda: grad.sum(-2),
+        "bias": lambda: grad.sum(-2, dtype=_sum_dtype(grad)),
     }
 
 
@@ -62,7 +67,9 @@ def _of_row_groups(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, share
         "a": lambda: grouped_gemm(grad, b.mT, **groups, **shared),
         "b": lambda: grouped_gemm(sorted_a.mT, sorted_grad, k_ends=ends, **shared),
         "c": lambda: grad * _beta(keywords),
-        "bias": lambda: grouped_gemm(grad.new_ones(1, grad.shape[0]), sorted_grad, k_ends=ends)[:, 0],
+        "bias": lambda: grouped_gemm(
+            grad.new_ones(1, grad.shape[0]), sorted_grad, k_ends=ends, out_dtype=_sum_dtype(grad)
+        )[:, 0],
     }
 
 

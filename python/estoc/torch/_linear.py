@@ -95,9 +95,14 @@ class Linear(nn.Module):
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *others: Any) -> None:
         # A plain copy would round a wide weight to FP8 with no scales, and would read e8m0 bytes as whole numbers.
         weight, scales = prefix + "weight", prefix + "weight_scale_inv"
+        given = state_dict[weight].dtype if weight in state_dict else None
+        if given in FP8_DTYPES and (given != self.weight.dtype or scales not in state_dict):
+            *_, errors = others
+            errors.append(f"{weight} is {given}, but FP8 needs {scales}, and the layer's type, {self.weight.dtype}")
+            return
         if scales in state_dict:
             state_dict[scales] = _as_f32(state_dict[scales])
-        elif weight in state_dict and not self.trainable and state_dict[weight].dtype not in FP8_DTYPES:
+        elif given is not None and not self.trainable:
             scaled = quantize(aligned(state_dict[weight]), self.block, origin=self.origin, pow2=self.pow2)
             state_dict[weight], state_dict[scales] = scaled.data, _as_f32(scaled.scales)
         super()._load_from_state_dict(state_dict, prefix, *others)

@@ -117,7 +117,7 @@ def as_gated_mlp(module: nn.Module) -> GatedMLP | None:
     layers = {name: child for name, child in module.named_children() if isinstance(child, Linear)}
     if len(layers) != 3 or any(name.partition(".")[0] not in layers for name in module.state_dict()):
         return None
-    if "forward" in vars(module) or any(has_hooks(part) for part in module.modules()):
+    if any(has_hooks(part) for part in module.modules()):
         return None
     found = set()
     modes = {part: part.training for part in module.modules()}
@@ -140,5 +140,6 @@ def as_gated_mlp(module: nn.Module) -> GatedMLP | None:
 
 
 def has_hooks(module: nn.Module) -> bool:
+    """A `forward` of its own counts: that is how accelerate attaches its hooks."""
     hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks
-    return any(hooks)
+    return any(hooks) or "forward" in vars(module)

@@ -96,6 +96,13 @@ def split(operand: Operand) -> tuple[torch.Tensor, torch.Tensor | None, list[int
     return data, operand.scales, [*operand.block, *operand.origin]
 
 
+def require_one_device(call: str, arguments: Sequence[Any]) -> None:
+    """One tensor on the meta device sends a call to its fake implementation, whose result would pass for real."""
+    devices = {str(argument.device) for argument in arguments if isinstance(argument, torch.Tensor)}
+    if len(devices) > 1:
+        raise ValueError(f"{call}: the operands are on {' and '.join(sorted(devices))}, but they must be on one device")
+
+
 def _define(call: str, signature: Signature) -> None:
     def listed(result: Operand) -> list[torch.Tensor]:
         return [tensor for tensor in split(result)[:2] if tensor is not None]
@@ -104,6 +111,7 @@ def _define(call: str, signature: Signature) -> None:
         return listed(computed(call, *signature.gathered(tensors, given)))
 
     def allocate(*tensors: Any, **given: Any) -> list[torch.Tensor]:
+        require_one_device(call, tensors)
         return listed(allocated(call, *signature.gathered(tensors, given))[1])
 
     def fill(*tensors: Any, **given: Any) -> None:
@@ -112,7 +120,8 @@ def _define(call: str, signature: Signature) -> None:
 
     define = torch.library.custom_op
     define(f"estoc::{call}", compute, mutates_args=(), schema=signature.schema(False)).register_fake(allocate)
-    define(f"estoc::{call}_out", fill, mutates_args=("out", "out_scales"), schema=signature.schema(True))
+    filling = define(f"estoc::{call}_out", fill, mutates_args=("out", "out_scales"), schema=signature.schema(True))
+    filling.register_fake(lambda *tensors, **_: require_one_device(call, tensors))
 
 
 for _call, _signature in SIGNATURES.items():
