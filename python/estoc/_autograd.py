@@ -36,10 +36,11 @@ def needs_torch_op(operands: Sequence[Array | Scaled], differentiable: bool) -> 
 def announce_write(call: str, out: Array | Scaled) -> None:
     """As PyTorch's own `out=` does, so that a backward pass that needs the old values fails, and is not wrong."""
     torch = sys.modules.get("torch")
-    tensors = out._stored[:2] if isinstance(out, Scaled) else (out,)
-    if torch is None or not isinstance(tensors[0], torch.Tensor):
-        return
-    if tensors[0].requires_grad and torch.is_grad_enabled():
-        raise ValueError(f"{call}: out requires a gradient, but autograd does not see a call with out")
-    if not torch.compiler.is_compiling():
-        torch._C._increment_version(tensors)
+    if isinstance(out, Scaled):
+        announce_write(call, out._stored.data)
+        announce_write(call, out._stored.scales)
+    elif torch is not None and isinstance(out, torch.Tensor):
+        if out.requires_grad and torch.is_grad_enabled():
+            raise ValueError(f"{call}: out requires a gradient, but autograd does not see a call with out")
+        if not torch.compiler.is_compiling():
+            torch._C._increment_version((out,))

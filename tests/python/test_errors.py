@@ -90,3 +90,5 @@ def test_tensors_without_plain_memory():
         gemm(a.to_sparse(), b, out=out)
     with refused(ValueError, "gemm: the operands are on cpu and meta"):
         gemm(a, b.to("meta"), out=out)
+    with refused(TypeError, "gemm: b is a torch.strided tensor on meta"):
+        gemm(a.numpy(), b.to("meta"), out=out)

@@ -104,6 +104,13 @@ def test_writing_to_out_cannot_spoil_a_gradient(write):
         write(x, torch.ones(4, 4))
 
 
+def test_the_scales_of_out_may_be_of_another_framework():
+    x = torch.randn(3, 256)
+    expected = estoc.quantize(x)
+    out = estoc.Scaled(torch.empty_like(expected.data), torch.empty(3, 2).numpy(), (1, 128))
+    assert torch.equal(estoc.quantize(x, out=out).dequantize(), expected.dequantize())
+
+
 def test_alpha_takes_no_gradient():
     with pytest.raises(TypeError, match="alpha is a tensor that requires a gradient"):
         estoc.gemm(torch.eye(2), torch.eye(2), alpha=drawn(device="cpu"))
