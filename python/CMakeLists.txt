@@ -4,15 +4,16 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(estoc_python NB_SUPPRESS_WARNINGS NOMINSIZE
-  binding/arrays.cpp binding/calls.cpp binding/layouts.cpp binding/module.cpp)
+  binding/arrays.cpp binding/layouts.cpp binding/module.cpp
+  binding/gemm.cpp binding/quantize.cpp binding/reduce.cpp)
 estoc_target_defaults(estoc_python)
 set_target_properties(estoc_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY estoc)
 target_compile_definitions(estoc_python PRIVATE ESTOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(estoc_python PRIVATE estoc::estoc)
-# Only the calls are in a hurry.
+# These are not on the path of a call, and compile faster at -O1.
 set_source_files_properties(binding/layouts.cpp binding/module.cpp PROPERTIES COMPILE_OPTIONS -O1)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  # The CUDA runtime inside must not be mistaken for a framework's own.
+  # Hides the statically linked CUDA runtime, so that its symbols do not clash with a framework's.
   target_link_options(estoc_python PRIVATE LINKER:--exclude-libs,ALL)
 endif()
 
@@ -22,6 +23,10 @@ else()
   # With links to the sources beside the module, this folder of the build can go on PYTHONPATH.
   file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} estoc/*)
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/estoc)
+  file(GLOB old_links ${CMAKE_CURRENT_BINARY_DIR}/estoc/*.py)
+  foreach(link IN LISTS old_links)
+    file(REMOVE ${link})  # Its source may be gone.
+  endforeach()
   foreach(part IN LISTS parts)
     if(NOT part MATCHES "__pycache__")
       file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${part} ${CMAKE_CURRENT_BINARY_DIR}/${part} SYMBOLIC)

@@ -1,4 +1,4 @@
-// Layouts cross as text, so Python shares the shell's evaluator, and with it every rule and message.
+// Layouts are passed as text, so Python shares the evaluator of `estoc layout`, and with it every rule and message.
 #include <nanobind/stl/string.h>
 
 #include <estoc/layout/banks.hpp>

@@ -7,12 +7,11 @@
 #include <estoc/manifest.hpp>
 #include <estoc/tuning.hpp>
 
+#include "arrays.hpp"
 #include "parts.hpp"
 
 namespace estoc::python {
 namespace {
-
-namespace nb = nanobind;
 
 void translate_error(const std::exception_ptr& thrown, void* device_error) {
   try {
@@ -83,9 +82,12 @@ NB_MODULE(_native, native) {  // NOLINT(performance-unnecessary-value-param)
   // Frameworks keep references to functions until after the interpreter has gone.
   nanobind::set_leak_warnings(false);
   native.attr("version") = ESTOC_VERSION;
+  native.def("read_dlpack", &estoc::python::read_dlpack);
   estoc::python::add_errors(native);
   estoc::python::add_machine(native);
   estoc::python::add_tuning(native);
-  estoc::python::add_calls(native);
+  estoc::python::add_gemm(native);
+  estoc::python::add_quantize(native);
+  estoc::python::add_reduce(native);
   estoc::python::add_layouts(native);
 }

@@ -1,10 +1,13 @@
+// The parts of estoc._native that have a source file of their own.
 #pragma once
 
 #include <nanobind/nanobind.h>
 
 namespace estoc::python {
 
-void add_calls(nanobind::module_& native);
+void add_gemm(nanobind::module_& native);
+void add_quantize(nanobind::module_& native);
+void add_reduce(nanobind::module_& native);
 void add_layouts(nanobind::module_& native);
 
 }  // namespace estoc::python

@@ -8,15 +8,21 @@ import importlib
 from types import ModuleType
 
 from estoc import _native, layout
-from estoc._calls import GemmCandidate, dequantize, gemm, gemm_candidates, gemm_list, grouped_gemm, quantize, reduce
+from estoc._dispatch import Candidate
 from estoc._machine import CpuInfo, GpuInfo, KernelInfo, cpu_info, gpu_count, gpu_info, kernels, max_active_clusters
 from estoc._native import DeviceError, TuningTable
+from estoc._ops.gemm import gemm, gemm_candidates, gemm_list, grouped_gemm
+from estoc._ops.quantize import dequantize, quantize
+from estoc._ops.reduce import reduce
 from estoc._scaled import Scaled
 from estoc.layout import Layout
 
 __version__: str = _native.version
 
+GemmCandidate = Candidate
+
 __all__ = [
+    "Candidate",
     "CpuInfo",
     "DeviceError",
     "GemmCandidate",

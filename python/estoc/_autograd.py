@@ -1,40 +1,43 @@
-"""What PyTorch must be told of a call. Its dispatcher is slow, so most calls go round it."""
+"""When a call must go through PyTorch's dispatcher. The dispatcher is slow, so other calls bypass it."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
-from estoc._frameworks import Array
-from estoc._scaled import Scaled
+from estoc._scaled import Operand, Scaled
 
 
-def needs_torch_op(operands: Sequence[Array | Scaled], differentiable: bool) -> bool:
+def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
     """Whether PyTorch must see the call, to trace it or to differentiate it."""
     torch = sys.modules.get("torch")
     if torch is None:
         return False
-    # This runs on every call, so it calls no helper.
-    first = operands[0]
-    if not isinstance(first._stored.data if isinstance(first, Scaled) else first, torch.Tensor):
+    # This runs on every call, so `array_of` is inlined, and the usual case is tested first.
+    first, tensor_type = operands[0], torch.Tensor
+    if type(first) is not tensor_type and not isinstance(
+        first._stored.data if isinstance(first, Scaled) else first, tensor_type
+    ):
         return False
-    # A dispatch mode is how `make_fx` and others record.
+    # `make_fx` and other tracers record through a dispatch mode.
     if torch.compiler.is_compiling() or torch._C._is_tracing() or torch._C._len_torch_dispatch_stack():
         return True
     records = differentiable and torch.is_grad_enabled()
-    plain_kinds = torch.Tensor, torch.nn.Parameter
-    for operand in operands:
-        tensor = operand._stored.data if isinstance(operand, Scaled) else operand
-        if type(tensor) in plain_kinds:
-            if tensor.is_meta or tensor.is_neg() or (records and tensor.requires_grad):
-                return True
-        elif tensor is not None and isinstance(tensor, torch.Tensor):
+    for tensor in operands:
+        if type(tensor) is not tensor_type:
+            tensor = tensor._stored.data if isinstance(tensor, Scaled) else tensor
+            if not isinstance(tensor, tensor_type):
+                continue
+            if type(tensor) is not tensor_type and type(tensor) is not torch.nn.Parameter:
+                return True  # Any other subclass may override the op.
+        if tensor.is_meta or tensor.is_neg() or (records and tensor.requires_grad):
             return True
     return False
 
 
-def announce_write(call: str, out: Array | Scaled) -> None:
-    """As PyTorch's own `out=` does, so that a backward pass that needs the old values fails, and is not wrong."""
+def announce_write(call: str, out: Operand) -> None:
+    """Bumps the version counter, as PyTorch's own `out=` does, so a backward pass that needs the old values raises."""
     torch = sys.modules.get("torch")
     if isinstance(out, Scaled):
         announce_write(call, out._stored.data)

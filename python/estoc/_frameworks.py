@@ -30,6 +30,8 @@ class Memory(NamedTuple):
 class Framework(ABC):
     exchange_api: object = None
     """DLPack's table of C functions. Where there is one, it takes the place of `describe` and `stream`."""
+    needs_finishing = False
+    """Whether `finish` does anything."""
 
     def __init__(self, module: Any) -> None:
         self.module = module
@@ -42,7 +44,7 @@ class Framework(ABC):
         """A packed array on the device of `like`, for one call to fill."""
 
     def allocate_by_columns(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
-        """The same for the scales of rows, which load by TMA if each column is contiguous and starts on 16 bytes."""
+        """A column-major array for per-row scales. TMA can load them if each column is aligned to 16 bytes."""
         *batch, rows, columns = shape
         return self.allocate((*batch, columns, _pitch(rows)), dtype, like, zeroed)[..., :rows].swapaxes(-1, -2)
 
@@ -50,7 +52,7 @@ class Framework(ABC):
         return 0
 
     def finish(self, array: Array) -> Array:
-        """Makes what `allocate` gave fit for the caller, once the call that fills it is queued."""
+        """Turns what `allocate` gave into the array to return, once the call that fills it is queued."""
         return array
 
 
@@ -132,8 +134,12 @@ class _Unpublished:
 
 
 class _Jax(Framework):
-    """JAX has no current stream. DLPack makes the default one wait for each array, and `finish` waits for that."""
+    """JAX has no current stream, so calls run on the default one.
 
+    DLPack makes that stream wait for each input, and `finish` synchronises before JAX may see the result.
+    """
+
+    needs_finishing = True
     _DLPACK_DEFAULT_STREAM = 1
 
     def describe(self, array: Array, subject: str) -> Memory:
@@ -156,7 +162,7 @@ class _Jax(Framework):
         gpu = self._gpu_of(array, "the result")
         if gpu is not None:
             _native.synchronize(gpu)
-        # Unless it is told otherwise, JAX keeps to 32 bits.
+        # Unless x64 is enabled, JAX narrows 64-bit types to 32 bits.
         usual = self.module.dtypes.canonicalize_dtype(array.dtype)
         with self._allowing_64_bits():
             return array if usual == array.dtype else array.astype(usual)

@@ -1,58 +1,112 @@
-"""The keyword arguments of the calls, for type checkers and editors. None stands for the default in each."""
+"""The types that keywords are declared with, and the keywords that several operations share.
 
-from typing import Literal, TypeAlias, TypedDict
+An operation declares its keywords once, in a `TypedDict`. Type checkers read that, and so does the operation's record.
+None stands for the default in every keyword.
+"""
 
-from estoc._dtypes import DTypeLike
+from collections.abc import Callable, Sequence
+from types import NoneType, UnionType
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    TypeAlias,
+    TypedDict,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+from estoc import _native
+from estoc._dtypes import DTypeLike, dtype_name
 from estoc._frameworks import Array
-from estoc._native import TuningTable
+from estoc._scaled import checked_pair
 
-Activation: TypeAlias = Literal["none", "relu", "gelu", "gelu_tanh", "silu", "swiglu"]
-Reduction: TypeAlias = Literal["sum", "mean", "prod", "min", "max", "absmax", "sumsq", "argmin", "argmax"]
-
-
-class _Epilogue(TypedDict, total=False):
-    alpha: float | None
-    beta: float | None
-    out_dtype: DTypeLike
-    workspace: Array
-    kernel: str | None
-    max_threads: int | None
+Keywords: TypeAlias = dict[str, Any]
 
 
-class ListKeywords(_Epilogue, total=False):
-    activation: Activation | None
-    math: Literal["ieee", "tf32"] | None
-    max_sms: int | None
-    batch_invariant: bool | None
-    constant_b: bool | None
-    tuning: TuningTable | None
+class Kind(NamedTuple):
+    """What the package does with a keyword before the binding reads it."""
+
+    schema: str | None
+    """Its type in the schema of a PyTorch op, or None if an op cannot carry it."""
+    normalise: Callable[[Any, str], Any] | None = None
+    """Takes the value and the subject of an error, and returns the one form that the rest of the package handles."""
+    of_out: Callable[[Any], Any] | None = None
+    """For a keyword that describes the first result: reads the same property from `out`, which must agree."""
 
 
-class GemmKeywords(ListKeywords, total=False):
-    c: Array
-    bias: Array
+def _constant(value: Any, subject: str) -> Any:
+    if getattr(value, "requires_grad", False):
+        raise TypeError(f"{subject} is a tensor that requires a gradient, but it must be a number")
+    return value
 
 
-class _RowGroups(TypedDict, total=False):
-    ends: Array
-    group_ids: Array
-    counts: Array
-    expected_rows: int | None
+def _axes(axis: Any, subject: str) -> Any:
+    return axis if isinstance(axis, tuple | list) else (axis,)
 
 
-class GroupedKeywords(GemmKeywords, _RowGroups, total=False):
-    k_ends: Array
+OptionalArray: TypeAlias = Annotated[Array, Kind("Tensor")]
+Coefficient: TypeAlias = Annotated[float | None, Kind("float", _constant)]
+Extent: TypeAlias = Annotated[int | None, Kind("SymInt")]
+Axes: TypeAlias = Annotated[int | Sequence[int] | None, Kind("int[]", _axes)]
+
+ResultDType: TypeAlias = Annotated[DTypeLike, Kind("str", dtype_name, lambda out: getattr(out, "dtype", None))]
+ResultScaleDType: TypeAlias = Annotated[
+    DTypeLike, Kind("str", dtype_name, lambda out: getattr(getattr(out, "scales", None), "dtype", None))
+]
+ResultBlock: TypeAlias = Annotated[
+    Sequence[int] | None, Kind("SymInt[]", checked_pair, lambda out: getattr(out, "block", None))
+]
+ResultOrigin: TypeAlias = Annotated[
+    Sequence[int] | None, Kind("SymInt[]", checked_pair, lambda out: getattr(out, "origin", None))
+]
+
+Workspace: TypeAlias = Annotated[Array, Kind(None)]
+Tuning: TypeAlias = Annotated[_native.TuningTable | None, Kind(None)]
 
 
-class QuantizeKeywords(_RowGroups, total=False):
-    origin: tuple[int, int] | None
-    scale_dtype: DTypeLike
-    eps: float | None
-    pow2: bool | None
-    reciprocal: bool | None
-    swiglu: bool | None
-    max_threads: int | None
+class EpilogueKeywords(TypedDict, total=False):
+    alpha: Coefficient
+    beta: Coefficient
+    out_dtype: ResultDType
 
 
-class ReduceKeywords(_Epilogue, total=False):
-    c: Array
+class RowGroupKeywords(TypedDict, total=False):
+    ends: OptionalArray
+    group_ids: OptionalArray
+    counts: OptionalArray
+    expected_rows: Extent
+
+
+def has_row_groups(keywords: Keywords) -> bool:
+    return not (keywords.get("ends") is None and keywords.get("group_ids") is None and keywords.get("counts") is None)
+
+
+def beta_of(keywords: Keywords) -> float:
+    """For a call that has `c`."""
+    return 1.0 if keywords.get("beta") is None else float(keywords["beta"])
+
+
+def kinds_in(declaration: type) -> dict[str, Kind]:
+    """The kind of each keyword of a `TypedDict`, in the order of declaration."""
+    return {name: _kind_of(name, hint) for name, hint in get_type_hints(declaration, include_extras=True).items()}
+
+
+def _kind_of(name: str, hint: Any) -> Kind:
+    choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    main, *others = (choice for choice in choices if choice is not NoneType)
+    if not others:
+        if get_origin(main) is Annotated:
+            kind: Kind = main.__metadata__[0]
+            return kind
+        if get_origin(main) is Literal:
+            return Kind("str")
+        if main in (bool, int, float, str):
+            return Kind(main.__name__)
+    raise TypeError(
+        f"the keyword {name} is declared as {hint}, but it must be a bool, int, float, str or Literal, "
+        "or be annotated with a Kind"
+    )

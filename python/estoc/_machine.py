@@ -53,9 +53,9 @@ def gpu_info(index: int = 0) -> GpuInfo:
 
 
 def max_active_clusters(cluster: Sequence[int], index: int = 0, kernel: str | None = None) -> int:
-    """How many clusters of (x, y) or (x, y, z) blocks can be active at once on a GPU.
+    """How many clusters of (x, y) or (x, y, z) CTAs can be active at once on a GPU.
 
-    The blocks are those of the manifest's entry `kernel` or, without one, each fill an SM.
+    The CTAs are those of `kernel`, a name from `kernels()`. Without one, each CTA fills an SM.
     """
     if not (isinstance(cluster, tuple | list) and 1 <= len(cluster) <= 3 and all(isinstance(n, int) for n in cluster)):
         raise TypeError(f"max_active_clusters: cluster is {cluster!r}, but it must be 1 to 3 integers")

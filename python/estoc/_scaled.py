@@ -1,8 +1,10 @@
+"""Arrays with a scale for each block."""
+
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from estoc._dtypes import FP8, DTypeLike, dtype_name
 from estoc._frameworks import Array, shown
@@ -11,7 +13,7 @@ Axis: TypeAlias = int | slice | EllipsisType
 
 
 class Stored(NamedTuple):
-    """The binding reads these by position."""
+    """The parts of a `Scaled`. The binding reads them by position."""
 
     data: Array
     scales: Array
@@ -38,7 +40,7 @@ def block_count(extent: int, block: int, origin: int) -> int:
 
 
 def _position(bound: int | None, default: int, extent: int) -> int:
-    """Of one end of a slice. PyTorch's compiler cannot trace `slice.indices`."""
+    """Resolves one bound of a slice, as `slice.indices` would if `torch.compile` could trace it."""
     return default if bound is None else max(bound + extent, 0) if bound < 0 else min(bound, extent)
 
 
@@ -46,9 +48,11 @@ class Scaled:
     """A matrix, or a batch of them, whose element (i, j) stands for
     `data[i, j] * scales[(i + origin[0]) // block[0], (j + origin[1]) // block[1]]`.
 
-    It copies nothing, and edge blocks may be partial. `scales` are f32, or e8m0, for which bytes will do. `dtype` names
-    the FP8 type of `data` that is held as bytes, as it must be in CuPy.
+    It copies nothing, and edge blocks may be partial. `scales` are f32, or e8m0, which may be held as uint8.
+    `dtype` names the FP8 type of `data` that is held as bytes, as it must be in CuPy.
     """
+
+    _dequantize: ClassVar[Callable[..., Array]]  # `estoc.dequantize`. Its module imports this one, and so sets this.
 
     def __init__(
         self,
@@ -103,9 +107,7 @@ class Scaled:
 
     def dequantize(self, dtype: DTypeLike = None, *, out: Array = None) -> Array:
         """The values that it stands for, in f32 unless `dtype` or `out` says otherwise."""
-        from estoc._calls import dequantize
-
-        return dequantize(self, dtype, out=out)
+        return Scaled._dequantize(self, dtype, out=out)
 
     def __getitem__(self, index: Axis | tuple[Axis, ...]) -> Scaled:
         """Slices, which may start and end inside blocks. An integer picks a matrix from a batch."""
@@ -137,13 +139,17 @@ class Scaled:
         return f"Scaled(shape={self.shape}, dtype={self.dtype!r}, block={self.block}, origin={self.origin})"
 
 
+Operand: TypeAlias = Array | Scaled
+"""An array or a `Scaled`."""
+
+
 def unchecked(stored: Stored) -> Scaled:
-    """For parts that are known to be sound. Checking them again would slow each call by microseconds."""
+    """Makes a `Scaled` of parts that are known to be valid. Checking them would add microseconds to each call."""
     scaled = object.__new__(Scaled)
     scaled._stored = stored
     return scaled
 
 
-def array_of(operand: Array | Scaled) -> Array:
+def array_of(operand: Operand) -> Array:
     """An array that tells an operand's framework and device."""
     return operand._stored.data if isinstance(operand, Scaled) else operand

@@ -1,4 +1,4 @@
-"""The products. In a name, `nt` is `a @ b.T` for `a` [M, K] and `b` [N, K]; another letter transposes its operand."""
+"""The GEMMs. In a name, `nt` is `a @ b.T` for `a` [M, K] and `b` [N, K]; another letter transposes its operand."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from estoc._calls import gemm, grouped_gemm
 from estoc._frameworks import shown
+from estoc._ops.gemm import gemm, grouped_gemm
 from estoc._scaled import Scaled
 from estoc.deep_gemm._settings import settings
 from estoc.deep_gemm.utils import get_mk_alignment_for_contiguous_layout
@@ -47,7 +47,7 @@ Pair: TypeAlias = Sequence[Tensor]
 Recipe: TypeAlias = Sequence[int] | None
 
 
-def _factors(a: Pair, b: Pair, recipe: Recipe, recipe_a: Recipe, recipe_b: Recipe) -> tuple[Scaled, Scaled]:
+def _operands(a: Pair, b: Pair, recipe: Recipe, recipe_a: Recipe, recipe_b: Recipe) -> tuple[Scaled, Scaled]:
     """`a`, and `b` transposed. A recipe is the rows of a's blocks, the rows of b's, and their width."""
     for name, pair in (("a", a), ("b", b)):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -84,7 +84,7 @@ def fp8_gemm_nt(
     compiled_dims: str = "nk",
     disable_ue8m0_cast: bool = False,
 ) -> None:
-    gemm(*_factors(a, b, recipe, recipe_a, recipe_b), out=d, c=c, max_sms=settings.max_sms)
+    gemm(*_operands(a, b, recipe, recipe_a, recipe_b), out=d, c=c, max_sms=settings.max_sms)
 
 
 def bf16_gemm_nt(a: Tensor, b: Tensor, d: Tensor, c: Tensor | None = None, compiled_dims: str = "nk") -> None:
@@ -107,8 +107,8 @@ def m_grouped_fp8_gemm_nt_contiguous(
     ensure_zero_padding: bool = True,
 ) -> None:
     ids = _row_groups(grouped_layout, d.shape[0], use_psum_layout)
-    factors = _factors(a, b, recipe, recipe_a, recipe_b)
-    grouped_gemm(*factors, out=d, group_ids=ids, expected_rows=expected_m_for_psum_layout, max_sms=settings.max_sms)
+    operands = _operands(a, b, recipe, recipe_a, recipe_b)
+    grouped_gemm(*operands, out=d, group_ids=ids, expected_rows=expected_m_for_psum_layout, max_sms=settings.max_sms)
 
 
 def m_grouped_bf16_gemm_nt_contiguous(
@@ -138,8 +138,8 @@ def m_grouped_fp8_gemm_nt_masked(
     compiled_dims: str = "nk",
     disable_ue8m0_cast: bool = False,
 ) -> None:
-    factors = _factors(a, b, recipe, recipe_a, recipe_b)
-    grouped_gemm(*factors, out=d, counts=masked_m, expected_rows=expected_m, max_sms=settings.max_sms)
+    operands = _operands(a, b, recipe, recipe_a, recipe_b)
+    grouped_gemm(*operands, out=d, counts=masked_m, expected_rows=expected_m, max_sms=settings.max_sms)
 
 
 def m_grouped_bf16_gemm_nt_masked(
@@ -172,8 +172,8 @@ def k_grouped_fp8_gemm_tn_contiguous(
     recipe: Recipe = (1, 1, 128),
     compiled_dims: str = "mn",
 ) -> None:
-    factors = _factors(_transposed(a), _transposed(b), recipe, None, None)
-    grouped_gemm(*factors, out=d, c=c, k_ends=grouped_layout.cumsum(0, dtype=torch.int32), max_sms=settings.max_sms)
+    operands = _operands(_transposed(a), _transposed(b), recipe, None, None)
+    grouped_gemm(*operands, out=d, c=c, k_ends=grouped_layout.cumsum(0, dtype=torch.int32), max_sms=settings.max_sms)
 
 
 def _transposed(operand: Any) -> Any:

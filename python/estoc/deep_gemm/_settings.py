@@ -25,7 +25,7 @@ def get_num_sms() -> int:
 
 
 def set_num_sms(new_num_sms: int) -> None:
-    """Limits the SMs that each product occupies; 0 lifts the limit."""
+    """Limits the SMs that each GEMM occupies; 0 lifts the limit."""
     if not isinstance(new_num_sms, int) or new_num_sms < 0:
         raise ValueError(f"set_num_sms: the number is {new_num_sms!r}, but it must be positive, or 0 for no limit")
     settings.max_sms = new_num_sms
@@ -36,7 +36,7 @@ def get_pdl() -> bool:
 
 
 def set_pdl(new_enable_pdl: bool) -> None:
-    """Only remembered: estoc's kernels always overlap their launches, and always wait before they read."""
+    """Has no effect: estoc's kernels always use programmatic dependent launch (PDL), and wait before they read."""
     settings.pdl = bool(new_enable_pdl)
 
 
@@ -45,5 +45,5 @@ def get_tc_util() -> int:
 
 
 def set_tc_util(new_tc_util: int) -> None:
-    """Only remembered."""
+    """Has no effect, except on `get_tc_util`."""
     settings.tc_util = new_tc_util

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from estoc._calls import quantize
+from estoc._ops.quantize import quantize
 from estoc._scaled import Scaled
 
 __all__ = [
@@ -52,7 +52,7 @@ def get_tma_aligned_size(x: int, element_size: int) -> int:
 
 
 def get_mn_major_tma_aligned_tensor(sf: Tensor) -> Tensor:
-    """Scales [..., rows, L] stored by columns that start on 16 bytes. If they already are, nothing is copied."""
+    """Scales [..., rows, L] in column-major order, each column aligned to 16 bytes. It copies only if it must."""
     rows, columns = sf.shape[-2:]
     pitch = get_tma_aligned_size(rows, sf.element_size())
     strides = (columns * pitch, 1, pitch)[-sf.ndim :]
@@ -107,6 +107,6 @@ def per_block_cast_to_fp8(x: Tensor, use_ue8m0: bool = False, gran_k: int = 128)
     return _cast(x, (gran_k, gran_k), use_ue8m0)
 
 
-# Their names in earlier releases.
+# Their names in earlier releases of DeepGEMM.
 get_col_major_tma_aligned_tensor = get_mn_major_tma_aligned_tensor
 get_m_alignment_for_contiguous_layout = get_mk_alignment_for_contiguous_layout

@@ -1,6 +1,5 @@
-"""PyTorch: block-scaled FP8 layers, and the custom ops through which estoc's calls are traced and differentiated."""
+"""Block-scaled FP8 layers for PyTorch. Importing this also registers `torch.ops.estoc`."""
 
-from estoc.torch import _gradients  # noqa: F401  (It registers them.)
 from estoc.torch._convert import convert
 from estoc.torch._functional import linear
 from estoc.torch._linear import Linear

@@ -1,3 +1,5 @@
+"""Converts a model's linear layers to FP8."""
+
 from __future__ import annotations
 
 import fnmatch
@@ -68,7 +70,7 @@ def convert(
         model.load_state_dict(loaded, strict=False, assign=on_meta)
         if on_meta and hasattr(model, "tie_weights"):
             model.tie_weights()
-    _leave_fast_paths(model)
+    _disable_fast_paths(model)
     layers.clear()
     return _fused(model) if fuse else model
 
@@ -165,8 +167,8 @@ def _fused(module: nn.Module) -> nn.Module:
     return module
 
 
-def _leave_fast_paths(model: nn.Module) -> None:
-    """In inference PyTorch's encoder would read its layers' weights, and not call the layers."""
+def _disable_fast_paths(model: nn.Module) -> None:
+    """Turns off the inference fast path of PyTorch's encoder, which reads the layers' weights without calling them."""
     for module in model.modules():
         if isinstance(module, nn.TransformerEncoderLayer):
             module.activation_relu_or_gelu = 0

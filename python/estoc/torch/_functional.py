@@ -10,12 +10,12 @@ from torch import Tensor
 
 from estoc import _native
 from estoc._autograd import needs_torch_op
-from estoc._calls import gemm
 from estoc._dtypes import dtype_name
 from estoc._frameworks import framework_of
+from estoc._ops.gemm import gemm
 from estoc._results import ROW_BLOCK, Result
 from estoc._scaled import Scaled, Stored, checked_pair, unchecked
-from estoc.torch._ops import joined, require_one_device, split
+from estoc._torch_ops import joined, require_one_device, split
 
 WEIGHT_BLOCK = (128, 128)
 
@@ -69,22 +69,22 @@ def _forward(
     pow2: bool,
     out_dtype: torch.dtype,
 ) -> Tensor:
-    # A model makes this call hundreds of times for each token, so it goes to the binding by the shortest way.
+    # A model makes this call hundreds of times for each token, so it calls the binding directly.
     framework, keywords = framework_of(x, "linear: x"), {"pow2": pow2}
     block, origin = (blocks[0], blocks[1]), (blocks[2], blocks[3])
     if weight_scales is None:
         scaled = Result(weight.shape, "e4m3", block=block).allocate(framework, weight)
-        _native.quantize(weight, scaled, keywords)
+        _native.quantize.run(weight, scaled, keywords)
     else:
         scaled = unchecked(
             Stored(weight, weight_scales, block, origin, dtype_name(weight.dtype, "linear: weight"), False)
         )
-    # The blocks of x end where the weight's do, even in a shard that starts inside one.
+    # Along K, x's scale blocks must line up with the weight's, even in a shard that starts inside a block.
     width = max(min(block[1], ROW_BLOCK[1]), 1)
     rows = Result(x.shape, "e4m3", block=(1, width), origin=(0, origin[1] % width)).allocate(framework, x)
-    _native.quantize(x, rows, keywords)
+    _native.quantize.run(x, rows, keywords)
     y = x.new_empty((x.shape[0], weight.shape[0]), dtype=out_dtype)
-    _native.gemm(rows, scaled.T, y, {"bias": bias})
+    _native.gemm.run(rows, scaled.T, y, {"bias": bias})
     return y
 
 

@@ -1,3 +1,5 @@
+"""The FP8 linear layer, and how it loads checkpoints."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -6,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from estoc._calls import quantize
+from estoc._ops.quantize import quantize
 from estoc._scaled import Scaled, block_count, checked_pair
+from estoc._torch_ops import split
 from estoc.torch._functional import WEIGHT_BLOCK, linear
-from estoc.torch._ops import split
 
 FP8_DTYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
 
@@ -132,13 +134,13 @@ def _check_scales(weight: Scaled) -> None:
 
 
 def _as_f32(scales: Tensor) -> Tensor:
-    """Every type that checkpoints keep scales in widens exactly."""
+    """Converts scales to f32, which is exact for every type that checkpoints keep them in."""
     scales = scales.view(torch.float8_e8m0fnu) if scales.dtype == torch.uint8 else scales
     return aligned(scales).detach().float().contiguous()
 
 
 def _parameter(tensor: Tensor) -> nn.Parameter:
-    """A parameter is shared, so that an optimiser that holds it goes on working."""
+    """An existing parameter is reused and not copied, so that an optimiser that holds it goes on working."""
     parameter = tensor if isinstance(tensor, nn.Parameter) else nn.Parameter(tensor.detach().contiguous())
     if (usable := aligned(parameter)) is not parameter:
         parameter.data = usable
@@ -146,5 +148,5 @@ def _parameter(tensor: Tensor) -> nn.Parameter:
 
 
 def aligned(tensor: Tensor) -> Tensor:
-    """A tensor that is mapped from a file may start at any byte."""
+    """Copies a tensor that is not aligned to its element size, as one that is mapped from a file may not be."""
     return tensor if tensor.data_ptr() % tensor.element_size() == 0 else tensor.detach().clone()

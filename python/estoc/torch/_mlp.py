@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional
 
-from estoc._calls import gemm, quantize
+from estoc._ops.gemm import gemm
+from estoc._ops.quantize import quantize
 from estoc._results import ROW_BLOCK
 from estoc._scaled import Scaled
 from estoc.torch._functional import as_rows, result_dtype
@@ -21,7 +22,7 @@ Names = tuple[str, str, str]
 class GatedMLP(nn.Module):
     """`down(silu(gate(x)) * up(x))`.
 
-    One product does gate and up, and its epilogue writes the FP8 operand of down. Where a gradient is needed, the steps
+    One GEMM does gate and up, and its epilogue writes the FP8 operand of down. Where a gradient is needed, the steps
     run one by one. The state dict holds the three layers apart, under `names`, as a checkpoint does.
     """
 

@@ -60,7 +60,7 @@ class RowParallelLinear(nn.Module):
                     f"RowParallelLinear: x has {x.shape[-1]} features, but the layer takes {self.in_features}"
                 )
             x = _Replicate.apply(x, self.group)[..., self.features]
-        # The parts are added in f32, so the result is rounded once, as the whole layer's is.
+        # The partial results are added in f32, so the result is rounded once, as the whole layer's is.
         y = _Sum.apply(self.shard(x, out_dtype=torch.float32), self.group)
         return (y if self.bias is None else y + self.bias).to(result_dtype(x))
 

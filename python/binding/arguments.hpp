@@ -1,4 +1,4 @@
-// The keyword arguments of one call, read into the library's options.
+// The arguments of one call: its arrays as views, and its keywords read into the library's options.
 #pragma once
 
 #include <algorithm>
@@ -10,18 +10,23 @@
 #include <vector>
 
 #include <estoc/error.hpp>
+#include <estoc/groups.hpp>
 #include <estoc/tuning.hpp>
 
 #include "arrays.hpp"
 
 namespace estoc::python {
 
-/// Each `read` leaves its field as it is if the keyword is absent or None.
-class Keywords {
+/// Each `read` takes one keyword, and leaves its field as it is if the keyword is absent or None.
+class Arguments {
  public:
-  Keywords(const char* call, const nb::dict& given, ArrayReader& arrays) : call_(call), arrays_(arrays) {
+  Arguments(const char* call, const nb::dict& given) : call_(call) {
     for (const auto [name, value] : given) unread_.emplace_back(nb::cast<const char*>(name), value);
   }
+
+  View view(nb::handle array, const char* name) { return arrays_.view(array, {call_, name}); }
+  Scaled scaled(nb::handle array, const char* name) { return arrays_.scaled(array, {call_, name}); }
+  HeldOperand operand(nb::handle array, const char* name) { return arrays_.operand(array, {call_, name}); }
 
   template <class Field>
   void read(const char* name, Field& field) {
@@ -44,7 +49,28 @@ class Keywords {
     field = static_cast<Enum>(found - spellings.begin());
   }
 
-  /// Refuses any keyword that is left, but for those that only said what result to allocate, and gives the stream.
+  /// Takes whichever keyword gives the groups, and `expected_rows` with it.
+  std::optional<Groups> read_groups() {
+    std::optional<Groups> groups;
+    for (const auto& [name, kind] : {std::pair{"ends", GroupKind::ends},
+                                     {"group_ids", GroupKind::group_ids},
+                                     {"counts", GroupKind::counts},
+                                     {"k_ends", GroupKind::k_ends}}) {
+      std::optional<View> values;
+      read(name, values);
+      if (values && groups) {
+        throw Error(Error::Kind::type, Subject{call_, name}.text() +
+                                           " is given with other groups, but a call takes only " +
+                                           "one of ends, group_ids, counts and k_ends");
+      }
+      if (values) groups = Groups{kind, *values};
+    }
+    if (groups) read("expected_rows", groups->expected_rows);
+    return groups;
+  }
+
+  /// Refuses any keyword that was not read, except those that only describe the result to allocate. Returns the stream,
+  /// which depends on every array of the call, so this comes last.
   Stream finish(std::initializer_list<const char*> of_the_result) {
     for (const char* name : of_the_result) take(name);
     if (unread_.empty()) return arrays_.stream();
@@ -109,7 +135,7 @@ class Keywords {
   }
 
   const char* call_;
-  ArrayReader& arrays_;
+  ArrayReader arrays_;
   std::vector<std::pair<std::string_view, nb::handle>> unread_;
 };
 

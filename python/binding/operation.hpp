@@ -1,0 +1,53 @@
+// Binds an operation as a submodule of estoc._native, which its Python record (estoc/_operation.py) calls.
+#pragma once
+
+#include <nanobind/stl/string.h>
+
+#include <cstddef>
+#include <utility>
+
+#include "arguments.hpp"
+
+namespace estoc::python {
+
+/// One Python argument for each index of a pack.
+template <std::size_t>
+using Argument = nb::handle;
+
+template <class Call, std::size_t... index>
+void add_operation(nb::module_& native, const char* name, std::index_sequence<index...> /*arrays*/) {
+  // None is let through, so that it is refused in the same words as anything else that is not an array.
+  const auto any = [](std::size_t) { return nb::arg().none(); };
+  nb::module_ binding = native.def_submodule(name);
+  binding.def(
+      "run",
+      [name](Argument<index>... arrays, const nb::dict& given) {
+        Arguments arguments(name, given);
+        const Call call(arguments, arrays...);
+        const nb::gil_scoped_release released;
+        call.run();
+      },
+      any(index)..., nb::arg());
+  if constexpr (requires(const Call& call) { call.candidates(); }) {
+    binding.def(
+        "candidates",
+        [](const char* caller, Argument<index>... arrays, const nb::dict& given) {
+          Arguments arguments(caller, given);
+          nb::list rows;
+          for (const auto& row : Call(arguments, arrays...).candidates()) {
+            rows.append(nb::make_tuple(row.name, row.refusal, row.estimated_microseconds, row.workspace_bytes));
+          }
+          return rows;
+        },
+        nb::arg(), any(index)..., nb::arg());
+  }
+}
+
+/// `Call` is constructed from the `Arguments`, the operands and the results; `Call::arrays` counts the last two.
+/// It keeps no Python object, because `run` is called without the GIL.
+template <class Call>
+void add_operation(nb::module_& native, const char* name) {
+  add_operation<Call>(native, name, std::make_index_sequence<Call::arrays>());
+}
+
+}  // namespace estoc::python

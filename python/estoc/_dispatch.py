@@ -1,0 +1,57 @@
+"""Takes a call of any operation to the binding: directly, or through a custom op if PyTorch must see it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from estoc._autograd import announce_write, needs_torch_op
+from estoc._keywords import Keywords
+from estoc._operation import Operation
+from estoc._scaled import Operand
+
+
+class Candidate(NamedTuple):
+    """One way to run a call, or one kernel's reason for not running it."""
+
+    name: str
+    refusal: str
+    estimated_microseconds: float
+    workspace_bytes: int
+
+
+def run(operation: Operation, operands: Sequence[Operand], out: Any, keywords: Keywords) -> Any:
+    """Returns `out`, or else a new result, or a tuple of them if there are several. It changes `keywords`."""
+    outs = operation.prepare(operation.name, out, keywords)
+    for each in outs:
+        announce_write(operation.name, each)
+    arrays = [*operands, *outs]
+    for name in operation.tensors:
+        if name in keywords:
+            arrays.append(keywords[name])
+    if needs_torch_op(arrays, out is None and operation.gradient is not None):
+        from estoc._torch_ops import run_as_op
+
+        results = run_as_op(operation, operands, outs, keywords)
+    elif out is None:
+        results = operation.compute(operands, keywords)
+    else:
+        operation.binding.run(*operands, *outs, keywords)
+    if out is not None:
+        return out
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def planned_arrays(
+    operation: Operation, call: str, operands: Sequence[Operand], out: Any, keywords: Keywords
+) -> Sequence[Operand]:
+    """The arrays of a call that is planned but not run. The plan depends on the results too, so they are allocated."""
+    outs = operation.prepare(call, out, keywords) or operation.allocate(call, operands, keywords)[1]
+    return (*operands, *outs)
+
+
+def candidates(
+    operation: Operation, call: str, operands: Sequence[Operand], out: Any, keywords: Keywords
+) -> list[Candidate]:
+    arrays = planned_arrays(operation, call, operands, out, keywords)
+    return [Candidate(*row) for row in operation.binding.candidates(call, *arrays, keywords)]

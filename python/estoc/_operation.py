@@ -1,0 +1,123 @@
+"""The record that describes an operation once, to the frameworks' allocators, to PyTorch and to the binding."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from estoc._frameworks import Framework, framework_of, shown
+from estoc._keywords import Keywords, kinds_in
+from estoc._results import Result, finished
+from estoc._scaled import Operand, array_of
+
+if TYPE_CHECKING:
+    from estoc._native import Binding
+
+Blocks: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
+"""The block and the origin of a `Scaled`."""
+
+Formulas: TypeAlias = dict[str, Callable[[], Any]]
+"""A function for the gradient of each operand or tensor keyword that has one, called only if that gradient is needed.
+Its value may keep axes that the input broadcasts along, and may be of a wider type."""
+
+
+class Output(NamedTuple):
+    """One of an operation's results."""
+
+    name: str
+    rule: Callable[..., Result]
+    """Gives its shape and type from the call's name, the operands and the keywords. A rule is lenient: for operands
+    that do not fit it chooses something, and leaves the error to the library."""
+    blocks: Callable[[Keywords], Blocks | None] | None = None
+    """For a result that can be a `Scaled`. It is apart from the rule because `torch.compile` must trace it."""
+
+
+class Gradient(NamedTuple):
+    formulas: Callable[[list[Any], list[Any], list[Any], Keywords], Formulas]
+    """Takes the results' gradients, the operands, the results and the keywords."""
+    reads_results: bool = False
+    """Unless it is set, autograd does not keep the results, and `formulas` gets none."""
+
+
+class Operation:
+    """All that the package needs to know to allocate, run, trace and differentiate a call.
+
+    Args:
+        name: Of the public function, and of the PyTorch ops `NAME` and `NAME_out`.
+        binding: Its part of `estoc._native`, whose functions take the operands, the results and the keywords.
+        operands: The names of the arrays that every call has. Each may be a `Scaled`.
+        keywords: A `TypedDict` of all its other arguments but `out`, the optional tensors included.
+        outputs: With several, the call returns a tuple, and `out` is one.
+        released_order: The order of the keywords, and of `out`, in the PyTorch schemas of past releases. Exported
+            programs depend on it. A new keyword is not added here: it goes to the end of the schemas by itself.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        binding: Binding,
+        operands: tuple[str, ...],
+        keywords: type,
+        outputs: tuple[Output, ...],
+        gradient: Gradient | None = None,
+        released_order: str = "out",
+    ) -> None:
+        self.name, self.binding, self.operands, self.outputs, self.gradient = name, binding, operands, outputs, gradient
+        self.released_order = released_order.split()
+        kinds = kinds_in(keywords)
+        self.keywords = {keyword: kinds[keyword] for keyword in self.released_order if keyword != "out"} | kinds
+        self.tensors = tuple(keyword for keyword, kind in self.keywords.items() if kind.schema == "Tensor")
+        self._normalised = tuple(
+            (keyword, kind.normalise, kind.of_out) for keyword, kind in kinds.items() if kind.normalise
+        )
+
+    def prepare(self, call: str, out: Any, keywords: Keywords) -> Sequence[Operand]:
+        """Normalises `keywords` in place, checks `out` against them, and returns its arrays: none if it is None."""
+        if out is None:
+            outs: Sequence[Operand] = ()
+        elif len(self.outputs) == 1:
+            outs = (out,)
+        elif isinstance(out, tuple | list) and len(out) == len(self.outputs):
+            outs = out
+        else:
+            names = ", ".join(output.name for output in self.outputs)
+            raise TypeError(
+                f"{call}: out is {shown(out)}, but it must be a tuple of {len(self.outputs)} arrays ({names})"
+            )
+        for name, normalise, of_out in self._normalised:
+            if name not in keywords or keywords[name] is None:
+                continue
+            keywords[name] = wanted = normalise(keywords[name], f"{call}: {name}")
+            actual = of_out(outs[0]) if out is not None and of_out is not None else None
+            if actual is not None and normalise(actual, f"{call}: out") != wanted:
+                raise ValueError(f"{call}: {name} is {wanted}, but that of out is {actual}")
+        return outs
+
+    def allocate(self, call: str, operands: Sequence[Operand], keywords: Keywords) -> tuple[Framework, list[Operand]]:
+        """Makes room for the results, in the first operand's framework and on its device."""
+        # Loops, because a comprehension costs a function call before Python 3.12.
+        results = []
+        for output in self.outputs:
+            results.append(output.rule(call, *operands, keywords))
+        like = array_of(operands[0])
+        framework = framework_of(like, f"{call}: the first argument")
+        outs = []
+        for result in results:
+            outs.append(result.allocate(framework, like))
+        return framework, outs
+
+    def compute(self, operands: Sequence[Operand], keywords: Keywords) -> list[Operand]:
+        """Allocates the results, and runs the operation."""
+        framework, outs = self.allocate(self.name, operands, keywords)
+        self.binding.run(*operands, *outs, keywords)
+        return [finished(framework, out) for out in outs] if framework.needs_finishing else outs
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def register(operation: Operation) -> Operation:
+    """Adds an operation to those that get PyTorch ops and can be recorded in a tuning table."""
+    OPERATIONS[operation.name] = operation
+    return operation

@@ -1,0 +1,294 @@
+"""Matrix multiplication: dense and batched, grouped, and in lists."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from estoc import _native
+from estoc._autograd import announce_write, needs_torch_op
+from estoc._dispatch import Candidate, candidates, run
+from estoc._dtypes import FP8, INTEGERS
+from estoc._frameworks import Array, shown
+from estoc._keywords import (
+    EpilogueKeywords,
+    Keywords,
+    OptionalArray,
+    RowGroupKeywords,
+    Tuning,
+    Workspace,
+    beta_of,
+    has_row_groups,
+)
+from estoc._operation import Blocks, Formulas, Gradient, Operation, Output, register
+from estoc._results import ROW_BLOCK, Result, dtype_of, finished
+from estoc._scaled import Operand, Scaled
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from typing_extensions import Unpack
+
+Activation: TypeAlias = Literal["none", "relu", "gelu", "gelu_tanh", "silu", "swiglu"]
+
+
+class ListKeywords(EpilogueKeywords, total=False):
+    """The options of every GEMM. `gemm_options` in binding/gemm.cpp reads them."""
+
+    activation: Activation | None
+    math: Literal["ieee", "tf32"] | None
+    batch_invariant: bool | None
+    constant_b: bool | None
+    kernel: str | None
+    tuning: Tuning
+    workspace: Workspace
+    max_sms: int | None
+    max_threads: int | None
+
+
+class GemmKeywords(ListKeywords, total=False):
+    c: OptionalArray
+    bias: OptionalArray
+
+
+class GroupedKeywords(GemmKeywords, RowGroupKeywords, total=False):
+    k_ends: OptionalArray
+
+
+def gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GemmKeywords]) -> Any:
+    """`activation(alpha * a @ b + beta * c + bias)`, for `a` [M, K] and `b` [K, N], each with an optional batch axis.
+
+    Args:
+        out: Where to put the result, which is then returned. It may be exactly `c`, and overlaps nothing else.
+        out_dtype: By default that of `c`, or else the inputs'; bf16 for FP8, and s32 for 8-bit integers.
+            An FP8 type gives a `Scaled` in 1x128 blocks.
+        c, alpha, beta: `beta` is 1 when `c` is given. At 0, `c` is not read.
+        bias: [N].
+        activation: "relu", "gelu", "gelu_tanh", "silu", or "swiglu", which takes the gate from the first N / 2
+            columns and gives [M, N / 2].
+        math: "tf32" lets f32 inputs use the tensor cores.
+        batch_invariant: Makes the bits of each row independent of M.
+        kernel, tuning, workspace, max_sms, max_threads, constant_b: As in C++.
+    """
+    # A call with `out` has only microseconds to spend, so it skips `run` unless it has a type to check.
+    if out is not None and "out_dtype" not in keywords:
+        arrays = [a, b, out]
+        for name in keywords:
+            if name in GEMM.tensors:
+                arrays.append(keywords.get(name))
+        if not needs_torch_op(arrays, False):
+            announce_write("gemm", out)
+            _run_gemm(a, b, out, keywords)
+            return out
+    return run(GEMM, (a, b), out, {**keywords})
+
+
+def grouped_gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GroupedKeywords]) -> Any:
+    """`gemm` for each of G groups, with all its keywords. `bias` may also be [G, N].
+
+    One vector of int32, on the operands' device, says what the groups are. A row in no group is zero in a new result,
+    and is left as it is in `out`.
+
+    Args:
+        ends: Where each group's rows end, for `a` [rows, K] and `b` [G, K, N].
+        group_ids: Each row's group or -1, for the same shapes. Groups start on multiples of 128 rows.
+        counts: How many rows of each group are real, for `a` [G, capacity, K].
+        k_ends: Where each group's part of K ends, for `a` [M, K] and `b` [K, N]. The result is [G, M, N].
+        expected_rows: About how many rows a group has. It only guides the choice of kernel.
+    """
+    return run(GROUPED_GEMM, (a, b), out, {**keywords})
+
+
+def gemm_list(
+    a: Sequence[Operand],
+    b: Sequence[Operand],
+    *,
+    out: Sequence[Any] | None = None,
+    c: Sequence[Array] | None = None,
+    bias: Sequence[Array] | None = None,
+    **keywords: Unpack[ListKeywords],
+) -> list[Any]:
+    """`gemm` for each of several unrelated problems, which share launches and the other keywords."""
+    columns = {"a": a, "b": b, "out": out, "c": c, "bias": bias}
+    for name, column in columns.items():
+        if (column is not None or name in ("a", "b")) and not isinstance(column, list | tuple):
+            raise TypeError(f"gemm_list: {name} is {shown(column)}, but it must be a list")
+        if column is not None and len(column) != len(a):
+            raise ValueError(f"gemm_list: {name} has {len(column)} items, but a has {len(a)}")
+    problems = list(zip(*(column or [None] * len(a) for column in columns.values()), strict=True))
+    if any(needs_torch_op(problem, out is None) for problem in problems):
+        return [gemm(*problem[:2], out=problem[2], c=problem[3], bias=problem[4], **keywords) for problem in problems]
+
+    items: list[tuple[Any, ...]] = []
+    frameworks = []
+    for left, right, result, addend, offset in problems:
+        framework, own = None, {**keywords, "c": addend}
+        GEMM.prepare("gemm_list", result, own)
+        if result is None:
+            framework, (result,) = GEMM.allocate("gemm_list", (left, right), own)
+        else:
+            announce_write("gemm_list", result)
+        frameworks.append(framework)
+        items.append((left, right, result, addend, offset))
+    _native.gemm_list(items, {**keywords})
+    return [finished(made, item[2]) if made else item[2] for made, item in zip(frameworks, items, strict=True)]
+
+
+def gemm_candidates(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GroupedKeywords]) -> list[Candidate]:
+    """What the planner weighs for a `gemm` or a `grouped_gemm`: those that can run, cheapest first, then the rest."""
+    return candidates(GROUPED_GEMM, "gemm_candidates", (a, b), out, {**keywords})
+
+
+def _default_dtype(operand_dtypes: Sequence[str], c: Array, call: str) -> str:
+    if c is not None:
+        return dtype_of(c, f"{call}: c")
+    if operand_dtypes[0] in INTEGERS or operand_dtypes[1] in INTEGERS:
+        return "s32"
+    wide = {dtype for dtype in operand_dtypes if dtype not in FP8} or {"bf16"}
+    return wide.pop() if len(wide) == 1 else "f64" if "f64" in wide else "f32"
+
+
+def _result(call: str, a: Operand, b: Operand, keywords: Keywords) -> Result:
+    operand_dtypes = dtype_of(a, f"{call}: a"), dtype_of(b, f"{call}: b")
+    c, k_ends = keywords.get("c"), keywords.get("k_ends")
+    dtype = keywords.get("out_dtype") or _default_dtype(operand_dtypes, c, call)
+    a_shape, b_shape = a.shape, b.shape
+    rows, columns = (1, 1, *a_shape)[-2], (1, *b_shape)[-1]
+    if keywords.get("activation") == "swiglu":
+        columns //= 2
+
+    grouped_rows = has_row_groups(keywords)
+    if k_ends is not None:
+        batch = tuple(getattr(k_ends, "shape", ()))[:1]
+    elif grouped_rows:
+        batch = tuple(a_shape)[-3:-2]
+    else:
+        batch = ()
+        for shape in (a_shape, b_shape, getattr(c, "shape", ())):
+            if len(shape) == 3 and batch in ((), (1,)):  # A batch of 1 broadcasts.
+                batch = (shape[0],)
+    return Result((*batch, rows, columns), dtype, grouped_rows, ROW_BLOCK if dtype in FP8 else None)
+
+
+def _result_blocks(keywords: Keywords) -> Blocks | None:
+    return (ROW_BLOCK, (0, 0)) if keywords.get("out_dtype") in FP8 else None
+
+
+# Only PyTorch calls the gradients. They import it themselves, so that importing estoc does not.
+
+
+def _through_activation(grad: Tensor, activation: str, before: Tensor) -> Tensor:
+    import torch
+
+    aten = torch.ops.aten
+    if activation == "relu":
+        return aten.threshold_backward(grad, before, 0)
+    if activation == "silu":
+        return aten.silu_backward(grad, before)
+    if activation == "swiglu":
+        gate, up = before.chunk(2, dim=-1)
+        return torch.cat([aten.silu_backward(grad * up, gate), grad * aten.silu(gate)], dim=-1)
+    return aten.gelu_backward(grad, before, approximate="tanh" if activation == "gelu_tanh" else "none")
+
+
+def _accumulator_dtype(grad: Tensor) -> Any:
+    """The bias's gradient is a sum over all the rows, which would overflow f16."""
+    import torch
+
+    return torch.promote_types(grad.dtype, torch.float32)
+
+
+def _dense_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: Keywords) -> Formulas:
+    import torch
+
+    if keywords.get("counts") is not None:
+        real = (torch.arange(a.shape[-2], device=a.device) < keywords["counts"][:, None])[..., None]
+        grad, a = grad.where(real, 0), a.to(grad.dtype).where(real, 0)
+    return {
+        "a": lambda: gemm(grad, b.mT, **shared),
+        "b": lambda: gemm(a.mT, grad, **shared),
+        "c": lambda: grad * beta_of(keywords),
+        "bias": lambda: grad.sum(-2, dtype=_accumulator_dtype(grad)),
+    }
+
+
+def _row_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: Keywords) -> Formulas:
+    import torch
+
+    ends, ids = keywords["ends"], keywords["group_ids"]
+    groups: Keywords = {"ends": ends, "group_ids": ids}
+    real = ids >= 0 if ends is None else torch.arange(a.shape[0], device=a.device) < ends[-1]
+    grad = sorted_grad = grad.where(real[:, None], 0)
+    sorted_a = a
+    if ids is not None:
+        # The gradients of b and bias sum over each group's rows, so sort the rows by group, with the padding last.
+        sorted_ids, order = ids.where(ids >= 0, b.shape[0]).sort(stable=True)
+        last_ids = torch.arange(b.shape[0], device=ids.device, dtype=ids.dtype)
+        ends = torch.searchsorted(sorted_ids, last_ids, right=True, out_int32=True)
+        sorted_a, sorted_grad = a[order], grad[order]
+    return {
+        "a": lambda: grouped_gemm(grad, b.mT, **groups, **shared),
+        "b": lambda: grouped_gemm(sorted_a.mT, sorted_grad, k_ends=ends, **shared),
+        "c": lambda: grad * beta_of(keywords),
+        "bias": lambda: grouped_gemm(
+            grad.new_ones(1, grad.shape[0]), sorted_grad, k_ends=ends, out_dtype=_accumulator_dtype(grad)
+        )[:, 0],
+    }
+
+
+def _k_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: Keywords) -> Formulas:
+    return _dense_gradient(grad, a, b, keywords, shared) | {
+        "a": lambda: grouped_gemm(b, grad.mT, ends=keywords["k_ends"], **shared).mT,
+        "b": lambda: grouped_gemm(a.mT, grad, ends=keywords["k_ends"], **shared),
+    }
+
+
+def _gradient(
+    product: Callable[..., Any], grads: list[Tensor], operands: list[Operand], results: list[Tensor], keywords: Keywords
+) -> Formulas:
+    import torch
+
+    grad = grads[0]
+    if keywords.get("activation") not in (None, "none"):
+        # The forward pass does not keep the activation's input, so it is computed again.
+        before = product(*operands, **(keywords | {"activation": None, "kernel": None}))
+        grad = _through_activation(grad, keywords["activation"], before)
+    narrow = grad.dtype if grad.element_size() == 2 else torch.float32
+    a, b = (
+        x.dequantize(narrow) if isinstance(x, Scaled) else x.to(narrow) if x.element_size() == 1 else x
+        for x in operands
+    )
+    shared = {name: keywords.get(name) for name in ("alpha", "math", "max_threads", "max_sms")}
+    if keywords.get("k_ends") is not None:
+        return _k_groups_gradient(grad, a, b, keywords, shared)
+    if keywords.get("ends") is not None or keywords.get("group_ids") is not None:
+        return _row_groups_gradient(grad, a, b, keywords, shared)
+    return _dense_gradient(grad, a, b, keywords, shared)
+
+
+_OUTPUTS = (Output("out", _result, _result_blocks),)
+_RELEASED_OPTIONS = "alpha beta out_dtype kernel max_threads activation math max_sms batch_invariant constant_b"
+
+GEMM = register(
+    Operation(
+        "gemm",
+        binding=_native.gemm,
+        operands=("a", "b"),
+        keywords=GemmKeywords,
+        outputs=_OUTPUTS,
+        gradient=Gradient(functools.partial(_gradient, gemm)),
+        released_order=f"c bias out {_RELEASED_OPTIONS}",
+    )
+)
+GROUPED_GEMM = register(
+    Operation(
+        "grouped_gemm",
+        binding=_native.grouped_gemm,
+        operands=("a", "b"),
+        keywords=GroupedKeywords,
+        outputs=_OUTPUTS,
+        gradient=Gradient(functools.partial(_gradient, grouped_gemm)),
+        released_order=f"c bias ends group_ids counts k_ends out {_RELEASED_OPTIONS} expected_rows",
+    )
+)
+_run_gemm = GEMM.binding.run

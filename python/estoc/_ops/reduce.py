@@ -1,0 +1,114 @@
+"""Reductions over any set of axes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+
+from estoc import _native
+from estoc._dispatch import run
+from estoc._frameworks import Array
+from estoc._keywords import Axes, EpilogueKeywords, Keywords, Kind, OptionalArray, Workspace, beta_of
+from estoc._operation import Formulas, Gradient, Operation, Output, register
+from estoc._results import Result, dtype_of
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from typing_extensions import Unpack
+
+Reduction: TypeAlias = Literal["sum", "mean", "prod", "min", "max", "absmax", "sumsq", "argmin", "argmax"]
+
+
+class ReduceKeywords(EpilogueKeywords, total=False):
+    c: OptionalArray
+    kernel: str | None
+    workspace: Workspace
+    max_threads: int | None
+
+
+class _ReduceArguments(ReduceKeywords, total=False):
+    reduction: Annotated[Reduction, Kind("str", lambda reduction, subject: str(reduction))]
+    axis: Axes
+    keepdims: bool
+
+
+def reduce(
+    x: Array,
+    reduction: Reduction = "sum",
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    *,
+    out: Array = None,
+    **keywords: Unpack[ReduceKeywords],
+) -> Array:
+    """`alpha * reduction(x over axis) + beta * c`, over all axes unless some are given.
+
+    NaN propagates, ties go to the first index, and an index counts through the reduced axes in row-major order.
+
+    Args:
+        reduction: "sum", "mean", "prod", "min", "max", "absmax", "sumsq", "argmin" or "argmax".
+        out_dtype: By default that of `x`; f32 for FP8, s64 for indices and integer sums, and f64 for integer means.
+    """
+    return run(REDUCE, (x,), out, {**keywords, "reduction": reduction, "axis": axis, "keepdims": keepdims})
+
+
+def _reduced_axes(rank: int, axis: Sequence[int] | None) -> list[int]:
+    return [place for place in range(rank) if axis is None or place in axis or place - rank in axis]
+
+
+def _result(call: str, x: Array, keywords: Keywords) -> Result:
+    usual = _native.reduced_type(dtype_of(x, f"{call}: x"), {"reduction": keywords.get("reduction")})
+    c = keywords.get("c")
+    dtype = keywords.get("out_dtype") or (usual if c is None else dtype_of(c, f"{call}: c"))
+    shape = list(x.shape)
+    for axis in reversed(_reduced_axes(len(shape), keywords.get("axis"))):
+        shape[axis : axis + 1] = [1] if keywords.get("keepdims") else []
+    return Result(tuple(shape), dtype)
+
+
+def _slope(x: Tensor, reduction: str, axes: list[int]) -> Tensor:
+    """The derivative of a reduction with respect to each element of `x`."""
+    import torch
+
+    def over_axes(values: Tensor, how: Any = "sum") -> Tensor:
+        return reduce(values, how, axes, keepdims=True)
+
+    if reduction in ("sum", "mean"):
+        count = functools.reduce(lambda count, axis: count * x.shape[axis], axes, 1)
+        return torch.ones_like(x) / (count if reduction == "mean" else 1)
+    if reduction == "sumsq":
+        return 2 * x
+    if reduction == "prod":
+        zero = (x == 0).to(x.dtype)
+        return (over_axes(x + zero, "prod") / (x + zero)).where(over_axes(zero) == zero, 0)
+    # Elements that tie share the gradient equally.
+    chosen = ((x.abs() if reduction == "absmax" else x) == over_axes(x, reduction)).to(x.dtype)
+    return chosen / over_axes(chosen) * (x.sign() if reduction == "absmax" else 1)
+
+
+def _gradient(grads: list[Tensor], operands: list[Tensor], results: list[Tensor], keywords: Keywords) -> Formulas:
+    import torch
+
+    (grad,), (x,) = grads, operands
+    x = x if x.dtype == torch.float64 else x.float()
+    axes = _reduced_axes(x.ndim, keywords.get("axis"))
+    kept = grad.reshape([1 if axis in axes else extent for axis, extent in enumerate(x.shape)])
+    alpha = 1 if keywords.get("alpha") is None else keywords["alpha"]
+    return {
+        "x": lambda: alpha * kept * _slope(x, keywords.get("reduction") or "sum", axes),
+        "c": lambda: grad * beta_of(keywords),
+    }
+
+
+REDUCE = register(
+    Operation(
+        "reduce",
+        binding=_native.reduce,
+        operands=("x",),
+        keywords=_ReduceArguments,
+        outputs=(Output("out", _result),),
+        gradient=Gradient(_gradient),
+        released_order="c out alpha beta out_dtype kernel max_threads reduction axis keepdims",
+    )
+)
