@@ -25,19 +25,39 @@ def own_files() -> set[Path]:
 
 
 def host_commands(build: Path) -> dict[Path, dict[str, object]]:
-    """One command for each of the project's sources, without the options that only GCC knows."""
+    """One command for each of the project's sources, even those that the build compiles in a unity batch."""
     commands: dict[Path, dict[str, object]] = {}
     own = own_files()
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"]).resolve()
+        compiled = Path(entry["file"]).resolve()
         compiler, *options = shlex.split(entry["command"])
-        if Path(compiler).name == "nvcc" or original(source) not in own:
+        if Path(compiler).name == "nvcc":
             continue
-        kept = [option for option in options if option == "-fopenmp" or not option.startswith(("-f", "-W", "--param"))]
-        commands.setdefault(
-            source, {"directory": entry["directory"], "file": str(source), "arguments": [compiler, *kept]}
-        )
+        for source in unbatched(compiled):
+            if original(source) in own:
+                arguments = [compiler, *clang_options(options), str(source)]
+                commands.setdefault(
+                    source, {"directory": entry["directory"], "file": str(source), "arguments": arguments}
+                )
     return commands
+
+
+def unbatched(source: Path) -> list[Path]:
+    """The files of a unity batch, or else the file itself."""
+    if source.parent.name != "Unity":
+        return [source]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.+)"', source.read_text())]
+
+
+def clang_options(options: list[str]) -> list[str]:
+    """Without the source, the options that only GCC knows, or precompiled headers, which hide a missing #include."""
+    kept: list[str] = []
+    for option in options[: options.index("-o")]:
+        if "cmake_pch" in option:
+            kept.pop()  # The -include before it.
+        elif option == "-fopenmp" or not option.startswith(("-f", "-W", "--param")):
+            kept.append(option)
+    return kept
 
 
 def original(source: Path) -> Path:
