@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(estoc VERSION 0.1.0 DESCRIPTION "Tensor-core linear algebra" LANGUAGES CXX)
+include(cmake/Version.cmake)
+project(estoc VERSION ${estoc_version} DESCRIPTION "Tensor-core linear algebra" LANGUAGES CXX)
 
 include(GNUInstallDirs)
 include(cmake/Options.cmake)
@@ -17,6 +18,7 @@ if(ESTOC_SIM)
 endif()
 
 add_subdirectory(src)
+include(cmake/SharedLibrary.cmake)
 
 if(ESTOC_CLI)
   add_subdirectory(cli)

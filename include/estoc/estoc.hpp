@@ -10,4 +10,5 @@
 #include <estoc/quantize.hpp>
 #include <estoc/reduce.hpp>
 #include <estoc/tuning.hpp>
+#include <estoc/version.hpp>
 #include <estoc/view.hpp>
