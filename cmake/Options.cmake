@@ -9,6 +9,19 @@ option(ESTOC_INSTALL "Add the rules of cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(ESTOC_TESTS "Build the tests and the examples" OFF)
 option(ESTOC_SIM "Build the GPU simulator" ${ESTOC_TESTS})
 option(ESTOC_WERROR "Treat warnings as errors" OFF)
+option(ESTOC_CHECK_WGMMA "Fail to build a kernel whose wgmmas ptxas serialises" ON)
+option(ESTOC_CCACHE "Compile through ccache, if it is installed and no other launcher is set" OFF)
+
+if(ESTOC_CCACHE)
+  find_program(ESTOC_CCACHE_PROGRAM ccache)
+  foreach(language CXX CUDA)
+    if(ESTOC_CCACHE_PROGRAM AND NOT CMAKE_${language}_COMPILER_LAUNCHER)
+      # Depend mode spares a miss the preprocessor, and the sloppiness lets precompiled headers be cached.
+      set(CMAKE_${language}_COMPILER_LAUNCHER
+        env CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros ${ESTOC_CCACHE_PROGRAM})
+    endif()
+  endforeach()
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)

@@ -10,6 +10,15 @@ function(estoc_target_defaults target)
   endif()
 endfunction()
 
+# Builds the calling folder and those below it at -O1: tests and examples take longer to compile than to run. It reaches
+# only host code, since nvcc optimises device code whatever its -O is.
+function(estoc_optimize_lightly)
+  foreach(flags CXX_FLAGS_RELEASE CXX_FLAGS_RELWITHDEBINFO CUDA_FLAGS_RELEASE CUDA_FLAGS_RELWITHDEBINFO)
+    string(REGEX REPLACE "-O[23]" -O1 lighter "${CMAKE_${flags}}")
+    set(CMAKE_${flags} "${lighter}" PARENT_SCOPE)
+  endforeach()
+endfunction()
+
 # A target with CUDA sources: for Hopper alone or, with PORTABLE, SM80 or SM89 after its name, for other cards too.
 function(estoc_cuda_target target)
   estoc_target_defaults(${target})
@@ -24,4 +33,8 @@ function(estoc_cuda_target target)
     set(code -gencode=arch=${ptx},code=${ptx} -gencode=arch=${ptx},code=sm_90)
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${code}>")
+  if(ESTOC_CHECK_WGMMA)
+    set(check sh ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/check-wgmma.sh)
+    set_property(TARGET ${target} PROPERTY CUDA_COMPILER_LAUNCHER ${check} ${CMAKE_CUDA_COMPILER_LAUNCHER})
+  endif()
 endfunction()
