@@ -1,3 +1,5 @@
+estoc_optimize_lightly()
+
 # Each example is built as examples/NAME for the GPU and as examples/NAME_sim for the simulator, and each is a test.
 function(add_example_test target label name)
   target_link_libraries(${target} PRIVATE estoc::headers)

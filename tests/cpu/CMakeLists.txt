@@ -1,8 +1,7 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-estoc_add_test(cpu_tests SOURCES cpu_test.cpp paths_test.cpp reference_test.cpp ../support/device_cpu.cpp
-  LIBRARIES estoc_test_support estoc OpenMP::OpenMP_CXX)
+estoc_add_test(cpu_tests SOURCES cpu_test.cpp paths_test.cpp reference_test.cpp
+  LIBRARIES estoc_on_cpu estoc_test_support estoc OpenMP::OpenMP_CXX)
 target_include_directories(cpu_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_options(cpu_tests PRIVATE -O1)
 
 add_test(NAME host.VectorUnits.ShareNoCodeWithOtherFiles
   COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=$<TARGET_OBJECTS:estoc_core>"

@@ -1,26 +1,9 @@
-# These tests are compiled once, and linked into one program for each device.
-add_library(estoc_reduce_tests OBJECT cases_test.cpp differential_test.cpp reduce_case.cpp strided.cpp)
-add_library(estoc_reduce_large_tests OBJECT large_test.cpp)
-foreach(objects estoc_reduce_tests estoc_reduce_large_tests)
-  estoc_target_defaults(${objects})
-  target_include_directories(${objects} PRIVATE ..)
-  target_link_libraries(${objects} PUBLIC estoc::headers GTest::gmock)
-  target_compile_options(${objects} PRIVATE -O1)
-endforeach()
+estoc_add_operation_tests(reduce
+  SOURCES cases_test.cpp differential_test.cpp reduce_case.cpp strided.cpp
+  LARGE large_test.cpp
+  RUNTIME graph_test.cpp)
+estoc_add_test_as_card(ReduceAsSm80 reduce_tests_sim 80)
 
-set(cpu ../support/device_cpu.cpp)
-set(cuda ../support/device_cuda.cpp)
-estoc_add_test(reduce_tests SOURCES ${cpu} checks_test.cpp LIBRARIES estoc_reduce_tests estoc)
+# The checks of arguments are the same for every device.
+target_sources(reduce_tests PRIVATE checks_test.cpp)
 target_include_directories(reduce_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_options(reduce_tests PRIVATE -O0)
-estoc_add_test(reduce_large_tests SOURCES ${cpu} LIBRARIES estoc_reduce_large_tests estoc LABEL large)
-estoc_add_test(reduce_tests_gpu SOURCES ${cuda} LIBRARIES estoc_reduce_tests estoc_reduce_large_tests estoc LABEL gpu)
-if(ESTOC_HAS_CUDA)
-  target_sources(reduce_tests_gpu PRIVATE graph_test.cpp)
-  target_link_libraries(reduce_tests_gpu PRIVATE CUDA::cudart_static)
-endif()
-if(TARGET estoc_simulated)
-  estoc_add_test(reduce_tests_sim SOURCES ${cuda} graph_test.cpp LIBRARIES estoc_reduce_tests estoc_simulated LABEL sim)
-  add_test(NAME sim.ReduceAsSm80 COMMAND reduce_tests_sim --gtest_brief=1)
-  set_tests_properties(sim.ReduceAsSm80 PROPERTIES LABELS sim ENVIRONMENT ESTOC_SIM_CC=80)
-endif()

@@ -7,13 +7,11 @@ foreach(header IN LISTS released_headers)
 endforeach()
 
 estoc_add_test(release_test SOURCES callers_test.cpp numbers_and_layouts.cpp LIBRARIES estoc)
-target_compile_options(release_test PRIVATE -O0)
 
 if(TARGET estoc_simulated)
   estoc_add_test(release_test_sim SOURCES kernel_names_test.cpp LIBRARIES estoc_simulated LABEL sim)
   estoc_simulate_sources(release_test_sim kernel_parts.cu)
   target_compile_definitions(release_test_sim PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}")
-  target_compile_options(release_test_sim PRIVATE -O0)
 endif()
 
 if(ESTOC_HAS_CUDA)

@@ -1,3 +1,2 @@
 estoc_add_test(tuning_test SOURCES tuning_test.cpp LIBRARIES estoc)
 target_compile_definitions(tuning_test PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}")
-target_compile_options(tuning_test PRIVATE -O1)
