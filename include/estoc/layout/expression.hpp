@@ -23,14 +23,14 @@ inline constexpr int max_expression_depth = 32;
 
 namespace detail {
 
-struct Operand {
+struct ExpressionArgument {
   LayoutValue value;
   std::size_t column;
 };
 
 /// The arguments of one call. Each accessor checks the kind, and points at the argument if it is wrong.
-struct Operands {
-  std::vector<Operand> list;
+struct ExpressionArguments {
+  std::vector<ExpressionArgument> list;
 
   template <class T>
   [[nodiscard]] const T* maybe(std::size_t index) const {
@@ -93,19 +93,19 @@ struct Operands {
   }
 };
 
-inline LayoutValue evaluate_compose(const Operands& in) {
+inline LayoutValue evaluate_compose(const ExpressionArguments& in) {
   if (const auto* swizzle = in.maybe<Swizzle>(0)) return SwizzledLayout{*swizzle, in.layout(1)};
   return in.with_tile([](const Layout& outer, const auto& inner) { return estoc::compose(outer, inner); });
 }
 
-inline LayoutValue evaluate_swizzle(const Operands& in) {
+inline LayoutValue evaluate_swizzle(const ExpressionArguments& in) {
   const Swizzle swizzle{in.integer(0), in.integer(1), in.integer(2)};
   if (in.list.size() == 3) return swizzle;
   if (in.integer(3) < 0) throw TextError(in.list[3].column, "an offset must not be negative");
   return swizzle(in.integer(3));
 }
 
-inline LayoutValue evaluate_recast(const Operands& in) {
+inline LayoutValue evaluate_recast(const ExpressionArguments& in) {
   const auto function = [&](const auto& layout) { return estoc::recast(layout, in.integer(1), in.integer(2)); };
   if (const auto* swizzle = in.maybe<Swizzle>(0)) return function(*swizzle);
   return in.with_layout(function);
@@ -114,11 +114,11 @@ inline LayoutValue evaluate_recast(const Operands& in) {
 struct LayoutFunction {
   std::size_t fewest_arguments;
   std::size_t most_arguments;
-  LayoutValue (*evaluate)(const Operands&);
+  LayoutValue (*evaluate)(const ExpressionArguments&);
 };
 
 inline const std::map<std::string_view, LayoutFunction>& layout_functions() {
-  using In = const Operands&;
+  using In = const ExpressionArguments&;
   using Out = LayoutValue;
   constexpr std::size_t many = Tuple::max_leaves;
   // clang-format off
@@ -201,7 +201,7 @@ class ExpressionReader {
     }
     const LayoutFunction& function = found->second;
     reader_.expect('(', "'('");
-    const Operands operands = read_operands(')', "',' or ')'", depth);
+    const ExpressionArguments operands = read_operands(')', "',' or ')'", depth);
     const std::size_t count = operands.list.size();
     if (count < function.fewest_arguments || count > function.most_arguments) {
       std::string range = std::to_string(function.fewest_arguments);
@@ -213,8 +213,8 @@ class ExpressionReader {
     return function.evaluate(operands);
   }
 
-  Operands read_operands(char closer, const char* expectation, int depth) {
-    Operands operands;
+  ExpressionArguments read_operands(char closer, const char* expectation, int depth) {
+    ExpressionArguments operands;
     do {
       const std::size_t column = reader_.column();
       operands.list.push_back({read(depth + 1), column});
