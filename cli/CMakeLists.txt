@@ -2,6 +2,8 @@ find_package(CLI11 2.1 REQUIRED)
 find_package(fmt 8 REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_path(ESTOC_CSV_INCLUDE_DIR csv.h REQUIRED)
+find_library(ESTOC_CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
 
 # All but the parser, so that tests can link it.
 add_library(estoc_commands STATIC
@@ -14,10 +16,10 @@ add_library(estoc_commands STATIC
   files/tuning_file.cpp
   layout_command.cpp layout/grid.cpp layout/render.cpp
   rig/cpu_rig.cpp rig/rig.cpp rig/verdict.cpp rig/verifier.cpp)
-target_include_directories(estoc_commands PUBLIC .)
-# {fmt} is compiled in, so the command can be copied to a machine that lacks it.
+target_include_directories(estoc_commands PUBLIC . PRIVATE ${ESTOC_CSV_INCLUDE_DIR})
+# {fmt} is compiled in and libcsv is static, so the command can be copied to a machine that lacks them.
 target_link_libraries(estoc_commands PUBLIC estoc::estoc fmt::fmt-header-only
-  PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+  PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${ESTOC_CSV_LIBRARY} ${CMAKE_DL_LIBS})
 # The time is spent in the library, and a first build should be short.
 target_compile_options(estoc_commands PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
 # But a slow yardstick would flatter the library.

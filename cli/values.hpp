@@ -41,4 +41,7 @@ using Pattern = std::function<bool(const std::string&)>;
 /// A POSIX extended regular expression, matched anywhere in a string and in either case.
 Pattern parse_pattern(std::string_view option, const std::string& expression);
 
+/// The same, for an expression in the program's own text.
+inline Pattern pattern(const std::string& expression) { return parse_pattern("a pattern", expression); }
+
 }  // namespace estoc::cli

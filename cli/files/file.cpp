@@ -1,81 +1,79 @@
 #include "files/file.hpp"
 
-#include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <climits>
-#include <cstdio>
 #include <cstdlib>
-#include <optional>
+#include <filesystem>
 
 #include "text.hpp"
 
 namespace estoc::cli {
 namespace {
 
-using Status = struct stat;
+namespace fs = std::filesystem;
 
-constexpr mode_t anyone_may_write = 0666;
-
-[[noreturn]] void fail_to(std::string_view action, const std::string& path) {
-  fail("cannot {} {}: {}", action, path, system_error_text());
+[[noreturn]] void fail_to(std::string_view action, const std::string& path,
+                          const std::string& cause = system_error_text()) {
+  fail("cannot {} {}: {}", action, path, cause);
 }
 
-std::optional<Status> status_of(const std::string& path) {
-  Status status{};
-  return stat(path.c_str(), &status) == 0 ? std::optional(status) : std::nullopt;
+/// Takes over what `fopen` or `fdopen` returned for `path`.
+OpenFile opened(std::FILE* file, std::string_view action, const std::string& path) {
+  if (file == nullptr) fail_to(action, path);
+  return {file, std::fclose};
 }
 
-std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+/// A path that cannot be examined counts as absent. Writing to it then gives the reason.
+fs::file_status status_of(const fs::path& path) {
+  std::error_code unused;
+  return fs::status(path, unused);
+}
 
-/// Where a chain of links ends, whether or not a file is there yet.
-std::string link_target(const std::string& link) {
+/// This comes before opening the file, since opening a pipe would wait for a writer.
+std::uint64_t regular_file_size(const std::string& path) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (error) fail_to("read", path, error.message());
+  if (!fs::is_regular_file(status))
+    fail("{} is {}", path, fs::is_directory(status) ? "a folder" : "not a regular file");
+  return fs::file_size(path);
+}
+
+/// Where a chain of links ends. Unlike `weakly_canonical`, this follows a link to a file that is not there yet.
+fs::path link_target(const std::string& link) {
   constexpr int longest_chain = 40;
-  std::string path = link;
-  for (int step = 0; step < longest_chain; ++step) {
-    std::string next(PATH_MAX, '\0');
-    const ssize_t length = readlink(path.c_str(), next.data(), next.size());
-    if (length < 0) return path;
-    next.resize(static_cast<std::size_t>(length));
-    path = next.starts_with('/') ? next : folder_of(path).append(next);
+  fs::path path = link;
+  std::error_code unused;
+  for (int step = 0; fs::is_symlink(path, unused); ++step) {
+    if (step == longest_chain) fail_to("write", link, std::generic_category().message(ELOOP));
+    path = path.parent_path() / fs::read_symlink(path);
   }
-  errno = ELOOP;
-  fail_to("write", link);
+  return path;
 }
 
-void write_parts(const Descriptor& file, const std::string& path, std::initializer_list<std::string_view> parts) {
-  for (std::string_view rest : parts) {
-    while (!rest.empty()) {
-      const ssize_t written = write(file.number(), rest.data(), rest.size());
-      if (written < 0 && errno != EINTR) fail_to("write", path);
-      if (written > 0) rest.remove_prefix(static_cast<std::size_t>(written));
-    }
+void write_parts(const OpenFile& file, const std::string& path, std::initializer_list<std::string_view> parts) {
+  for (const std::string_view part : parts) {
+    if (!part.empty() && std::fwrite(part.data(), part.size(), 1, file.get()) != 1) fail_to("write", path);
   }
+  if (std::fflush(file.get()) != 0) fail_to("write", path);
 }
 
-mode_t mode_of_new_files() {
+fs::perms permissions_of_new_files() {
   const mode_t mask = umask(0);
   umask(mask);
-  return anyone_may_write & ~mask;
+  return static_cast<fs::perms>(0666 & ~mask);
 }
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (number_ >= 0) close(number_);
-}
-
-// Without O_NONBLOCK, opening a pipe would wait for a writer.
 InputFile::InputFile(std::string path)
-    : path_(std::move(path)), file_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  Status status{};
-  if (file_.number() < 0 || fstat(file_.number(), &status) != 0) fail_to("read", path_);
-  if (!S_ISREG(status.st_mode)) fail("{} is {}", path_, S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-  size_ = static_cast<std::uint64_t>(status.st_size);
+    : path_(std::move(path)),
+      size_(regular_file_size(path_)),
+      file_(opened(std::fopen(path_.c_str(), "rb"), "read", path_)) {
   if (size_ == 0) fail("{} is empty", path_);
   constexpr std::string_view pointer = "version https://git-lfs";
   if (size_ >= pointer.size() && read_text(0, pointer.size(), "its start") == pointer) {
@@ -91,13 +89,10 @@ void InputFile::require(std::uint64_t offset, std::uint64_t bytes, std::string_v
 
 void InputFile::read(void* destination, std::uint64_t offset, std::uint64_t bytes, std::string_view part) const {
   require(offset, bytes, part);
-  for (std::uint64_t done = 0; done < bytes;) {
-    const ssize_t got =
-        pread(file_.number(), static_cast<char*>(destination) + done, bytes - done, static_cast<off_t>(offset + done));
-    if (got == 0) fail("{} shrank while it was being read", path_);
-    if (got < 0 && errno != EINTR) fail_to("read", path_);
-    if (got > 0) done += static_cast<std::uint64_t>(got);
-  }
+  if (fseeko(file_.get(), static_cast<off_t>(offset), SEEK_SET) != 0) fail_to("read", path_);
+  if (bytes == 0 || std::fread(destination, bytes, 1, file_.get()) == 1) return;
+  if (std::ferror(file_.get()) != 0) fail_to("read", path_);
+  fail("{} shrank while it was being read", path_);
 }
 
 std::string InputFile::read_text(std::uint64_t offset, std::uint64_t bytes, std::string_view part) const {
@@ -119,72 +114,59 @@ std::uint64_t InputFile::read_little_endian(std::uint64_t offset, int bytes, std
 }
 
 std::string read_small_file(const std::string& path) {
-  constexpr std::size_t most_mebibytes = 16;
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (file.number() < 0) fail_to("read", path);
-  std::string contents;
-  std::array<char, 65536> piece{};
-  while (contents.size() <= most_mebibytes << 20) {
-    const ssize_t got = ::read(file.number(), piece.data(), piece.size());
-    if (got == 0) return contents;
-    if (got < 0 && errno != EINTR) fail_to("read", path);
-    if (got > 0) contents.append(piece.data(), static_cast<std::size_t>(got));
-  }
-  fail("{} is over {} MiB, which is too large for its kind", path, most_mebibytes);
+  constexpr std::size_t most_bytes = 16 << 20;
+  const OpenFile file = opened(std::fopen(path.c_str(), "rb"), "read", path);
+  const auto contents = std::make_unique_for_overwrite<char[]>(most_bytes + 1);
+  const std::size_t size = std::fread(contents.get(), 1, most_bytes + 1, file.get());
+  if (std::ferror(file.get()) != 0) fail_to("read", path);
+  if (size > most_bytes) fail("{} is over {} MiB, which is too large for its kind", path, most_bytes >> 20);
+  return {contents.get(), size};
 }
-
-bool file_exists(const std::string& path) { return status_of(path).has_value(); }
 
 void require_writable(const std::string& path) {
   if (path.empty()) fail<UsageError>("the output's name is empty");
-  const std::optional<Status> existing = status_of(path);
-  if (existing && S_ISDIR(existing->st_mode)) fail("cannot write {}: it is a folder", path);
-  if (existing && access(path.c_str(), W_OK) != 0) fail_to("write", path);
-  if (existing && !S_ISREG(existing->st_mode)) return;
-  if (access((folder_of(link_target(path)) + ".").c_str(), W_OK | X_OK) != 0) fail_to("write", path);
+  const fs::file_status existing = status_of(path);
+  if (fs::is_directory(existing)) fail_to("write", path, "it is a folder");
+  if (fs::exists(existing) && access(path.c_str(), W_OK) != 0) fail_to("write", path);
+  if (fs::is_other(existing)) return;
+  const fs::path folder = link_target(path).replace_filename(".");
+  if (access(folder.c_str(), W_OK | X_OK) != 0) fail_to("write", path);
 }
 
 void write_whole(const std::string& path, std::initializer_list<std::string_view> parts) {
-  const std::optional<Status> existing = status_of(path);
-  if (existing && !S_ISREG(existing->st_mode)) {
+  const fs::file_status existing = status_of(path);
+  if (fs::exists(existing) && !fs::is_regular_file(existing)) {
     // A device or a pipe must be written to, not replaced.
-    const Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (stream.number() < 0) fail_to("write", path);
-    return write_parts(stream, path, parts);
+    return write_parts(opened(std::fopen(path.c_str(), "wb"), "write", path), path, parts);
   }
-  const std::string target = link_target(path);
-  std::string draft = folder_of(target) + ".estoc-XXXXXX";
-  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
-  if (file.number() < 0) fail_to("write", path);
+  const fs::path target = link_target(path);
+  std::string draft = target.parent_path() / ".estoc-XXXXXX";
+  const int descriptor = mkstemp(draft.data());
+  if (descriptor < 0) fail_to("write", path);
+  std::error_code ignored;
   try {
+    const OpenFile file = opened(fdopen(descriptor, "wb"), "write", path);
     write_parts(file, path, parts);
     // Some file systems have no permissions, which is no reason to lose the result.
-    static_cast<void>(fchmod(file.number(), existing ? existing->st_mode & ALLPERMS : mode_of_new_files()));
-    if (fsync(file.number()) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) fail_to("write", path);
+    fs::permissions(draft, fs::exists(existing) ? existing.permissions() : permissions_of_new_files(), ignored);
+    if (fsync(descriptor) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) fail_to("write", path);
   } catch (...) {
-    unlink(draft.c_str());
+    fs::remove(draft, ignored);
     throw;
   }
 }
 
-UpdateLock::UpdateLock(const std::string& path) : lock_path_(link_target(path) + ".lock") {
-  // Each holder removes the lock's file, so a waiter may wake up holding one that no longer has that name.
-  while (descriptor_ < 0) {
-    const Descriptor file(open(lock_path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, anyone_may_write));
-    Status held{};
-    if (file.number() < 0 || flock(file.number(), LOCK_EX) != 0 || fstat(file.number(), &held) != 0) {
-      fail_to("lock", lock_path_);
-    }
-    if (const std::optional<Status> named = status_of(lock_path_); named && named->st_ino == held.st_ino) {
-      descriptor_ = dup(file.number());
-      if (descriptor_ < 0) fail_to("lock", lock_path_);
-    }
-  }
+UpdateLock::UpdateLock(const std::string& path) : lock_path_(link_target(path) += ".lock") {
+  // Each holder removes the lock's file, so a waiter may wake up holding a file that has lost that name.
+  struct stat held {};
+  struct stat named {};
+  do {
+    file_ = opened(std::fopen(lock_path_.c_str(), "a"), "lock", lock_path_);
+    const int descriptor = fileno(file_.get());
+    if (flock(descriptor, LOCK_EX) != 0 || fstat(descriptor, &held) != 0) fail_to("lock", lock_path_);
+  } while (stat(lock_path_.c_str(), &named) != 0 || named.st_ino != held.st_ino);
 }
 
-UpdateLock::~UpdateLock() {
-  unlink(lock_path_.c_str());
-  close(descriptor_);
-}
+UpdateLock::~UpdateLock() { std::remove(lock_path_.c_str()); }
 
 }  // namespace estoc::cli

@@ -2,25 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 
 namespace estoc::cli {
 
-/// An open file descriptor; negative if opening failed.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_;
-};
+using OpenFile = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 /// A regular file, of which only the parts asked for are read.
 class InputFile {
@@ -38,8 +28,8 @@ class InputFile {
 
  private:
   std::string path_;
-  Descriptor file_;
-  std::uint64_t size_ = 0;
+  std::uint64_t size_;
+  OpenFile file_;
 };
 
 /// All of a small file, which may be a pipe.
@@ -51,7 +41,7 @@ void require_writable(const std::string& path);
 /// Readers see the old file or the new one, never a part. A link is followed, and permissions are kept.
 void write_whole(const std::string& path, std::initializer_list<std::string_view> parts);
 
-/// Makes the processes that update one file take turns.
+/// An exclusive lock among the processes that update one file.
 class UpdateLock {
  public:
   explicit UpdateLock(const std::string& path);
@@ -61,9 +51,7 @@ class UpdateLock {
 
  private:
   std::string lock_path_;
-  int descriptor_ = -1;
+  OpenFile file_{nullptr, nullptr};
 };
-
-bool file_exists(const std::string& path);
 
 }  // namespace estoc::cli

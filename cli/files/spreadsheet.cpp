@@ -1,81 +1,139 @@
 #include "files/spreadsheet.hpp"
 
+#include <csv.h>
+#include <iconv.h>
+
 #include <algorithm>
-#include <array>
+#include <memory>
+#include <optional>
 #include <utility>
 
+#include "files/file.hpp"
 #include "text.hpp"
+#include "values.hpp"
 
 namespace estoc::cli {
 namespace {
 
-using namespace std::string_view_literals;
-
-/// Only ASCII means anything in these files, so nothing else needs to survive.
-std::string from_utf16(std::string_view bytes, std::size_t low) {
-  std::string narrow;
-  for (std::size_t unit = 0; unit + 1 < bytes.size(); unit += 2) {
-    const int code =
-        static_cast<unsigned char>(bytes[unit + low]) + 256 * static_cast<unsigned char>(bytes[unit + 1 - low]);
-    narrow += code < 0x80 ? static_cast<char>(code) : code == 0xa0 || code == 0x202f ? ' ' : '?';
-  }
-  return narrow;
+/// iconv takes the byte order from the mark at the start.
+std::string from_utf16(std::string bytes, const std::string& path) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (converter == reinterpret_cast<iconv_t>(-1)) fail("cannot decode {}: {}", path, system_error_text());
+  std::string utf8(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = utf8.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = utf8.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread > 0) fail("{} starts as UTF-16, but is not from byte {} on", path, bytes.size() - unread);
+  return utf8.substr(0, utf8.size() - room);
 }
 
-/// How many characters the quoted cell at the start of `rest` takes; 0 if it is not one. An unmatched quote is text.
-std::size_t quoted_length(std::string_view rest) {
-  if (!rest.starts_with('"')) return 0;
-  std::size_t closing = rest.find('"', 1);
-  while (closing != std::string_view::npos && rest.substr(closing).starts_with("\"\"")) {
-    closing = rest.find('"', closing + 2);
+void replace_all(std::string& contents, std::string_view from, std::string_view to) {
+  std::string replaced;
+  std::size_t done = 0;
+  for (std::size_t found = 0; (found = contents.find(from, done)) != std::string::npos; done = found + from.size()) {
+    replaced.append(contents, done, found - done).append(to);
   }
-  if (closing == std::string_view::npos) return 0;
-  const bool ends_cell = closing + 1 == rest.size() || ",;|\t \n"sv.find(rest[closing + 1]) != std::string_view::npos;
-  return ends_cell ? closing + 1 : 0;
+  contents = replaced.append(contents, done);
+}
+
+struct Record {
+  char delimiter;
+  std::vector<std::string> cells{};
+  std::size_t length = 0;  // Of its text, which spans several lines if a quoted cell does.
+  bool complete = false;
+};
+
+/// The record at the start of `rest`. It is left incomplete if its quotes do not pair up.
+Record parse_record(std::string_view rest, char delimiter, char quote) {
+  const auto on_cell = [](void* cell, std::size_t size, void* target) {
+    Record& record = *static_cast<Record*>(target);
+    if (cell == nullptr && record.delimiter == ' ') return;
+    record.cells.emplace_back(trimmed({static_cast<const char*>(cell), size}));
+  };
+  const auto on_end = [](int /*terminator*/, void* target) { static_cast<Record*>(target)->complete = true; };
+  csv_parser parser{};
+  csv_init(&parser, CSV_STRICT | CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
+  const std::unique_ptr<csv_parser, decltype(&csv_free)> buffers(&parser, csv_free);
+  csv_set_delim(&parser, delimiter);
+  csv_set_quote(&parser, quote);
+  Record record{delimiter};
+  while (!record.complete && !rest.empty() && csv_error(&parser) == CSV_SUCCESS) {
+    const std::size_t line = rest.find('\n') + 1;
+    record.length += csv_parse(&parser, rest.data(), line, on_cell, on_end, &record);
+    rest.remove_prefix(line);
+  }
+  return record;
+}
+
+/// Reads `cell` with one of the two decimal marks. Only zeros may follow it.
+std::optional<std::int64_t> number_with_mark(std::string cell, char decimal_mark) {
+  // The last of the marks between thousands is Latin-1's no-break space.
+  static const Pattern with_point = pattern("^([0-9]+|[1-9][0-9]{0,2}([, '_\xa0][0-9]{3})+)(\\.0*)?$");
+  static const Pattern with_comma = pattern("^([0-9]+|[1-9][0-9]{0,2}([. '_\xa0][0-9]{3})+)(,0*)?$");
+  if (!(decimal_mark == '.' ? with_point : with_comma)(cell)) return std::nullopt;
+  cell = cell.substr(0, cell.find(decimal_mark));
+  std::erase_if(cell, [](char letter) { return letter < '0' || letter > '9'; });
+  return whole_number(cell);
+}
+
+/// Turns "4.0960e+03", as NumPy saves it, into "4096". Any other text is returned as it is.
+std::string without_exponent(std::string_view name, const std::string& cell) {
+  static const Pattern scientific = pattern("^[0-9]([.,][0-9]*)?e\\+[0-9]{1,4}$");
+  if (!scientific(cell)) return cell;
+  const std::size_t plus = cell.find('+');
+  const std::size_t units = std::stoul(cell.substr(plus + 1)) + 1;
+  std::string figures = cell.substr(0, plus - 1).erase(1, 1);
+  if (units > figures.size()) {
+    fail("{} is \"{}\", which may have been rounded; write all its digits", name, excerpt(cell));
+  }
+  return figures.find_first_not_of('0', units) == std::string::npos ? figures.substr(0, units) : cell;
 }
 
 }  // namespace
 
-std::string plain_text(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe")) return plain_text(from_utf16(bytes.substr(2), 0));
-  if (bytes.starts_with("\xfe\xff")) return plain_text(from_utf16(bytes.substr(2), 1));
+std::string read_sheet_text(const std::string& path) {
+  std::string contents = read_small_file(path);
+  if (contents.starts_with("PK\x03\x04")) fail("{} is a workbook or a zip archive; save the sheet as CSV", path);
+  if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff")) contents = from_utf16(contents, path);
+  if (contents.find('\0') != std::string::npos) fail("{} holds zero bytes; save the sheet as CSV in UTF-8", path);
   // A byte-order mark, line ends, no-break spaces, the multiplication sign, and the end-of-file mark of DOS.
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> replacements{
-      {{"\ufeff", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\u202f", " "}, {"\u00d7", "x"}, {"\x1a", ""}}};
-  std::string plain;
-  while (!bytes.empty()) {
-    const auto* const found = std::find_if(replacements.begin(), replacements.end(),
-                                           [&](const auto& pair) { return bytes.starts_with(pair.first); });
-    const auto [from, to] = found == replacements.end() ? std::pair(bytes.substr(0, 1), bytes.substr(0, 1)) : *found;
-    plain += to;
-    bytes.remove_prefix(from.size());
-  }
-  return plain;
+  constexpr std::pair<std::string_view, std::string_view> replacements[]{
+      {"\ufeff", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\u202f", " "}, {"\u00d7", "x"}, {"\x1a", ""}};
+  for (const auto& [from, to] : replacements) replace_all(contents, from, to);
+  return contents + '\n';
 }
 
-std::vector<SheetRow> split_rows(std::string_view contents, char delimiter) {
-  const std::string stops = delimiter == ' ' ? " \t\n" : std::string{delimiter, '\n'};
+std::vector<SheetRow> split_rows(std::string contents, char delimiter) {
+  if (delimiter == ' ') replace_all(contents, "\t", " ");
   std::vector<SheetRow> rows;
-  SheetRow row{.line = 1};
   int line = 1;
-  for (bool more = true; more;) {
-    contents.remove_prefix(std::min(contents.find_first_not_of(delimiter == '\t' ? " " : " \t"), contents.size()));
-    const std::size_t quoted = quoted_length(contents);
-    const std::size_t end = std::min(contents.find_first_of(stops, quoted), contents.size());
-    std::string cell(contents.substr(0, end));
-    if (quoted > 0) cell.erase(quoted - 1, 1).erase(0, 1);
-    line += static_cast<int>(std::count(cell.begin(), cell.end(), '\n'));
-    row.cells.emplace_back(trimmed(cell));
-
-    more = end < contents.size();
-    if (!more || contents[end] == '\n') {
-      while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
-      if (!row.cells.empty()) rows.push_back(std::move(row));
-      row = {.line = ++line};
-    }
-    contents.remove_prefix(more ? end + 1 : end);
+  for (std::string_view rest = contents; !rest.empty();) {
+    Record record = parse_record(rest, delimiter, '"');
+    // A stray quote, as in `5" tall`, is text. It must not swallow the rows below it.
+    if (!record.complete) record = parse_record(rest, delimiter, '\0');
+    while (!record.cells.empty() && record.cells.back().empty()) record.cells.pop_back();
+    if (!record.cells.empty()) rows.push_back({line, std::move(record.cells)});
+    line += static_cast<int>(std::count(rest.begin(), rest.begin() + record.length, '\n'));
+    rest.remove_prefix(record.length);
   }
   return rows;
+}
+
+std::int64_t cell_number(std::string_view name, const std::string& cell) {
+  if (cell.empty()) fail("{} is missing", name);
+  const std::string plain = without_exponent(name, cell);
+  const std::optional<std::int64_t> with_point = number_with_mark(plain, '.');
+  const std::optional<std::int64_t> with_comma = number_with_mark(plain, ',');
+  if (with_point && with_comma && *with_point != *with_comma) {
+    fail("{} is \"{}\", which may be {} or {}; write one of those", name, cell, std::min(*with_point, *with_comma),
+         std::max(*with_point, *with_comma));
+  }
+  if (with_point) return *with_point;
+  if (with_comma) return *with_comma;
+  fail("{} is \"{}\", but it must be a positive whole number in digits", name, excerpt(cell));
 }
 
 }  // namespace estoc::cli

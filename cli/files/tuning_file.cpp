@@ -1,5 +1,7 @@
 #include "files/tuning_file.hpp"
 
+#include <filesystem>
+
 #include "files/file.hpp"
 #include "text.hpp"
 
@@ -7,7 +9,9 @@ namespace estoc::cli {
 namespace {
 
 /// An empty file, such as `mktemp` leaves, holds nothing to lose.
-bool holds_something(const std::string& path) { return file_exists(path) && !read_small_file(path).empty(); }
+bool holds_something(const std::string& path) {
+  return std::filesystem::exists(path) && !read_small_file(path).empty();
+}
 
 }  // namespace
 
