@@ -9,13 +9,13 @@ find_library(ESTOC_CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
 add_library(estoc_commands STATIC
   bench_command.cpp device_command.cpp gemm_command.cpp kernels_command.cpp text.cpp tune_command.cpp values.cpp
   bench/cases.cpp bench/coverage_suite.cpp bench/cublaslt.cpp bench/expert_suites.cpp bench/gemm_operands.cpp
-  bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/openblas.cpp bench/plain_read.cpp
+  bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/openblas.cpp bench/peers.cpp bench/plain_read.cpp
   bench/quantize_suite.cpp bench/reduce_suites.cpp bench/report.cpp bench/shapes_file.cpp bench/shared_library.cpp
   bench/storage.cpp bench/suites.cpp bench/trial.cpp
   files/file.cpp files/npy.cpp files/operand_file.cpp files/safetensors.cpp files/spreadsheet.cpp files/tensor.cpp
   files/tuning_file.cpp
   layout_command.cpp layout/grid.cpp layout/render.cpp
-  rig/cpu_rig.cpp rig/rig.cpp rig/verdict.cpp rig/verifier.cpp)
+  bench_device/cpu_device.cpp bench_device/bench_device.cpp bench_device/verdict.cpp bench_device/verifier.cpp)
 target_include_directories(estoc_commands PUBLIC . PRIVATE ${ESTOC_CSV_INCLUDE_DIR})
 # {fmt} is compiled in and libcsv is static, so the command can be copied to a machine that lacks them.
 target_link_libraries(estoc_commands PUBLIC estoc::estoc fmt::fmt-header-only
@@ -26,9 +26,9 @@ target_compile_options(estoc_commands PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<
 set_property(SOURCE bench/plain_read.cpp PROPERTY COMPILE_OPTIONS -O3)
 
 if(ESTOC_HAS_CUDA)
-  target_sources(estoc_commands PRIVATE rig/gpu_kernels.cu rig/gpu_rig.cpp)
+  target_sources(estoc_commands PRIVATE bench_device/gpu_kernels.cu bench_device/gpu_device.cpp)
   estoc_cuda_target(estoc_commands PORTABLE)
-  set_property(SOURCE rig/rig.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUDA)
+  set_property(SOURCE bench_device/bench_device.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUDA)
   if(TARGET CUDA::cublasLt)
     set_property(SOURCE bench/cublaslt.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUBLASLT)
   endif()

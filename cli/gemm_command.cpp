@@ -4,11 +4,11 @@
 
 #include <estoc/gemm.hpp>
 
+#include "bench_device/verifier.hpp"
 #include "files/file.hpp"
 #include "files/npy.hpp"
 #include "files/operand_file.hpp"
 #include "files/tuning_file.hpp"
-#include "rig/verifier.hpp"
 #include "text.hpp"
 #include "values.hpp"
 
@@ -38,7 +38,7 @@ Math parse_math(const std::string& value) {
   fail<UsageError>("--math is \"{}\", but it must be ieee or tf32", value);
 }
 
-/// Here the message can name the files.
+/// The library checks this too, but its message cannot name the files.
 void require_same_kind(DType a, DType b, const GemmArguments& arguments) {
   if (is_integer(a) != is_integer(b)) {
     fail("A ({}) is {} and B ({}) is {}, but both must be integers, or neither", arguments.a, name_of(a), arguments.b,
@@ -49,7 +49,8 @@ void require_same_kind(DType a, DType b, const GemmArguments& arguments) {
   }
 }
 
-/// The narrowest type that holds both, where FP8 yields to anything wider and alone gives bf16. Integers give s32.
+/// The narrowest type that holds both, except that FP8 gives the other type, or bf16 if both are FP8. Integers give
+/// s32.
 DType output_type_for(DType a, DType b) {
   if (is_integer(a)) return DType::s32;
   if (is_fp8(a)) return is_fp8(b) ? DType::bf16 : b;
@@ -61,7 +62,7 @@ std::int64_t from_last(const Dims& shape, int position) {
   return position > shape.size() ? 1 : shape[shape.size() - position];
 }
 
-/// Here the message can name the files and the option that helps.
+/// The library checks the extents too, but its message cannot name the files or suggest an option.
 Dims product_shape(const Dims& a, const Dims& b, const GemmArguments& arguments) {
   const auto operands = [&] {
     return text("A ({}{}) is {} and B ({}{}) is {}", arguments.a, arguments.transpose_a ? ", transposed" : "",
@@ -90,8 +91,8 @@ Dims stored_shape(const Dims& product, const OwnedInput& a, const OwnedInput& b)
 
 void verify(const Input& a, const Input& b, const View& product, Math math) {
   if (product.empty()) return write_line("verified: the product is empty");
-  const std::unique_ptr<Rig> rig = make_rig(product.device());
-  const Verdict verdict = Verifier(*rig, a.operand(), b.operand(), Inputs::arbitrary, {.math = math}).check(product);
+  const std::unique_ptr<BenchDevice> device = make_bench_device(product.device());
+  const Verdict verdict = Verifier(*device, a.operand(), b.operand(), Inputs::arbitrary, {.math = math}).check(product);
   if (!verdict.failure.empty()) fail("the product failed verification, and was not written: {}", verdict.failure);
   if (is_integer(product.dtype())) return write_line("verified against the reference: every element is exact");
   print_line("verified against the FP64 reference: the largest error in a sum is {:.2g} of its bound",

@@ -7,7 +7,7 @@
 namespace estoc::cli {
 
 int run_tune(const TuneArguments& arguments) {
-  const Lineup lineup{.sweep = parse_pattern("--kernel", arguments.selection.kernel_pattern)};
+  const ProviderOptions asked{.sweep = parse_pattern("--kernel", arguments.selection.kernel_pattern)};
   const std::vector<Case> cases = select_cases(arguments.selection);
   require_extendable_tuning(arguments.table);
 
@@ -19,7 +19,7 @@ int run_tune(const TuneArguments& arguments) {
     add_to_tuning(arguments.table, outcome.tuning_for(*best));
     ++tuned;
   };
-  const int status = measure_cases(cases, arguments.selection, lineup, Peers::without, save);
+  const int status = measure_cases(cases, arguments.selection, asked, WithPeers::no, save);
   if (tuned == 0) fail("no case had a candidate to choose, so {} was not written", arguments.table);
   print_line("tuned {} of {} cases into {}", tuned, cases.size(), arguments.table);
   return status;

@@ -48,7 +48,7 @@ std::optional<DType> float_type_named(std::string_view name) {
   return std::nullopt;
 }
 
-FactorType parse_factor_type(std::string_view option, std::string_view name) {
+OperandType parse_operand_type(std::string_view option, std::string_view name) {
   if (const auto type = float_type_named(name)) return {*type};
   const std::string word = lower_case(name);
   if (word == "tf32") return {DType::f32, Math::tf32};

@@ -22,8 +22,8 @@ std::vector<std::int64_t> extents_in(std::string_view shape);
 /// A floating-point type by its name or a common alias, in either case.
 std::optional<DType> float_type_named(std::string_view name);
 
-/// The type of a product's factors, and how they are multiplied.
-struct FactorType {
+/// The type of a product's operands, and how they are multiplied.
+struct OperandType {
   DType type = DType::f32;
   Math math = Math::ieee;
 
@@ -31,7 +31,7 @@ struct FactorType {
 };
 
 /// A floating-point type, tf32, s8 or u8.
-FactorType parse_factor_type(std::string_view option, std::string_view name);
+OperandType parse_operand_type(std::string_view option, std::string_view name);
 
 /// "cpu", "cuda" or "cuda:N"; with no text, the first GPU if there is one. A GPU that is missing is an error.
 Device parse_device(std::string_view name);

@@ -30,18 +30,18 @@ void add_suite(std::vector<Case>& cases, const Suite& suite, const std::string& 
   for (Case& member : suite.cases(device)) add(cases, std::move(member), std::string(suite.name), device);
 }
 
-GemmShape parse_shape(std::string_view shape, FactorType factors) {
+GemmShape parse_shape(std::string_view shape, OperandType type) {
   const std::vector<std::int64_t> extents = extents_in(shape);
   if (extents.size() != 3) fail<UsageError>("--shape is \"{}\", but it must be MxNxK, such as 16x4096x7168", shape);
-  GemmShape parsed{extents[0], extents[1], extents[2], factors.type, factors.math};
+  GemmShape parsed{extents[0], extents[1], extents[2], type.type, type.math};
   if (const std::string why = parsed.objection(); !why.empty()) fail<UsageError>("--shape is {}, but {}", shape, why);
   return parsed;
 }
 
 void add_shapes(std::vector<Case>& cases, const Selection& selection) {
   const Device device = parse_device(selection.device);
-  std::vector<FactorType> types;
-  for (const std::string& name : selection.types) types.push_back(parse_factor_type("--dtype", name));
+  std::vector<OperandType> types;
+  for (const std::string& name : selection.types) types.push_back(parse_operand_type("--dtype", name));
   if (types.empty()) types.push_back({device.kind == Device::Kind::cuda ? DType::e4m3 : DType::f32});
   const auto add_shape = [&](const GemmShape& shape, std::string_view source) {
     const Case added = gemm_case(shape);
@@ -50,7 +50,7 @@ void add_shapes(std::vector<Case>& cases, const Selection& selection) {
   for (const std::string& path : selection.shape_files) {
     for (const GemmShape& shape : read_shapes(path, types)) add_shape(shape, "shapes");
   }
-  for (const FactorType type : types) {
+  for (const OperandType type : types) {
     for (const std::string& shape : selection.shapes) add_shape(parse_shape(shape, type), "shapes");
     for (const GemmShape& shape : random_shapes(selection.random_shapes, selection.seed, type))
       add_shape(shape, "random");

@@ -1,4 +1,4 @@
-// Every layout, type, scaling and epilogue, each beside the yardstick that shows whether it falls off a cliff.
+// Every layout, type, scaling and epilogue, each beside a baseline that shows whether it has a slow path.
 #include "bench/gemm_trial.hpp"
 #include "bench/suites.hpp"
 #include "text.hpp"

@@ -16,7 +16,7 @@ struct StartOfRow {
   __host__ __device__ int operator()(int row) const { return row * columns; }
 };
 
-/// Its result is the type in which CUB accumulates.
+/// CUB accumulates in the type that the operator returns.
 struct AddInF32 {
   __host__ __device__ float operator()(float first, float second) const { return first + second; }
 };

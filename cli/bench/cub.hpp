@@ -18,7 +18,7 @@ struct RowSums {
   int columns = 0;
 };
 
-/// As CUB's own functions, with a null `scratch` it only sets `scratch_bytes`.
+/// As in CUB's own functions, with a null `scratch` it only sets `scratch_bytes`.
 cudaError_t cub_sum(void* scratch, std::size_t& scratch_bytes, const RowSums& problem, cudaStream_t stream);
 
 }  // namespace estoc::cli

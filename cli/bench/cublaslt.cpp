@@ -1,6 +1,6 @@
 // cuBLAS is column-major, so of a row-major D it computes the transpose: its A is the weights, and its B the
 // activations.
-#include "bench/peers.hpp"
+#include "bench/gemm_peer.hpp"
 #include "text.hpp"
 
 #ifdef ESTOC_CLI_HAS_CUBLASLT
@@ -79,7 +79,7 @@ cudaDataType cuda_type(DType type) {
   }
 }
 
-DType sum_type(const GemmShape& shape) {
+DType accumulator_type(const GemmShape& shape) {
   if (is_integer(shape.type)) return DType::s32;
   return shape.type == DType::f64 ? DType::f64 : DType::f32;
 }
@@ -107,14 +107,14 @@ Owned<cublasLtMatrixLayout_t> layout_of(const Storage& storage) {
 }
 
 #if CUBLAS_VERSION >= 120900
-std::int32_t scale_mode(const Storage& factor, const Scaling& scaling) {
+std::int32_t scale_mode(const Storage& operand, const Scaling& scaling) {
   if (scaling.type == DType::f32 && scaling.origin == Block{}) {
     if (scaling.block == per_tensor) return CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
     if (scaling.block == per_row) return CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F;
     if (scaling.block == Block{128, 128}) return CUBLASLT_MATMUL_MATRIX_SCALE_BLK128x128_32F;
     if (scaling.block == Block{1, 128}) {
       // It takes no pitch for these scales, so it would misread padded ones.
-      if (factor.rows() % 4 != 0) fail("its block scaling needs M % 4 = 0");
+      if (operand.rows() % 4 != 0) fail("its block scaling needs M % 4 = 0");
       return CUBLASLT_MATMUL_MATRIX_SCALE_VEC128_32F;
     }
   }
@@ -122,7 +122,7 @@ std::int32_t scale_mode(const Storage& factor, const Scaling& scaling) {
 }
 #endif
 
-/// `alpha` or `beta`, in the type of the sum.
+/// `alpha` or `beta`, in the type of the accumulator.
 class Scalar {
  public:
   Scalar(double value, DType type) {
@@ -225,18 +225,18 @@ class Product {
   GemmShape shape_ = operands_->shape();
   Storage left_ = shape_.column_major_d ? shape_.stored_a() : shape_.stored_b();
   Storage right_ = shape_.column_major_d ? shape_.stored_b() : shape_.stored_a();
-  Scalar alpha_{shape_.alpha(), sum_type(shape_)};
-  Scalar beta_{shape_.accumulates ? 1.0 : 0.0, sum_type(shape_)};
+  Scalar alpha_{shape_.alpha(), accumulator_type(shape_)};
+  Scalar beta_{shape_.accumulates ? 1.0 : 0.0, accumulator_type(shape_)};
   Owned<cublasLtMatmulDesc_t> operation_ =
-      make(api().MatmulDescCreate, api().MatmulDescDestroy, compute_type(shape_), cuda_type(sum_type(shape_)));
+      make(api().MatmulDescCreate, api().MatmulDescDestroy, compute_type(shape_), cuda_type(accumulator_type(shape_)));
   Owned<cublasLtMatrixLayout_t> left_layout_ = layout_of(left_);
   Owned<cublasLtMatrixLayout_t> right_layout_ = layout_of(right_);
   Owned<cublasLtMatrixLayout_t> output_layout_ = layout_of(shape_.stored_d());
 };
 
-class CublasLt final : public Peer {
+class CublasLt final : public GemmPeer {
  public:
-  explicit CublasLt(Rig& rig) : stream_(rig.stream()), workspace_(rig.device(), std::size_t{64} << 20) {}
+  explicit CublasLt(BenchDevice& device) : stream_(device.stream()), workspace_(device.id(), std::size_t{64} << 20) {}
 
   [[nodiscard]] std::string name() const override { return "cublaslt"; }
 
@@ -266,11 +266,11 @@ class CublasLt final : public Peer {
 
 }  // namespace
 
-std::unique_ptr<Peer> load_cublaslt(Rig& rig) { return std::make_unique<CublasLt>(rig); }
+std::unique_ptr<Peer> load_cublaslt(BenchDevice& device, int /*threads*/) { return std::make_unique<CublasLt>(device); }
 
 }  // namespace estoc::cli
 #else
-std::unique_ptr<estoc::cli::Peer> estoc::cli::load_cublaslt(Rig& /*rig*/) {
+std::unique_ptr<estoc::cli::Peer> estoc::cli::load_cublaslt(BenchDevice& /*device*/, int /*threads*/) {
   fail("this estoc was built without cuBLASLt's header");
 }
 #endif

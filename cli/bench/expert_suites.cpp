@@ -22,7 +22,7 @@ struct Experts {
     return sizes;
   }
 
-  /// As many rows in all, shared by Zipf's law among every `step`th expert, in a scattered order.
+  /// The same total of rows, shared by Zipf's law among every `step`th expert, in a scattered order.
   [[nodiscard]] Sizes skewed(std::int64_t step = 1) const {
     const std::int64_t busy = count / step;
     constexpr std::int64_t scatter = 37;  // Odd, so that it permutes a power of two.
@@ -86,10 +86,10 @@ Case bf16_groups(Layer layer, GroupKind kind, Experts experts) {
                   kind == GroupKind::counts ? "masked" : "contiguous");
 }
 
-/// The sum runs over each expert's tokens. In bf16 the factors lie as the forward pass left them, with a token to a
+/// K runs over each expert's tokens. In bf16 the operands lie as the forward pass left them, with a token to a
 /// row; quantising to FP8 transposes them.
 Case weight_gradients(Layer layer, DType type) {
-  const FactorForm form{{{1, 128}}, is_fp8(type)};
+  const OperandForm form{{{1, 128}}, is_fp8(type)};
   const Sizes sizes{1024, 256, 0, 2560, 128, 1536, 640, 2048};
   GemmShape batch{.m = layer.n, .n = layer.k, .type = type, .a = form, .b = form, .output = DType::f32};
   const GemmShape grouped = batch.grouped(GroupKind::k_ends, sizes);

@@ -31,7 +31,7 @@ Input output_of(const Input& d, GroupKind kind, std::int64_t group, const Range&
   return kind == GroupKind::k_ends ? d.matrix(group) : d.matrix(group).slice(row_axis, range.begin, range.end);
 }
 
-std::vector<std::optional<Verifier>> verifiers_for(Rig& rig, const GroupSizes& groups, const GemmCopy& copy,
+std::vector<std::optional<Verifier>> verifiers_for(BenchDevice& device, const GroupSizes& groups, const GemmCopy& copy,
                                                    const GemmOptions& options) {
   const bool along_k = groups.kind == GroupKind::k_ends;
   std::vector<std::optional<Verifier>> verifiers;
@@ -43,20 +43,21 @@ std::vector<std::optional<Verifier>> verifiers_for(Rig& rig, const GroupSizes& g
     const Input b = along_k ? copy.b.slice(row_axis, range.begin, range.end) : copy.b.matrix(group);
     GemmOptions own = options;
     if (options.c) own.c = output_of({*options.c}, groups.kind, group, range).data;
-    verifiers.back().emplace(rig, a.operand(), b.operand(), Inputs::independent_with_mean_zero, own);
+    verifiers.back().emplace(device, a.operand(), b.operand(), Inputs::independent_with_mean_zero, own);
   }
   return verifiers;
 }
 
-Verdict check_unwritten(Rig& rig, const View& rows) {
+Verdict check_unwritten(BenchDevice& device, const View& rows) {
   if (rows.empty()) return {};
-  std::byte* const poison = rig.take(sizeof(double));
-  rig.poison(poison, sizeof(double));
-  return compare(rig, factor_of(rows), {.sums = {.values = {poison, rows.dtype()}}});
+  std::byte* const poison = device.take(sizeof(double));
+  device.poison(poison, sizeof(double));
+  return compare(device, matrix_of(rows), {.accumulator = {.values = {poison, rows.dtype()}}});
 }
 
-Verdict check_groups(Rig& rig, const GroupSizes& groups, const std::vector<std::optional<Verifier>>& verifiers,
-                     const Input& d, std::optional<DType> staged_in) {
+Verdict check_groups(BenchDevice& device, const GroupSizes& groups,
+                     const std::vector<std::optional<Verifier>>& verifiers, const Input& d,
+                     std::optional<DType> staged_in) {
   const std::vector<Range> ranges = groups.ranges();
   Verdict verdict;
   for (std::size_t index = 0; index < ranges.size() && verdict.failure.empty(); ++index) {
@@ -67,8 +68,8 @@ Verdict check_groups(Rig& rig, const GroupSizes& groups, const std::vector<std::
     }
     if (groups.kind == GroupKind::k_ends) continue;
     const bool is_last_of_matrix = groups.kind == GroupKind::counts || index + 1 == ranges.size();
-    const Range idle{ranges[index].end, is_last_of_matrix ? factor_of(d.data).rows : ranges[index + 1].begin};
-    verdict.include(check_unwritten(rig, output_of(d, groups.kind, group, idle).data),
+    const Range idle{ranges[index].end, is_last_of_matrix ? matrix_of(d.data).rows : ranges[index + 1].begin};
+    verdict.include(check_unwritten(device, output_of(d, groups.kind, group, idle).data),
                     text("the rows after group {}, which must not be written", group));
   }
   return verdict;
@@ -76,40 +77,42 @@ Verdict check_groups(Rig& rig, const GroupSizes& groups, const std::vector<std::
 
 }  // namespace
 
-Groups upload_groups(Rig& rig, const GroupSizes& groups, std::int64_t rows) {
+Groups upload_groups(BenchDevice& device, const GroupSizes& groups, std::int64_t rows) {
   const std::vector<std::int32_t> numbers = numbers_of(groups, rows);
-  const View values(rig.take_array<std::int32_t>(std::ssize(numbers)), DType::s32, {std::ssize(numbers)}, rig.device());
-  rig.copy(values.data(), numbers.data(), numbers.size() * sizeof(std::int32_t));
-  rig.wait();
+  const View values(device.take_array<std::int32_t>(std::ssize(numbers)), DType::s32, {std::ssize(numbers)},
+                    device.id());
+  device.copy(values.data(), numbers.data(), numbers.size() * sizeof(std::int32_t));
+  device.wait();
   return {groups.kind, values, groups.kind == GroupKind::counts ? groups.mean() : 0};
 }
 
-GemmOperands::GemmOperands(Rig& rig, GemmShape shape, int copies) : rig_(&rig), shape_(std::move(shape)) {
-  const std::vector<Input> activations = random_inputs(rig, shape_.stored_a(), seed_of_a, copies);
-  const std::vector<Input> weights = random_inputs(rig, shape_.stored_b(), seed_of_b, copies);
+GemmOperands::GemmOperands(BenchDevice& device, GemmShape shape, int copies)
+    : device_(&device), shape_(std::move(shape)) {
+  const std::vector<Input> activations = random_inputs(device, shape_.stored_a(), seed_of_a, copies);
+  const std::vector<Input> weights = random_inputs(device, shape_.stored_b(), seed_of_b, copies);
   const Storage d = shape_.stored_d();
   for (std::size_t copy = 0; copy < weights.size(); ++copy) {
-    copies_.push_back({activations[copy], weights[copy].transposed(), {rig, d}});
+    copies_.push_back({activations[copy], weights[copy].transposed(), {device, d}});
   }
   if (shape_.bias) {
     const DType type = is_fp8(d.type) ? DType::bf16 : d.type;
-    bias_.emplace(random_inputs(rig, {{1, shape_.n}, type}, seed_of_bias, 1).front().data.data(), type, Dims{shape_.n},
-                  rig.device());
+    bias_.emplace(random_inputs(device, {{1, shape_.n}, type}, seed_of_bias, 1).front().data.data(), type,
+                  Dims{shape_.n}, device.id());
   }
   GemmOptions epilogue = options(0);
   if (shape_.accumulates) {
-    const View addend = addend_.emplace(random_inputs(rig, d, seed_of_c, 1).front()).data;
-    for (const GemmCopy& copy : copies_) rig.copy(copy.d.view().data(), addend.data(), d.bytes());
+    const View addend = addend_.emplace(random_inputs(device, d, seed_of_c, 1).front()).data;
+    for (const GemmCopy& copy : copies_) device.copy(copy.d.view().data(), addend.data(), d.bytes());
     epilogue.c = addend;
   }
   const GemmCopy& first = copies_.front();
   if (const std::optional<GroupSizes>& division = shape_.groups) {
-    groups_ = upload_groups(rig, *division, shape_.m);
-    verifiers_ = verifiers_for(rig, *division, first, epilogue);
+    groups_ = upload_groups(device, *division, shape_.m);
+    verifiers_ = verifiers_for(device, *division, first, epilogue);
   } else {
-    verifiers_ = {Verifier(rig, first.a.operand(), first.b.operand(), Inputs::independent_with_mean_zero, epilogue)};
+    verifiers_ = {Verifier(device, first.a.operand(), first.b.operand(), Inputs::independent_with_mean_zero, epilogue)};
   }
-  rig.wait();
+  device.wait();
 }
 
 GemmOptions GemmOperands::options(int copy, GemmOptions settings) const {
@@ -122,8 +125,8 @@ GemmOptions GemmOperands::options(int copy, GemmOptions settings) const {
 }
 
 Check GemmOperands::check(std::optional<DType> staged_in) const {
-  return [rig = rig_, groups = shape_.groups, verifiers = verifiers_, staged_in](const Input& d) {
-    if (groups) return check_groups(*rig, *groups, verifiers, d, staged_in);
+  return [device = device_, groups = shape_.groups, verifiers = verifiers_, staged_in](const Input& d) {
+    if (groups) return check_groups(*device, *groups, verifiers, d, staged_in);
     return verifiers.front().value().check(d.operand(), staged_in);
   };
 }
@@ -133,10 +136,10 @@ void GemmOperands::judge(Provider& provider, std::optional<DType> staged_in) con
   d.judge(provider, check(staged_in));
   if (!addend_) return;
   provider.accumulates = true;
-  provider.poison = [poison = provider.poison, rig = rig_, to = d.view().data(), from = addend_->data.data(),
+  provider.poison = [poison = provider.poison, device = device_, to = d.view().data(), from = addend_->data.data(),
                      bytes = shape_.stored_d().bytes()] {
     poison();
-    rig->copy(to, from, bytes);
+    device->copy(to, from, bytes);
   };
 }
 

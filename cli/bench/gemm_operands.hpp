@@ -7,7 +7,7 @@
 #include <estoc/groups.hpp>
 
 #include "bench/gemm_shape.hpp"
-#include "rig/verifier.hpp"
+#include "bench_device/verifier.hpp"
 
 namespace estoc::cli {
 
@@ -17,14 +17,14 @@ struct GemmCopy {
   GuardedOutput d;
 };
 
-/// Puts the numbers of these groups on the rig's device. `rows` counts padding too.
-Groups upload_groups(Rig& rig, const GroupSizes& groups, std::int64_t rows);
+/// Uploads the index vector that describes these groups. `rows` counts padding too.
+Groups upload_groups(BenchDevice& device, const GroupSizes& groups, std::int64_t rows);
 
 /// Equal copies of standard normal operands.
 class GemmOperands {
  public:
-  GemmOperands(Rig& rig, const GemmShape& shape) : GemmOperands(rig, shape, shape.load(rig).copies) {}
-  GemmOperands(Rig& rig, GemmShape shape, int copies);
+  GemmOperands(BenchDevice& device, const GemmShape& shape) : GemmOperands(device, shape, shape.load(device).copies) {}
+  GemmOperands(BenchDevice& device, GemmShape shape, int copies);
 
   [[nodiscard]] const GemmShape& shape() const { return shape_; }
   [[nodiscard]] const GemmCopy& operator[](int copy) const { return copies_[static_cast<std::size_t>(copy)]; }
@@ -34,14 +34,14 @@ class GemmOperands {
   /// `settings`, with the epilogue and the arithmetic of this problem.
   [[nodiscard]] GemmOptions options(int copy, GemmOptions settings = {}) const;
 
-  /// Each group is held against a plain product of its own, and rows in no group must still hold their poison.
+  /// Each group is checked against a reference GEMM of its own, and rows in no group must still hold NaN.
   /// `staged_in` is as for `Verifier::check`.
   [[nodiscard]] Check check(std::optional<DType> staged_in = {}) const;
   /// Makes `provider` poison the first copy's D, or reset it to C, and check it.
   void judge(Provider& provider, std::optional<DType> staged_in = {}) const;
 
  private:
-  Rig* rig_;
+  BenchDevice* device_;
   GemmShape shape_;
   std::vector<GemmCopy> copies_;
   std::optional<View> bias_;

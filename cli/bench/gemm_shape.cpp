@@ -11,7 +11,7 @@
 namespace estoc::cli {
 namespace {
 
-/// `batched_in` names the kinds of group in which this operand has a matrix for each.
+/// `batched_in` lists the kinds of grouping in which this operand has one matrix per group.
 Dims extents(const GemmShape& shape, std::int64_t rows, std::int64_t columns,
              std::initializer_list<GroupKind> batched_in) {
   if (!shape.groups) return shape.batches == 1 ? Dims{rows, columns} : Dims{shape.batches, rows, columns};
@@ -19,11 +19,11 @@ Dims extents(const GemmShape& shape, std::int64_t rows, std::int64_t columns,
   return {std::ssize(shape.groups->sizes), rows, columns};
 }
 
-Storage stored_factor(const Dims& shape, DType type, const FactorForm& form) {
+Storage stored_operand(const Dims& shape, DType type, const OperandForm& form) {
   return {shape, type, !form.k_major, is_fp8(type) ? std::optional(form.scaling) : std::nullopt};
 }
 
-/// The plain product that a group of this size is.
+/// The plain GEMM that one group of this size computes.
 GemmShape one_group(GemmShape shape, GroupKind kind, std::int64_t size) {
   (kind == GroupKind::k_ends ? shape.k : shape.m) = size;
   shape.groups.reset();
@@ -65,10 +65,10 @@ double GemmShape::alpha() const {
   return activation == Activation::none || is_integer(type) ? 1 : 1 / std::sqrt(static_cast<double>(k));
 }
 
-Storage GemmShape::stored_a() const { return stored_factor(extents(*this, m, k, {GroupKind::counts}), type, a); }
+Storage GemmShape::stored_a() const { return stored_operand(extents(*this, m, k, {GroupKind::counts}), type, a); }
 
 Storage GemmShape::stored_b() const {
-  return stored_factor(extents(*this, n, k, {GroupKind::ends, GroupKind::group_ids, GroupKind::counts}), type, b);
+  return stored_operand(extents(*this, n, k, {GroupKind::ends, GroupKind::group_ids, GroupKind::counts}), type, b);
 }
 
 Storage GemmShape::stored_d() const {
@@ -77,7 +77,7 @@ Storage GemmShape::stored_d() const {
           is_fp8(output_type()) ? std::optional(Scaling{{1, 128}}) : std::nullopt};
 }
 
-Load GemmShape::load(const Rig& rig) const {
+Load GemmShape::load(const BenchDevice& device) const {
   Load total;
   const auto add = [&total](const GemmShape& plain) {
     if (plain.m == 0) return;
@@ -90,7 +90,7 @@ Load GemmShape::load(const Rig& rig) const {
   } else {
     add(*this);
   }
-  total.copies = copies_for(rig, total.bytes);
+  total.copies = copies_for(device, total.bytes);
   return total;
 }
 

@@ -12,12 +12,12 @@
 
 namespace estoc::cli {
 
-/// How a factor is stored, seen as [M, K] or [N, K].
-struct FactorForm {
+/// How an operand is stored, seen as [M, K] or [N, K].
+struct OperandForm {
   Scaling scaling;  // If it is FP8.
   bool k_major = true;
 
-  friend bool operator==(const FactorForm&, const FactorForm&) = default;
+  friend bool operator==(const OperandForm&, const OperandForm&) = default;
 };
 
 /// The rows of a group, or its part of K.
@@ -42,17 +42,17 @@ struct GemmShape {
   std::int64_t k = 0;
   DType type = DType::f32;  // Of A and B.
   Math math = Math::ieee;
-  FactorForm a{{{1, 128}}};
-  FactorForm b{{{128, 128}}};
+  OperandForm a{{{1, 128}}};
+  OperandForm b{{{128, 128}}};
   std::optional<DType> output{};  // Unless given, bf16 for FP8, s32 for integers, or else `type`.
   bool column_major_d = false;
-  bool accumulates = false;  // C is D.
+  bool accumulates = false;  // The product is added to D in place.
   bool bias = false;
   Activation activation = Activation::none;
   std::int64_t batches = 1;  // If there are no groups.
   std::optional<GroupSizes> groups{};
 
-  /// The same in groups, with the axis that they divide made just long enough. A capacity stays as it is.
+  /// The grouped form of this shape. M, or K, becomes what the groups span; with `counts`, M stays as the capacity.
   [[nodiscard]] GemmShape grouped(GroupKind kind, const std::vector<std::int64_t>& sizes) const;
 
   [[nodiscard]] DType output_type() const;
@@ -65,7 +65,7 @@ struct GemmShape {
   [[nodiscard]] Storage stored_d() const;
 
   /// Counts only rows that are in a group, and the weights of groups that have rows.
-  [[nodiscard]] Load load(const Rig& rig) const;
+  [[nodiscard]] Load load(const BenchDevice& device) const;
   /// "MxNxK", or "GxMxNxK" for G batches, or groups of that mean size.
   [[nodiscard]] std::string name() const;
   /// Why it cannot be measured; empty if it can.

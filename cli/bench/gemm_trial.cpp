@@ -6,7 +6,7 @@
 #include <estoc/grouped_gemm.hpp>
 #include <estoc/quantize.hpp>
 
-#include "bench/peers.hpp"
+#include "bench/gemm_peer.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -76,12 +76,12 @@ Provider on_sm80_kernel(const Call& call) {
 }
 
 /// What SwiGLU into FP8 costs without the fused epilogue: a product into bf16, and then the quantiser.
-Provider unfused(Rig& rig, const Call& call) {
+Provider unfused(BenchDevice& device, const Call& call) {
   const Operands& operands = call.operands;
   GemmShape plain = operands->shape();
   plain.activation = Activation::none;
   plain.output = DType::bf16;
-  const std::vector<GuardedOutput> staged = guarded_outputs(rig, plain.stored_d(), operands->copies());
+  const std::vector<GuardedOutput> staged = guarded_outputs(device, plain.stored_d(), operands->copies());
   GemmOptions first = operands->options(0, call.settings);
   first.activation = Activation::none;
   const QuantizeOptions second{
@@ -97,11 +97,11 @@ Provider unfused(Rig& rig, const Call& call) {
 }
 
 /// The other ways to ask for the same result that the shape allows.
-void add_alternatives(Trial& trial, Rig& rig, const Call& call) {
+void add_alternatives(Trial& trial, BenchDevice& device, const Call& call) {
   const GemmShape& shape = call.operands->shape();
   if (!call.groups || !shape.groups) {
     const bool fused = shape.activation == Activation::swiglu && is_fp8(shape.output_type());
-    if (fused) trial.add("estoc-unfused", Role::variant, [&] { return unfused(rig, call); });
+    if (fused) trial.add("estoc-unfused", Role::variant, [&] { return unfused(device, call); });
     return;
   }
   const std::vector<std::int64_t>& sizes = shape.groups->sizes;
@@ -109,18 +109,18 @@ void add_alternatives(Trial& trial, Rig& rig, const Call& call) {
   if (call.groups->kind == GroupKind::counts) {
     trial.add("estoc-no-hint", Role::variant, Call{call.operands, call.settings, Groups::counts(call.groups->values)});
   } else if (call.groups->kind == GroupKind::ends && std::all_of(sizes.begin(), sizes.end(), aligned)) {
-    const Groups ids = upload_groups(rig, {GroupKind::group_ids, sizes}, shape.m);
+    const Groups ids = upload_groups(device, {GroupKind::group_ids, sizes}, shape.m);
     trial.add("estoc-group-ids", Role::variant, Call{call.operands, call.settings, ids});
   }
 }
 
-Provider baseline_provider(Rig& rig, const GemmShape& shape, const GemmOptions& settings) {
-  Provider provider = Call{std::make_shared<const GemmOperands>(rig, shape), settings}();
-  provider.load = shape.load(rig);
+Provider baseline_provider(BenchDevice& device, const GemmShape& shape, const GemmOptions& settings) {
+  Provider provider = Call{std::make_shared<const GemmOperands>(device, shape), settings}();
+  provider.load = shape.load(device);
   return provider;
 }
 
-void add_peer(Trial& trial, Peer& peer, const Operands& operands) {
+void add_peer(Trial& trial, GemmPeer& peer, const Operands& operands) {
   try {
     for (Provider& provider : peer.gemm(operands)) trial.providers.push_back(std::move(provider));
   } catch (const std::exception& refusal) {
@@ -139,17 +139,17 @@ TuningFor tuning_for(const Call& call) {
       };
 }
 
-void add_sweep(Trial& trial, const Call& call, const Lineup& lineup) {
+void add_sweep(Trial& trial, const Call& call, const ProviderOptions& asked) {
   const std::vector<GemmCandidate> all = call.candidates();
   if (!call.groups) trial.tuning_for = tuning_for(call);
   bool any_runs = false;
   for (const GemmCandidate& candidate : all) {
-    if (is_reference(candidate.name) || !lineup.sweep(candidate.name)) continue;
+    if (is_reference(candidate.name) || !asked.sweep(candidate.name)) continue;
     // Refusals come last. One is worth a row only as the reason why a sweep is empty.
     const bool refused = !candidate.refusal.empty();
     if (refused && any_runs) return;
     any_runs = true;
-    if (lineup.within > 0 && candidate.estimated_microseconds > lineup.within * all.front().estimated_microseconds) {
+    if (asked.within > 0 && candidate.estimated_microseconds > asked.within * all.front().estimated_microseconds) {
       continue;
     }
     trial.add("estoc:" + candidate.name, Role::candidate, [&] { return forced(call, candidate); });
@@ -159,43 +159,48 @@ void add_sweep(Trial& trial, const Call& call, const Lineup& lineup) {
   }
 }
 
-void add_host_times(Trial& trial, Rig& rig, const Call& call) {
+void add_host_times(Trial& trial, BenchDevice& device, const Call& call) {
   const auto add_with = [&](const std::string& name, const std::function<void(int)>& instead) {
     trial.add(name, Role::variant, call);
     trial.providers.back().call = instead;
   };
-  trial.providers.push_back(
-      {.name = "empty-launch-host", .role = Role::variant, .call = [&rig](int /*copy*/) { rig.launch_nothing(); }});
+  trial.providers.push_back({.name = "empty-launch-host", .role = Role::variant, .call = [&device](int /*copy*/) {
+                               device.launch_nothing();
+                             }});
   add_with("estoc-host", [rotating = call().call](int /*copy*/) { rotating(0); });
   trial.add("estoc-host-rotating", Role::variant, call);
   if (!call.groups) add_with("estoc-host-plan", [plan = call.plan(0)](int /*copy*/) { plan.run(); });
 }
 
-Trial gemm_trial(Rig& rig, const GemmShape& shape, const Yardsticks& yardsticks, const Lineup& lineup) {
-  Trial trial{.load = shape.load(rig), .host_time = lineup.host_time};
-  const Call call{std::make_shared<const GemmOperands>(rig, shape),
-                  {.stream = rig.stream(), .max_threads = lineup.threads}};
+Trial gemm_trial(BenchDevice& device, const GemmShape& shape, const Yardsticks& yardsticks,
+                 const ProviderOptions& asked) {
+  const PeerLoader library = device.on_gpu() ? load_cublaslt : load_openblas;
+  GemmPeer* const peer = asked.peers == nullptr || shape.groups ? nullptr : asked.peers->get<GemmPeer>(library);
+  Trial trial{.load = shape.load(device), .host_time = asked.host_time};
+  const Call call{std::make_shared<const GemmOperands>(device, shape),
+                  {.stream = device.stream(), .max_threads = asked.threads}};
   Call tuned = call;
-  tuned.settings.tuning = lineup.tuning;
-  if (lineup.host_time) {
-    add_host_times(trial, rig, tuned);
+  tuned.settings.tuning = asked.tuning;
+  if (asked.host_time) {
+    add_host_times(trial, device, tuned);
     return trial;
   }
 
   trial.add("estoc", Role::estoc, call);
-  if (lineup.constant_b) {
+  if (asked.has_variant("constant-b")) {
     Call promised = call;
     promised.settings.constant_b = true;
     trial.add("estoc-constant-b", Role::variant, promised);
   }
-  if (lineup.tuning != nullptr) trial.add("estoc-tuned", Role::variant, tuned);
-  add_alternatives(trial, rig, call);
+  if (asked.tuning != nullptr) trial.add("estoc-tuned", Role::variant, tuned);
+  add_alternatives(trial, device, call);
   if (yardsticks.sm80) trial.add("estoc-sm80", Role::variant, [&] { return on_sm80_kernel(call); });
   for (const Baseline& baseline : yardsticks.baselines) {
-    trial.add(baseline.provider, Role::variant, [&] { return baseline_provider(rig, baseline.shape, call.settings); });
+    trial.add(baseline.provider, Role::variant,
+              [&] { return baseline_provider(device, baseline.shape, call.settings); });
   }
-  if (lineup.peer != nullptr && !call.groups) add_peer(trial, *lineup.peer, call.operands);
-  if (lineup.sweep) add_sweep(trial, call, lineup);
+  if (peer != nullptr) add_peer(trial, *peer, call.operands);
+  if (asked.sweep) add_sweep(trial, call, asked);
   return trial;
 }
 
@@ -214,16 +219,17 @@ Provider judged_as_list(const std::vector<Operands>& list, const std::function<v
   return {.call = call, .poison = poison, .check = check};
 }
 
-Trial list_trial(Rig& rig, const std::vector<GemmShape>& shapes, const Lineup& lineup) {
+Trial list_trial(BenchDevice& device, const std::vector<GemmShape>& shapes, const ProviderOptions& asked) {
   Trial trial;
   for (const GemmShape& shape : shapes) {
-    trial.load.operations += shape.load(rig).operations;
-    trial.load.bytes += shape.load(rig).bytes;
+    trial.load.operations += shape.load(device).operations;
+    trial.load.bytes += shape.load(device).bytes;
   }
-  trial.load.copies = copies_for(rig, trial.load.bytes);
+  trial.load.copies = copies_for(device, trial.load.bytes);
   std::vector<Operands> list(shapes.size());
-  std::transform(shapes.begin(), shapes.end(), list.begin(),
-                 [&](const GemmShape& shape) { return std::make_shared<GemmOperands>(rig, shape, trial.load.copies); });
+  std::transform(shapes.begin(), shapes.end(), list.begin(), [&](const GemmShape& shape) {
+    return std::make_shared<GemmOperands>(device, shape, trial.load.copies);
+  });
 
   const auto items = [list](int index) {
     std::vector<GemmItem> found;
@@ -233,7 +239,7 @@ Trial list_trial(Rig& rig, const std::vector<GemmShape>& shapes, const Lineup& l
     }
     return found;
   };
-  const GemmOptions options{.stream = rig.stream(), .max_threads = lineup.threads};
+  const GemmOptions options{.stream = device.stream(), .max_threads = asked.threads};
   const auto together = [=](int index) { gemm_list(items(index), options); };
   const auto one_by_one = [=](int index) {
     for (const GemmItem& item : items(index)) gemm(item.a, item.b, item.d, options);
@@ -247,14 +253,17 @@ Trial list_trial(Rig& rig, const std::vector<GemmShape>& shapes, const Lineup& l
 
 Case gemm_case(const GemmShape& shape, const Yardsticks& yardsticks) {
   return {.name = shape.name(),
-          .type = FactorType{shape.type, shape.math}.name(),
-          .prepare = [=](Rig& rig, const Lineup& lineup) { return gemm_trial(rig, shape, yardsticks, lineup); }};
+          .type = OperandType{shape.type, shape.math}.name(),
+          .prepare = [=](BenchDevice& device, const ProviderOptions& asked) {
+            return gemm_trial(device, shape, yardsticks, asked);
+          }};
 }
 
 Case list_case(const std::vector<GemmShape>& shapes) {
-  return {.name = text("list-of-{}", shapes.size()),
-          .type = name_of(shapes.at(0).type),
-          .prepare = [=](Rig& rig, const Lineup& lineup) { return list_trial(rig, shapes, lineup); }};
+  return {
+      .name = text("list-of-{}", shapes.size()),
+      .type = name_of(shapes.at(0).type),
+      .prepare = [=](BenchDevice& device, const ProviderOptions& asked) { return list_trial(device, shapes, asked); }};
 }
 
 }  // namespace estoc::cli

@@ -7,11 +7,11 @@
 
 namespace estoc::cli {
 
-enum class Peers { without, with };
+enum class WithPeers { no, yes };
 
 /// Measures each case in turn, reports it, and passes its outcome to `then`. Returns the exit status, or exits at once
 /// if a kernel took the GPU down.
-int measure_cases(const std::vector<Case>& cases, const Selection& selection, Lineup lineup, Peers peers,
-                  const std::function<void(const Outcome&)>& then = {});
+int measure_cases(const std::vector<Case>& cases, const Selection& selection, ProviderOptions asked,
+                  WithPeers with_peers, const std::function<void(const Outcome&)>& then = {});
 
 }  // namespace estoc::cli

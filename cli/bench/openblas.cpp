@@ -1,7 +1,7 @@
 #include <cstdlib>
 #include <limits>
 
-#include "bench/peers.hpp"
+#include "bench/gemm_peer.hpp"
 #include "bench/shared_library.hpp"
 #include "text.hpp"
 
@@ -29,9 +29,9 @@ SharedLibrary open_library() {
   return {"ESTOC_OPENBLAS", places};
 }
 
-class OpenBlas final : public Peer {
+class OpenBlas final : public GemmPeer {
  public:
-  OpenBlas(Rig& rig, int threads) : rig_(rig) {
+  OpenBlas(BenchDevice& device, int threads) : device_(device) {
     // The builds in Python's wheels decorate their symbols, and some take 64-bit extents.
     for (const char* prefix : {"", "scipy_"}) {
       for (const char* suffix : {"", "64_"}) {
@@ -73,12 +73,12 @@ class OpenBlas final : public Peer {
   template <class Real>
   const Real* widened(const Input& input) {
     if (size_of(input.data.dtype()) == sizeof(Real)) return static_cast<const Real*>(input.data.data());
-    const Factor factor = factor_of(input.operand());
-    Real* const wide = rig_.take_array<Real>(factor.rows * factor.columns);
-    for (std::int64_t row = 0; row < factor.rows; ++row) {
-      for (std::int64_t column = 0; column < factor.columns; ++column) {
-        wide[row * factor.values.row_stride + column * factor.values.column_stride] =
-            static_cast<Real>(factor(row, column));
+    const OperandMatrix matrix = matrix_of(input.operand());
+    Real* const wide = device_.take_array<Real>(matrix.rows * matrix.columns);
+    for (std::int64_t row = 0; row < matrix.rows; ++row) {
+      for (std::int64_t column = 0; column < matrix.columns; ++column) {
+        wide[row * matrix.values.row_stride + column * matrix.values.column_stride] =
+            static_cast<Real>(matrix(row, column));
       }
     }
     return wide;
@@ -93,7 +93,7 @@ class OpenBlas final : public Peer {
     const auto k = static_cast<Index>(shape.k);
     const Real* const a = widened<Real>(operands[0].a);
     const Real* const b = widened<Real>(operands[0].b);
-    const GuardedOutput output(rig_, {{shape.m, shape.n}, type});
+    const GuardedOutput output(device_, {{shape.m, shape.n}, type});
     auto* const d = static_cast<Real*>(output.view().data());
 
     // One row is a matrix-vector product, for which OpenBLAS has a much faster routine.
@@ -112,7 +112,7 @@ class OpenBlas final : public Peer {
     return result;
   }
 
-  Rig& rig_;
+  BenchDevice& device_;
   SharedLibrary library_ = open_library();
   std::string prefix_;
   std::string suffix_;
@@ -122,6 +122,8 @@ class OpenBlas final : public Peer {
 
 }  // namespace
 
-std::unique_ptr<Peer> load_openblas(Rig& rig, int threads) { return std::make_unique<OpenBlas>(rig, threads); }
+std::unique_ptr<Peer> load_openblas(BenchDevice& device, int threads) {
+  return std::make_unique<OpenBlas>(device, threads);
+}
 
 }  // namespace estoc::cli

@@ -7,14 +7,15 @@
 namespace estoc::cli {
 namespace {
 
-/// Whichever side has scales tells the direction. An input twice as wide as the output goes through SwiGLU.
-Trial conversion_trial(Rig& rig, const Storage& from, const Storage& to, const Lineup& lineup) {
+/// It quantises if `to` has scales, and dequantises if `from` has. An input twice as wide as the output goes through
+/// SwiGLU.
+Trial conversion_trial(BenchDevice& device, const Storage& from, const Storage& to, const ProviderOptions& asked) {
   const auto bytes = static_cast<double>(from.bytes() + to.bytes());
-  const int copies = copies_for(rig, bytes);
-  const std::vector<Input> inputs = random_inputs(rig, from, 1, copies);
-  const std::vector<GuardedOutput> outputs = guarded_outputs(rig, to, copies);
+  const int copies = copies_for(device, bytes);
+  const std::vector<Input> inputs = random_inputs(device, from, 1, copies);
+  const std::vector<GuardedOutput> outputs = guarded_outputs(device, to, copies);
   const QuantizeOptions options{
-      .stream = rig.stream(), .max_threads = lineup.threads, .swiglu = from.columns() != to.columns()};
+      .stream = device.stream(), .max_threads = asked.threads, .swiglu = from.columns() != to.columns()};
 
   Provider provider{.name = "estoc", .call = [=](int copy) {
                       const Input& x = inputs[static_cast<std::size_t>(copy)];
@@ -23,18 +24,19 @@ Trial conversion_trial(Rig& rig, const Storage& from, const Storage& to, const L
                       if (x.scaled) dequantize(*x.scaled, out.data, {options.stream, options.max_threads});
                     }};
   constexpr double a_few_fp32_operations = 0x1p-20;
-  const Expectation expected{.sums = factor_of(inputs.front().operand()),
+  const Expectation expected{.accumulator = matrix_of(inputs.front().operand()),
                              .activation = options.swiglu ? Activation::swiglu : Activation::none,
                              .summing = a_few_fp32_operations};
   outputs.front().judge(
-      provider, [&rig, expected](const Input& out) { return compare(rig, factor_of(out.operand()), expected); });
+      provider, [&device, expected](const Input& out) { return compare(device, matrix_of(out.operand()), expected); });
   return {.load = {.bytes = bytes, .copies = copies}, .providers = {provider}};
 }
 
 Case conversion(const Storage& from, const Storage& to, std::string_view label) {
   return labelled({.name = to_string(from.shape),
                    .type = name_of(from.type),
-                   .prepare = [=](Rig& rig, const Lineup& lineup) { return conversion_trial(rig, from, to, lineup); }},
+                   .prepare = [=](BenchDevice& device,
+                                  const ProviderOptions& asked) { return conversion_trial(device, from, to, asked); }},
                   label);
 }
 

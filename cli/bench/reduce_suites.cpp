@@ -8,7 +8,7 @@
 #include "bench/plain_read.hpp"
 #include "bench/storage.hpp"
 #include "bench/suites.hpp"
-#include "rig/verifier.hpp"
+#include "bench_device/verifier.hpp"
 #include "text.hpp"
 
 #ifdef ESTOC_CLI_HAS_CUB
@@ -18,7 +18,7 @@
 namespace estoc::cli {
 namespace {
 
-/// Of a packed tensor.
+/// A reduction of a packed tensor.
 struct ReduceShape {
   DType type;
   Dims shape;
@@ -39,7 +39,7 @@ Fold fold_of(const ReduceShape& problem) {
   return fold;
 }
 
-/// As a share of the sum of the terms' magnitudes.
+/// The error bound, as a share of the sum of the terms' magnitudes.
 double allowed_error(const Fold& fold) {
   if (is_integer(fold.type) && fold.reduction != Reduction::mean) return 0;
   const double roundoff = fold.type == DType::f64 ? 0x1p-53 : 0x1p-24;
@@ -57,26 +57,27 @@ double allowed_error(const Fold& fold) {
 /// Equal copies of a tensor, an output for each, and the result that they should get.
 class ReduceOperands {
  public:
-  ReduceOperands(Rig& rig, const ReduceShape& problem) : rig_(&rig), problem_(problem), fold_(fold_of(problem)) {
+  ReduceOperands(BenchDevice& device, const ReduceShape& problem)
+      : device_(&device), problem_(problem), fold_(fold_of(problem)) {
     const Storage input{{fold_.kept.size, fold_.reduced.size}, problem.type};
     const Storage output{{fold_.kept.size, 1}, reduced_type(problem.type, problem.reduction)};
     const auto bytes = static_cast<double>(input.bytes() + output.bytes());
-    load_ = {.bytes = bytes, .copies = copies_for(rig, bytes)};
-    inputs_ = random_inputs(rig, input, 1, load_.copies);
-    outputs_ = guarded_outputs(rig, output, load_.copies);
+    load_ = {.bytes = bytes, .copies = copies_for(device, bytes)};
+    inputs_ = random_inputs(device, input, 1, load_.copies);
+    outputs_ = guarded_outputs(device, output, load_.copies);
     fold_.data = x(0).data();
-    fold_.scratch = rig.take_array<Fold::Part>(fold_.parts());
-    fold_.results = rig.take_array<double>(fold_.kept.size);
-    fold_.magnitudes = rig.take_array<double>(fold_.kept.size);
-    rig.fold(fold_);
-    rig.wait();
+    fold_.scratch = device.take_array<Fold::Part>(fold_.parts());
+    fold_.results = device.take_array<double>(fold_.kept.size);
+    fold_.magnitudes = device.take_array<double>(fold_.kept.size);
+    device.fold(fold_);
+    device.wait();
   }
 
   [[nodiscard]] const Load& load() const { return load_; }
   [[nodiscard]] const Fold& fold() const { return fold_; }
 
   [[nodiscard]] View x(int copy) const {
-    return {inputs_[static_cast<std::size_t>(copy)].data.data(), problem_.type, problem_.shape, rig_->device()};
+    return {inputs_[static_cast<std::size_t>(copy)].data.data(), problem_.type, problem_.shape, device_->id()};
   }
 
   [[nodiscard]] View out(int copy) const {
@@ -87,19 +88,19 @@ class ReduceOperands {
   }
 
   [[nodiscard]] Provider judged(const std::function<void(int)>& call) const {
-    const Expectation expected{.sums = {.values = {fold_.results, DType::f64, 1, 0}},
+    const Expectation expected{.accumulator = {.values = {fold_.results, DType::f64, 1, 0}},
                                .summing = allowed_error(fold_),
                                .partial_sum_of_norms = 1,
                                .row_norms = fold_.magnitudes};
     Provider provider{.call = call};
-    outputs_.front().judge(provider, [rig = rig_, expected](const Input& result) {
-      return compare(*rig, factor_of(result.data), expected);
+    outputs_.front().judge(provider, [device = device_, expected](const Input& result) {
+      return compare(*device, matrix_of(result.data), expected);
     });
     return provider;
   }
 
  private:
-  Rig* rig_;
+  BenchDevice* device_;
   ReduceShape problem_;
   Fold fold_;
   Load load_;
@@ -116,10 +117,10 @@ Provider with_estoc(const ReduceOperands& operands, const ReduceOptions& options
 }
 
 /// Only a call tells whether an entry can serve a reduction.
-void add_sweep(Trial& trial, const Rig& rig, const ReduceOperands& operands, ReduceOptions options,
+void add_sweep(Trial& trial, const BenchDevice& device, const ReduceOperands& operands, ReduceOptions options,
                const Pattern& wanted) {
   for (const KernelInfo& kernel : kernels()) {
-    if (kernel.operation != "reduce" || kernel.device != rig.device().kind) continue;
+    if (kernel.operation != "reduce" || kernel.device != device.id().kind) continue;
     if (is_reference(kernel.name) || !wanted(kernel.name)) continue;
     options.kernel = kernel.name;
     trial.add("estoc:" + kernel.name, Role::candidate, [&] {
@@ -141,9 +142,9 @@ bool suits_cub(const ReduceShape& problem) {
 }
 
 #ifdef ESTOC_CLI_HAS_CUB
-Provider with_cub(Rig& rig, const ReduceOperands& operands) {
-  const auto sum = [operands, stream = static_cast<cudaStream_t>(rig.stream())](int copy, void* scratch,
-                                                                                std::size_t bytes) {
+Provider with_cub(BenchDevice& device, const ReduceOperands& operands) {
+  const auto sum = [operands, stream = static_cast<cudaStream_t>(device.stream())](int copy, void* scratch,
+                                                                                   std::size_t bytes) {
     const Fold& fold = operands.fold();
     const RowSums problem{operands.x(copy).data(), operands.out(copy).data(), fold.type,
                           static_cast<int>(fold.kept.size), static_cast<int>(fold.reduced.size)};
@@ -152,13 +153,15 @@ Provider with_cub(Rig& rig, const ReduceOperands& operands) {
     return bytes;
   };
   const std::size_t bytes = sum(0, nullptr, 0);
-  Provider provider = operands.judged([=, scratch = rig.take(bytes)](int copy) { sum(copy, scratch, bytes); });
+  Provider provider = operands.judged([=, scratch = device.take(bytes)](int copy) { sum(copy, scratch, bytes); });
   provider.kernel =
       operands.fold().kept.size == 1 && operands.fold().type == DType::f32 ? "DeviceReduce" : "DeviceSegmentedReduce";
   return provider;
 }
 #else
-Provider with_cub(Rig& /*rig*/, const ReduceOperands& /*operands*/) { fail("this estoc was built without CUB"); }
+Provider with_cub(BenchDevice& /*device*/, const ReduceOperands& /*operands*/) {
+  fail("this estoc was built without CUB");
+}
 #endif
 
 Provider with_plain_read(const ReduceOperands& operands, int threads) {
@@ -169,18 +172,18 @@ Provider with_plain_read(const ReduceOperands& operands, int threads) {
   return {.call = [=](int /*copy*/) { read_in_threads(words, threads); }};
 }
 
-Trial reduce_trial(Rig& rig, const ReduceShape& problem, const Lineup& lineup) {
-  const ReduceOperands operands(rig, problem);
-  const ReduceOptions options{.axes = problem.axes, .stream = rig.stream(), .max_threads = lineup.threads};
+Trial reduce_trial(BenchDevice& device, const ReduceShape& problem, const ProviderOptions& asked) {
+  const ReduceOperands operands(device, problem);
+  const ReduceOptions options{.axes = problem.axes, .stream = device.stream(), .max_threads = asked.threads};
   Trial trial{.load = operands.load()};
   trial.add("estoc", Role::estoc, [&] { return with_estoc(operands, options); });
-  if (!rig.on_gpu()) {
-    const int threads = lineup.threads == 0 ? cpu_info().threads : lineup.threads;
+  if (!device.on_gpu()) {
+    const int threads = asked.threads == 0 ? cpu_info().threads : asked.threads;
     trial.add("plain-read", Role::variant, [&] { return with_plain_read(operands, threads); });
-  } else if (lineup.with_peers && suits_cub(problem)) {
-    trial.add("cub", Role::peer, [&] { return with_cub(rig, operands); });
+  } else if (asked.peers != nullptr && suits_cub(problem)) {
+    trial.add("cub", Role::peer, [&] { return with_cub(device, operands); });
   }
-  if (lineup.sweep) add_sweep(trial, rig, operands, options, lineup.sweep);
+  if (asked.sweep) add_sweep(trial, device, operands, options, asked.sweep);
   return trial;
 }
 
@@ -190,7 +193,8 @@ Case reduce_case(const ReduceShape& problem) {
   for (const std::int64_t axis : problem.axes) append(axes, std::to_string(axis), "+");
   return labelled({.name = text("{}:{}", to_string(problem.shape), axes),
                    .type = name_of(problem.type),
-                   .prepare = [=](Rig& rig, const Lineup& lineup) { return reduce_trial(rig, problem, lineup); }},
+                   .prepare = [=](BenchDevice& device,
+                                  const ProviderOptions& asked) { return reduce_trial(device, problem, asked); }},
                   problem.reduction == Reduction::sum ? "" : name_of(problem.reduction));
 }
 

@@ -31,7 +31,7 @@ const Result* first_with(const Outcome& outcome, Role role) {
   return found == outcome.results.end() ? nullptr : &*found;
 }
 
-/// A variant's ratios, and its kernel. One with operands of its own did other work than the peer.
+/// A variant's speed ratios and its kernel. It is compared with the peer only if both solved the same problem.
 std::string remarks_on(const Result& variant, const Result* ours, const Result* peer) {
   const double time = time_of(&variant);
   std::string remarks;

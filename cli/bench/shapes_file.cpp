@@ -65,7 +65,7 @@ bool is_remark(const SheetRow& row, const Columns& columns) {
 }
 
 void add_row(std::vector<GemmShape>& shapes, const SheetRow& row, const Columns& columns,
-             std::vector<FactorType> types) {
+             std::vector<OperandType> types) {
   if (row.cells.size() > columns.count) {
     fail("it has {} cells where {} are expected; a cell that holds the separator needs quotes", row.cells.size(),
          columns.count);
@@ -76,7 +76,7 @@ void add_row(std::vector<GemmShape>& shapes, const SheetRow& row, const Columns&
                                           cell_number("K", cell(columns.k))}
                             : extents_in(cell(columns.shape));
   if (extents.size() != 3) fail("shape is \"{}\", but it must be MxNxK", excerpt(cell(columns.shape)));
-  if (!cell(columns.type).empty()) types = {parse_factor_type("dtype", excerpt(cell(columns.type)))};
+  if (!cell(columns.type).empty()) types = {parse_operand_type("dtype", excerpt(cell(columns.type)))};
   for (const auto& [type, math] : types) {
     const GemmShape shape{extents[0], extents[1], extents[2], type, math};
     if (!shape.objection().empty()) fail("the shape is {}, but {}", shape.name(), shape.objection());
@@ -124,7 +124,7 @@ Sheet find_sheet(const std::string& contents, const std::string& path) {
 
 }  // namespace
 
-std::vector<GemmShape> read_shapes(const std::string& path, const std::vector<FactorType>& default_types) {
+std::vector<GemmShape> read_shapes(const std::string& path, const std::vector<OperandType>& default_types) {
   const Sheet sheet = find_sheet(read_sheet_text(path), path);
   if (sheet.columns.repeats) fail("{}, line {}: two columns have the same heading", path, sheet.header_line);
   std::vector<GemmShape> shapes;

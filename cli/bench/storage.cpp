@@ -51,16 +51,16 @@ Lines scales_of(const Storage& storage, const Scaling& scaling) {
 
 std::size_t start_of_scales(const Storage& storage) { return round_up(Lines{storage}.bytes(), std::size_t{256}); }
 
-void fill(Rig& rig, const Storage& storage, const Input& input, std::uint64_t seed) {
+void fill(BenchDevice& device, const Storage& storage, const Input& input, std::uint64_t seed) {
   const std::int64_t count = storage.rows() * storage.columns();
-  if (!input.scaled) return rig.fill_normal(input.data.data(), storage.type, storage.batches() * count, seed);
+  if (!input.scaled) return device.fill_normal(input.data.data(), storage.type, storage.batches() * count, seed);
   // One matrix at a time, since a layer's experts in f32 would fill a GPU.
-  const View wide(rig.take_array<float>(count), DType::f32, input.matrix(0).data.shape(), rig.device());
+  const View wide(device.take_array<float>(count), DType::f32, input.matrix(0).data.shape(), device.id());
   for (std::int64_t batch = 0; batch < storage.batches(); ++batch) {
     constexpr std::uint64_t seeds_in_use = 8;
-    rig.fill_normal(wide.data(), wide.dtype(), count, seed + seeds_in_use * static_cast<std::uint64_t>(batch));
+    device.fill_normal(wide.data(), wide.dtype(), count, seed + seeds_in_use * static_cast<std::uint64_t>(batch));
     if (const std::optional<Scaled> out = input.matrix(batch).scaled) {
-      quantize(wide, *out, {.pow2 = out->scales.dtype() == DType::e8m0, .stream = rig.stream()});
+      quantize(wide, *out, {.pow2 = out->scales.dtype() == DType::e8m0, .stream = device.stream()});
     }
   }
 }
@@ -78,34 +78,34 @@ Input Storage::at(std::byte* start, Device device) const {
   return {data, Scaled{data, scales, block_of(*this, *scaling), scaling->origin}};
 }
 
-int copies_for(const Rig& rig, double bytes_per_call) {
+int copies_for(const BenchDevice& device, double bytes_per_call) {
   constexpr double far_beyond_l2 = 200e6;
-  return rig.on_gpu() ? static_cast<int>(std::clamp(std::ceil(far_beyond_l2 / bytes_per_call), 2.0, 64.0)) : 1;
+  return device.on_gpu() ? static_cast<int>(std::clamp(std::ceil(far_beyond_l2 / bytes_per_call), 2.0, 64.0)) : 1;
 }
 
-std::vector<Input> random_inputs(Rig& rig, const Storage& storage, std::uint64_t seed, int copies) {
-  std::vector<Input> inputs{storage.at(rig.take(storage.bytes()), rig.device())};
-  fill(rig, storage, inputs.front(), seed);
+std::vector<Input> random_inputs(BenchDevice& device, const Storage& storage, std::uint64_t seed, int copies) {
+  std::vector<Input> inputs{storage.at(device.take(storage.bytes()), device.id())};
+  fill(device, storage, inputs.front(), seed);
   while (std::ssize(inputs) < copies) {
-    inputs.push_back(storage.at(rig.take(storage.bytes()), rig.device()));
-    rig.copy(inputs.back().data.data(), inputs.front().data.data(), storage.bytes());
+    inputs.push_back(storage.at(device.take(storage.bytes()), device.id()));
+    device.copy(inputs.back().data.data(), inputs.front().data.data(), storage.bytes());
   }
   return inputs;
 }
 
-GuardedOutput::GuardedOutput(Rig& rig, const Storage& storage)
-    : rig_(&rig),
+GuardedOutput::GuardedOutput(BenchDevice& device, const Storage& storage)
+    : device_(&device),
       bytes_(storage.bytes()),
-      matrix_(storage.at(rig.take(bytes_ + 2 * guard_bytes) + guard_bytes, rig.device())) {}
+      matrix_(storage.at(device.take(bytes_ + 2 * guard_bytes) + guard_bytes, device.id())) {}
 
 void GuardedOutput::judge(Provider& provider, const Check& check) const {
   std::byte* const start = static_cast<std::byte*>(view().data());
-  provider.poison = [*this, start] { rig_->poison(start - guard_bytes, bytes_ + 2 * guard_bytes); };
+  provider.poison = [*this, start] { device_->poison(start - guard_bytes, bytes_ + 2 * guard_bytes); };
   provider.check = [*this, start, check] {
     Verdict verdict = check(matrix_);
     for (const std::byte* guard : {start - guard_bytes, start + bytes_}) {
       std::array<unsigned char, guard_bytes> band{};
-      rig_->copy_to_host(band.data(), guard, guard_bytes);
+      device_->copy_to_host(band.data(), guard, guard_bytes);
       if (std::any_of(band.begin(), band.end(), [](unsigned char byte) { return byte != 0xff; })) {
         append(verdict.failure, guard < start ? "it wrote before the output" : "it wrote past the output", "; ");
       }
@@ -114,9 +114,9 @@ void GuardedOutput::judge(Provider& provider, const Check& check) const {
   };
 }
 
-std::vector<GuardedOutput> guarded_outputs(Rig& rig, const Storage& storage, int copies) {
+std::vector<GuardedOutput> guarded_outputs(BenchDevice& device, const Storage& storage, int copies) {
   std::vector<GuardedOutput> outputs;
-  while (std::ssize(outputs) < copies) outputs.emplace_back(rig, storage);
+  while (std::ssize(outputs) < copies) outputs.emplace_back(device, storage);
   return outputs;
 }
 

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "bench/trial.hpp"
-#include "rig/input.hpp"
+#include "bench_device/input.hpp"
 
 namespace estoc::cli {
 
-/// As the extent of a block, the whole axis.
+/// A block extent that stands for the whole axis.
 inline constexpr std::int64_t whole = 0;
 inline constexpr Block per_tensor{whole, whole};
 inline constexpr Block per_row{1, whole};
@@ -40,17 +40,17 @@ struct Storage {
 };
 
 /// On a GPU, enough copies of a call's operands that calls in turn find nothing in L2.
-int copies_for(const Rig& rig, double bytes_per_call);
+int copies_for(const BenchDevice& device, double bytes_per_call);
 
 /// Equal copies of standard normal values, quantised if there are scales.
-std::vector<Input> random_inputs(Rig& rig, const Storage& storage, std::uint64_t seed, int copies);
+std::vector<Input> random_inputs(BenchDevice& device, const Storage& storage, std::uint64_t seed, int copies);
 
 using Check = std::function<Verdict(const Input& output)>;
 
 /// An output between two guard bands.
 class GuardedOutput {
  public:
-  GuardedOutput(Rig& rig, const Storage& storage);
+  GuardedOutput(BenchDevice& device, const Storage& storage);
 
   [[nodiscard]] const View& view() const { return matrix_.data; }
   [[nodiscard]] const Input& matrix() const { return matrix_; }
@@ -58,11 +58,11 @@ class GuardedOutput {
   void judge(Provider& provider, const Check& check) const;
 
  private:
-  Rig* rig_;
+  BenchDevice* device_;
   std::size_t bytes_;
   Input matrix_;
 };
 
-std::vector<GuardedOutput> guarded_outputs(Rig& rig, const Storage& storage, int copies);
+std::vector<GuardedOutput> guarded_outputs(BenchDevice& device, const Storage& storage, int copies);
 
 }  // namespace estoc::cli

@@ -117,7 +117,7 @@ std::string suite_names() {
   return names;
 }
 
-std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, FactorType factors) {
+std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, OperandType type) {
   std::vector<Layer> layers(other_layers.begin(), other_layers.end());
   layers.insert(layers.end(), deepseek_v3.begin(), deepseek_v3.end());
   layers.insert(layers.end(), llama3_8b.begin(), llama3_8b.end());
@@ -127,8 +127,7 @@ std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, FactorType f
   for (int drawn = 0; drawn < count; ++drawn) {
     const double uniform = static_cast<double>(engine() >> 11) * 0x1p-53;
     const Layer& layer = layers[engine() % layers.size()];
-    shapes.push_back(
-        {static_cast<std::int64_t>(std::pow(8193.0, uniform)), layer.n, layer.k, factors.type, factors.math});
+    shapes.push_back({static_cast<std::int64_t>(std::pow(8193.0, uniform)), layer.n, layer.k, type.type, type.math});
   }
   return shapes;
 }

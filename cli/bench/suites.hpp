@@ -36,6 +36,6 @@ std::vector<Case> other_reduction_cases(std::int64_t side);
 std::vector<Case> cpu_sum_cases(std::int64_t side);
 
 /// M is log-uniform from 1 to 8192, and N and K are a layer's in a well-known model. A seed gives the same everywhere.
-std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, FactorType factors);
+std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, OperandType type);
 
 }  // namespace estoc::cli

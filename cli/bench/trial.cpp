@@ -10,15 +10,15 @@ namespace estoc::cli {
 namespace {
 
 /// Few enough calls never to fill the driver's queue, which would make the host wait for the device.
-Timer host_timer(Rig& rig, const Work& work) {
-  return [&rig, work] {
+Timer host_timer(BenchDevice& device, const Work& work) {
+  return [&device, work] {
     constexpr int calls = 128;
     for (int copy = 0; copy < work.copies; ++copy) work.call(copy);
-    rig.wait();
+    device.wait();
     const auto start = std::chrono::steady_clock::now();
     for (int call = 0; call < calls; ++call) work.call(call % work.copies);
     const std::chrono::duration<double, std::micro> elapsed = std::chrono::steady_clock::now() - start;
-    rig.wait();
+    device.wait();
     return elapsed.count() / calls;
   };
 }
@@ -36,10 +36,10 @@ struct Runner {
     return (sorted[sorted.size() / 2] + sorted[(sorted.size() - 1) / 2]) / 2;
   }
 
-  /// The first sample doubles as the check, so what is judged is the very work that is timed.
-  void start(Rig& rig, const Trial& trial) {
+  /// Takes the first sample and verifies its output, so the calls that are timed are the ones that are checked.
+  void start(BenchDevice& device, const Trial& trial) {
     const Work work{provider->call, load.copies, load.operations};
-    timer = trial.host_time ? host_timer(rig, work) : rig.timer(work);
+    timer = trial.host_time ? host_timer(device, work) : device.timer(work);
     if (provider->poison) provider->poison();
     samples.push_back(timer());
     if (provider->accumulates) {
@@ -68,7 +68,7 @@ struct Runner {
   }
 };
 
-/// Stops sampling all but the `kept` fastest of those that compete to be the best of their kind.
+/// Stops sampling all but the `kept` fastest of the providers for which `competes` is true.
 template <class Competes>
 void keep_fastest(std::vector<Runner>& runners, std::size_t kept, Competes competes) {
   std::vector<std::pair<double, Runner*>> field;
@@ -138,7 +138,7 @@ const Result* Outcome::fastest(Role role) const {
   return best;
 }
 
-Outcome run_trial(Rig& rig, const Trial& trial, int samples) {
+Outcome run_trial(BenchDevice& device, const Trial& trial, int samples) {
   Outcome outcome{.tuning_for = trial.tuning_for};
   std::vector<Runner> runners;
   runners.reserve(trial.providers.size());
@@ -152,10 +152,10 @@ Outcome run_trial(Rig& rig, const Trial& trial, int samples) {
     for (Runner& runner : runners) {
       try {
         if (runner.timer) runner.samples.push_back(runner.timer());
-        if (round == 0 && runner.provider->refusal.empty()) runner.start(rig, trial);
+        if (round == 0 && runner.provider->refusal.empty()) runner.start(device, trial);
       } catch (const std::exception& error) {
         runner.verdict.failure = error.what();
-        if (!rig.usable()) {
+        if (!device.usable()) {
           outcome.fatal = text("{} ({}): {}", runner.provider->name, runner.provider->kernel, error.what());
           break;
         }

@@ -8,14 +8,14 @@
 
 #include <estoc/tuning.hpp>
 
-#include "rig/rig.hpp"
-#include "rig/verdict.hpp"
+#include "bench_device/bench_device.hpp"
+#include "bench_device/verdict.hpp"
 
 namespace estoc::cli {
 
 enum class Role {
   estoc,      // The public call with default options.
-  variant,    // The same with a setting changed, or a yardstick.
+  variant,    // The same with a setting changed, or a baseline to compare it with.
   candidate,  // One kernel of a sweep.
   peer,       // Another library. Of several providers that share its name, only the fastest is reported.
 };
@@ -35,15 +35,15 @@ struct Provider {
   double estimated_microseconds = 0;
   std::string refusal;  // If not empty, nothing below is called.
   std::function<void(int copy)> call;
-  std::function<void()> poison;    // Spoils the output of copy 0.
-  std::function<Verdict()> check;  // Judges the output of copy 0.
-  bool accumulates = false;        // Each call adds to its output, so a single call is judged.
-  std::optional<Load> load;        // For a yardstick that has operands of its own.
+  std::function<void()> poison;    // Fills the output of copy 0 with NaN.
+  std::function<Verdict()> check;  // Verifies the output of copy 0.
+  bool accumulates = false;        // Each call adds to its output, so a single call is verified.
+  std::optional<Load> load;        // For a baseline that has operands of its own.
 };
 
 struct Result;
 
-/// A table whose one choice is a result's kernel.
+/// Makes a tuning table that holds only the choice of this result's kernel.
 using TuningFor = std::function<TuningTable(const Result&)>;
 
 struct Trial {
@@ -66,7 +66,7 @@ struct Result {
   bool failed = false;
   float worst_share_of_bound = 0;
   Load load;
-  bool same_work = true;  // As the trial's other providers.
+  bool same_work = true;  // Whether it solved the same problem as the trial's other providers.
 };
 
 struct Outcome {
@@ -79,6 +79,6 @@ struct Outcome {
 };
 
 /// Checks each provider, and takes the median of its samples, with the providers interleaved.
-Outcome run_trial(Rig& rig, const Trial& trial, int samples);
+Outcome run_trial(BenchDevice& device, const Trial& trial, int samples);
 
 }  // namespace estoc::cli

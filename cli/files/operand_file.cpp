@@ -92,7 +92,7 @@ OwnedInput quantized(const OwnedInput& wide, DType type, const Block& block, Dev
   const View& view = wide.values.view();
   if (is_fp8(view.dtype())) return wide.on(device);
   const Tensor source = (view.dtype() == DType::f64 ? wide.values.as_f32() : wide.values).on(device);
-  // A scale for each row is read down its column.
+  // The kernels read per-row scales along M, so those are stored column-major.
   const Tensor::Order order =
       block[0] == 1 && view.rank() == 2 ? Tensor::Order::column_major : Tensor::Order::row_major;
   OwnedInput narrow{Tensor(type, view.shape(), device),

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "bench_device/input.hpp"
 #include "files/tensor.hpp"
-#include "rig/input.hpp"
 
 namespace estoc::cli {
 

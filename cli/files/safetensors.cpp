@@ -22,7 +22,7 @@ static_assert(std::endian::native == std::endian::little, "tensors are read as t
 
 constexpr int length_bytes = 8;
 constexpr std::array<std::string_view, 2> scale_suffixes{"_scale_inv", "_scale"};
-// As scales, bytes are exponents.
+// A U8 tensor of scales holds e8m0 exponents.
 constexpr std::array<std::pair<std::string_view, DType>, 9> type_names{{{"F64", DType::f64},
                                                                         {"F32", DType::f32},
                                                                         {"F16", DType::f16},

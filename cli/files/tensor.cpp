@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "rig/elements.hpp"
+#include "bench_device/elements.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {

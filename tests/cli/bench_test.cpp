@@ -6,6 +6,7 @@
 #include <set>
 
 #include "bench/gemm_operands.hpp"
+#include "bench/peers.hpp"
 #include "bench/plain_read.hpp"
 #include "bench/report.hpp"
 #include "bench/suites.hpp"
@@ -22,10 +23,10 @@ class Checks : public testing::TestWithParam<Device> {
  protected:
   void SetUp() override {
     if (GetParam().kind == Device::Kind::cuda && gpu_count() == 0) GTEST_SKIP() << "there is no GPU";
-    rig_ = make_rig(GetParam());
+    device_ = make_bench_device(GetParam());
   }
 
-  void multiply(Operand a, Operand b, const View& d) { gemm(a, b, d, {.stream = rig_->stream()}); }
+  void multiply(Operand a, Operand b, const View& d) { gemm(a, b, d, {.stream = device_->stream()}); }
 
   /// Why the check fails when `compute` stands in for the GEMM; empty if it passes.
   std::string failure(const GemmShape& shape, const std::function<void(const GemmCopy&)>& compute) {
@@ -33,8 +34,8 @@ class Checks : public testing::TestWithParam<Device> {
   }
 
   std::string failure(const GemmShape& shape, const std::function<void(const GemmOperands&)>& compute) {
-    rig_->give_back_all();
-    const GemmOperands operands(*rig_, shape, 1);
+    device_->give_back_all();
+    const GemmOperands operands(*device_, shape, 1);
     Provider provider;
     operands.judge(provider);
     provider.poison();
@@ -45,7 +46,7 @@ class Checks : public testing::TestWithParam<Device> {
   /// The same, of the library's own call after `spoil` has changed its options.
   std::string failure_with(const GemmShape& shape, const std::function<void(GemmOptions&)>& spoil) {
     return failure(shape, [&](const GemmOperands& operands) {
-      GemmOptions options = operands.options(0, {.stream = rig_->stream()});
+      GemmOptions options = operands.options(0, {.stream = device_->stream()});
       spoil(options);
       gemm(operands[0].a.operand(), operands[0].b.operand(), operands[0].d.matrix().operand(), options);
     });
@@ -54,28 +55,28 @@ class Checks : public testing::TestWithParam<Device> {
   /// The same, of a grouped call that is given other sizes than the shape's.
   std::string failure_with_sizes(const GemmShape& shape, const std::vector<std::int64_t>& sizes) {
     return failure(shape, [&](const GemmOperands& operands) {
-      const Groups groups = upload_groups(*rig_, {shape.groups.value().kind, sizes}, shape.m);
+      const Groups groups = upload_groups(*device_, {shape.groups.value().kind, sizes}, shape.m);
       grouped_gemm(operands[0].a.operand(), operands[0].b.operand(), operands[0].d.view(), groups,
-                   {.stream = rig_->stream()});
+                   {.stream = device_->stream()});
     });
   }
 
   template <class T>
   std::vector<T> fetch(const void* from, std::size_t count) {
     std::vector<T> values(count);
-    rig_->copy_to_host(values.data(), from, count * sizeof(T));
+    device_->copy_to_host(values.data(), from, count * sizeof(T));
     return values;
   }
 
   template <class T>
   T* upload(const std::vector<T>& values, void* to = nullptr) {
-    if (to == nullptr) to = rig_->take_array<T>(std::ssize(values));
-    rig_->copy(to, values.data(), values.size() * sizeof(T));
-    rig_->wait();
+    if (to == nullptr) to = device_->take_array<T>(std::ssize(values));
+    device_->copy(to, values.data(), values.size() * sizeof(T));
+    device_->wait();
     return static_cast<T*>(to);
   }
 
-  std::unique_ptr<Rig> rig_;
+  std::unique_ptr<BenchDevice> device_;
   const GemmShape deep_{8, 128, 16384, DType::e4m3};
 };
 
@@ -175,12 +176,12 @@ TEST_P(Checks, AGroupThatIsOneRowOffIsCaught) {
   EXPECT_THAT(failure_with_sizes(along_k, {40, 1, 23}), HasSubstr("in group 1"));
 }
 
-TEST_P(Checks, TheRigsReductionGivesKnownResults) {
+TEST_P(Checks, TheReferenceReductionGivesKnownResults) {
   Fold fold{.data = upload<float>({1, -4, 2, 2, -3, /**/ 5, 5, -1, -1, 2}),
             .lanes = 3,
-            .scratch = rig_->take_array<Fold::Part>(6),
-            .results = rig_->take_array<double>(2),
-            .magnitudes = rig_->take_array<double>(2)};
+            .scratch = device_->take_array<Fold::Part>(6),
+            .results = device_->take_array<double>(2),
+            .magnitudes = device_->take_array<double>(2)};
   fold.kept.push_back(2, 5);
   fold.reduced.push_back(5, 1);
   using enum Reduction;
@@ -194,7 +195,7 @@ TEST_P(Checks, TheRigsReductionGivesKnownResults) {
                                                  {argmax, 2, 0},
                                                  {sum, -2, 10}}) {
     fold.reduction = reduction;
-    rig_->fold(fold);
+    device_->fold(fold);
     EXPECT_THAT(fetch<double>(fold.results, 2), ElementsAre(first, second)) << static_cast<int>(reduction);
   }
   EXPECT_THAT(fetch<double>(fold.magnitudes, 2), ElementsAre(12, 14));
@@ -204,11 +205,11 @@ TEST_P(Checks, TheRigsReductionGivesKnownResults) {
 class SmallSuites : public Checks {
  protected:
   /// Returns the providers' names.
-  std::set<std::string> run(const std::vector<Case>& cases, const Lineup& lineup = {}) {
+  std::set<std::string> run(const std::vector<Case>& cases, const ProviderOptions& asked = {}) {
     std::set<std::string> names;
     for (const Case& member : cases) {
-      rig_->give_back_all();
-      for (const Provider& provider : member.prepare(*rig_, lineup).providers) {
+      device_->give_back_all();
+      for (const Provider& provider : member.prepare(*device_, asked).providers) {
         SCOPED_TRACE(member.name + " by " + provider.name);
         names.insert(provider.role == Role::candidate ? "a candidate" : provider.name);
         if (!provider.refusal.empty() || provider.name == "plain-read") continue;
@@ -244,15 +245,16 @@ TEST_P(SmallSuites, SkewedExperts) {
 TEST_P(SmallSuites, Quantize) { EXPECT_THAT(run(quantize_cases(130, 288)), ElementsAre("estoc")); }
 
 TEST_P(SmallSuites, Reductions) {
-  EXPECT_THAT(run(sum_cases(12), {.with_peers = true}), Contains(rig_->on_gpu() ? "cub" : "plain-read"));
+  Peers peers(*device_, 1);
+  EXPECT_THAT(run(sum_cases(12), {.peers = &peers}), Contains(device_->on_gpu() ? "cub" : "plain-read"));
   EXPECT_THAT(run(other_reduction_cases(90), {.sweep = parse_pattern("", "")}), Contains("estoc"));
 }
 
 TEST_P(Checks, InputsAreStandardNormal) {
   std::vector<float> values(100'000);
-  std::byte* const data = rig_->take(values.size() * sizeof(float));
-  rig_->fill_normal(data, DType::f32, std::ssize(values), 1);
-  rig_->copy_to_host(values.data(), data, values.size() * sizeof(float));
+  std::byte* const data = device_->take(values.size() * sizeof(float));
+  device_->fill_normal(data, DType::f32, std::ssize(values), 1);
+  device_->copy_to_host(values.data(), data, values.size() * sizeof(float));
   // Four standard errors of each moment.
   for (const auto& [power, moment, error] : {std::tuple{1, 0.0, 0.013}, {2, 1.0, 0.018}, {4, 3.0, 0.124}}) {
     double sum = 0;
@@ -267,9 +269,9 @@ INSTANTIATE_TEST_SUITE_P(On, Checks, testing::Values(Device::cpu(), Device::cuda
 INSTANTIATE_TEST_SUITE_P(On, SmallSuites, testing::Values(Device::cpu(), Device::cuda()), device_name);
 
 /// A device whose clock reads whatever the last call set, so that no test depends on a real time.
-class ScriptedRig final : public Rig {
+class ScriptedDevice final : public BenchDevice {
  public:
-  ScriptedRig() : Rig(Device::cpu(), 0) {}
+  ScriptedDevice() : BenchDevice(Device::cpu(), 0) {}
 
   Provider taking(double microseconds, const std::string& name, Role role, const std::string& failure = "") {
     return {.name = name,
@@ -300,7 +302,7 @@ class ScriptedRig final : public Rig {
   void copy_to_host(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override {}
   void poison(void* /*data*/, std::size_t /*bytes*/) override {}
   void fill_normal(void* /*data*/, DType /*type*/, std::int64_t /*count*/, std::uint64_t /*seed*/) override {}
-  void row_norms(const Factor& /*factor*/, double* /*norms*/) override {}
+  void row_norms(const OperandMatrix& /*matrix*/, double* /*norms*/) override {}
   void fold(const Fold& /*fold*/) override {}
   Tally compare(const Comparison& /*comparison*/) override { return {}; }
   void launch_nothing() override {}
@@ -331,14 +333,14 @@ Written report_on(const Outcome& outcome) {
 }
 
 TEST(Trials, ARowThatFailsSaysWhyAndTheOthersAreStillWritten) {
-  ScriptedRig rig;
+  ScriptedDevice device;
   const Trial trial{.load = {.operations = 8e6, .bytes = 4e3},
-                    .providers = {rig.taking(1, "estoc:wrong", Role::candidate, "bad"),
-                                  rig.throwing("estoc:throws", false),
+                    .providers = {device.taking(1, "estoc:wrong", Role::candidate, "bad"),
+                                  device.throwing("estoc:throws", false),
                                   {.name = "peer", .role = Role::peer, .refusal = "no"},
-                                  rig.taking(2, "estoc:right", Role::candidate),
-                                  rig.taking(4, "estoc", Role::estoc)}};
-  const Written written = report_on(run_trial(rig, trial, 9));
+                                  device.taking(2, "estoc:right", Role::candidate),
+                                  device.taking(4, "estoc", Role::estoc)}};
+  const Written written = report_on(run_trial(device, trial, 9));
   EXPECT_THAT(written.rows, ElementsAre("suite,case,provider,us,tflops,gbps,kernel,estimated_us,note",
                                         "s,c,estoc:wrong,,,,1,,bad (it took 1.00 us)",
                                         R"(s,c,estoc:throws,,,,,,"it ""broke"", badly")", "s,c,peer,,,,,,no",
@@ -349,15 +351,15 @@ TEST(Trials, ARowThatFailsSaysWhyAndTheOthersAreStillWritten) {
 }
 
 TEST(Trials, AYardstickHasItsOwnLoadAndOneThatCannotBeMadeFailsAlone) {
-  ScriptedRig rig;
+  ScriptedDevice device;
   Trial trial{.load = {8e6, 4e3},
-              .providers = {rig.taking(4, "estoc", Role::estoc), rig.taking(2, "estoc-less", Role::variant),
-                            rig.taking(8, "estoc-slow", Role::variant), rig.taking(6, "peer", Role::peer)}};
+              .providers = {device.taking(4, "estoc", Role::estoc), device.taking(2, "estoc-less", Role::variant),
+                            device.taking(8, "estoc-slow", Role::variant), device.taking(6, "peer", Role::peer)}};
   trial.providers[1].load = {2e6, 2e3};
   const auto unmade = []() -> Provider { throw std::runtime_error("no memory"); };
   trial.add("estoc-unmade", Role::variant, unmade);
   trial.add("absent", Role::peer, unmade);
-  const Written written = report_on(run_trial(rig, trial, 1));
+  const Written written = report_on(run_trial(device, trial, 1));
   EXPECT_THAT(written.rows, testing::IsSupersetOf({"s,c,estoc-less,2,1,1,2,,", "s,c,estoc-unmade,,,,,,no memory",
                                                    "s,c,absent,,,,,,no memory"}));
   EXPECT_THAT(written.terminal, AllOf(HasSubstr("estoc has 0.500 of this speed  2"),
@@ -365,10 +367,10 @@ TEST(Trials, AYardstickHasItsOwnLoadAndOneThatCannotBeMadeFailsAlone) {
 }
 
 TEST(Trials, APeerIsItsFastestRightChoice) {
-  ScriptedRig rig;
-  Trial trial{.providers = {rig.taking(2, "estoc", Role::estoc), rig.taking(1, "peer", Role::peer, "bad")}};
-  for (const double time : {9, 8, 3, 7, 6, 5}) trial.providers.push_back(rig.taking(time, "peer", Role::peer));
-  const Written written = report_on(run_trial(rig, trial, 9));
+  ScriptedDevice device;
+  Trial trial{.providers = {device.taking(2, "estoc", Role::estoc), device.taking(1, "peer", Role::peer, "bad")}};
+  for (const double time : {9, 8, 3, 7, 6, 5}) trial.providers.push_back(device.taking(time, "peer", Role::peer));
+  const Written written = report_on(run_trial(device, trial, 9));
   EXPECT_EQ(written.rows.size(), 3U);
   EXPECT_THAT(written.rows, Contains("s,c,peer,3,,,3,,1 of its choices failed"));
   EXPECT_THAT(written.terminal, HasSubstr("1.500 times as fast as peer"));
@@ -376,21 +378,21 @@ TEST(Trials, APeerIsItsFastestRightChoice) {
 }
 
 TEST(Trials, ASweepSpendsItsSamplesOnTheFastest) {
-  ScriptedRig rig;
+  ScriptedDevice device;
   Trial trial;
-  for (int time = 20; time > 0; --time) trial.providers.push_back(rig.taking(time, "estoc:", Role::candidate));
-  for (const Result& result : run_trial(rig, trial, 9).results) {
+  for (int time = 20; time > 0; --time) trial.providers.push_back(device.taking(time, "estoc:", Role::candidate));
+  for (const Result& result : run_trial(device, trial, 9).results) {
     const double time = result.microseconds.value();
     EXPECT_EQ(result.note, time <= 5 ? "" : time <= 12 ? "3 of 9 samples" : "1 of 9 samples") << time;
   }
 }
 
 TEST(Trials, AFaultNamesItsProviderAndEndsTheTrial) {
-  ScriptedRig rig;
+  ScriptedDevice device;
   const Outcome outcome =
-      run_trial(rig,
-                {.providers = {rig.taking(2, "estoc", Role::estoc), rig.throwing("estoc:faults", true),
-                               rig.taking(1, "estoc:later", Role::candidate)}},
+      run_trial(device,
+                {.providers = {device.taking(2, "estoc", Role::estoc), device.throwing("estoc:faults", true),
+                               device.taking(1, "estoc:later", Role::candidate)}},
                 9);
   EXPECT_THAT(outcome.fatal, HasSubstr("estoc:faults"));
   EXPECT_EQ(outcome.results.at(0).microseconds, 2);

@@ -1,9 +1,9 @@
-// The rig's own reduction, in FP64, written once for the host and the GPU. Its input holds no NaN.
+// The reference for reductions, in FP64, written once for the host and the GPU. Its input holds no NaN.
 #pragma once
 
 #include <estoc/reduction.hpp>
 
-#include "rig/elements.hpp"
+#include "bench_device/elements.hpp"
 
 namespace estoc::cli {
 
@@ -32,8 +32,8 @@ struct Axes {
   }
 };
 
-/// Each output is dealt to `lanes` parts, so that even one output keeps a GPU busy. All parts are gathered, and then
-/// each output is finished.
+/// A reduction in two passes. Each output's terms are split among `lanes` partial results, so that even one output
+/// keeps a GPU busy. `gather` computes one partial result, and `finish` merges those of one output.
 struct Fold {
   struct Part {
     double value;

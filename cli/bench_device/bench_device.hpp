@@ -1,4 +1,4 @@
-// A test rig for one device: memory, random data, comparison and timing, all done where the operands live.
+// One device as a benchmark uses it: memory, random data, comparison and timing, all done where the operands live.
 #pragma once
 
 #include <cstddef>
@@ -9,12 +9,12 @@
 
 #include <estoc/buffer.hpp>
 
-#include "rig/comparison.hpp"
-#include "rig/fold.hpp"
+#include "bench_device/comparison.hpp"
+#include "bench_device/fold.hpp"
 
 namespace estoc::cli {
 
-/// Work to be timed. `call` queues it on the rig's stream, for one of `copies` sets of operands.
+/// Work to be timed. `call` queues it on the device's stream, for one of `copies` sets of operands.
 struct Work {
   std::function<void(int copy)> call;
   int copies = 1;
@@ -25,14 +25,14 @@ struct Work {
 using Timer = std::function<double()>;
 
 /// Operations are queued on `stream()` in order. Those that return a result, or write to the host, wait for it.
-class Rig {
+class BenchDevice {
  public:
-  Rig(const Rig&) = delete;
-  Rig& operator=(const Rig&) = delete;
-  virtual ~Rig() = default;
+  BenchDevice(const BenchDevice&) = delete;
+  BenchDevice& operator=(const BenchDevice&) = delete;
+  virtual ~BenchDevice() = default;
 
-  [[nodiscard]] Device device() const { return device_; }
-  [[nodiscard]] bool on_gpu() const { return device_.kind == Device::Kind::cuda; }
+  [[nodiscard]] Device id() const { return id_; }
+  [[nodiscard]] bool on_gpu() const { return id_.kind == Device::Kind::cuda; }
   [[nodiscard]] virtual Stream stream() const = 0;
 
   /// Memory that lasts until `give_back_all`. It comes from a pool, because allocating on a GPU is slow.
@@ -53,7 +53,7 @@ class Rig {
   virtual void poison(void* data, std::size_t bytes) = 0;
   virtual void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) = 0;
   /// The Euclidean norm of each row.
-  virtual void row_norms(const Factor& factor, double* norms) = 0;
+  virtual void row_norms(const OperandMatrix& matrix, double* norms) = 0;
   virtual void fold(const Fold& fold) = 0;
   virtual Tally compare(const Comparison& comparison) = 0;
 
@@ -62,17 +62,17 @@ class Rig {
   virtual void launch_nothing() = 0;
 
  protected:
-  Rig(Device device, std::size_t least_block_bytes) : device_(device), least_block_bytes_(least_block_bytes) {}
+  BenchDevice(Device id, std::size_t least_block_bytes) : id_(id), least_block_bytes_(least_block_bytes) {}
 
  private:
-  Device device_;
+  Device id_;
   std::vector<Buffer> blocks_;
   std::size_t least_block_bytes_;
   std::size_t used_of_last_block_ = 0;
 };
 
-std::unique_ptr<Rig> make_rig(Device device);
-std::unique_ptr<Rig> make_cpu_rig();
-std::unique_ptr<Rig> make_gpu_rig(int index);
+std::unique_ptr<BenchDevice> make_bench_device(Device id);
+std::unique_ptr<BenchDevice> make_cpu_device();
+std::unique_ptr<BenchDevice> make_gpu_device(int index);
 
 }  // namespace estoc::cli

@@ -5,8 +5,8 @@
 
 #include <estoc/numeric/arithmetic.hpp>
 
-#include "rig/gpu_kernels.hpp"
-#include "rig/rig.hpp"
+#include "bench_device/bench_device.hpp"
+#include "bench_device/gpu_kernels.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -18,7 +18,7 @@ using Seconds = std::chrono::duration<double>;
 
 void check(cudaError_t status, std::string_view doing) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Else a later call would be blamed too.
+  cudaGetLastError();  // Clears the error, which a later call would otherwise report too.
   fail("CUDA failed while {}: {} ({})", doing, cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
@@ -67,13 +67,13 @@ void pause_for(Seconds duration) {
 /// How long work may take before it counts as hung: far longer than the slowest kernel needs.
 Seconds patience_for(double operations) { return 5s + Seconds(operations / 5e11); }
 
-class GpuRig final : public Rig {
+class GpuDevice final : public BenchDevice {
  public:
-  explicit GpuRig(int index)
-      : Rig(Device::cuda(index), static_cast<std::size_t>(gpu_info(index).memory_bytes / 24)),
+  explicit GpuDevice(int index)
+      : BenchDevice(Device::cuda(index), static_cast<std::size_t>(gpu_info(index).memory_bytes / 24)),
         stream_(make_stream(index)),
-        tally_(device(), sizeof(Tally)),
-        has_dependent_launch_(gpu_info(index).compute_capability >= 90) {}
+        tally_(id(), sizeof(Tally)),
+        has_pdl_(gpu_info(index).compute_capability >= 90) {}
 
   [[nodiscard]] Stream stream() const override { return stream_.get(); }
 
@@ -102,8 +102,8 @@ class GpuRig final : public Rig {
     check(launch_fill_normal(stream_.get(), data, type, count, seed), "generating inputs");
   }
 
-  void row_norms(const Factor& factor, double* norms) override {
-    check(launch_row_norms(stream_.get(), factor, norms), "taking norms");
+  void row_norms(const OperandMatrix& matrix, double* norms) override {
+    check(launch_row_norms(stream_.get(), matrix, norms), "taking norms");
   }
 
   void fold(const Fold& fold) override { check(launch_fold(stream_.get(), fold), "reducing in FP64"); }
@@ -128,7 +128,7 @@ class GpuRig final : public Rig {
             patience = patience_for(2 * calls * work.operations)] { return sample(graph.get(), patience) / calls; };
   }
 
-  void launch_nothing() override { check(launch_empty(stream_.get(), has_dependent_launch_), "launching a kernel"); }
+  void launch_nothing() override { check(launch_empty(stream_.get(), has_pdl_), "launching a kernel"); }
 
  private:
   void wait_at_most(Seconds patience) {
@@ -160,12 +160,12 @@ class GpuRig final : public Rig {
   Owned<cudaEvent_t> start_ = make_event();
   Owned<cudaEvent_t> stop_ = make_event();
   Buffer tally_;
-  bool has_dependent_launch_;
+  bool has_pdl_;
   bool hung_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Rig> make_gpu_rig(int index) { return std::make_unique<GpuRig>(index); }
+std::unique_ptr<BenchDevice> make_gpu_device(int index) { return std::make_unique<GpuDevice>(index); }
 
 }  // namespace estoc::cli

@@ -1,4 +1,4 @@
-#include "rig/verdict.hpp"
+#include "bench_device/verdict.hpp"
 
 #include <algorithm>
 
@@ -7,7 +7,7 @@
 namespace estoc::cli {
 namespace {
 
-Strided matrix_of(const View& view, std::int64_t batch) {
+Strided strided_of(const View& view, std::int64_t batch) {
   const int rank = view.rank();
   const std::int64_t offset = rank == 3 && view.shape()[0] > 1 ? batch * view.strides()[0] : 0;
   return {static_cast<std::byte*>(view.data()) + offset * size_of(view.dtype()), view.dtype(), view.strides()[rank - 2],
@@ -22,19 +22,19 @@ void Verdict::include(const Verdict& part, const std::string& place) {
   failure = place.empty() ? part.failure : text("in {}, {}", place, part.failure);
 }
 
-Factor factor_of(Operand operand, std::int64_t batch) {
+OperandMatrix matrix_of(Operand operand, std::int64_t batch) {
   const View& data = operand.data();
-  Factor factor{.values = matrix_of(data, batch),
-                .rows = data.shape()[data.rank() - 2],
-                .columns = data.shape()[data.rank() - 1]};
+  OperandMatrix matrix{.values = strided_of(data, batch),
+                       .rows = data.shape()[data.rank() - 2],
+                       .columns = data.shape()[data.rank() - 1]};
   if (const Scaled* scaled = operand.scaled()) {
-    factor.scales = matrix_of(scaled->scales, batch);
-    factor.block_rows = scaled->block[0];
-    factor.block_columns = scaled->block[1];
-    factor.origin_row = scaled->origin[0];
-    factor.origin_column = scaled->origin[1];
+    matrix.scales = strided_of(scaled->scales, batch);
+    matrix.block_rows = scaled->block[0];
+    matrix.block_columns = scaled->block[1];
+    matrix.origin_row = scaled->origin[0];
+    matrix.origin_column = scaled->origin[1];
   }
-  return factor;
+  return matrix;
 }
 
 Rounding rounding_to(DType type) {
@@ -49,16 +49,16 @@ Rounding rounding_to(DType type) {
   }
 }
 
-Verdict compare(Rig& rig, const Factor& actual, const Expectation& expected) {
+Verdict compare(BenchDevice& device, const OperandMatrix& actual, const Expectation& expected) {
   Comparison comparison{actual, expected, rounding_to(actual.values.type)};
-  const Tally tally = rig.compare(comparison);
+  const Tally tally = device.compare(comparison);
   if (tally.wrong == 0) return {.worst_share_of_bound = tally.worst_share};
 
   const auto first = static_cast<std::int64_t>(tally.first_wrong);
   const auto last = static_cast<std::int64_t>(tally.last_wrong);
   const std::int64_t columns = actual.columns;
   comparison.only = first;
-  const auto [found, wanted] = rig.compare(comparison).example;
+  const auto [found, wanted] = device.compare(comparison).example;
   return {
       text("{} of {} elements are wrong{}, by up to {:.3g} times the bound: [{},{}] is {:.6g}, not {:.6g}; the last "
            "is [{},{}]",

@@ -1,9 +1,9 @@
-#include "rig/gpu_kernels.hpp"
+#include "bench_device/gpu_kernels.hpp"
 
 namespace estoc::cli {
 namespace {
 
-constexpr int blocks = 1021;  // A prime, so that the first elements of scale blocks fall to many threads.
+constexpr int blocks = 1021;  // A prime, so that the work of checking each scale block is spread over many threads.
 constexpr int threads_per_block = 256;
 constexpr int all_threads = blocks * threads_per_block;
 constexpr int lanes = 32;
@@ -18,12 +18,12 @@ __global__ void fill_normal(void* data, DType type, std::int64_t count, std::uin
 }
 
 /// One warp to a row.
-__global__ void row_norms(Factor factor, double* norms) {
+__global__ void row_norms(OperandMatrix matrix, double* norms) {
   const int lane = threadIdx.x % lanes;
-  for (std::int64_t row = thread_number() / lanes; row < factor.rows; row += all_threads / lanes) {
+  for (std::int64_t row = thread_number() / lanes; row < matrix.rows; row += all_threads / lanes) {
     double squares = 0;
-    for (std::int64_t column = lane; column < factor.columns; column += lanes) {
-      const double value = factor(row, column);
+    for (std::int64_t column = lane; column < matrix.columns; column += lanes) {
+      const double value = matrix(row, column);
       squares += value * value;
     }
     for (int distance = lanes / 2; distance > 0; distance /= 2)
@@ -46,7 +46,7 @@ __global__ void compare(Comparison comparison, Tally* total) {
        position += all_threads) {
     comparison.judge(position, own);
   }
-  // Floats that are not negative order as their bits do.
+  // Non-negative floats compare in the same order as their bits.
   const unsigned worst = __reduce_max_sync(all_lanes, __float_as_uint(own.worst_share));
   if (threadIdx.x % lanes == 0) atomicMax(reinterpret_cast<unsigned*>(&total->worst_share), worst);
   if (own.wrong == 0) return;
@@ -56,7 +56,7 @@ __global__ void compare(Comparison comparison, Tally* total) {
   if (comparison.only >= 0) total->example = own.example;
 }
 
-/// About as much as a GEMM's tensor maps and arguments.
+/// About the size of a GEMM kernel's tensor maps and arguments.
 struct Parameters {
   char bytes[1024];
 };
@@ -78,8 +78,8 @@ cudaError_t launch_fill_normal(cudaStream_t stream, void* data, DType type, std:
   return launch(fill_normal, stream, data, type, count, seed);
 }
 
-cudaError_t launch_row_norms(cudaStream_t stream, const Factor& factor, double* norms) {
-  return launch(row_norms, stream, factor, norms);
+cudaError_t launch_row_norms(cudaStream_t stream, const OperandMatrix& matrix, double* norms) {
+  return launch(row_norms, stream, matrix, norms);
 }
 
 cudaError_t launch_fold(cudaStream_t stream, const Fold& fold) {
@@ -92,14 +92,14 @@ cudaError_t launch_compare(cudaStream_t stream, const Comparison& comparison, Ta
 }
 
 cudaError_t launch_empty(cudaStream_t stream, bool dependent) {
-  cudaLaunchAttribute overlap{};
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchAttribute pdl{};
+  pdl.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  pdl.val.programmaticStreamSerializationAllowed = 1;
   cudaLaunchConfig_t config{};
   config.gridDim = 1;
   config.blockDim = lanes;
   config.stream = stream;
-  config.attrs = &overlap;
+  config.attrs = &pdl;
   config.numAttrs = dependent ? 1 : 0;
   return cudaLaunchKernelEx(&config, empty, Parameters{});
 }

@@ -3,7 +3,7 @@
 #include <ctime>
 #include <thread>
 
-#include "rig/rig.hpp"
+#include "bench_device/bench_device.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -38,9 +38,9 @@ double sample(const Work& work) {
   return elapsed.count() / calls;
 }
 
-class CpuRig final : public Rig {
+class CpuDevice final : public BenchDevice {
  public:
-  CpuRig() : Rig(Device::cpu(), std::size_t{64} << 20) {}
+  CpuDevice() : BenchDevice(Device::cpu(), std::size_t{64} << 20) {}
 
   [[nodiscard]] Stream stream() const override { return nullptr; }
   void wait() override {}
@@ -55,10 +55,10 @@ class CpuRig final : public Rig {
     for (std::int64_t index = 0; index < count; ++index) write_normal(data, type, index, seed);
   }
 
-  void row_norms(const Factor& factor, double* norms) override {
-    for (std::int64_t row = 0; row < factor.rows; ++row) {
+  void row_norms(const OperandMatrix& matrix, double* norms) override {
+    for (std::int64_t row = 0; row < matrix.rows; ++row) {
       double squares = 0;
-      for (std::int64_t column = 0; column < factor.columns; ++column) squares += std::pow(factor(row, column), 2);
+      for (std::int64_t column = 0; column < matrix.columns; ++column) squares += std::pow(matrix(row, column), 2);
       norms[row] = std::sqrt(squares);
     }
   }
@@ -86,6 +86,6 @@ class CpuRig final : public Rig {
 
 }  // namespace
 
-std::unique_ptr<Rig> make_cpu_rig() { return std::make_unique<CpuRig>(); }
+std::unique_ptr<BenchDevice> make_cpu_device() { return std::make_unique<CpuDevice>(); }
 
 }  // namespace estoc::cli

@@ -24,7 +24,7 @@ struct Input {
     return {data.slice(axis, begin, end), scaled ? std::optional(scaled->slice(axis, begin, end)) : std::nullopt};
   }
 
-  /// One matrix of a batch. A matrix that has no batch axis serves them all.
+  /// One matrix of a batch. A matrix that has no batch axis is broadcast.
   [[nodiscard]] Input matrix(std::int64_t batch) const { return data.rank() == 3 ? slice(0, batch, batch + 1) : *this; }
 };
 

@@ -1,4 +1,4 @@
-// Holds a product against the library's FP64 reference.
+// Checks a product against the library's FP64 reference.
 #pragma once
 
 #include <optional>
@@ -7,27 +7,27 @@
 
 #include <estoc/gemm.hpp>
 
-#include "rig/verdict.hpp"
+#include "bench_device/verdict.hpp"
 
 namespace estoc::cli {
 
 /// Whether an entry of the manifest, or a candidate, is one of the plain references.
 bool is_reference(std::string_view kernel);
 
-/// What is known of the factors, which decides how large a partial sum can be.
+/// What is known of the operands, which decides how large a partial sum can be.
 enum class Inputs { independent_with_mean_zero, arbitrary };
 
 class Verifier {
  public:
-  /// Queues the reference product, in memory taken from the rig. Of `options`, it reads `alpha`, `c`, `bias`,
+  /// Queues the reference product, in memory taken from the device. Of `options`, it reads `alpha`, `c`, `bias`,
   /// `activation` and `math`. C is added once, and must stay as it is.
-  Verifier(Rig& rig, Operand a, Operand b, Inputs inputs, const GemmOptions& options = {});
+  Verifier(BenchDevice& device, Operand a, Operand b, Inputs inputs, const GemmOptions& options = {});
 
   /// `staged_in` is the type in which the product was stored before its activation, if it was.
   [[nodiscard]] Verdict check(Operand result, std::optional<DType> staged_in = {}) const;
 
  private:
-  Rig* rig_;
+  BenchDevice* device_;
   std::vector<Expectation> batches_;
 };
 

@@ -3,11 +3,11 @@
 
 #include <estoc/numeric/activate.hpp>
 
-#include "rig/elements.hpp"
+#include "bench_device/elements.hpp"
 
 namespace estoc::cli {
 
-/// What a comparison found. Positions count along rows.
+/// What a comparison found. A position is an element's index in row-major order.
 struct Tally {
   struct Example {
     double found = 0;
@@ -18,18 +18,18 @@ struct Tally {
   unsigned long long first_wrong = ~0ULL;
   unsigned long long last_wrong = 0;
   float worst_share = 0;
-  Example example;  // Only of a comparison of one position.
+  Example example;  // Valid only when a single position was compared.
 };
 
-/// A value, and how far from it a right computation may land.
+/// An expected value, and the error that a correct kernel may add to it.
 struct Estimate {
   double value;
   double slack;
 };
 
-/// What each element should be: `activation(alpha * sums + addend + bias)`.
+/// What each element should be: `activation(alpha * accumulator + addend + bias)`.
 struct Expectation {
-  Factor sums;
+  OperandMatrix accumulator;
   double alpha = 1;
   Strided addend;  // Null data means none, here and in `bias`.
   Strided bias;
@@ -40,7 +40,7 @@ struct Expectation {
   double partial_sum_of_norms = 0;
   const double* row_norms = nullptr;  // Null stands for ones, here and in `column_norms`.
   const double* column_norms = nullptr;
-  double staging = 0;  // The roundoff of a type that the activation's inputs pass through.
+  double staging = 0;  // The unit roundoff of the type in which an unfused path stores the activation's input.
 
   ESTOC_HOST_DEVICE Estimate operator()(std::int64_t row, std::int64_t column) const {
     const Estimate input = before_activation(row, column);
@@ -49,12 +49,12 @@ struct Expectation {
     const bool gated = activation == Activation::swiglu;
     const Estimate output{activate(gated ? Activation::silu : activation, input.value), steepest * input.slack};
     if (!gated) return output;
-    const Estimate up = before_activation(row, sums.columns / 2 + column);
+    const Estimate up = before_activation(row, accumulator.columns / 2 + column);
     return {output.value * up.value, output.slack * (fabs(up.value) + up.slack) + fabs(output.value) * up.slack};
   }
 
   [[nodiscard]] ESTOC_HOST_DEVICE Estimate before_activation(std::int64_t row, std::int64_t column) const {
-    const double sum = sums(row, column);
+    const double sum = accumulator(row, column);
     const double added = addend.data == nullptr ? 0 : addend(row, column);
     const double shift = bias.data == nullptr ? 0 : bias(row, column);
     const double norms =
@@ -65,7 +65,7 @@ struct Expectation {
   }
 };
 
-/// What storing a value in some type may do to it.
+/// The rounding error of an output type.
 struct Rounding {
   double relative = 0;
   double absolute = 0;         // Times the element's scale, if it has one.
@@ -75,7 +75,7 @@ struct Rounding {
 
 /// An element may be off by the rounding of its type, plus the slack of what is expected of it.
 struct Comparison {
-  Factor actual;
+  OperandMatrix actual;
   Expectation expected;
   Rounding rounding;
   std::int64_t only = -1;  // One position to compare, in place of all.
@@ -91,7 +91,7 @@ struct Comparison {
     const double found = actual(row, column);
     const Estimate wanted = expected(row, column);
     const float share =
-        opens_slack_block(row, column) ? HUGE_VALF : share_of_bound(found, wanted, actual.scale(row, column));
+        starts_overscaled_block(row, column) ? HUGE_VALF : share_of_bound(found, wanted, actual.scale(row, column));
     tally.worst_share = fmaxf(tally.worst_share, share);
     if (share <= 1) return;
     tally.example = {found, wanted.value};
@@ -111,8 +111,9 @@ struct Comparison {
     return std::isnan(share) ? HUGE_VALF : share;
   }
 
-  /// Whether this is the first element of a block whose scale is too large, which would excuse any error in it.
-  [[nodiscard]] ESTOC_HOST_DEVICE bool opens_slack_block(std::int64_t row, std::int64_t column) const {
+  /// Whether this is the first element of a scale block in which no element reaches `full_scale`. That block's scale is
+  /// too large, and would widen the error bound enough to hide wrong values.
+  [[nodiscard]] ESTOC_HOST_DEVICE bool starts_overscaled_block(std::int64_t row, std::int64_t column) const {
     if (actual.scales.data == nullptr || row % actual.block_rows != 0 || column % actual.block_columns != 0) {
       return false;
     }

@@ -1,4 +1,4 @@
-// What the rig does to one element, written once for the host and the GPU.
+// How a benchmark reads and generates one element, written once for the host and the GPU.
 #pragma once
 
 #include <cmath>
@@ -39,7 +39,7 @@ ESTOC_HOST_DEVICE float standard_normal(std::uint64_t seed, std::int64_t index) 
   return sqrtf(-2 * logf(above_zero)) * cosf(6.2831853F * turn);
 }
 
-/// Integers spread over the range of a byte, about its middle.
+/// For an integer type, the value is scaled by 32 and centred in a byte's range.
 ESTOC_HOST_DEVICE void write_normal(void* data, DType type, std::int64_t index, std::uint64_t seed) {
   float value = standard_normal(seed, index);
   if (is_integer(type)) value = fminf(fmaxf(rintf(32 * value), -128), 127) + (type == DType::u8 ? 128.0F : 0.0F);
@@ -59,7 +59,7 @@ struct Strided {
 };
 
 /// One matrix of an `Operand`. Calling it gives the value that an element stands for.
-struct Factor {
+struct OperandMatrix {
   Strided values;
   Strided scales;  // Null data means none.
   std::int64_t rows = 0;
