@@ -6,16 +6,28 @@ find_path(ESTOC_CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(ESTOC_CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
 
 # All but the parser, so that tests can link it.
-add_library(estoc_commands STATIC
-  bench_command.cpp device_command.cpp gemm_command.cpp kernels_command.cpp text.cpp tune_command.cpp values.cpp
-  bench/cases.cpp bench/coverage_suite.cpp bench/cublaslt.cpp bench/expert_suites.cpp bench/gemm_operands.cpp
-  bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/openblas.cpp bench/peers.cpp bench/plain_read.cpp
-  bench/quantize_suite.cpp bench/reduce_suites.cpp bench/report.cpp bench/shapes_file.cpp bench/shared_library.cpp
-  bench/storage.cpp bench/suites.cpp bench/trial.cpp
+add_library(estoc_commands STATIC)
+set_target_properties(estoc_commands PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+
+# Most of a small file's time goes on headers and on templates that its neighbours instantiate too, so each batch is
+# compiled as one file. Names in anonymous namespaces must therefore be unique within a batch.
+function(estoc_cli_batch name)
+  target_sources(estoc_commands PRIVATE ${ARGN})
+  set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${name})
+endfunction()
+
+estoc_cli_batch(bench
+  bench/cases.cpp bench/coverage_suite.cpp bench/expert_suites.cpp bench/gemm_operands.cpp bench/gemm_shape.cpp
+  bench/gemm_trial.cpp bench/measure.cpp bench/openblas.cpp bench/peers.cpp bench/quantize_suite.cpp
+  bench/reduce_suites.cpp bench/report.cpp bench/shapes_file.cpp bench/shared_library.cpp bench/storage.cpp
+  bench/suites.cpp bench/trial.cpp bench/cublaslt.cpp
+  bench_device/bench_device.cpp bench_device/cpu_device.cpp bench_device/verdict.cpp bench_device/verifier.cpp)
+estoc_cli_batch(commands
+  bench_command.cpp device_command.cpp gemm_command.cpp kernels_command.cpp layout_command.cpp tune_command.cpp
+  text.cpp values.cpp layout/grid.cpp layout/render.cpp
   files/file.cpp files/npy.cpp files/operand_file.cpp files/safetensors.cpp files/spreadsheet.cpp files/tensor.cpp
-  files/tuning_file.cpp
-  layout_command.cpp layout/grid.cpp layout/render.cpp
-  bench_device/cpu_device.cpp bench_device/bench_device.cpp bench_device/verdict.cpp bench_device/verifier.cpp)
+  files/tuning_file.cpp)
+target_sources(estoc_commands PRIVATE bench/plain_read.cpp)
 target_include_directories(estoc_commands PUBLIC . PRIVATE ${ESTOC_CSV_INCLUDE_DIR})
 # {fmt} is compiled in and libcsv is static, so the command can be copied to a machine that lacks them.
 target_link_libraries(estoc_commands PUBLIC estoc::estoc fmt::fmt-header-only
@@ -28,14 +40,14 @@ set_property(SOURCE bench/plain_read.cpp PROPERTY COMPILE_OPTIONS -O3)
 if(ESTOC_HAS_CUDA)
   target_sources(estoc_commands PRIVATE bench_device/gpu_kernels.cu bench_device/gpu_device.cpp)
   estoc_cuda_target(estoc_commands PORTABLE)
-  set_property(SOURCE bench_device/bench_device.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUDA)
+  target_compile_definitions(estoc_commands PRIVATE ESTOC_CLI_HAS_CUDA)
   if(TARGET CUDA::cublasLt)
-    set_property(SOURCE bench/cublaslt.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUBLASLT)
+    target_compile_definitions(estoc_commands PRIVATE ESTOC_CLI_HAS_CUBLASLT)
   endif()
   option(ESTOC_CUB "Compile CUB's sums into the command, to time them beside estoc's" ON)
   if(ESTOC_CUB)
     target_sources(estoc_commands PRIVATE bench/cub.cu)
-    set_property(SOURCE bench/reduce_suites.cpp PROPERTY COMPILE_DEFINITIONS ESTOC_CLI_HAS_CUB)
+    target_compile_definitions(estoc_commands PRIVATE ESTOC_CLI_HAS_CUB)
   endif()
 else()
   estoc_target_defaults(estoc_commands)
