@@ -56,7 +56,7 @@ bool is_comment(const SheetRow& row, const Columns& columns) {
 bool is_remark(const SheetRow& row, const Columns& columns) {
   static const Pattern is_rule = pattern("^[-=:`]*$");
   static const Pattern is_total = pattern("^(totals?|subtotal|grand total|sum)(:|$)");
-  static const Pattern is_heading = pattern("^[a-z][^,;\t]*$");
+  static const Pattern is_heading = pattern("^\"?[a-z][^,;\t]*$");
   const Columns again = columns_of(row);
   if (again.m == columns.m && again.n == columns.n && again.k == columns.k && again.shape == columns.shape) return true;
   std::vector<std::string> words = row.cells;
@@ -93,7 +93,10 @@ struct Sheet {
 /// The columns of a file that has no header, if its first row is a shape.
 std::optional<Columns> implied_columns(const std::vector<std::string>& first) {
   if (first.size() == 1 && extents_in(first[0]).size() == 3) return Columns{.shape = 0, .count = 1};
-  if (first.size() == 3 && std::all_of(first.begin(), first.end(), whole_number)) return Columns{0, 1, 2, {}, {}, 3};
+  static const Pattern is_numeric = pattern("^[0-9][0-9.,' _e+]*$");
+  if (first.size() == 3 && std::all_of(first.begin(), first.end(), is_numeric)) {
+    return Columns{.m = 0, .n = 1, .k = 2, .count = 3};
+  }
   return std::nullopt;
 }
 

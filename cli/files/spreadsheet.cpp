@@ -4,7 +4,7 @@
 #include <iconv.h>
 
 #include <algorithm>
-#include <memory>
+#include <new>
 #include <optional>
 #include <utility>
 
@@ -39,33 +39,29 @@ void replace_all(std::string& contents, std::string_view from, std::string_view 
   contents = replaced.append(contents, done);
 }
 
-struct Record {
-  char delimiter;
-  std::vector<std::string> cells{};
-  std::size_t length = 0;  // Of its text, which spans several lines if a quoted cell does.
+struct ParsedCell {
+  std::string contents;
+  std::size_t length = 0;  // In the file, with its quotes and the delimiter or line end after it.
   bool complete = false;
 };
 
-/// The record at the start of `rest`. It is left incomplete if its quotes do not pair up.
-Record parse_record(std::string_view rest, char delimiter, char quote) {
-  const auto on_cell = [](void* cell, std::size_t size, void* target) {
-    Record& record = *static_cast<Record*>(target);
-    if (cell == nullptr && record.delimiter == ' ') return;
-    record.cells.emplace_back(trimmed({static_cast<const char*>(cell), size}));
+/// The cell at the start of `rest`. It is left incomplete if its quotes do not follow the rules of CSV.
+ParsedCell parse_cell(std::string_view rest, char delimiter, char quote) {
+  const auto on_cell = [](void* contents, std::size_t size, void* target) {
+    static_cast<ParsedCell*>(target)->contents = trimmed({static_cast<const char*>(contents), size});
+    static_cast<ParsedCell*>(target)->complete = true;
   };
-  const auto on_end = [](int /*terminator*/, void* target) { static_cast<Record*>(target)->complete = true; };
+  const auto on_line_end = [](int /*letter*/, void* target) { static_cast<ParsedCell*>(target)->complete = true; };
   csv_parser parser{};
-  csv_init(&parser, CSV_STRICT | CSV_REPALL_NL | CSV_EMPTY_IS_NULL);
-  const std::unique_ptr<csv_parser, decltype(&csv_free)> buffers(&parser, csv_free);
+  csv_init(&parser, CSV_STRICT | CSV_REPALL_NL);
   csv_set_delim(&parser, delimiter);
   csv_set_quote(&parser, quote);
-  Record record{delimiter};
-  while (!record.complete && !rest.empty() && csv_error(&parser) == CSV_SUCCESS) {
-    const std::size_t line = rest.find('\n') + 1;
-    record.length += csv_parse(&parser, rest.data(), line, on_cell, on_end, &record);
-    rest.remove_prefix(line);
+  ParsedCell cell;
+  while (!cell.complete && cell.length < rest.size() && csv_error(&parser) == CSV_SUCCESS) {
+    cell.length += csv_parse(&parser, &rest[cell.length], 1, on_cell, on_line_end, &cell);
   }
-  return record;
+  csv_free(&parser);
+  return cell;
 }
 
 /// Reads `cell` with one of the two decimal marks. Only zeros may follow it.
@@ -98,7 +94,8 @@ std::string read_sheet_text(const std::string& path) {
   std::string contents = read_small_file(path);
   if (contents.starts_with("PK\x03\x04")) fail("{} is a workbook or a zip archive; save the sheet as CSV", path);
   if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff")) contents = from_utf16(contents, path);
-  if (contents.find('\0') != std::string::npos) fail("{} holds zero bytes; save the sheet as CSV in UTF-8", path);
+  if (contents.find('\0') < 2) fail("{} is binary, or UTF-16 with no byte-order mark; save it as CSV in UTF-8", path);
+  std::replace(contents.begin(), contents.end(), '\0', '?');  // A pattern would take it for the end of the cell.
   // A byte-order mark, line ends, no-break spaces, the multiplication sign, and the end-of-file mark of DOS.
   constexpr std::pair<std::string_view, std::string_view> replacements[]{
       {"\ufeff", ""}, {"\r\n", "\n"}, {"\r", "\n"}, {"\u00a0", " "}, {"\u202f", " "}, {"\u00d7", "x"}, {"\x1a", ""}};
@@ -109,15 +106,21 @@ std::string read_sheet_text(const std::string& path) {
 std::vector<SheetRow> split_rows(std::string contents, char delimiter) {
   if (delimiter == ' ') replace_all(contents, "\t", " ");
   std::vector<SheetRow> rows;
+  SheetRow row{.line = 1};
   int line = 1;
   for (std::string_view rest = contents; !rest.empty();) {
-    Record record = parse_record(rest, delimiter, '"');
-    // A stray quote, as in `5" tall`, is text. It must not swallow the rows below it.
-    if (!record.complete) record = parse_record(rest, delimiter, '\0');
-    while (!record.cells.empty() && record.cells.back().empty()) record.cells.pop_back();
-    if (!record.cells.empty()) rows.push_back({line, std::move(record.cells)});
-    line += static_cast<int>(std::count(rest.begin(), rest.begin() + record.length, '\n'));
-    rest.remove_prefix(record.length);
+    ParsedCell cell = parse_cell(rest, delimiter, '"');
+    // A stray quote, as in `5" tall`, is text. It must not swallow the cells after it.
+    if (!cell.complete) cell = parse_cell(rest, delimiter, '\0');
+    if (!cell.complete) throw std::bad_alloc();  // With no quotes, libcsv has no other way to fail.
+    const std::string_view source = rest.substr(0, cell.length);
+    rest.remove_prefix(cell.length);
+    if (source != " ") row.cells.push_back(std::move(cell.contents));
+    line += static_cast<int>(std::count(source.begin(), source.end(), '\n'));
+    if (!source.ends_with('\n')) continue;
+    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+    if (!row.cells.empty()) rows.push_back(row);
+    row = {.line = line};
   }
   return rows;
 }
