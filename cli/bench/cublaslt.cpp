@@ -14,7 +14,7 @@
 namespace estoc::cli {
 namespace {
 
-SharedLibrary open_library() {
+SharedLibrary open_cublaslt() {
   const std::string file = text("libcublasLt.so.{}", CUBLAS_VER_MAJOR);
   std::vector<std::string> places = places_in_python_packages("nvidia/*/lib/" + file);
   places.insert(places.begin(), {file, "/usr/local/cuda/lib64/" + file, "/usr/local/cuda-*/lib64/" + file});
@@ -27,7 +27,7 @@ SharedLibrary open_library() {
 // NOLINTEND(bugprone-macro-parentheses)
 
 struct Api {
-  SharedLibrary library = open_library();
+  SharedLibrary library = open_cublaslt();
   ESTOC_CUBLASLT_FUNCTION(GetVersion);
   ESTOC_CUBLASLT_FUNCTION(GetStatusName);
   ESTOC_CUBLASLT_FUNCTION(Create);

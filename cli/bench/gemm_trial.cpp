@@ -7,6 +7,7 @@
 #include <estoc/quantize.hpp>
 
 #include "bench/gemm_peer.hpp"
+#include "bench/sweep.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -15,7 +16,7 @@ namespace {
 using Operands = std::shared_ptr<const GemmOperands>;
 
 /// `gemm`, or `grouped_gemm`, on some operands with some settings.
-struct Call {
+struct GemmCall {
   Operands operands;
   GemmOptions settings;
   std::optional<Groups> groups = operands->groups();
@@ -32,51 +33,55 @@ struct Call {
     return gemm_candidates(a.operand(), b.operand(), d.matrix().operand(), options);
   }
 
+  [[nodiscard]] GemmCandidate choice() const { return groups ? candidates().at(0) : plan(0).choice(); }
+
+  [[nodiscard]] Provider provider() const {
+    Provider made{.call = settings.kernel.empty() || groups ? plain_calls() : planned_calls()};
+    operands->judge(made);
+    return made;
+  }
+
+  void record(TuningTable& table, double microseconds) const {
+    const auto& [a, b, d] = (*operands)[0];
+    table.record(a.operand(), b.operand(), d.matrix().operand(), operands->options(0, settings), microseconds);
+  }
+
   /// The options are made beforehand, so that the host's time is the library's alone.
-  [[nodiscard]] Provider provider(const GemmCandidate& choice) const {
+  [[nodiscard]] std::function<void(int)> plain_calls() const {
     std::vector<GemmOptions> options;
     while (std::ssize(options) < operands->copies()) {
       options.push_back(operands->options(static_cast<int>(options.size()), settings));
     }
-    Provider made{.kernel = choice.name, .estimated_microseconds = choice.estimated_microseconds};
-    made.call = [*this, options](int index) {
+    return [*this, options](int index) {
       const auto& [a, b, d] = (*operands)[index];
       const GemmOptions& own = options[static_cast<std::size_t>(index)];
       if (groups) return grouped_gemm(a.operand(), b.operand(), d.matrix().operand(), *groups, own);
       gemm(a.operand(), b.operand(), d.matrix().operand(), own);
     };
-    operands->judge(made);
-    return made;
   }
 
-  /// With the planner's choice.
-  Provider operator()() const { return provider(groups ? candidates().at(0) : plan(0).choice()); }
+  /// Each plain call would look a named kernel up again, so those run through plans, made when first needed.
+  [[nodiscard]] std::function<void(int)> planned_calls() const {
+    return [*this, plans = std::make_shared<std::vector<std::optional<GemmPlan>>>(operands->copies())](int index) {
+      std::optional<GemmPlan>& own = (*plans)[static_cast<std::size_t>(index)];
+      if (!own) own = plan(index);
+      own->run();
+    };
+  }
+
+  /// For `Trial::add`.
+  Provider operator()() const { return as_planned(*this); }
 };
 
-/// A named kernel is looked up anew by each plain call, so a product goes through plans, made when first needed.
-Provider forced(Call call, const GemmCandidate& candidate) {
-  call.settings.kernel = candidate.name;
-  Provider provider = call.provider(candidate);
-  provider.refusal = candidate.refusal;
-  if (call.groups) return provider;
-  const auto plans = std::make_shared<std::vector<std::optional<GemmPlan>>>(call.operands->copies());
-  provider.call = [call, plans](int index) {
-    std::optional<GemmPlan>& plan = (*plans)[static_cast<std::size_t>(index)];
-    if (!plan) plan = call.plan(index);
-    plan->run();
-  };
-  return provider;
-}
-
-Provider on_sm80_kernel(const Call& call) {
+Provider on_sm80_kernel(const GemmCall& call) {
   for (const GemmCandidate& candidate : call.candidates()) {
-    if (candidate.name.starts_with("sm80_")) return forced(call, candidate);
+    if (candidate.name.starts_with("sm80_")) return with_kernel(call, candidate);
   }
   return {.refusal = "no candidate is an sm_80 kernel"};
 }
 
 /// What SwiGLU into FP8 costs without the fused epilogue: a product into bf16, and then the quantiser.
-Provider unfused(BenchDevice& device, const Call& call) {
+Provider unfused(BenchDevice& device, const GemmCall& call) {
   const Operands& operands = call.operands;
   GemmShape plain = operands->shape();
   plain.activation = Activation::none;
@@ -97,7 +102,7 @@ Provider unfused(BenchDevice& device, const Call& call) {
 }
 
 /// The other ways to ask for the same result that the shape allows.
-void add_alternatives(Trial& trial, BenchDevice& device, const Call& call) {
+void add_alternatives(Trial& trial, BenchDevice& device, const GemmCall& call) {
   const GemmShape& shape = call.operands->shape();
   if (!call.groups || !shape.groups) {
     const bool fused = shape.activation == Activation::swiglu && is_fp8(shape.output_type());
@@ -107,15 +112,16 @@ void add_alternatives(Trial& trial, BenchDevice& device, const Call& call) {
   const std::vector<std::int64_t>& sizes = shape.groups->sizes;
   const auto aligned = [](std::int64_t size) { return size % group_alignment == 0; };
   if (call.groups->kind == GroupKind::counts) {
-    trial.add("estoc-no-hint", Role::variant, Call{call.operands, call.settings, Groups::counts(call.groups->values)});
+    trial.add("estoc-no-hint", Role::variant,
+              GemmCall{call.operands, call.settings, Groups::counts(call.groups->values)});
   } else if (call.groups->kind == GroupKind::ends && std::all_of(sizes.begin(), sizes.end(), aligned)) {
     const Groups ids = upload_groups(device, {GroupKind::group_ids, sizes}, shape.m);
-    trial.add("estoc-group-ids", Role::variant, Call{call.operands, call.settings, ids});
+    trial.add("estoc-group-ids", Role::variant, GemmCall{call.operands, call.settings, ids});
   }
 }
 
 Provider baseline_provider(BenchDevice& device, const GemmShape& shape, const GemmOptions& settings) {
-  Provider provider = Call{std::make_shared<const GemmOperands>(device, shape), settings}();
+  Provider provider = GemmCall{std::make_shared<const GemmOperands>(device, shape), settings}();
   provider.load = shape.load(device);
   return provider;
 }
@@ -128,38 +134,7 @@ void add_peer(Trial& trial, GemmPeer& peer, const Operands& operands) {
   }
 }
 
-TuningFor tuning_for(const Call& call) {
-  return
-      [copy = (*call.operands)[0], options = call.operands->options(0, call.settings)](const Result& result) mutable {
-        options.kernel = result.kernel;
-        TuningTable table;
-        table.record(copy.a.operand(), copy.b.operand(), copy.d.matrix().operand(), options,
-                     result.microseconds.value_or(0));
-        return table;
-      };
-}
-
-void add_sweep(Trial& trial, const Call& call, const ProviderOptions& asked) {
-  const std::vector<GemmCandidate> all = call.candidates();
-  if (!call.groups) trial.tuning_for = tuning_for(call);
-  bool any_runs = false;
-  for (const GemmCandidate& candidate : all) {
-    if (is_reference(candidate.name) || !asked.sweep(candidate.name)) continue;
-    // Refusals come last. One is worth a row only as the reason why a sweep is empty.
-    const bool refused = !candidate.refusal.empty();
-    if (refused && any_runs) return;
-    any_runs = true;
-    if (asked.within > 0 && candidate.estimated_microseconds > asked.within * all.front().estimated_microseconds) {
-      continue;
-    }
-    trial.add("estoc:" + candidate.name, Role::candidate, [&] { return forced(call, candidate); });
-  }
-  if (!any_runs) {
-    trial.providers.push_back({.name = "sweep", .role = Role::candidate, .refusal = "it found no candidates to time"});
-  }
-}
-
-void add_host_times(Trial& trial, BenchDevice& device, const Call& call) {
+void add_host_times(Trial& trial, BenchDevice& device, const GemmCall& call) {
   const auto add_with = [&](const std::string& name, const std::function<void(int)>& instead) {
     trial.add(name, Role::variant, call);
     trial.providers.back().call = instead;
@@ -177,22 +152,22 @@ Trial gemm_trial(BenchDevice& device, const GemmShape& shape, const Yardsticks& 
   const PeerLoader library = device.on_gpu() ? load_cublaslt : load_openblas;
   GemmPeer* const peer = asked.peers == nullptr || shape.groups ? nullptr : asked.peers->get<GemmPeer>(library);
   Trial trial{.load = shape.load(device), .host_time = asked.host_time};
-  const Call call{std::make_shared<const GemmOperands>(device, shape),
-                  {.stream = device.stream(), .max_threads = asked.threads}};
-  Call tuned = call;
-  tuned.settings.tuning = asked.tuning;
+  const GemmCall call{std::make_shared<const GemmOperands>(device, shape),
+                      {.stream = device.stream(), .max_threads = asked.threads}};
   if (asked.host_time) {
+    GemmCall tuned = call;
+    tuned.settings.tuning = asked.tuning;
     add_host_times(trial, device, tuned);
     return trial;
   }
 
   trial.add("estoc", Role::estoc, call);
   if (asked.has_variant("constant-b")) {
-    Call promised = call;
+    GemmCall promised = call;
     promised.settings.constant_b = true;
     trial.add("estoc-constant-b", Role::variant, promised);
   }
-  if (asked.tuning != nullptr) trial.add("estoc-tuned", Role::variant, tuned);
+  add_tuned(trial, call, asked);
   add_alternatives(trial, device, call);
   if (yardsticks.sm80) trial.add("estoc-sm80", Role::variant, [&] { return on_sm80_kernel(call); });
   for (const Baseline& baseline : yardsticks.baselines) {
@@ -200,7 +175,8 @@ Trial gemm_trial(BenchDevice& device, const GemmShape& shape, const Yardsticks& 
               [&] { return baseline_provider(device, baseline.shape, call.settings); });
   }
   if (peer != nullptr) add_peer(trial, *peer, call.operands);
-  if (asked.sweep) add_sweep(trial, call, asked);
+  add_sweep(trial, call, asked);
+  if (call.groups) trial.tuning_for = nullptr;  // The best kernel depends on group sizes, which no table holds.
   return trial;
 }
 

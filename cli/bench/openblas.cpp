@@ -20,7 +20,7 @@ template <class Real, class Index>
 using Gemv = void(int order, int form, Index rows, Index columns, Real alpha, const Real* matrix, Index pitch,
                   const Real* x, Index x_step, Real beta, Real* y, Index y_step);
 
-SharedLibrary open_library() {
+SharedLibrary open_openblas() {
   // Left set, these would hold OpenBLAS to an older kernel than the processor's best.
   unsetenv("OPENBLAS_CORETYPE");
   unsetenv("OPENBLAS_L2_SIZE");
@@ -113,7 +113,7 @@ class OpenBlas final : public GemmPeer {
   }
 
   BenchDevice& device_;
-  SharedLibrary library_ = open_library();
+  SharedLibrary library_ = open_openblas();
   std::string prefix_;
   std::string suffix_;
   std::string configuration_;

@@ -117,8 +117,8 @@ Provider with_estoc(const ReduceOperands& operands, const ReduceOptions& options
 }
 
 /// Only a call tells whether an entry can serve a reduction.
-void add_sweep(Trial& trial, const BenchDevice& device, const ReduceOperands& operands, ReduceOptions options,
-               const Pattern& wanted) {
+void add_entries(Trial& trial, const BenchDevice& device, const ReduceOperands& operands, ReduceOptions options,
+                 const Pattern& wanted) {
   for (const KernelInfo& kernel : kernels()) {
     if (kernel.operation != "reduce" || kernel.device != device.id().kind) continue;
     if (is_reference(kernel.name) || !wanted(kernel.name)) continue;
@@ -183,7 +183,7 @@ Trial reduce_trial(BenchDevice& device, const ReduceShape& problem, const Provid
   } else if (asked.peers != nullptr && suits_cub(problem)) {
     trial.add("cub", Role::peer, [&] { return with_cub(device, operands); });
   }
-  if (asked.sweep) add_sweep(trial, device, operands, options, asked.sweep);
+  if (asked.sweep) add_entries(trial, device, operands, options, asked.sweep);
   return trial;
 }
 

@@ -1,0 +1,29 @@
+#include "bench/sweep.hpp"
+
+#include "bench_device/verifier.hpp"
+
+namespace estoc::cli {
+
+std::vector<GemmCandidate> candidates_to_sweep(const std::vector<GemmCandidate>& all, const ProviderOptions& asked) {
+  std::vector<GemmCandidate> swept;
+  bool any_matches = false;
+  for (const GemmCandidate& candidate : all) {
+    if (is_reference(candidate.name) || !asked.sweep(candidate.name)) continue;
+    // Refusals come last. One is worth a row only as the reason why a sweep is empty.
+    if (!candidate.refusal.empty() && any_matches) break;
+    any_matches = true;
+    if (asked.within == 0 || candidate.estimated_microseconds <= asked.within * all.front().estimated_microseconds) {
+      swept.push_back(candidate);
+    }
+  }
+  return swept;
+}
+
+Provider running(const GemmCandidate& candidate, Provider provider) {
+  provider.kernel = candidate.name;
+  provider.estimated_microseconds = candidate.estimated_microseconds;
+  provider.refusal = candidate.refusal;
+  return provider;
+}
+
+}  // namespace estoc::cli
