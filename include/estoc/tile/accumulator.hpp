@@ -1,7 +1,7 @@
 #pragma once
 
 #include <estoc/config.hpp>
-#include <estoc/layout/algebra.hpp>
+#include <estoc/layout/for_kernels.hpp>
 
 namespace estoc {
 

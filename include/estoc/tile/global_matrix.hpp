@@ -6,7 +6,7 @@
 
 #include <estoc/config.hpp>
 #include <estoc/numeric/arithmetic.hpp>
-#include <estoc/tile/geometry.hpp>
+#include <estoc/tile/device/geometry.hpp>
 
 namespace estoc {
 

@@ -1,9 +1,13 @@
-// Launching a kernel, with clusters, opt-in shared memory and dependent launch.
+// Launching a kernel, with clusters, opt-in shared memory and programmatic dependent launch (PDL).
 #pragma once
 
 #include <cuda_runtime.h>
 
 #include <estoc/tile/cuda_check.hpp>
+
+// A file that launches kernels also gets the host side of their parts, which the parts' own headers leave out.
+#include <estoc/layout/host.hpp>
+#include <estoc/tile/geometry.hpp>
 
 namespace estoc {
 
@@ -23,7 +27,7 @@ struct Launch {
   dim3 cluster{1};
   int shared_bytes = 0;
   cudaStream_t stream = nullptr;
-  /// The kernel may start before the previous one in the stream ends, and calls `arch::wait_for_previous_kernel`.
+  /// PDL: the kernel may start before the previous one in the stream ends, and calls `arch::wait_for_previous_kernel`.
   /// This needs Hopper or later.
   bool dependent = false;
 };

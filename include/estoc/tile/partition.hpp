@@ -2,7 +2,7 @@
 #pragma once
 
 #include <estoc/config.hpp>
-#include <estoc/layout/algebra.hpp>
+#include <estoc/layout/for_kernels.hpp>
 #include <estoc/numeric/arithmetic.hpp>
 
 namespace estoc {

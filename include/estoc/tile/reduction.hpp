@@ -10,7 +10,7 @@
 #include <type_traits>
 
 #include <estoc/arch/arch.hpp>
-#include <estoc/tile/geometry.hpp>
+#include <estoc/tile/device/geometry.hpp>
 #include <estoc/tile/thread_index.hpp>
 #include <estoc/tile/thread_lines.hpp>
 #include <estoc/tile/warp.hpp>

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include <estoc/tile/geometry.hpp>
+#include <estoc/tile/device/geometry.hpp>
 #include <estoc/tile/warp.hpp>
 
 namespace estoc {

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "estoc/config.hpp"
-#include "estoc/layout/composition.hpp"
-#include "estoc/layout/layout.hpp"
+#include "estoc/layout/device/composition.hpp"
+#include "estoc/layout/device/layout.hpp"
 #include "estoc/numeric/arithmetic.hpp"
 #include "estoc/numeric/fraction.hpp"
 

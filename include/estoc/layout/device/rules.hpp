@@ -6,11 +6,9 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 #include "estoc/config.hpp"
-#include "estoc/error.hpp"
-#include "estoc/layout/tuple.hpp"
+#include "estoc/layout/device/tuple.hpp"
 
 namespace estoc::detail {
 
@@ -32,37 +30,16 @@ struct Call {
 ESTOC_PORTABLE constexpr RuleArgument quote(std::int64_t integer) { return {RuleArgument::Kind::integer, integer}; }
 ESTOC_PORTABLE constexpr RuleArgument quote(const Tuple& tuple) { return {RuleArgument::Kind::tuple, 0, &tuple}; }
 
-inline std::string to_string(const RuleArgument& argument) {
-  if (argument.kind == RuleArgument::Kind::integer) return std::to_string(argument.integer);
-  if (argument.kind == RuleArgument::Kind::tuple) return to_string(*argument.shape);
-  if (argument.kind == RuleArgument::Kind::layout)
-    return to_string(*argument.shape) + ':' + to_string(*argument.stride);
-  std::string text = "[";
-  for (int first = 0; first < argument.shape->leaf_count; first = argument.shape->end_of_mode(first)) {
-    Tuple shape;
-    Tuple stride;
-    shape.push_mode(*argument.shape, first);
-    stride.push_mode(*argument.stride, first);
-    if (first > 0) text += ',';
-    text += to_string(shape) + ':' + to_string(stride);
-  }
-  return text + ']';
-}
+/// Defined in layout/host.hpp. It is a template only so that its definition may come later.
+template <class = void>
+[[noreturn]] void throw_broken_rule(const Call& call, const char* rule);
 
 /// Device code cannot throw, so there a broken rule stops the kernel.
 ESTOC_PORTABLE void refuse([[maybe_unused]] const Call& call, [[maybe_unused]] const char* rule) {
 #if defined(__CUDA_ARCH__)
   __trap();
 #else
-  std::string message = call.function;
-  const char* separator = "(";
-  for (const RuleArgument& argument : call.arguments) {
-    if (argument.kind != RuleArgument::Kind::absent) message.append(separator).append(to_string(argument));
-    separator = ", ";
-  }
-  message += "): ";
-  for (; *rule != '\0'; ++rule) message += *rule == '_' ? ' ' : *rule;
-  throw Error(Error::Kind::value, message);
+  throw_broken_rule(call, rule);
 #endif
 }
 

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "estoc/config.hpp"
-#include "estoc/layout/layout.hpp"
+#include "estoc/layout/device/layout.hpp"
 #include "estoc/numeric/arithmetic.hpp"
 
 namespace estoc::detail {
