@@ -9,12 +9,10 @@ namespace estoc::sim::detail {
 namespace {
 
 constexpr int columns = 8;
-/// Along K. A register holds one double, or as many neighbours as fit in 32 bits.
-constexpr int registers_per_row = 8;
 
 template <class Register>
 struct Fragments {
-  Register* sum;
+  Register* acc;
   const Register* a;
   const Register* b;
 };
@@ -34,31 +32,31 @@ void multiply_fragments(Thread& self, const char* who, Fragments<Register> own, 
     Matrices<Register> whole;
     for (int lane = 0; lane < warp_size; ++lane) {
       const auto& held = operands_of<Fragments<Register>>(self, lane);
-      for (int i = 0; i < 4; ++i) whole.a[lane / 4 + 8 * (i % 2)][lane % 4 + 4 * (i / 2)] = held.a[i];
+      for (int i = 0; i < 4; ++i) held_of_a(whole.a, lane, i) = held.a[i];
       for (int i = 0; i < 2; ++i) whole.b[lane / 4][lane % 4 + 4 * i] = held.b[i];
-      for (int i = 0; i < 4; ++i) held_by(whole.sums, lane, i) = held.sum[i];
+      for (int i = 0; i < 4; ++i) held_by(whole.sums, lane, i) = held.acc[i];
     }
     multiply(whole);
     for (int lane = 0; lane < warp_size; ++lane) {
-      for (int i = 0; i < 4; ++i) operands_of<Fragments<Register>>(self, lane).sum[i] = held_by(whole.sums, lane, i);
+      for (int i = 0; i < 4; ++i) operands_of<Fragments<Register>>(self, lane).acc[i] = held_by(whole.sums, lane, i);
     }
   });
 }
 
 }  // namespace
 
-void mma(Operand a_type, Operand b_type, std::uint32_t* sum, const std::uint32_t* a, const std::uint32_t* b) {
+void mma(Operand a_type, Operand b_type, std::uint32_t* acc, const std::uint32_t* a, const std::uint32_t* b) {
   execute([&](Thread& self) {
     if (a_type == Operand::e4m3 || a_type == Operand::e5m2) require_capability(self, "mma of FP8", ada);
-    multiply_fragments(self, "mma", Fragments<std::uint32_t>{sum, a, b}, [&](auto& whole) {
+    multiply_fragments(self, "mma", Fragments<std::uint32_t>{acc, a, b}, [&](auto& whole) {
       multiply_add({whole.a, a_type, arch::Major::k}, {whole.b, b_type, arch::Major::k}, whole.sums, columns);
     });
   });
 }
 
-void mma_f64(double* sum, const double* a, const double* b) {
+void mma_f64(double* acc, const double* a, const double* b) {
   execute([&](Thread& self) {
-    multiply_fragments(self, "mma_f64", Fragments<double>{sum, a, b}, [](auto& whole) {
+    multiply_fragments(self, "mma_f64", Fragments<double>{acc, a, b}, [](auto& whole) {
       for (int column = 0; column < columns; ++column) {
         for (int row = 0; row < warp_rows; ++row) {
           double& total = whole.sums[column][row];

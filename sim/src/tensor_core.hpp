@@ -12,6 +12,8 @@ namespace estoc::sim::detail {
 constexpr int warp_rows = 16;
 /// An operand's extent in K.
 constexpr int depth_bytes = 32;
+/// Along K. A register holds one double, or as many neighbours as fit in 32 bits.
+constexpr int registers_per_row = 8;
 
 /// The bits of floats or, for integer operands, of integers.
 using Column = std::array<std::uint32_t, warp_rows>;
@@ -31,6 +33,12 @@ void multiply_add(const PackedOperand& a, const PackedOperand& b, Column* sums, 
 template <class Sum>
 Sum& held_by(std::array<Sum, warp_rows>* sums, int lane, int index) {
   return sums[8 * (index / 4) + 2 * (lane % 4) + index % 2][lane / 4 + 8 * (index / 2 % 2)];
+}
+
+/// The part of a warp's K-major rows of A that a lane holds in one of its four registers.
+template <class Register>
+Register& held_of_a(Register (&rows)[warp_rows][registers_per_row], int lane, int index) {
+  return rows[lane / 4 + 8 * (index % 2)][lane % 4 + 4 * (index / 2)];
 }
 
 }  // namespace estoc::sim::detail

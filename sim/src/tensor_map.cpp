@@ -45,7 +45,6 @@ void add_axis(Tensor& tensor, std::uint32_t axis, std::uint64_t extent, std::uin
   require(box >= 1 && box <= 256, "box extent ", axis, " is ", box, ", not 1 to 256");
   require(step >= 1 && step <= 8, "element stride ", axis, " is ", step, ", not 1 to 8");
   tensor.skips_elements |= step != 1;
-  if (axis >= tensor.extents.size()) return;
   tensor.extents[axis] = static_cast<std::int64_t>(extent);
   tensor.strides[axis] = static_cast<std::int64_t>(stride);
   tensor.box[axis] = static_cast<int>(box);
@@ -53,18 +52,21 @@ void add_axis(Tensor& tensor, std::uint32_t axis, std::uint64_t extent, std::uin
 
 }  // namespace
 
-Tensor decode_tensor_map(const char* who, const arch::TensorMap& map, arch::BoxOrigin at) {
+Tensor decode_tensor_map(const char* who, const arch::TensorMap& map, const Coordinates& at) {
   Tensor tensor{};
-  std::memcpy(&tensor, &map, sizeof tensor);
+  std::memcpy(static_cast<void*>(&tensor), &map, sizeof tensor);
   if (tensor.signature != encoded_signature) fail(who, " was given a tensor map that was never encoded");
-  if (tensor.rank != 3) fail(who, " takes a tensor map of rank 3, not ", tensor.rank);
+  if (static_cast<int>(tensor.rank) != at.rank) {
+    fail(who, " was given ", at.rank, " coordinates, so it takes a tensor map of rank ", at.rank, ", not ",
+         tensor.rank);
+  }
   if (tensor.skips_elements) fail(who, ": the simulator does not model element strides other than 1");
   if (tensor.swizzle != 0 && tensor.row_bytes() != tensor.swizzle) {
     fail(who, ": the simulator does not model a box of ", tensor.row_bytes(), "-byte rows under a ", tensor.swizzle,
          "-byte swizzle; make them equal");
   }
-  if (at.column * tensor.strides[0] % chunk_bytes != 0) {
-    fail(who, " starts at column ", at.column, " of ", tensor.strides[0],
+  if (at.index[0] * tensor.strides[0] % chunk_bytes != 0) {
+    fail(who, " starts at column ", at.index[0], " of ", tensor.strides[0],
          "-byte elements, which is not on a 16-byte boundary");
   }
   return tensor;

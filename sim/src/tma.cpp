@@ -12,10 +12,22 @@
 
 namespace estoc::sim::detail {
 
+namespace {
+
+/// The indices after the column, as in "row 7, batch 0, index 2 of axis 3".
+std::string describe_row(const Coordinates& at) {
+  std::string words = text("row ", at.index[1]);
+  if (at.rank > 2) words += text(", batch ", at.index[2]);
+  for (int axis = 3; axis < at.rank; ++axis) words += text(", index ", at.index[axis], " of axis ", axis);
+  return words;
+}
+
+}  // namespace
+
 /// A box of a tensor, and its place in shared memory.
 struct Box {
   Tensor tensor;
-  arch::BoxOrigin at;
+  Coordinates at;
   std::uint32_t offset;
 
   [[nodiscard]] std::uint32_t chunks() const { return tensor.box_bytes() / chunk_bytes; }
@@ -29,29 +41,34 @@ struct Box {
   /// whose rows are taken to end on a multiple of `granule` bytes. Only those parts need lie in global memory.
   template <class Copy>
   void for_each_row(const char* who, std::int64_t granule, Copy copy) const {
-    const auto [element_bytes, row_stride, batch_stride] = tensor.strides;
+    const std::int64_t element_bytes = tensor.strides[0];
     const std::int64_t columns = round_up(tensor.extents[0] * element_bytes, granule) / element_bytes;
-    const std::int64_t first = std::max(at.column, 0);
-    const std::int64_t last = std::min(std::int64_t{at.column} + tensor.box[0], columns);
+    const std::int64_t first = std::max(at.index[0], 0);
+    const std::int64_t last = std::min(std::int64_t{at.index[0]} + tensor.box[0], columns);
     if (first >= last) return;
     const std::int64_t bytes = (last - first) * element_bytes;
     // An H100 faults on a base that is not mapped, even if no element of the box lies near it.
     AddressRange mapping = mapping_before(tensor.base);
     if (!mapping.holds(tensor.base, 1))
       fail(who, " reaches outside global memory: the tensor map's base is in no allocation");
-    for (std::int64_t i = 0; i < std::int64_t{tensor.box[1]} * tensor.box[2]; ++i) {
-      const std::int64_t row = at.row + i % tensor.box[1];
-      const std::int64_t batch = at.batch + i / tensor.box[1];
-      if (row < 0 || row >= tensor.extents[1] || batch < 0 || batch >= tensor.extents[2]) continue;
-      // Addresses wrap, as on the hardware.
-      const std::uintptr_t address = tensor.base + static_cast<std::uintptr_t>(batch) * batch_stride +
-                                     static_cast<std::uintptr_t>(row) * row_stride + first * element_bytes;
+    for (std::int64_t i = 0; i < tensor.box_rows(); ++i) {
+      Coordinates row = at;
+      std::uintptr_t address = tensor.base + first * element_bytes;
+      bool is_inside = true;
+      for (std::int64_t axis = 1, rest = i; axis < at.rank; rest /= tensor.box[axis++]) {
+        const std::int64_t index = at.index[axis] + rest % tensor.box[axis];
+        is_inside = is_inside && index >= 0 && index < tensor.extents[axis];
+        address += static_cast<std::uintptr_t>(index) * tensor.strides[axis];  // It wraps, as on the hardware.
+        row.index[axis] = static_cast<int>(index);
+      }
+      if (!is_inside) continue;
       if (!mapping.holds(address, bytes)) mapping = mapping_before(address);
       if (!mapping.holds(address, bytes)) {
-        fail(who, " reaches outside global memory: columns ", first, " to ", last - 1, " of row ", row, ", batch ",
-             batch, " are inside the tensor map, but in no allocation");
+        fail(who, " reaches outside global memory: columns ", first, " to ", last - 1, " of ", describe_row(row),
+             " are inside the tensor map, but in no allocation");
       }
-      copy(reinterpret_cast<std::byte*>(address), i * tensor.row_bytes() + (first - at.column) * element_bytes, bytes);
+      copy(reinterpret_cast<std::byte*>(address), i * tensor.row_bytes() + (first - at.index[0]) * element_bytes,
+           bytes);
     }
   }
 };
@@ -70,7 +87,7 @@ namespace {
 constexpr std::uint32_t box_alignment = 128;
 
 Box locate_box(const char* who, const Thread& self, const void* shared, const arch::TensorMap& map,
-               arch::BoxOrigin at) {
+               const Coordinates& at) {
   const Tensor tensor = decode_tensor_map(who, map, at);
   return {tensor, at, self.block->shared.locate(who, shared, tensor.box_bytes(), box_alignment)};
 }
@@ -92,9 +109,8 @@ void start_load(const char* who, const Thread& self, const Box& box, const arch:
 }
 
 void start_store(const char* who, Thread& self, const Box& box, Write write) {
-  const auto [column, row, batch] = box.at;
-  if (std::min({column, row, batch}) < 0) {
-    fail(who, " starts at column ", column, ", row ", row, ", batch ", batch, ", but none may be negative");
+  if (std::ranges::min(box.at.index) < 0) {
+    fail(who, " starts at column ", box.at.index[0], ", ", describe_row(box.at), ", but none may be negative");
   }
   const auto store = std::make_shared<TmaStore>(TmaStore{who, write, box});
   for (std::uint32_t chunk = 0; chunk < box.chunks(); ++chunk) {
@@ -126,6 +142,42 @@ void finish_reading(const Thread& self, const std::shared_ptr<TmaStore>& store) 
 
 }  // namespace
 
+void tma_prefetch(const arch::TensorMap& map, const Coordinates& at) {
+  execute_on_hopper("tma_prefetch", [&](Thread&) { decode_tensor_map("tma_prefetch", map, at); });
+}
+
+void tma_load(void* shared, const arch::TensorMap& map, const Coordinates& at, arch::Barrier& landed) {
+  const char* who = "tma_load";
+  execute_on_hopper(who, [&](Thread& self) {
+    start_load(who, self, locate_box(who, self, shared, map, at), landed, self.block->rank);
+  });
+}
+
+void tma_load_multicast(void* shared, const arch::TensorMap& map, const Coordinates& at, arch::Barrier& landed,
+                        std::uint16_t ranks) {
+  const char* who = "tma_load_multicast";
+  execute_on_hopper(who, [&](Thread& self) {
+    if (ranks == 0) fail(who, " was given no ranks");
+    const Box box = locate_box(who, self, shared, map, at);
+    for_each_lane(ranks, [&](int rank) { start_load(who, self, box, landed, rank); });
+  });
+}
+
+void tma_store(const arch::TensorMap& map, const Coordinates& at, const void* shared) {
+  const char* who = "tma_store";
+  execute_on_hopper(who,
+                    [&](Thread& self) { start_store(who, self, locate_box(who, self, shared, map, at), copy_bytes); });
+}
+
+void tma_add(const arch::TensorMap& map, const Coordinates& at, const void* shared) {
+  const char* who = "tma_add";
+  execute_on_hopper(who, [&](Thread& self) {
+    const Box box = locate_box(who, self, shared, map, at);
+    if (!box.tensor.holds_floats) fail(who, ": the simulator adds only through a tensor map of FLOAT32");
+    start_store(who, self, box, add_floats);
+  });
+}
+
 void tma_store_wait_read(int pending) {
   execute_on_hopper("tma_store_wait_read", [&](Thread& self) {
     const std::size_t limit = self.stores.covered(pending);
@@ -143,42 +195,6 @@ using namespace sim::detail;
 
 void prefetch_tensor_map(const TensorMap& /*map*/) {
   execute_on_hopper("prefetch_tensor_map", [](Thread&) {});
-}
-
-void tma_prefetch(const TensorMap& map, BoxOrigin at) {
-  execute_on_hopper("tma_prefetch", [&](Thread&) { decode_tensor_map("tma_prefetch", map, at); });
-}
-
-void tma_load(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, Eviction /*eviction*/) {
-  const char* who = "tma_load";
-  execute_on_hopper(who, [&](Thread& self) {
-    start_load(who, self, locate_box(who, self, shared, map, at), landed, self.block->rank);
-  });
-}
-
-void tma_load_multicast(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, std::uint16_t ranks,
-                        Eviction /*eviction*/) {
-  const char* who = "tma_load_multicast";
-  execute_on_hopper(who, [&](Thread& self) {
-    if (ranks == 0) fail(who, " was given no ranks");
-    const Box box = locate_box(who, self, shared, map, at);
-    for_each_lane(ranks, [&](int rank) { start_load(who, self, box, landed, rank); });
-  });
-}
-
-void tma_store(const TensorMap& map, BoxOrigin at, const void* shared, Eviction /*eviction*/) {
-  const char* who = "tma_store";
-  execute_on_hopper(who,
-                    [&](Thread& self) { start_store(who, self, locate_box(who, self, shared, map, at), copy_bytes); });
-}
-
-void tma_add(const TensorMap& map, BoxOrigin at, const void* shared) {
-  const char* who = "tma_add";
-  execute_on_hopper(who, [&](Thread& self) {
-    const Box box = locate_box(who, self, shared, map, at);
-    if (!box.tensor.holds_floats) fail(who, ": the simulator adds only through a tensor map of FLOAT32");
-    start_store(who, self, box, add_floats);
-  });
 }
 
 void tma_store_commit() {

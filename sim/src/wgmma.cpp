@@ -10,7 +10,7 @@
 
 namespace estoc::sim::detail {
 
-/// The sums while the tensor core has them. The lanes' own registers hold poison meanwhile.
+/// An accumulator while the tensor core has it. The lanes' own registers hold poison meanwhile.
 struct Accumulator {
   std::array<std::uint32_t*, warp_size> registers{};
   std::vector<Column> sums;
@@ -21,9 +21,14 @@ struct WarpProduct {
   Wgmma instruction;
   std::shared_ptr<Accumulator> accumulator;
   std::uint32_t lanes = 0;
-  // The chunks of A and then of B, in the order of `PackedOperand`.
+  // For an A in registers: where each lane has them, and the warp's rows as they were when it was issued.
+  std::array<const std::uint32_t*, warp_size> a_registers{};
+  std::uint32_t a_rows[warp_rows][registers_per_row]{};
+  // The chunks in shared memory, of A and then of B, in the order of `PackedOperand`.
   std::vector<std::uint32_t> offsets;
   std::vector<SharedMemory::Bytes> chunks;
+
+  [[nodiscard]] bool has_a_in_registers() const { return a_registers[0] != nullptr; }
 };
 
 namespace {
@@ -77,12 +82,14 @@ void start(const Warp& warp, WarpProduct& product) {
   const int chunks = (warp_rows + instruction.columns) * chunks_per_row;
   product.offsets.reserve(chunks);
   product.chunks.reserve(chunks);
-  begin_reading(warp.block->shared, product, instruction.a, warp.index % warps_per_warpgroup * warp_rows, warp_rows);
+  if (!product.has_a_in_registers()) {
+    begin_reading(warp.block->shared, product, instruction.a, warp.index % warps_per_warpgroup * warp_rows, warp_rows);
+  }
   begin_reading(warp.block->shared, product, instruction.b, 0, instruction.columns);
 }
 
 /// For the first lane to reach an instruction.
-void add_product(Thread& self, const Wgmma& instruction, const std::uint32_t* sum) {
+void add_product(Thread& self, const Wgmma& instruction, const std::uint32_t* acc) {
   Warp& warp = *self.warp;
   if ((warp.index | (warps_per_warpgroup - 1)) >= std::ssize(self.block->warps)) {
     fail("wgmma needs a whole warpgroup, but the block has ", self.block->warps.size(), " warps");
@@ -90,7 +97,7 @@ void add_product(Thread& self, const Wgmma& instruction, const std::uint32_t* su
   std::shared_ptr<Accumulator> accumulator;
   for (std::size_t number = warp.products.begin(); number < warp.products.end(); ++number) {
     const WarpProduct& earlier = *warp.products[number];
-    if (earlier.accumulator->registers[self.lane] != sum) continue;
+    if (earlier.accumulator->registers[self.lane] != acc) continue;
     if (earlier.instruction.columns != instruction.columns)
       fail("wgmmas of two widths are in flight on one accumulator");
     accumulator = earlier.accumulator;
@@ -101,23 +108,38 @@ void add_product(Thread& self, const Wgmma& instruction, const std::uint32_t* su
   warp.products.add(std::make_shared<WarpProduct>(WarpProduct{instruction, accumulator}));
 }
 
-void take_registers(Accumulator& accumulator, int lane, std::uint32_t* sum) {
+void take_registers(Accumulator& accumulator, int lane, std::uint32_t* acc) {
   if (accumulator.registers[lane] != nullptr) return;
-  accumulator.registers[lane] = sum;
+  accumulator.registers[lane] = acc;
   const int count = static_cast<int>(accumulator.sums.size()) / 2;
-  for (int i = 0; i < count; ++i) held_by(accumulator.sums.data(), lane, i) = sum[i];
-  std::memset(sum, poison, count * sizeof *sum);
+  for (int i = 0; i < count; ++i) held_by(accumulator.sums.data(), lane, i) = acc[i];
+  std::memset(acc, poison, count * sizeof *acc);
 }
 
 void return_registers(Accumulator& accumulator) {
   const int count = static_cast<int>(accumulator.sums.size()) / 2;
   std::uint32_t untouched = ~0U;
   for (int lane = 0; lane < warp_size; ++lane) {
-    std::uint32_t* sum = accumulator.registers[lane];
-    for (int i = 0; i < count; ++i) untouched &= sum[i];
-    for (int i = 0; i < count; ++i) sum[i] = held_by(accumulator.sums.data(), lane, i);
+    std::uint32_t* acc = accumulator.registers[lane];
+    for (int i = 0; i < count; ++i) untouched &= acc[i];
+    for (int i = 0; i < count; ++i) acc[i] = held_by(accumulator.sums.data(), lane, i);
   }
   if (untouched != ~0U) fail("an accumulator was written while its wgmma was in flight: wgmma_wait comes first");
+}
+
+void read_a_registers(WarpProduct& product, int lane, const std::uint32_t* a) {
+  product.a_registers[lane] = a;
+  for (int i = 0; i < 4; ++i) held_of_a(product.a_rows, lane, i) = a[i];
+}
+
+void require_unchanged_a(const WarpProduct& product) {
+  for (int lane = 0; lane < warp_size; ++lane) {
+    for (int i = 0; i < 4; ++i) {
+      if (product.a_registers[lane][i] == held_of_a(product.a_rows, lane, i)) continue;
+      fail("register ", i, " of A in lane ", lane,
+           " was overwritten while its wgmma was in flight: wgmma_wait comes first");
+    }
+  }
 }
 
 void finish(SharedMemory& shared, const WarpProduct& product) {
@@ -127,23 +149,28 @@ void finish(SharedMemory& shared, const WarpProduct& product) {
   const auto& [a, b, columns, accumulate] = product.instruction;
   Accumulator& accumulator = *product.accumulator;
   if (!accumulate) std::fill(accumulator.sums.begin(), accumulator.sums.end(), Column{});
-  multiply_add({product.chunks.data(), a.type, a.major},
-               {&product.chunks[std::size_t{warp_rows} * chunks_per_row], b.type, b.major}, accumulator.sums.data(),
-               columns);
+  const void* a_rows = product.chunks.data();
+  if (product.has_a_in_registers()) {
+    require_unchanged_a(product);
+    a_rows = product.a_rows;
+  }
+  const void* b_rows = &product.chunks[product.chunks.size() - static_cast<std::size_t>(columns) * chunks_per_row];
+  multiply_add({a_rows, a.type, a.major}, {b_rows, b.type, b.major}, accumulator.sums.data(), columns);
   if (--accumulator.products == 0) return_registers(accumulator);
 }
 
 }  // namespace
 
-void wgmma(const Wgmma& instruction, std::uint32_t* sum) {
+void wgmma(const Wgmma& instruction, std::uint32_t* acc, const std::uint32_t* a_registers) {
   execute_on_hopper("wgmma", [&](Thread& self) {
     if (!self.has_wgmma_fence) fail("the first wgmma has no wgmma_fence before it");
     Warp& warp = *self.warp;
     const std::size_t number = self.products_issued++;
-    if (number == warp.products.end()) add_product(self, instruction, sum);
+    if (number == warp.products.end()) add_product(self, instruction, acc);
     WarpProduct& product = *warp.products[number];
     if (product.instruction != instruction) fail("the lanes of a warp give one wgmma different operands");
-    take_registers(*product.accumulator, self.lane, sum);
+    take_registers(*product.accumulator, self.lane, acc);
+    if (a_registers != nullptr) read_a_registers(product, self.lane, a_registers);
     product.lanes |= self.bit();
     if (product.lanes == all_lanes) start(warp, product);
   });

@@ -271,5 +271,25 @@ TEST_F(Fault, Trap) {
   });
 }
 
+TEST_F(Fault, RegistersOfAOverwrittenInFlight) {
+  expect({"register 2 of A in lane 5 was overwritten while its wgmma was in flight"}, warpgroup,
+         [](Storage& storage, const Arguments&) {
+           float acc[4];
+           std::uint32_t a[4] = {};
+           arch::wgmma_fence();
+           arch::wgmma<f16, f16>(acc, a, address_field(storage.tile) + descriptor(0, 0, 1024, 128), false);
+           arch::wgmma_commit();
+           if (threadIdx.x == 37) a[2] = 1;
+           arch::wgmma_wait<0>();
+         });
+}
+
+TEST_F(Fault, CoordinatesOfAnotherRank) {
+  expect({"tma_load was given 4 coordinates, so it takes a tensor map of rank 4, not 3"}, one_warp,
+         [](Storage& storage, const Arguments& arguments) {
+           arch::tma_load(storage.tile, arguments.map, arch::Coord<4>{}, storage.barrier);
+         });
+}
+
 }  // namespace
 }  // namespace estoc::test

@@ -1,5 +1,6 @@
 estoc_add_test(tile_host_tests SOURCES geometry_test.cpp views_test.cpp)
-estoc_add_device_test(tile_tests SOURCES copy_test.cu grid_test.cu product_test.cu reduction_test.cu)
+estoc_add_device_test(tile_tests SOURCES copy_test.cu grid_test.cu product_test.cu reduction_test.cu
+  attention_test.cu operands_test.cu pipelines_test.cu tma_tile_test.cu)
 
 function(tile_mistake macro rule)
   string(TOLOWER ${macro} name)

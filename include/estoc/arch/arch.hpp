@@ -2,6 +2,7 @@
 // where the simulator takes the hardware's place.
 #pragma once
 
+#include <estoc/arch/math.hpp>
 #include <estoc/arch/types.hpp>
 
 #if defined(ESTOC_SIMULATOR)

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include <estoc/config.hpp>
+
 namespace estoc::arch {
 
 /// An mbarrier in shared memory. A phase completes when its pending arrivals and pending bytes are both zero.
@@ -10,17 +12,36 @@ struct alignas(8) Barrier {
   std::uint64_t state;
 };
 
-/// A `CUtensorMap` of rank 3. Pass it inside a `const __grid_constant__` kernel parameter.
+/// A `CUtensorMap` of rank 1 to 5. Pass it inside a `const __grid_constant__` kernel parameter.
 struct alignas(128) TensorMap {
   std::uint64_t opaque[16];
 };
 
-/// Where a box starts in a tensor map, in elements. `column` runs along the contiguous axis.
+/// Where a box starts in a tensor map of rank 3, in elements. `column` runs along the contiguous axis.
 struct BoxOrigin {
   int column = 0;
   int row = 0;
   int batch = 0;
 };
+
+/// Where a box starts in a tensor map of any rank, in elements. The contiguous axis comes first.
+template <int Rank>
+struct Coord {
+  static_assert(Rank >= 1 && Rank <= 5, "a tensor map has rank 1 to 5");
+  static constexpr int rank = Rank;
+  int index[Rank] = {};
+};
+
+namespace detail {
+
+ESTOC_HOST_DEVICE Coord<3> coord_of(BoxOrigin at) { return {{at.column, at.row, at.batch}}; }
+
+template <int Rank>
+ESTOC_HOST_DEVICE Coord<Rank> coord_of(Coord<Rank> at) {
+  return at;
+}
+
+}  // namespace detail
 
 /// How readily L2 gives up the lines that a copy touches, in the encoding that `createpolicy` produces.
 enum class Eviction : std::uint64_t {

@@ -10,14 +10,7 @@
 namespace estoc {
 namespace detail {
 
-/// The larger of two numbers, or NaN if either is.
-ESTOC_HOST_DEVICE float max_or_nan(float first, float second) {
-#if defined(__CUDA_ARCH__)
-  return arch::max_or_nan(first, second);
-#else
-  return first > second || std::isnan(first) ? first : second;
-#endif
-}
+using arch::max_or_nan;
 
 /// `x / (1 + exp(-u))`, where u is far below zero whenever x is.
 template <class Real>

@@ -1,5 +1,5 @@
-// A ring of shared-memory stages between threads that fill them and warps that drain them. It owns the parities, the
-// arrival counts and the wait before exit. Both sides deal in stage indices, so stages may be laid out in any way.
+// A ring of shared-memory stages between producer threads and consumer warps, with a full and an empty mbarrier each.
+// It owns the parities and arrival counts. Both sides deal in stage indices, so stages may be laid out in any way.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace estoc {
 /// stage is free only when the consumers of all of them have released it.
 template <int Stages, int ConsumerWarps, int Blocks = 1>
 class Pipeline {
-  static_assert(Stages >= 2 && Stages <= warp_threads, "a pipeline has 2 to 32 stages");
+  static_assert(Stages >= 1 && Stages <= warp_threads, "a pipeline has 1 to 32 stages");
 
   class Position {
    public:
@@ -36,19 +36,24 @@ class Pipeline {
   };
 
  public:
-  /// Every thread of the one-dimensional block calls this first. `fillers` threads will arrive on each stage.
-  /// `meanwhile()` runs while the first warps set the barriers up, and must not use the pipeline.
-  template <class Meanwhile>
-  ESTOC_DEVICE void initialize(int fillers, Meanwhile meanwhile) {
+  /// The part of `initialize` before its block barrier, for several pipelines that share one (`initialize_pipelines`).
+  ESTOC_DEVICE void set_up(int fillers = 1) {
     // The instruction takes no address that varies by lane, so one lane is as quick as many.
-    const auto set_up = [](arch::Barrier(&barriers)[Stages], int arrivals) {
+    const auto set_up_each = [](arch::Barrier(&barriers)[Stages], int arrivals) {
       ESTOC_UNROLL
       for (int stage = 0; stage < Stages; ++stage) arch::barrier_init(barriers[stage], arrivals);
       arch::fence_barrier_init();
     };
     const int warp = warp_index();
-    if (warp == 0 && arch::elect_one()) set_up(full_, fillers);
-    if (warp == (ConsumerWarps > 1 ? 1 : 0) && arch::elect_one()) set_up(empty_, ConsumerWarps * Blocks);
+    if (warp == 0 && arch::elect_one()) set_up_each(full_, fillers);
+    if (warp == (ConsumerWarps > 1 ? 1 : 0) && arch::elect_one()) set_up_each(empty_, ConsumerWarps * Blocks);
+  }
+
+  /// Every thread of the one-dimensional block calls this first. `fillers` producer threads will arrive on each stage.
+  /// `meanwhile()` runs while the first warps set the barriers up, and must not use the pipeline.
+  template <class Meanwhile>
+  ESTOC_DEVICE void initialize(int fillers, Meanwhile meanwhile) {
+    set_up(fillers);
     if constexpr (Blocks > 1) {
       __syncwarp();
       arch::cluster_arrive_relaxed();
@@ -62,7 +67,7 @@ class Pipeline {
     initialize(fillers, [] {});
   }
 
-  /// Each filling thread has its own, and for each stage calls `acquire` and then one of the two `expect` functions.
+  /// Each producer thread has its own, and for each stage calls `acquire` and then one of the two `expect` functions.
   class Producer {
    public:
     ESTOC_DEVICE explicit Producer(Pipeline& pipeline) : pipeline_(pipeline) {}
@@ -85,7 +90,7 @@ class Pipeline {
     /// For a load into a free stage that is issued ahead of its `expect_bytes`.
     ESTOC_DEVICE arch::Barrier& landing(int stage) { return pipeline_.full_[stage]; }
 
-    /// One filler calls this last: other blocks' consumers must not arrive on a block that has exited.
+    /// One producer calls this last, so that other CTAs' consumers do not arrive on a CTA that has exited.
     ESTOC_DEVICE void finish() {
       if constexpr (Blocks > 1) {
         ESTOC_NO_UNROLL
@@ -98,7 +103,7 @@ class Pipeline {
     Position position_;
   };
 
-  /// Each consuming thread has its own, and whole warps make the calls together.
+  /// Each consumer thread has its own, and whole warps make the calls together.
   class Consumer {
    public:
     ESTOC_DEVICE explicit Consumer(Pipeline& pipeline) : pipeline_(pipeline) {}
@@ -109,9 +114,9 @@ class Pipeline {
       return position_.advance();
     }
 
-    /// This warp, and every wgmma of its own, has finished reading the stage. An ordinary load that is merely issued
-    /// has not: the arrival can overtake it, and TMA then refills the stage under it. So call
-    /// `arch::fence_async_shared` after such loads or, more cheaply, pass a `true` that was computed from their values.
+    /// Says that this warp and its wgmmas have finished reading the stage. The arrival can overtake an ordinary load
+    /// that was only issued, and TMA would then refill the stage under it. So after such loads, either call
+    /// `arch::fence_async_shared` or, more cheaply, pass as `loaded` a `true` that was computed from their values.
     ESTOC_DEVICE void release(int stage, bool loaded = true) {
       __syncwarp();
       if constexpr (Blocks == 1) {

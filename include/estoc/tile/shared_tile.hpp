@@ -1,8 +1,7 @@
 #pragma once
 
 #include <estoc/config.hpp>
-#include <estoc/layout/algebra.hpp>
-#include <estoc/layout/swizzle.hpp>
+#include <estoc/layout/for_kernels.hpp>
 #include <estoc/tile/box.hpp>
 
 namespace estoc {
@@ -38,4 +37,19 @@ struct SharedTile {
   alignas(max(8 * swizzle_bytes, 128)) T elements[Rows * Columns];
 };
 
+namespace detail {
+
+/// How a tile lies in slabs, which is what a wgmma descriptor says. tensor.hpp specialises it for views.
+template <class Tile>
+struct SlabsOf {
+  static constexpr bool transposed = false;
+  static constexpr int swizzle_bytes = Tile::swizzle_bytes;
+  static constexpr int columns = Tile::slab_columns;
+
+  /// Both are from before the swizzle. `row` and `column` are those in memory, where a row is contiguous.
+  ESTOC_DEVICE static const void* start(const Tile& tile) { return tile.elements; }
+  ESTOC_HOST_DEVICE static constexpr int offset(int row, int column) { return at<Tile::slabs>(row, column); }
+};
+
+}  // namespace detail
 }  // namespace estoc

@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include <estoc/config.hpp>
-#include <estoc/layout/algebra.hpp>
-#include <estoc/layout/swizzle.hpp>
+#include <estoc/layout/for_kernels.hpp>
+#include <estoc/tile/shared_tile.hpp>
 
 namespace estoc {
 namespace detail {
@@ -71,6 +71,35 @@ struct TensorView : detail::TensorShape<T, L> {
 };
 
 namespace detail {
+
+/// A view is a wgmma operand if it is a rectangle of a `SharedTile`, transposed or not.
+template <class T, auto L>
+struct SlabsOf<TensorView<T, L>> {
+  using View = TensorView<T, L>;
+  static constexpr Layout plain = unswizzled(L);
+  static constexpr bool transposed = at<plain>(1, 0) == 1;
+  static constexpr int swizzle_bytes = swizzle_of(L).bits == 0 ? 0 : 16 << swizzle_of(L).bits;
+  static constexpr int columns = max(swizzle_bytes, 16) / sizeof(T);
+
+  ESTOC_DEVICE static const void* start(const View& view) { return view.elements + view.origin; }
+  ESTOC_HOST_DEVICE static constexpr int offset(int row, int column) {
+    return transposed ? at<plain>(column, row) : at<plain>(row, column);
+  }
+
+  static constexpr bool is_rectangle() {
+    const int view_rows = transposed ? View::columns : View::rows;
+    const int view_columns = transposed ? View::rows : View::columns;
+    bool holds = view_rows % 8 == 0 && swizzle_of(L).shift == 3 && sizeof(T) << swizzle_of(L).base == 16;
+    for (int row = 0; row < view_rows; ++row) holds = holds && offset(row, 0) == row * columns;
+    for (int column = 0; column < view_columns; ++column) {
+      holds = holds && offset(0, column) == column % columns + column / columns * offset(0, columns);
+    }
+    return holds;
+  }
+  static_assert(
+      is_rectangle(),
+      "a view for wgmma is a swizzled SharedTile, or a multiple of 8 of its rows, cut by tile_of or transposed");
+};
 
 template <class Source>
 using TensorLayout = std::remove_const_t<decltype(std::remove_reference_t<Source>::layout)>;

@@ -1,4 +1,6 @@
 // Moving a whole `SharedTile` by TMA. One thread makes each call, with a map made from the tile's `box`.
+// A `corner` is an `arch::Coord` of the map's rank, or an `arch::BoxOrigin` for rank 3. The tile's columns run along
+// the map's first axis, and its rows along the second.
 #pragma once
 
 #include <type_traits>
@@ -17,19 +19,31 @@ struct Multicast {
 
 namespace detail {
 
+ESTOC_DEVICE arch::BoxOrigin moved_origin(arch::BoxOrigin origin, int columns, int rows) {
+  return {origin.column + columns, origin.row + rows, origin.batch};
+}
+
+template <int Rank>
+ESTOC_DEVICE arch::Coord<Rank> moved_origin(arch::Coord<Rank> origin, int columns, int rows) {
+  static_assert(Rank >= 2, "a tile has rows, so its tensor map needs rank 2 or more");
+  origin.index[0] += columns;
+  origin.index[1] += rows;
+  return origin;
+}
+
 /// Calls `visit(offset in the tile, origin in the tensor)` for each box of one slice.
-template <class Tile, int Slices, class Visit>
-ESTOC_DEVICE void for_each_box(arch::BoxOrigin corner, int slice, Visit visit) {
+template <class Tile, int Slices, class Origin = arch::BoxOrigin, class Visit>
+ESTOC_DEVICE void for_each_box(Origin corner, int slice, Visit visit) {
   static_assert(Tile::rows % (8 * Slices) == 0, "each block's slice of a tile must be a multiple of 8 rows");
   const int row = slice * (Tile::rows / Slices);
   ESTOC_UNROLL
   for (int column = 0; column < Tile::columns; column += Tile::slab_columns) {
-    visit(at<Tile::slabs>(row, column), arch::BoxOrigin{corner.column + column, corner.row + row, corner.batch});
+    visit(at<Tile::slabs>(row, column), moved_origin(corner, column, row));
   }
 }
 
-template <int Slices>
-ESTOC_DEVICE void load_box(void* shared, const arch::TensorMap& map, arch::BoxOrigin origin, arch::Barrier& landed,
+template <int Slices, class Origin = arch::BoxOrigin>
+ESTOC_DEVICE void load_box(void* shared, const arch::TensorMap& map, Origin origin, arch::Barrier& landed,
                            Multicast<Slices> multicast, arch::Eviction eviction) {
   if constexpr (Slices == 1) {
     arch::tma_load(shared, map, origin, landed, eviction);
@@ -41,37 +55,36 @@ ESTOC_DEVICE void load_box(void* shared, const arch::TensorMap& map, arch::BoxOr
 }  // namespace detail
 
 /// `Tile::bytes` land on `landed` in every block that takes part, zero-filled edges included.
-template <class Tile, int Slices = 1>
-ESTOC_DEVICE void load_tile(Tile& tile, const arch::TensorMap& map, arch::BoxOrigin corner, arch::Barrier& landed,
+template <class Tile, int Slices = 1, class Origin = arch::BoxOrigin>
+ESTOC_DEVICE void load_tile(Tile& tile, const arch::TensorMap& map, Origin corner, arch::Barrier& landed,
                             Multicast<Slices> multicast = {}, arch::Eviction eviction = arch::Eviction::normal) {
-  detail::for_each_box<Tile, Slices>(corner, multicast.slice, [&](int offset, arch::BoxOrigin origin) {
+  detail::for_each_box<Tile, Slices>(corner, multicast.slice, [&](int offset, auto origin) {
     detail::load_box(tile.elements + offset, map, origin, landed, multicast, eviction);
   });
 }
 
 /// Brings into L2 what the same `load_tile` would read.
-template <class Tile, int Slices = 1>
-ESTOC_DEVICE void prefetch_tile(const arch::TensorMap& map, arch::BoxOrigin corner, Multicast<Slices> multicast = {}) {
+template <class Tile, int Slices = 1, class Origin = arch::BoxOrigin>
+ESTOC_DEVICE void prefetch_tile(const arch::TensorMap& map, Origin corner, Multicast<Slices> multicast = {}) {
   detail::for_each_box<Tile, Slices>(corner, multicast.slice,
-                                     [&](int /*offset*/, arch::BoxOrigin origin) { arch::tma_prefetch(map, origin); });
+                                     [&](int /*offset*/, auto origin) { arch::tma_prefetch(map, origin); });
 }
 
 /// Starts one group of stores. Every thread that wrote the tile has first called `arch::fence_async_shared`.
-template <class Tile>
-ESTOC_DEVICE void store_tile(const arch::TensorMap& map, arch::BoxOrigin corner, const Tile& tile,
+template <class Tile, class Origin = arch::BoxOrigin>
+ESTOC_DEVICE void store_tile(const arch::TensorMap& map, Origin corner, const Tile& tile,
                              arch::Eviction eviction = arch::Eviction::normal) {
-  detail::for_each_box<Tile, 1>(corner, 0, [&](int offset, arch::BoxOrigin origin) {
-    arch::tma_store(map, origin, tile.elements + offset, eviction);
-  });
+  detail::for_each_box<Tile, 1>(
+      corner, 0, [&](int offset, auto origin) { arch::tma_store(map, origin, tile.elements + offset, eviction); });
   arch::tma_store_commit();
 }
 
 /// As `store_tile`, but adds the tile's floats to the tensor's. L2 does that, so the block never waits for them.
-template <class Tile>
-ESTOC_DEVICE void add_tile(const arch::TensorMap& map, arch::BoxOrigin corner, const Tile& tile) {
+template <class Tile, class Origin = arch::BoxOrigin>
+ESTOC_DEVICE void add_tile(const arch::TensorMap& map, Origin corner, const Tile& tile) {
   static_assert(std::is_same_v<typename Tile::Element, float>, "TMA adds tiles of floats");
-  detail::for_each_box<Tile, 1>(
-      corner, 0, [&](int offset, arch::BoxOrigin origin) { arch::tma_add(map, origin, tile.elements + offset); });
+  detail::for_each_box<Tile, 1>(corner, 0,
+                                [&](int offset, auto origin) { arch::tma_add(map, origin, tile.elements + offset); });
   arch::tma_store_commit();
 }
 

@@ -33,14 +33,34 @@ constexpr Operand operand_type() {
   }
 }
 
-/// The registers of the sums, if the tensor core has this combination of types.
+/// The registers of the accumulator, if the tensor core has this combination of types.
 template <class A, class B, class Value>
-std::uint32_t* sum_registers(Value* sum) {
+std::uint32_t* accumulator_registers(Value* acc) {
   static_assert(std::is_same_v<A, B> || (sizeof(A) + sizeof(B) == 2 && std::is_integral_v<A> == std::is_integral_v<B>),
                 "the tensor core can mix only FP8 types, or 8-bit integers");
   static_assert(std::is_same_v<Value, std::conditional_t<std::is_integral_v<A>, std::int32_t, float>>,
-                "sums are std::int32_t for integers, and otherwise float");
-  return reinterpret_cast<std::uint32_t*>(sum);
+                "the accumulator is std::int32_t for integers, and otherwise float");
+  return reinterpret_cast<std::uint32_t*>(acc);
+}
+
+template <class A, class B, arch::Major MajorA, arch::Major MajorB, int Registers, class Value>
+void wgmma(Value (&acc)[Registers], std::uint64_t a, const std::uint32_t* a_registers, std::uint64_t b,
+           bool accumulate) {
+  static_assert(Registers % 4 == 0 && Registers <= 128, "wgmma's N must be a multiple of 8, from 8 to 256");
+  static_assert(!std::is_integral_v<A> || Registers <= 12 || Registers % 8 == 0,
+                "for integers, wgmma's N must be 8, 24 or a multiple of 16");
+  static_assert(sizeof(A) == 2 || (MajorA == arch::Major::k && MajorB == arch::Major::k),
+                "only 16-bit operands can be other than K-major");
+  wgmma({{a, operand_type<A>(), MajorA}, {b, operand_type<B>(), MajorB}, 2 * Registers, accumulate},
+        accumulator_registers<A, B>(acc), a_registers);
+}
+
+template <class Origin>
+Coordinates coordinates_of(Origin at) {
+  const auto coord = arch::detail::coord_of(at);
+  Coordinates all{coord.rank};
+  for (int axis = 0; axis < coord.rank; ++axis) all.index[axis] = coord.index[axis];
+  return all;
 }
 
 template <int Registers>
@@ -140,12 +160,34 @@ void store_matrices(void* row, const std::uint32_t (&matrices)[4]) {
 // tma.hpp
 
 void prefetch_tensor_map(const TensorMap& map);
-void tma_prefetch(const TensorMap& map, BoxOrigin at);
-void tma_load(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, Eviction eviction = Eviction::normal);
-void tma_load_multicast(void* shared, const TensorMap& map, BoxOrigin at, Barrier& landed, std::uint16_t ranks,
-                        Eviction eviction = Eviction::normal);
-void tma_store(const TensorMap& map, BoxOrigin at, const void* shared, Eviction eviction = Eviction::normal);
-void tma_add(const TensorMap& map, BoxOrigin at, const void* shared);
+
+template <class Origin = BoxOrigin>
+void tma_prefetch(const TensorMap& map, Origin at) {
+  sim::detail::tma_prefetch(map, sim::detail::coordinates_of(at));
+}
+
+template <class Origin = BoxOrigin>
+void tma_load(void* shared, const TensorMap& map, Origin at, Barrier& landed,
+              Eviction /*eviction*/ = Eviction::normal) {
+  sim::detail::tma_load(shared, map, sim::detail::coordinates_of(at), landed);
+}
+
+template <class Origin = BoxOrigin>
+void tma_load_multicast(void* shared, const TensorMap& map, Origin at, Barrier& landed, std::uint16_t ranks,
+                        Eviction /*eviction*/ = Eviction::normal) {
+  sim::detail::tma_load_multicast(shared, map, sim::detail::coordinates_of(at), landed, ranks);
+}
+
+template <class Origin = BoxOrigin>
+void tma_store(const TensorMap& map, Origin at, const void* shared, Eviction /*eviction*/ = Eviction::normal) {
+  sim::detail::tma_store(map, sim::detail::coordinates_of(at), shared);
+}
+
+template <class Origin = BoxOrigin>
+void tma_add(const TensorMap& map, Origin at, const void* shared) {
+  sim::detail::tma_add(map, sim::detail::coordinates_of(at), shared);
+}
+
 void tma_store_commit();
 
 template <int Pending>
@@ -158,18 +200,18 @@ void fence_async_shared();
 // mma.hpp
 
 template <class A, class B, class Value>
-void mma(Value (&sum)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+void mma(Value (&acc)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   using sim::detail::operand_type;
-  sim::detail::mma(operand_type<A>(), operand_type<B>(), sim::detail::sum_registers<A, B>(sum), a, b);
+  sim::detail::mma(operand_type<A>(), operand_type<B>(), sim::detail::accumulator_registers<A, B>(acc), a, b);
 }
 
 template <class T>
-void mma_m16n8k16(float (&sum)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
+void mma_m16n8k16(float (&acc)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   static_assert(std::is_same_v<T, f16> || std::is_same_v<T, bf16>, "mma.sync m16n8k16 takes f16 or bf16");
-  mma<T, T>(sum, a, b);
+  mma<T, T>(acc, a, b);
 }
 
-inline void mma_f64(double (&sum)[4], const double (&a)[4], const double (&b)[2]) { sim::detail::mma_f64(sum, a, b); }
+inline void mma_f64(double (&acc)[4], const double (&a)[4], const double (&b)[2]) { sim::detail::mma_f64(acc, a, b); }
 
 // wgmma.hpp
 
@@ -186,15 +228,18 @@ inline void pin(std::int32_t& /*value*/) {}
 inline void pin(double& /*value*/) {}
 
 template <class A, class B, Major MajorA = Major::k, Major MajorB = Major::k, int Registers, class Value>
-void wgmma(Value (&sum)[Registers], std::uint64_t a, std::uint64_t b, bool accumulate) {
-  static_assert(Registers % 4 == 0 && Registers <= 128, "wgmma's N must be a multiple of 8, from 8 to 256");
-  static_assert(!std::is_integral_v<A> || Registers <= 12 || Registers % 8 == 0,
-                "for integers, wgmma's N must be 8, 24 or a multiple of 16");
-  static_assert(sizeof(A) == 2 || (MajorA == Major::k && MajorB == Major::k),
-                "only 16-bit operands can be other than K-major");
-  using sim::detail::operand_type;
-  sim::detail::wgmma({{a, operand_type<A>(), MajorA}, {b, operand_type<B>(), MajorB}, 2 * Registers, accumulate},
-                     sim::detail::sum_registers<A, B>(sum));
+void wgmma(Value (&acc)[Registers], std::uint64_t a, std::uint64_t b, bool accumulate) {
+  sim::detail::wgmma<A, B, MajorA, MajorB>(acc, a, nullptr, b, accumulate);
+}
+
+// wgmma_registers.hpp
+
+inline void pin(std::uint32_t& /*value*/) {}
+
+template <class A, class B, Major MajorA = Major::k, Major MajorB = Major::k, int Registers, class Value>
+void wgmma(Value (&acc)[Registers], const std::uint32_t (&a)[4], std::uint64_t b, bool accumulate) {
+  static_assert(MajorA == Major::k, "an A in registers is K-major");
+  sim::detail::wgmma<A, B, MajorA, MajorB>(acc, 0, a, b, accumulate);
 }
 
 }  // namespace estoc::arch

@@ -27,6 +27,14 @@ struct Wgmma {
   bool operator==(const Wgmma&) const = default;
 };
 
+inline constexpr int max_tensor_rank = 5;
+
+/// An `arch::Coord` of any rank. The indices past its rank are 0.
+struct Coordinates {
+  int rank;
+  int index[max_tensor_rank] = {};
+};
+
 int lane();
 void sync_warp(std::uint32_t mask);
 std::uint64_t shuffle(std::uint32_t mask, std::uint64_t value, int source);
@@ -46,11 +54,18 @@ void copy_async(void* shared, const void* global, int bytes, int valid_bytes);
 void copy_async_wait(int pending);
 void load_matrices(std::uint32_t* matrices, const void* row, bool transposed);
 void store_matrices(void* row, const std::uint32_t* matrices, bool transposed);
+void tma_prefetch(const arch::TensorMap& map, const Coordinates& at);
+void tma_load(void* shared, const arch::TensorMap& map, const Coordinates& at, arch::Barrier& landed);
+void tma_load_multicast(void* shared, const arch::TensorMap& map, const Coordinates& at, arch::Barrier& landed,
+                        std::uint16_t ranks);
+void tma_store(const arch::TensorMap& map, const Coordinates& at, const void* shared);
+void tma_add(const arch::TensorMap& map, const Coordinates& at, const void* shared);
 void tma_store_wait_read(int pending);
-/// Sums are the bits of floats or, for integer operands, of integers.
-void mma(Operand a_type, Operand b_type, std::uint32_t* sum, const std::uint32_t* a, const std::uint32_t* b);
-void mma_f64(double* sum, const double* a, const double* b);
-void wgmma(const Wgmma& instruction, std::uint32_t* sum);
+/// An accumulator holds the bits of floats or, for integer operands, of integers.
+void mma(Operand a_type, Operand b_type, std::uint32_t* acc, const std::uint32_t* a, const std::uint32_t* b);
+void mma_f64(double* acc, const double* a, const double* b);
+/// `a_registers` is this lane's four registers of A, or null if A is in shared memory.
+void wgmma(const Wgmma& instruction, std::uint32_t* acc, const std::uint32_t* a_registers);
 void wgmma_wait(int pending);
 
 }  // namespace estoc::sim::detail
