@@ -8,7 +8,7 @@ TEST_PRESET ?= test
 HAS_GPU = $(shell nvidia-smi -L 2>/dev/null | grep -m1 '^GPU')
 RUN_PRESET ?= $(if $(HAS_GPU),release,cpu)
 
-.PHONY: run build test lint format clean
+.PHONY: run build test sanitize compile-time lint format clean
 .NOTPARALLEL:
 
 run: build
@@ -20,10 +20,16 @@ build:
 	cmake --build --preset $(RUN_PRESET) --parallel $(JOBS)
 
 test:
-	@scripts/install-packages build test frameworks
+	@scripts/install-packages build test $(if $(filter sanitize,$(TEST_PRESET)),,frameworks)
 	cmake --preset $(TEST_PRESET)
 	cmake --build --preset $(TEST_PRESET) --parallel $(JOBS)
 	ctest --preset $(TEST_PRESET) --parallel $(JOBS)
+
+sanitize:
+	$(MAKE) test TEST_PRESET=sanitize
+
+compile-time:
+	scripts/compile_time.py
 
 lint:
 	@scripts/install-packages build test lint
