@@ -1,3 +1,20 @@
+# The public headers compile alone, and together in both orders. They are seen as the simulator's build sees them, which
+# leaves out the parts of arch/arch.hpp.
+if(TARGET estoc_sim)
+  set(root ${PROJECT_SOURCE_DIR}/include/estoc)
+  file(GLOB headers CONFIGURE_DEPENDS ${root}/*.hpp ${root}/arch/arch.hpp ${root}/arch/types.hpp ${root}/kernel/custom_gemm.hpp
+    ${root}/layout/*.hpp ${root}/numeric/*.hpp ${root}/tile/*.hpp)
+  estoc_simulator_options(simulated)
+  set(parse ${CMAKE_CXX_COMPILER} -std=c++20 -w -fsyntax-only -I${PROJECT_SOURCE_DIR}/include ${simulated} -xc++)
+  add_test(NAME compile.headers.alone COMMAND ${parse} ${headers} COMMAND_EXPAND_LISTS)
+  list(TRANSFORM headers PREPEND --include=)
+  set(last ${CMAKE_CURRENT_SOURCE_DIR}/together.cpp)
+  add_test(NAME compile.headers.forwards COMMAND ${parse} ${headers} ${last} COMMAND_EXPAND_LISTS)
+  list(REVERSE headers)
+  add_test(NAME compile.headers.backwards COMMAND ${parse} ${headers} ${last} COMMAND_EXPAND_LISTS)
+  set_tests_properties(compile.headers.alone compile.headers.forwards compile.headers.backwards PROPERTIES LABELS compile)
+endif()
+
 if(ESTOC_HAS_CUDA AND ESTOC_CHECK_WGMMA)
   add_library(serialized_wgmma OBJECT EXCLUDE_FROM_ALL serialized_wgmma.cu)
   estoc_cuda_target(serialized_wgmma)
