@@ -19,6 +19,13 @@ function(estoc_optimize_lightly)
   endforeach()
 endfunction()
 
+# Compiles a target's sources as one file, so that they share their headers and template instances. The names in their
+# unnamed namespaces must then differ, but one file's variables may shadow another's.
+function(estoc_unity_build target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_options(${target} PRIVATE -Wno-shadow $<$<CXX_COMPILER_ID:GNU>:-Wshadow=local>)
+endfunction()
+
 # A target with CUDA sources: for Hopper alone or, with PORTABLE, SM80 or SM89 after its name, for other cards too.
 function(estoc_cuda_target target)
   estoc_target_defaults(${target})

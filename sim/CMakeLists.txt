@@ -10,6 +10,7 @@ add_library(estoc_sim STATIC
 add_library(estoc::sim ALIAS estoc_sim)
 set_target_properties(estoc_sim PROPERTIES EXPORT_NAME sim)
 estoc_target_defaults(estoc_sim)
+estoc_unity_build(estoc_sim)
 target_link_libraries(estoc_sim PUBLIC estoc::headers PRIVATE Boost::context Threads::Threads)
 target_compile_definitions(estoc_sim PUBLIC ESTOC_SIMULATOR)
 target_include_directories(estoc_sim PRIVATE src PUBLIC

@@ -16,6 +16,7 @@ endfunction()
 function(estoc_add_test_library name type)
   add_library(${name} ${type} ${ARGN})
   estoc_test_defaults(${name})
+  estoc_unity_build(${name})
 endfunction()
 
 # estoc_add_test(NAME SOURCES ... [LIBRARIES ...] [LABEL label] [UNSHARED_HEADERS]): one GoogleTest program, labelled

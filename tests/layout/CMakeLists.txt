@@ -1,4 +1,5 @@
 estoc_add_test(layout_test SOURCES layout_test.cpp algebra_properties_test.cpp text_test.cpp)
+estoc_unity_build(layout_test)
 
 function(layout_mistake macro rule)
   string(TOLOWER ${macro} name)

@@ -1,4 +1,5 @@
 estoc_add_test(numeric_test SOURCES floats_test.cpp integers_test.cpp)
+estoc_unity_build(numeric_test)
 estoc_add_device_test(device_conversions_test SOURCES device_conversions_test.cu)
 
 estoc_add_compile_failure_test(zero_denominator SOURCE mistakes.cpp DEFINE ZERO_DENOMINATOR
