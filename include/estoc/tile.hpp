@@ -16,6 +16,7 @@
 #include <estoc/tile/message_pipeline.hpp>
 #include <estoc/tile/partition.hpp>
 #include <estoc/tile/pipeline.hpp>
+#include <estoc/tile/print.hpp>
 #include <estoc/tile/reduction.hpp>
 #include <estoc/tile/register_operand.hpp>
 #include <estoc/tile/rows.hpp>

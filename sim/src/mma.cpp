@@ -22,7 +22,7 @@ template <class Register>
 struct Matrices {
   Register a[warp_rows][registers_per_row];
   Register b[columns][registers_per_row];
-  std::array<Register, warp_rows> sums[columns];
+  std::array<Register, warp_rows> acc[columns];
 };
 
 template <class Register, class Multiply>
@@ -34,11 +34,11 @@ void multiply_fragments(Thread& self, const char* who, Fragments<Register> own, 
       const auto& held = operands_of<Fragments<Register>>(self, lane);
       for (int i = 0; i < 4; ++i) held_of_a(whole.a, lane, i) = held.a[i];
       for (int i = 0; i < 2; ++i) whole.b[lane / 4][lane % 4 + 4 * i] = held.b[i];
-      for (int i = 0; i < 4; ++i) held_by(whole.sums, lane, i) = held.acc[i];
+      for (int i = 0; i < 4; ++i) held_by(whole.acc, lane, i) = held.acc[i];
     }
     multiply(whole);
     for (int lane = 0; lane < warp_size; ++lane) {
-      for (int i = 0; i < 4; ++i) operands_of<Fragments<Register>>(self, lane).acc[i] = held_by(whole.sums, lane, i);
+      for (int i = 0; i < 4; ++i) operands_of<Fragments<Register>>(self, lane).acc[i] = held_by(whole.acc, lane, i);
     }
   });
 }
@@ -49,7 +49,7 @@ void mma(Operand a_type, Operand b_type, std::uint32_t* acc, const std::uint32_t
   execute([&](Thread& self) {
     if (a_type == Operand::e4m3 || a_type == Operand::e5m2) require_capability(self, "mma of FP8", ada);
     multiply_fragments(self, "mma", Fragments<std::uint32_t>{acc, a, b}, [&](auto& whole) {
-      multiply_add({whole.a, a_type, arch::Major::k}, {whole.b, b_type, arch::Major::k}, whole.sums, columns);
+      multiply_add({whole.a, a_type, arch::Major::k}, {whole.b, b_type, arch::Major::k}, whole.acc, columns);
     });
   });
 }
@@ -59,7 +59,7 @@ void mma_f64(double* acc, const double* a, const double* b) {
     multiply_fragments(self, "mma_f64", Fragments<double>{acc, a, b}, [](auto& whole) {
       for (int column = 0; column < columns; ++column) {
         for (int row = 0; row < warp_rows; ++row) {
-          double& total = whole.sums[column][row];
+          double& total = whole.acc[column][row];
           for (int k = 0; k < registers_per_row; ++k) total = std::fma(whole.a[row][k], whole.b[column][k], total);
         }
       }

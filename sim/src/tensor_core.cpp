@@ -70,7 +70,7 @@ class Reader {
 
 // Vectors run down the rows, so that B, much the larger operand, is decoded as it is used and never transposed.
 template <class Code>
-void multiply_add(const Reader<Code>& a, const Reader<Code>& b, Column* sums, int columns) {
+void multiply_add(const Reader<Code>& a, const Reader<Code>& b, Column* acc, int columns) {
   using Vector [[gnu::vector_size(16)]] = float;
   constexpr int depth = Reader<Code>::depth;
   Vector left[depth][warp_rows / 4];
@@ -78,38 +78,38 @@ void multiply_add(const Reader<Code>& a, const Reader<Code>& b, Column* sums, in
     for (int row = 0; row < warp_rows; ++row) left[k][row / 4][row % 4] = a(row, k);
   }
   for (int column = 0; column < columns; ++column) {
-    Vector sum[warp_rows / 4];
-    std::memcpy(sum, &sums[column], sizeof sum);
+    Vector total[warp_rows / 4];
+    std::memcpy(total, &acc[column], sizeof total);
     for (int k = 0; k < depth; ++k) {
       const float right = b(column, k);
-      for (int part = 0; part < warp_rows / 4; ++part) sum[part] += left[k][part] * right;
+      for (int part = 0; part < warp_rows / 4; ++part) total[part] += left[k][part] * right;
     }
-    std::memcpy(&sums[column], sum, sizeof sum);
+    std::memcpy(&acc[column], total, sizeof total);
   }
 }
 
 /// One instruction's products add up to less than 2^24, so float holds them exactly.
-void multiply_add_integers(const PackedOperand& a, const PackedOperand& b, Column* sums, int columns) {
+void multiply_add_integers(const PackedOperand& a, const PackedOperand& b, Column* acc, int columns) {
   std::vector<Column> products(columns);
   multiply_add(Reader<std::uint8_t>(a), Reader<std::uint8_t>(b), products.data(), columns);
   for (int column = 0; column < columns; ++column) {
     for (int row = 0; row < warp_rows; ++row) {
-      sums[column][row] += static_cast<std::int32_t>(std::bit_cast<float>(products[column][row]));
+      acc[column][row] += static_cast<std::int32_t>(std::bit_cast<float>(products[column][row]));
     }
   }
 }
 
 }  // namespace
 
-void multiply_add(const PackedOperand& a, const PackedOperand& b, Column* sums, int columns) {
+void multiply_add(const PackedOperand& a, const PackedOperand& b, Column* acc, int columns) {
   if (a.type == Operand::f16 || a.type == Operand::bf16) {
-    multiply_add(Reader<std::uint16_t>(a), Reader<std::uint16_t>(b), sums, columns);
+    multiply_add(Reader<std::uint16_t>(a), Reader<std::uint16_t>(b), acc, columns);
   } else if (a.type == Operand::tf32) {
-    multiply_add(Reader<std::uint32_t>(a), Reader<std::uint32_t>(b), sums, columns);
+    multiply_add(Reader<std::uint32_t>(a), Reader<std::uint32_t>(b), acc, columns);
   } else if (a.type == Operand::s8 || a.type == Operand::u8) {
-    multiply_add_integers(a, b, sums, columns);
+    multiply_add_integers(a, b, acc, columns);
   } else {
-    multiply_add(Reader<std::uint8_t>(a), Reader<std::uint8_t>(b), sums, columns);
+    multiply_add(Reader<std::uint8_t>(a), Reader<std::uint8_t>(b), acc, columns);
   }
 }
 

@@ -26,13 +26,13 @@ struct PackedOperand {
   arch::Major major;
 };
 
-/// `sums += a @ b`, in float, or in integers that wrap.
-void multiply_add(const PackedOperand& a, const PackedOperand& b, Column* sums, int columns);
+/// `acc += a @ b`, in float, or in integers that wrap.
+void multiply_add(const PackedOperand& a, const PackedOperand& b, Column* acc, int columns);
 
 /// The element that a lane holds in a register of its accumulator.
-template <class Sum>
-Sum& held_by(std::array<Sum, warp_rows>* sums, int lane, int index) {
-  return sums[8 * (index / 4) + 2 * (lane % 4) + index % 2][lane / 4 + 8 * (index / 2 % 2)];
+template <class Value>
+Value& held_by(std::array<Value, warp_rows>* acc, int lane, int index) {
+  return acc[8 * (index / 4) + 2 * (lane % 4) + index % 2][lane / 4 + 8 * (index / 2 % 2)];
 }
 
 /// The part of a warp's K-major rows of A that a lane holds in one of its four registers.

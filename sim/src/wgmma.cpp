@@ -13,7 +13,7 @@ namespace estoc::sim::detail {
 /// An accumulator while the tensor core has it. The lanes' own registers hold poison meanwhile.
 struct Accumulator {
   std::array<std::uint32_t*, warp_size> registers{};
-  std::vector<Column> sums;
+  std::vector<Column> values;
   int products = 0;
 };
 
@@ -103,7 +103,7 @@ void add_product(Thread& self, const Wgmma& instruction, const std::uint32_t* ac
     accumulator = earlier.accumulator;
   }
   if (!accumulator)
-    accumulator = std::make_shared<Accumulator>(Accumulator{.sums = std::vector<Column>(instruction.columns)});
+    accumulator = std::make_shared<Accumulator>(Accumulator{.values = std::vector<Column>(instruction.columns)});
   ++accumulator->products;
   warp.products.add(std::make_shared<WarpProduct>(WarpProduct{instruction, accumulator}));
 }
@@ -111,18 +111,18 @@ void add_product(Thread& self, const Wgmma& instruction, const std::uint32_t* ac
 void take_registers(Accumulator& accumulator, int lane, std::uint32_t* acc) {
   if (accumulator.registers[lane] != nullptr) return;
   accumulator.registers[lane] = acc;
-  const int count = static_cast<int>(accumulator.sums.size()) / 2;
-  for (int i = 0; i < count; ++i) held_by(accumulator.sums.data(), lane, i) = acc[i];
+  const int count = static_cast<int>(accumulator.values.size()) / 2;
+  for (int i = 0; i < count; ++i) held_by(accumulator.values.data(), lane, i) = acc[i];
   std::memset(acc, poison, count * sizeof *acc);
 }
 
 void return_registers(Accumulator& accumulator) {
-  const int count = static_cast<int>(accumulator.sums.size()) / 2;
+  const int count = static_cast<int>(accumulator.values.size()) / 2;
   std::uint32_t untouched = ~0U;
   for (int lane = 0; lane < warp_size; ++lane) {
     std::uint32_t* acc = accumulator.registers[lane];
     for (int i = 0; i < count; ++i) untouched &= acc[i];
-    for (int i = 0; i < count; ++i) acc[i] = held_by(accumulator.sums.data(), lane, i);
+    for (int i = 0; i < count; ++i) acc[i] = held_by(accumulator.values.data(), lane, i);
   }
   if (untouched != ~0U) fail("an accumulator was written while its wgmma was in flight: wgmma_wait comes first");
 }
@@ -148,14 +148,14 @@ void finish(SharedMemory& shared, const WarpProduct& product) {
     shared.end_read("wgmma", product.offsets[i], product.chunks[i]);
   const auto& [a, b, columns, accumulate] = product.instruction;
   Accumulator& accumulator = *product.accumulator;
-  if (!accumulate) std::fill(accumulator.sums.begin(), accumulator.sums.end(), Column{});
+  if (!accumulate) std::fill(accumulator.values.begin(), accumulator.values.end(), Column{});
   const void* a_rows = product.chunks.data();
   if (product.has_a_in_registers()) {
     require_unchanged_a(product);
     a_rows = product.a_rows;
   }
   const void* b_rows = &product.chunks[product.chunks.size() - static_cast<std::size_t>(columns) * chunks_per_row];
-  multiply_add({a_rows, a.type, a.major}, {b_rows, b.type, b.major}, accumulator.sums.data(), columns);
+  multiply_add({a_rows, a.type, a.major}, {b_rows, b.type, b.major}, accumulator.values.data(), columns);
   if (--accumulator.products == 0) return_registers(accumulator);
 }
 

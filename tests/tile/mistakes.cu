@@ -1,6 +1,7 @@
 // Each macro turns on one mistake, which must fail to compile. With none, the file compiles.
 #include <estoc/tile/launch.hpp>
 #include <estoc/tile/tiled_copy.hpp>
+#include <estoc/tile/warp_mma.hpp>
 #include <estoc/tile/warpgroup_mma.hpp>
 
 namespace estoc {
@@ -30,6 +31,13 @@ __global__ void kernel([[maybe_unused]] GlobalMatrix<const float> matrix) {
   multiply<64, SharedTile<bf16, 24, 64>, arch::Major::mn>();
 #elif defined(WGMMA_BEYOND_ITS_TILE)
   multiply<128, SharedTile<bf16, 64, 64>>();
+#elif defined(FRAGMENT_FOR_WGMMA)
+  auto& tile = arch::shared_memory<SharedTile<bf16, 64, 16>>();
+  Accumulator<64> acc;
+  start_product(acc, load_fragment_a(tile, 0, 0), MmaOperand(tile), false);
+#elif defined(STRIDED_VIEW_FOR_WGMMA)
+  auto every_other_row = composed<Layout{{64, 64}, {2, 128}}>(arch::shared_memory<SharedTile<bf16, 128, 64>>());
+  const MmaOperand<decltype(every_other_row)> operand(every_other_row);
 #elif defined(MISALIGNED_VECTOR)
   fill<Tensor<float, Layout{{32, 32}, {33, 1}}>>(matrix);
 #elif defined(VECTOR_SPLIT_BY_SWIZZLE)

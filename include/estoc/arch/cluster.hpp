@@ -1,5 +1,5 @@
-// Distributed shared memory. A peer's object is named by this block's own copy of it and the peer's rank.
-// A block must not reach a peer that has not started or has exited.
+// Distributed shared memory (DSMEM). A peer CTA's object is named by this CTA's own copy of it and the peer's rank.
+// A CTA must not reach a peer that has not started or has exited.
 #pragma once
 
 #include <estoc/arch/thread.hpp>
@@ -22,8 +22,8 @@ ESTOC_DEVICE int cluster_rank() {
   return rank;
 }
 
-/// `cluster_wait` returns once every thread of the cluster has arrived or exited. Only the plain arrival publishes
-/// the thread's earlier writes.
+/// `cluster_wait` returns once every thread of the cluster has arrived or exited. `cluster_arrive` publishes the
+/// thread's earlier writes, and the relaxed form does not.
 ESTOC_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
 ESTOC_DEVICE void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 ESTOC_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
@@ -41,7 +41,7 @@ ESTOC_DEVICE float4 load_from_peer(const float4& source, int rank) {
   return value;
 }
 
-/// Asynchronous: the 16 bytes count towards the peer's `landed` when they are there.
+/// st.async: the 16 bytes count towards the peer's `landed` when they are there.
 ESTOC_DEVICE void store_to_peer(float4& destination, int rank, float4 value, Barrier& landed) {
   asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
                :

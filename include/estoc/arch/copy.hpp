@@ -14,7 +14,8 @@ ESTOC_DEVICE void prefetch_to_l2(const void* global, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
 }
 
-/// Copies 4, 8 or 16 aligned bytes to shared memory. Only `valid_bytes` of them are read; the rest become zeros.
+/// cp.async: copies 4, 8 or 16 aligned bytes to shared memory. Only `valid_bytes` of them are read; the rest become
+/// zeros.
 template <int Bytes>
 ESTOC_DEVICE void copy_async(void* shared, const void* global, int valid_bytes = Bytes) {
   static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16, "cp.async moves 4, 8 or 16 bytes");
@@ -44,9 +45,9 @@ ESTOC_DEVICE void barrier_arrive_after_copies(Barrier& barrier) {
   asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(&barrier)) : "memory");
 }
 
-/// A warp moves four 8x8 matrices of 16-bit elements, one in each register. Lane l gives the 16-byte-aligned address
-/// of row l % 8 of matrix l / 8, and holds elements 2 (l % 4) and the next of row l / 4, or of that column if
-/// `Transposed`.
+/// ldmatrix and stmatrix: a warp moves four 8x8 matrices of 16-bit elements, one in each register. Lane l gives the
+/// 16-byte-aligned address of row l % 8 of matrix l / 8, and holds elements 2 (l % 4) and the next of row l / 4, or of
+/// that column if `Transposed`.
 template <bool Transposed = false>
 ESTOC_DEVICE void load_matrices(std::uint32_t (&matrices)[4], const void* row) {
   if constexpr (Transposed) {

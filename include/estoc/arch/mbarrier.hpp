@@ -16,7 +16,7 @@ ESTOC_DEVICE void barrier_arrive(Barrier& barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(&barrier)) : "memory");
 }
 
-/// One arrival, which also makes the phase wait for `bytes` more to land.
+/// arrive.expect_tx: one arrival, which also makes the phase wait for `bytes` more to land.
 ESTOC_DEVICE void barrier_arrive_expecting(Barrier& barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&barrier)), "r"(bytes)
                : "memory");

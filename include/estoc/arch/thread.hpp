@@ -1,4 +1,4 @@
-// A thread's place in its block, and a kernel's place in its stream.
+// A thread's place in its block (CTA), and a kernel's place in its stream.
 #pragma once
 
 #include <cstdint>
@@ -18,15 +18,15 @@ ESTOC_DEVICE std::uint32_t shared_address(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-/// The same object in shared memory. The whole warp must call it. The compiler would otherwise rebuild the address
-/// from a special register inside loops, which takes about 30 clocks each time.
+/// Returns `shared` through an address that stays in a register. The compiler would otherwise rebuild the address from
+/// a special register inside loops, which takes about 30 clocks each time. The whole warp must call it.
 template <class T>
 ESTOC_DEVICE T& held_in_register(T& shared) {
   return *static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(~0U, shared_address(&shared), 0)));
 }
 
-/// True in one lane. The whole warp must call it. Unlike a test of the lane's index, it tells the compiler that what
-/// follows runs once, which spares a loop around each TMA instruction.
+/// elect.sync: true in one lane. The whole warp must call it. Unlike a test of the lane's index, it tells the compiler
+/// that what follows runs once, which spares a loop around each TMA instruction.
 ESTOC_DEVICE bool elect_one() {
   std::uint32_t elected;
   asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
@@ -42,7 +42,8 @@ ESTOC_DEVICE void named_barrier_arrive(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-/// A whole warpgroup returns registers to its block's pool, or waits to take some. The kernel needs launch bounds.
+/// setmaxnreg: a whole warpgroup lowers its registers per thread and returns the rest to its CTA's pool, or raises them
+/// and waits until the pool has enough. The kernel needs launch bounds.
 template <int Registers>
 ESTOC_DEVICE void shrink_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
@@ -53,22 +54,23 @@ ESTOC_DEVICE void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
 }
 
-/// Under dependent launch, this must precede every access to global memory that the previous kernel may touch.
-/// Before Hopper there is no dependent launch, and both of these do nothing.
+/// griddepcontrol.wait: under programmatic dependent launch (PDL), this must precede every access to global memory that
+/// the previous kernel may touch. Before Hopper there is no PDL, and this and `allow_next_kernel` do nothing.
 ESTOC_DEVICE void wait_for_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-/// The next kernel may start once every block has called this or exited. It publishes no data.
+/// griddepcontrol.launch_dependents: the next kernel may start once every CTA has called this or exited. It publishes
+/// no data.
 ESTOC_DEVICE void allow_next_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-/// Later reads see all that the writer of this value had published.
+/// ld.acquire: later reads see everything that the writer of this value had released before writing it.
 ESTOC_DEVICE std::uint32_t load_acquire(const std::uint32_t* global) {
   std::uint32_t value;
   asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(global) : "memory");

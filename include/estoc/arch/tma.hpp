@@ -1,5 +1,5 @@
-// The tensor memory accelerator: one thread moves a whole box. Shared addresses are aligned to 128 bytes, and to the
-// swizzle's period if the map has one. An `Origin` is a `Coord` of the map's rank, or a `BoxOrigin` for rank 3.
+// The tensor memory accelerator (TMA): one thread moves a whole box. Shared addresses are aligned to 128 bytes, and to
+// the swizzle's period if the map has one. An `Origin` is a `Coord` of the map's rank, or a `BoxOrigin` for rank 3.
 #pragma once
 
 #include <estoc/arch/thread.hpp>
@@ -102,7 +102,7 @@ ESTOC_DEVICE void tma_store_wait_read() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
 }
 
-/// Orders this thread's ordinary accesses to shared memory before later ones by TMA or wgmma.
+/// fence.proxy.async: orders this thread's ordinary accesses to shared memory before later ones by TMA or wgmma.
 ESTOC_DEVICE void fence_async_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 }  // namespace estoc::arch

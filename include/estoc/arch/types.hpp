@@ -43,7 +43,7 @@ ESTOC_HOST_DEVICE Coord<Rank> coord_of(Coord<Rank> at) {
 
 }  // namespace detail
 
-/// How readily L2 gives up the lines that a copy touches, in the encoding that `createpolicy` produces.
+/// A cache hint: how readily L2 gives up the lines that a copy touches, in the encoding that `createpolicy` produces.
 enum class Eviction : std::uint64_t {
   normal = 0x1000'0000'0000'0000,
   first = 0x12F0'0000'0000'0000,

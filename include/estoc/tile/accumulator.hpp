@@ -5,7 +5,7 @@
 
 namespace estoc {
 
-/// A warp's 16 rows of sums, as both wgmma and mma.sync spread them over its lanes.
+/// A warp's 16 rows of a product, as both wgmma and mma.sync spread them over its lanes.
 /// Warp w of a warpgroup holds rows 16 w onwards of a wgmma's 64.
 template <int Columns, class ValueType = float>
 struct Accumulator {
@@ -23,7 +23,7 @@ struct Accumulator {
   ESTOC_HOST_DEVICE static constexpr int row(int lane, int value) { return at<row_layout>(lane, value); }
   ESTOC_HOST_DEVICE static constexpr int column(int lane, int value) { return at<column_layout>(lane, value); }
 
-  /// A copy of `Width` columns, from column `Width * index` on. Only a constant index keeps the sums in registers.
+  /// A copy of `Width` columns, from column `Width * index` on. Only a constant index keeps it in registers.
   template <int Width>
   [[nodiscard]] ESTOC_DEVICE Accumulator<Width, Value> chunk(int index) const {
     Accumulator<Width, Value> part;

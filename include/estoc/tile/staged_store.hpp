@@ -25,10 +25,10 @@ ESTOC_DEVICE PackedChunk pack_chunk(const Accumulator<PackedChunk::columns>& chu
   return packed;
 }
 
-/// One warp's way out to global memory, which lives in shared memory. Its sums go by stmatrix into a ring of `Buffers`
-/// slices, and each full slice leaves by TMA, which clips the edges. No warp waits for another, and none waits at all
-/// until the ring is full. If `Transposed`, the accumulator's rows are the tensor map's columns.
-/// TMA clips in units of 16 bytes, so the map's columns must be a multiple of 8, or have padding to spare.
+/// Lives in shared memory, and stores one warp's accumulator to global memory. It goes by stmatrix into a ring of
+/// `Buffers` slices, and each full slice leaves by TMA, which clips the edges. No warp waits for another, and none
+/// waits at all until the ring is full. If `Transposed`, the accumulator's rows are the tensor map's columns. TMA clips
+/// in units of 16 bytes, so the map's columns must be a multiple of 8, or have padding to spare.
 template <int SliceColumns, int Buffers, bool Transposed = false>
 class StagedStore {
   static constexpr int chunks_per_slice = SliceColumns / PackedChunk::columns;
@@ -40,13 +40,13 @@ class StagedStore {
 
   /// Stores a whole accumulator as `T`, with its first element at `corner`.
   template <class T, int Columns>
-  ESTOC_DEVICE void store(const arch::TensorMap& map, arch::BoxOrigin corner, const Accumulator<Columns>& sum) {
+  ESTOC_DEVICE void store(const arch::TensorMap& map, arch::BoxOrigin corner, const Accumulator<Columns>& acc) {
     static_assert(Columns % (SliceColumns * Buffers) == 0,
                   "an accumulator must go round the ring a whole number of times");
     ESTOC_UNROLL
     for (int index = 0; index < Columns / PackedChunk::columns; ++index) {
       store_chunk(map, {corner.column + index * PackedChunk::columns, corner.row, corner.batch}, index,
-                  pack_chunk<T>(sum.template chunk<PackedChunk::columns>(index)));
+                  pack_chunk<T>(acc.template chunk<PackedChunk::columns>(index)));
     }
   }
 
