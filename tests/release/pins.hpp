@@ -13,7 +13,8 @@ T& any();
 #define PIN_TYPE(Type, ...) static_assert(std::is_same_v<decltype(__VA_ARGS__), Type>)
 
 /// One overload of the function has exactly this signature.
-#define PIN_FUNCTION(name, ...) static_assert(sizeof(static_cast<std::add_pointer_t<__VA_ARGS__>>(&name)) > 0)
+#define PIN_FUNCTION(name, ...) \
+  static_assert(std::is_pointer_v<decltype(static_cast<std::add_pointer_t<__VA_ARGS__>>(&name))>)
 
 /// The enumerators count up from 0, in this order.
 template <auto... Enumerators>
