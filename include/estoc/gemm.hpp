@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <estoc/activation.hpp>
+#include <estoc/candidate.hpp>
 #include <estoc/view.hpp>
 
 namespace estoc {
@@ -48,14 +49,6 @@ struct GemmOptions {
 /// On a GPU the call queues work on `options.stream` and returns; it may be captured in a CUDA graph. It is safe from
 /// any thread, and gives the same bits on every run. If it throws, D is as it was.
 void gemm(Operand a, Operand b, Operand d, const GemmOptions& options = {});
-
-/// One way to run a problem, or one entry's reason for not running it.
-struct GemmCandidate {
-  std::string name;     ///< The entry's name, then "/" and its schedule if that is not the plain one.
-  std::string refusal;  ///< Empty if it can run.
-  double estimated_microseconds = 0;
-  std::size_t workspace_bytes = 0;  ///< From an address that is a multiple of `workspace_alignment`.
-};
 
 /// What the planner weighs for these arguments: those that can run, cheapest first, then the refusals.
 std::vector<GemmCandidate> gemm_candidates(Operand a, Operand b, Operand d, const GemmOptions& options = {});

@@ -3,11 +3,16 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include <estoc/candidate.hpp>
 #include <estoc/groups.hpp>
 #include <estoc/view.hpp>
 
 namespace estoc {
+
+class TuningTable;
 
 /// Fields are only ever added at the end.
 struct QuantizeOptions {
@@ -20,6 +25,8 @@ struct QuantizeOptions {
   bool swiglu = false;
   /// Only the rows that are in a group are read or written. Blocks must be one row high.
   std::optional<Groups> groups{};
+  std::string kernel{};                 ///< Overrides the planner with an entry of `kernels()`.
+  const TuningTable* tuning = nullptr;  ///< Measured choices that take precedence over the planner's.
 };
 
 /// Fills `out.data` (e4m3 or e5m2) and `out.scales` from `x` (f32, f16 or bf16), a matrix or a batch of them.
@@ -32,10 +39,16 @@ void quantize(const View& x, const Scaled& out, const QuantizeOptions& options =
 struct DequantizeOptions {
   Stream stream = nullptr;
   int max_threads = 0;
+  std::string kernel{};                 ///< Overrides the planner with an entry of `kernels()`.
+  const TuningTable* tuning = nullptr;  ///< Measured choices that take precedence over the planner's.
 };
 
 /// Fills `out` (f32, f16 or bf16) with each element of `x` (e4m3 or e5m2) times its scale, multiplied in FP32.
 void dequantize(const Scaled& x, const View& out, const DequantizeOptions& options = {});
+
+/// What the planner weighs for these arguments: those that can run, best first, then the refusals.
+std::vector<Candidate> quantize_candidates(const View& x, const Scaled& out, const QuantizeOptions& options = {});
+std::vector<Candidate> dequantize_candidates(const Scaled& x, const View& out, const DequantizeOptions& options = {});
 
 /// Where the scales of a matrix lie, in memory of `elements` scales.
 struct ScaleLayout {

@@ -5,11 +5,15 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
+#include <estoc/candidate.hpp>
 #include <estoc/reduction.hpp>
 #include <estoc/view.hpp>
 
 namespace estoc {
+
+class TuningTable;
 
 /// Fields are only ever added at the end.
 struct ReduceOptions {
@@ -21,11 +25,16 @@ struct ReduceOptions {
   std::optional<std::span<std::byte>> workspace{};  ///< As for `gemm`.
   std::string kernel{};                             ///< Overrides the planner with an entry of `kernels()`.
   int max_threads = 0;
+  const TuningTable* tuning = nullptr;  ///< Measured choices that take precedence over the planner's.
 };
 
 /// `out` has x's shape, either without the reduced axes or with each of them 1. An index counts through the reduced
 /// axes in row-major order. Results are the same bits on every run.
 void reduce(const View& x, Reduction reduction, const View& out, const ReduceOptions& options = {});
+
+/// What the planner weighs for these arguments: those that can run, best first, then the refusals.
+std::vector<Candidate> reduce_candidates(const View& x, Reduction reduction, const View& out,
+                                         const ReduceOptions& options = {});
 
 /// The type that a result has by default: that of `x`, but f32 for FP8, s64 for indices and for the sums and products
 /// of integers, and f64 for their mean. A floating-point result may also be written as f64, f32, f16 or bf16.

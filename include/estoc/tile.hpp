@@ -13,8 +13,10 @@
 #include <estoc/tile/grid.hpp>
 #include <estoc/tile/initialize_pipelines.hpp>
 #include <estoc/tile/launch.hpp>
+#include <estoc/tile/mailbox.hpp>
 #include <estoc/tile/message_pipeline.hpp>
 #include <estoc/tile/partition.hpp>
+#include <estoc/tile/ping_pong.hpp>
 #include <estoc/tile/pipeline.hpp>
 #include <estoc/tile/print.hpp>
 #include <estoc/tile/reduction.hpp>
@@ -26,6 +28,7 @@
 #include <estoc/tile/tensor_map.hpp>
 #include <estoc/tile/thread_index.hpp>
 #include <estoc/tile/thread_lines.hpp>
+#include <estoc/tile/tile_cursor.hpp>
 #include <estoc/tile/tile_queue.hpp>
 #include <estoc/tile/tiled_copy.hpp>
 #include <estoc/tile/tma_copy.hpp>

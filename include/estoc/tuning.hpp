@@ -1,4 +1,4 @@
-// Measured choices of kernel, for `GemmOptions::tuning`. `estoc tune` writes them; docs/tuning.md gives the format.
+// Measured choices of kernel, for the option `tuning`. `estoc tune` writes them; docs/tuning.md gives the format.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,8 @@
 #include <vector>
 
 #include <estoc/gemm.hpp>
+#include <estoc/quantize.hpp>
+#include <estoc/reduce.hpp>
 
 namespace estoc {
 namespace detail {
@@ -39,6 +41,11 @@ class TuningTable {
 
   /// Chooses `options.kernel`, which must be able to serve it, for this call. The time is only kept for people to read.
   void record(Operand a, Operand b, Operand d, const GemmOptions& options, double microseconds);
+  /// The same for the other operations.
+  void record_quantize(const View& x, const Scaled& out, const QuantizeOptions& options, double microseconds);
+  void record_dequantize(const Scaled& x, const View& out, const DequantizeOptions& options, double microseconds);
+  void record_reduce(const View& x, Reduction reduction, const View& out, const ReduceOptions& options,
+                     double microseconds);
   /// Adds another table's choices, which replace any for the same device and problem.
   void merge(const TuningTable& newer);
 

@@ -1,6 +1,4 @@
-target_sources(estoc_core PRIVATE
-  entries.cpp few_rows_gemm.cpp info.cpp packed_gemm.cpp parts.cpp quantize.cpp routines.cpp tasks.cpp threads.cpp
-  reduce/driver.cpp reduce/patches.cpp ../reference/host.cpp)
+estoc_sources(info.cpp parts.cpp region.cpp threads.cpp)
 
 # Optimised in every build type: vector/table.hpp relies on inlining. Only the multiply-adds that are written are fused.
 function(estoc_add_vector_unit source)

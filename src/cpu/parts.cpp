@@ -33,25 +33,4 @@ ScaledMatrix starting_at(const ScaledMatrix& matrix, std::int64_t batch, std::in
           from(matrix.rows, row), from(matrix.columns, column)};
 }
 
-std::vector<GemmProblem> dense_problems(const GemmProblem& grouped) {
-  const std::vector<Part> parts = parts_of(grouped.grouping, layers_of(grouped), grouped.m);
-  std::vector<GemmProblem> problems;
-  problems.reserve(parts.size());
-  for (const auto& [group, rows] : parts) {
-    const Grouping& ends = grouped.grouping;
-    const Range depth = ends.along_k() ? Range{group == 0 ? 0 : ends[group - 1], ends[group]} : Range{0, grouped.k};
-    // An empty sum reads nothing, and its start might lie past the end of A and B.
-    const std::int64_t first_k = depth.size() == 0 ? 0 : depth.begin;
-    GemmProblem& dense = problems.emplace_back(grouped);
-    dense.grouping = {};
-    dense.batches = 1;
-    dense.m = rows.size();
-    dense.k = depth.size();
-    dense.a = starting_at(grouped.a, group, rows.begin, first_k);
-    dense.b = starting_at(grouped.b, group, first_k, 0);
-    for (Matrix* matrix : {&dense.c, &dense.bias, &dense.d}) *matrix = starting_at(*matrix, group, rows.begin, 0);
-  }
-  return problems;
-}
-
 }  // namespace estoc::detail::cpu

@@ -1,10 +1,12 @@
-// Grouped problems as lists of dense ones. The groups' numbers have been checked.
+// The rows of a grouped problem, group by group. The groups' numbers have been checked.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "reference/group_parts.hpp"
+#include <estoc/detail/matrix.hpp>
+
+#include "core/group_parts.hpp"
 
 namespace estoc::detail::cpu {
 
@@ -19,8 +21,5 @@ std::vector<Part> parts_of(const Grouping& grouping, std::int64_t layers, std::i
 /// One matrix of the batch, from an element on. An absent one stays absent.
 Matrix starting_at(const Matrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column);
 ScaledMatrix starting_at(const ScaledMatrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column);
-
-/// A problem for each group that has anything to write.
-std::vector<GemmProblem> dense_problems(const GemmProblem& grouped);
 
 }  // namespace estoc::detail::cpu

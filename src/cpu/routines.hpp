@@ -1,104 +1,16 @@
-// All that the CPU back end asks of a vector unit. The loops and threads around these are compiled only once.
+// The vector units, each with every operation's routines compiled for its instruction set.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-
-#include "cpu/reduce/routines.hpp"
-#include "problem.hpp"
+#include "ops/gemm/cpu/routines.hpp"
+#include "ops/quantize/cpu/routines.hpp"
+#include "ops/reduce/cpu/routines.hpp"
 
 namespace estoc::detail::cpu {
-
-/// A rectangle of one matrix of a batch.
-struct Region {
-  std::int64_t batch = 0;
-  std::int64_t top = 0;
-  std::int64_t left = 0;
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-};
-
-/// Numbers in panels as wide as a tile: (i, j) is `data[i * row_pitch + j / width * panel_pitch + j % width]`.
-/// A `panel_pitch` equal to the width makes plain rows.
-template <class Real>
-struct Panels {
-  Real* data = nullptr;
-  std::int64_t row_pitch = 0;
-  std::int64_t panel_pitch = 0;
-};
-
-inline constexpr std::int64_t cache_line_bytes = 64;
-inline constexpr std::int64_t most_depth = 512;
-/// The pitch of packed A. It is a constant so that one register addresses all of a tile's rows, and no multiple of
-/// four cache lines so that they fall in different sets.
-inline constexpr std::int64_t a_pitch = most_depth + 16;
-/// The most rows for `multiply_few_rows`: if B is contiguous along N, and if it is contiguous along K.
-inline constexpr std::int64_t most_few_rows = 16;
-inline constexpr std::int64_t most_dot_rows = 4;
-/// The most columns that `finish` takes, and that `convert` takes unless they are one block.
-inline constexpr std::int64_t most_line = 1024;
-/// How many rows of bytes `convert` collects for an output that lies by columns.
-inline constexpr std::int64_t most_staged_rows = cache_line_bytes;
-
-/// Memory that will be packed next. The micro-kernel fetches it a little at a time, while its own data is in cache.
-struct Lookahead {
-  const std::byte* run = nullptr;
-  std::int64_t runs = 0;
-  std::int64_t run_bytes = 0;
-  std::int64_t pitch_bytes = 0;
-  std::int64_t offset = 0;
-};
-
-/// A few rows of packed A times the panels of packed B.
-template <class Real>
-struct Strip {
-  std::int64_t rows = 0;  // At most a tile's.
-  std::int64_t panels = 0;
-  std::int64_t depth = 0;
-  const Real* a = nullptr;
-  Panels<Real> b;
-  const Real* earlier = nullptr;  // Sums to add, tile after tile; null for none. They may be `sums` itself.
-  Panels<Real> sums;
-};
-
-/// The routines of a GEMM whose sums are of this type.
-template <class Real>
-struct GemmRoutines {
-  std::int64_t tile_rows;
-  std::int64_t tile_columns;
-
-  /// Widens and scales a region. It pads the last panel with zeros, and may write up to a multiple of 4 rows.
-  void (*pack)(const ScaledMatrix& matrix, const Region& region, const Panels<Real>& packed);
-
-  void (*multiply)(const Strip<Real>& strip, Lookahead& lookahead);
-
-  /// Adds the product of `rows` packed rows of `a` and a region of `b`, read where it lies, to the rows of `sums`.
-  /// B must be contiguous along one axis, and along it no tile's width may straddle two scale blocks.
-  void (*multiply_few_rows)(const Panels<Real>& a, std::int64_t rows, const ScaledMatrix& b, const Region& region,
-                            const Panels<Real>& sums);
-
-  /// Writes a region of D, given the rows of A @ B there, which it overwrites.
-  void (*finish)(const GemmProblem& problem, const Region& region, const Panels<Real>& sums);
-};
-
-/// `out` gets `x` or, if `up` is present, `silu(x) * up`. It is quantised if it has scales, and else only rounded.
-struct Conversion {
-  std::int64_t batches = 1;
-  std::int64_t rows = 0;
-  std::int64_t columns = 0;
-  ScaledMatrix x;
-  Matrix up;
-  ScaledMatrix out;
-  const QuantizeProblem* options = nullptr;  // For `eps`, `pow2` and `reciprocal`.
-};
 
 struct Routines {
   GemmRoutines<float> f32;
   GemmRoutines<double> f64;
-
-  /// For a region of whole blocks of the output.
-  void (*convert)(const Conversion& conversion, const Region& region);
-
+  ConvertRoutine convert;
   ReduceRoutines reduce;
 };
 
@@ -106,13 +18,5 @@ struct Routines {
 extern const Routines portable_routines;
 extern const Routines avx2_routines;
 extern const Routines avx512_routines;
-
-// These are out of line, so that they are compiled only for the base instruction set.
-
-/// Whether a step down a column is shorter than one along a row. An axis with a stride of 0 goes nowhere.
-bool lies_by_columns(const Matrix& matrix);
-
-void activate_all(Activation activation, float* values, std::int64_t count);
-void activate_all(Activation activation, double* values, std::int64_t count);
 
 }  // namespace estoc::detail::cpu

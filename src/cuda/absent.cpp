@@ -1,7 +1,7 @@
 // The GPU back end of a build without CUDA: it has no devices, and says so.
+#include "core/manifest.hpp"
+#include "core/message.hpp"
 #include "cuda/backend.hpp"
-#include "manifest.hpp"
-#include "message.hpp"
 
 namespace estoc {
 namespace {

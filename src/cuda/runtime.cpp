@@ -5,9 +5,9 @@
 
 #include <estoc/tile/cuda_check.hpp>
 
+#include "core/message.hpp"
 #include "cuda/backend.hpp"
 #include "cuda/per_device.hpp"
-#include "message.hpp"
 
 namespace estoc {
 namespace {

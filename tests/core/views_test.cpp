@@ -8,7 +8,7 @@
 
 #include <estoc/estoc.hpp>
 
-#include "overlap.hpp"
+#include "core/overlap.hpp"
 #include "support/random.hpp"
 
 namespace estoc::test {

@@ -8,9 +8,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "arguments.hpp"
 #include "cpu/fixture.hpp"
-#include "manifest.hpp"
 #include "support/draw.hpp"
 #include "support/errors.hpp"
 #include "support/gemm_case.hpp"
@@ -189,25 +187,18 @@ TEST_F(Cpu, EveryQuantiserGivesTheReferencesBits) {
                           Scaling{blocks.block, any_output_storage(random), blocks.origin}};
     Factor out(spec, shape[0], shape[1], shape[2], Device::cpu());
     const Scaled& scaled = *out.host_operand().scaled();
-    const detail::QuantizeProblem problem{
-        .batches = shape[0],
-        .rows = shape[1],
-        .columns = shape[2],
-        .x = detail::matrix_of(x.view()),
-        .out = detail::checked_scaled_matrix({"quantize", "out", scaled.data}, &scaled),
-        .eps = 1e-10F,
-        .pow2 = random.one_in(2),
-        .reciprocal = random.one_in(2)};
-    const auto bits_from = [&](const detail::Kernel& kernel) {
+    QuantizeOptions options{.pow2 = random.one_in(2), .reciprocal = random.one_in(2)};
+    const auto bits_from = [&](const std::string& kernel) {
       out.values.poison();
       out.scales->poison();
-      dynamic_cast<const detail::QuantizeKernel&>(kernel).run(problem, nullptr);
+      options.kernel = kernel;
+      quantize(x.view(), scaled, options);
       return std::pair{out.values.bytes(), out.scales->bytes()};
     };
-    const auto expected = bits_from(*detail::manifest().find("reference_quantize_cpu"));
-    for (const auto& kernel : detail::manifest().quantizers) {
-      if (kernel->info().device != Device::Kind::cpu || !kernel->refusal(problem).empty()) continue;
-      ASSERT_TRUE(bits_from(*kernel) == expected) << kernel->info().name << ", seed " << seed;
+    const auto expected = bits_from("reference_quantize_cpu");
+    for (const Candidate& candidate : quantize_candidates(x.view(), scaled, options)) {
+      if (!candidate.refusal.empty()) continue;
+      ASSERT_TRUE(bits_from(candidate.name) == expected) << candidate.name << ", seed " << seed;
     }
   }
 }

@@ -9,9 +9,7 @@
 
 #include <estoc/numeric/activate.hpp>
 
-#include "arguments.hpp"
 #include "cpu/fixture.hpp"
-#include "manifest.hpp"
 #include "support/draw.hpp"
 #include "support/gemm_case.hpp"
 
@@ -181,21 +179,16 @@ TEST_F(Cpu, EveryDequantiserGivesTheReferencesBits) {
     for (std::uint8_t& byte : scales) byte = random.between(0, scale_type == f32 ? 0x7e : 0xfe);
     const Scaled x{codes.view(), {scales.data(), scale_type, blocks}, block, origin};
     Array out(random.pick({f32, f16, bf16}), shape, any_output_storage(random));
-    const detail::DequantizeProblem problem{.batches = shape[0],
-                                            .rows = shape[1],
-                                            .columns = shape[2],
-                                            .x = detail::checked_scaled_matrix({"dequantize", "x", x.data}, &x),
-                                            .out = detail::matrix_of(out.view())};
-    const auto bits_from = [&](const detail::Kernel& kernel) {
+    const auto bits_from = [&](const std::string& kernel) {
       out.poison();
-      dynamic_cast<const detail::DequantizeKernel&>(kernel).run(problem, nullptr);
+      dequantize(x, out.view(), {.kernel = kernel});
       out.download();
       return out.bytes();
     };
-    const auto expected = bits_from(*detail::manifest().find("reference_dequantize_cpu"));
-    for (const auto& kernel : detail::manifest().dequantizers) {
-      if (kernel->info().device != Device::Kind::cpu || !kernel->refusal(problem).empty()) continue;
-      ASSERT_TRUE(bits_from(*kernel) == expected) << kernel->info().name << ", seed " << seed;
+    const auto expected = bits_from("reference_dequantize_cpu");
+    for (const Candidate& candidate : dequantize_candidates(x, out.view())) {
+      if (!candidate.refusal.empty()) continue;
+      ASSERT_TRUE(bits_from(candidate.name) == expected) << candidate.name << ", seed " << seed;
     }
   }
 }

@@ -1,9 +1,8 @@
 #include "quantize/quantize_case.hpp"
 
+#include <algorithm>
 #include <cmath>
 
-#include "arguments.hpp"
-#include "manifest.hpp"
 #include "support/activations.hpp"
 #include "support/quantized.hpp"
 #include "support/random.hpp"
@@ -20,32 +19,6 @@ Dims input_shape(const QuantizeSpec& spec) {
 /// Any id that is not negative names a group.
 std::int64_t group_count(const GroupSpec& groups) {
   return groups.kind == GroupKind::group_ids ? INT32_MAX : std::ssize(groups.numbers);
-}
-
-const detail::QuantizeKernel& entry_named(const std::string& name) {
-  return dynamic_cast<const detail::QuantizeKernel&>(*detail::manifest().find(name));
-}
-
-detail::QuantizeProblem problem_of(const QuantizeCase& given) {
-  const QuantizeOptions& options = given.spec.options;
-  const Scaled& out = *given.out.operand().scaled();
-  detail::QuantizeProblem problem{.device = device(),
-                                  .batches = given.x.batches(),
-                                  .rows = given.x.rows(),
-                                  .columns = given.out.values.columns(),
-                                  .x = detail::matrix_of(given.x.view()),
-                                  .out = detail::checked_scaled_matrix({"quantize", "out", out.data}, &out),
-                                  .eps = options.eps,
-                                  .pow2 = options.pow2,
-                                  .reciprocal = options.reciprocal,
-                                  .gated = options.swiglu};
-  if (given.spec.groups && options.groups) {
-    problem.grouping = {.values = static_cast<const std::int32_t*>(options.groups->values.data()),
-                        .stride = options.groups->values.strides()[0],
-                        .groups = group_count(*given.spec.groups),
-                        .kind = options.groups->kind};
-  }
-  return problem;
 }
 
 }  // namespace
@@ -84,7 +57,9 @@ QuantizeCase::QuantizeCase(const QuantizeSpec& description)
 }
 
 bool QuantizeCase::suits(const std::string& entry) const {
-  return entry_named(entry).refusal(problem_of(*this)).empty();
+  return std::ranges::any_of(
+      quantize_candidates(x.view(), *out.operand().scaled(), spec.options),
+      [&](const Candidate& candidate) { return candidate.name == entry && candidate.refusal.empty(); });
 }
 
 Interval QuantizeCase::expected(Index at) const {
@@ -98,11 +73,9 @@ testing::AssertionResult QuantizeCase::run(const std::string& entry) {
   out.values.poison();
   out.scales->poison();
   const Scaled& output = *out.operand().scaled();
-  if (entry.empty()) {
-    quantize(x.view(), output, spec.options);
-  } else {
-    entry_named(entry).run(problem_of(*this), nullptr);
-  }
+  QuantizeOptions options = spec.options;
+  options.kernel = entry;
+  quantize(x.view(), output, options);
   testing::AssertionResult result = holds_quantized(
       out.values, *out.scales, output, spec.options, [this](Index at) { return expected(at); },
       spec.options.swiglu ? Zeros::have_either_sign : Zeros::keep_their_sign);

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "reduce/check.hpp"
+#include "ops/reduce/check.hpp"
 #include "support/errors.hpp"
 
 namespace estoc::test {

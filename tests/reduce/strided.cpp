@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include <estoc/detail/reducers.hpp>
+#include <estoc/detail/element.hpp>
 
 namespace estoc::test {
 namespace {

@@ -33,6 +33,17 @@ ESTOC_HOST_DEVICE decltype(auto) visit_float_type(DType type, Visit&& visit) {
   }
 }
 
+/// Calls `visit` with a value of the C++ type that an integer `DType` names.
+template <class Visit>
+ESTOC_HOST_DEVICE decltype(auto) visit_integer_type(DType type, Visit&& visit) {
+  switch (type) {
+    case DType::s8: return visit(std::int8_t{});
+    case DType::u8: return visit(std::uint8_t{});
+    case DType::s32: return visit(std::int32_t{});
+    default: return visit(std::int64_t{});
+  }
+}
+
 template <class Real>
 ESTOC_HOST_DEVICE Real load(const Matrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column) {
   return visit_float_type(matrix.type, [&]<class T>(T) { return static_cast<Real>(matrix.at<T>(batch, row, column)); });

@@ -5,8 +5,10 @@
 #include <type_traits>
 
 #include <estoc/element_index.hpp>
-#include <estoc/kernel/custom_entry.hpp>
-#include <estoc/kernel/hopper_instantiate.hpp>
+#include <estoc/kernel/gemm/hopper/custom_entry.hpp>
+#include <estoc/kernel/gemm/hopper/instantiate.hpp>
+#include <estoc/tile/block_swizzle.hpp>
+#include <estoc/tile/launch.hpp>
 
 namespace estoc {
 namespace detail {
@@ -19,14 +21,15 @@ struct CustomSpec {
                                            .b = Type,
                                            .tile_n = Columns,
                                            .cluster_m = wide && !is_fp8(Type) ? 2 : 1,
-                                           .passes = wide && is_fp8(Type) ? 2 : 1,
-                                           .partials = !wide && is_fp8(Type) ? 2 : 1,
+                                           .mainloop = !is_fp8(Type) ? Fp8Mainloop::ping_pong
+                                                       : wide        ? Fp8Mainloop::two_halves
+                                                                     : Fp8Mainloop::double_buffered,
                                            .store_columns = estoc::min(Columns, 128)};
 };
 
 }  // namespace detail
 
-/// As `gemm`, for factors of `Type`, but each element of D is `functor(value, ElementIndex)` of the FP32 value that
+/// As `gemm`, for operands of `Type`, but each element of D is `functor(value, ElementIndex)` of the FP32 value that
 /// `gemm` would round. The functor is copied to the GPU as bytes, and is called once for each element, in no order.
 /// Tiles are 128 by `Columns`, which is 64, 128 or 256. SwiGLU and an FP8 D are refused.
 template <DType Type, int Columns = 256, class Functor>

@@ -23,6 +23,9 @@ struct Accumulator {
   ESTOC_HOST_DEVICE static constexpr int row(int lane, int value) { return at<row_layout>(lane, value); }
   ESTOC_HOST_DEVICE static constexpr int column(int lane, int value) { return at<column_layout>(lane, value); }
 
+  /// The value that lies in a lane's upper (0) or lower (1) row, and in the `nth` of that lane's columns.
+  ESTOC_HOST_DEVICE static constexpr int value_at(int half, int nth) { return nth / 2 * 4 + half * 2 + nth % 2; }
+
   /// A copy of `Width` columns, from column `Width * index` on. Only a constant index keeps it in registers.
   template <int Width>
   [[nodiscard]] ESTOC_DEVICE Accumulator<Width, Value> chunk(int index) const {

@@ -4,10 +4,11 @@
 
 #include <estoc/arch/arch.hpp>
 
-namespace estoc::detail {
+namespace estoc {
 
 /// Lives in shared memory, and passes a sequence of values from one thread to a fixed number of others, each of which
-/// takes every value. Both sides number the values from 0.
+/// takes every value. Both sides number the values from 0, and the sender may run two ahead. A warp that schedules
+/// tiles hands them to the rest of its CTA in this way.
 template <class T>
 class Mailbox {
   static constexpr std::uint32_t slots = 2;
@@ -29,7 +30,7 @@ class Mailbox {
     arch::barrier_arrive(posted_[number % slots]);
   }
 
-  /// The next value, which is still to be taken.
+  /// Waits for a value, but leaves it to be taken later.
   ESTOC_DEVICE T peek(std::uint32_t number) {
     arch::barrier_wait(posted_[number % slots], number / slots % 2);
     return values_[number % slots];
@@ -47,4 +48,4 @@ class Mailbox {
   T values_[slots];
 };
 
-}  // namespace estoc::detail
+}  // namespace estoc

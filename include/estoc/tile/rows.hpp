@@ -30,7 +30,7 @@ ESTOC_DEVICE RowValues<Value> reduce_rows_in_lane(const Accumulator<Columns, Val
   for (int row = 0; row < 2; ++row) {
     Value share[Columns / 4];
     ESTOC_UNROLL
-    for (int i = 0; i < Columns / 4; ++i) share[i] = acc.values[i / 2 * 4 + 2 * row + i % 2];
+    for (int i = 0; i < Columns / 4; ++i) share[i] = acc.values[acc.value_at(row, i)];
     result[row] = thread_reduce(share, combine);
   }
   return result;

@@ -9,10 +9,10 @@
 #include <type_traits>
 
 #include <estoc/arch/arch.hpp>
+#include <estoc/tile/detail/vector_access.hpp>
 #include <estoc/tile/global_matrix.hpp>
 #include <estoc/tile/partition.hpp>
 #include <estoc/tile/tensor.hpp>
-#include <estoc/tile/vector_access.hpp>
 
 namespace estoc {
 namespace detail {

@@ -6,7 +6,7 @@
 
 #include <estoc/detail/element.hpp>
 
-#include "cpu/routines.hpp"
+#include "cpu/region.hpp"
 #include "cpu/vector/chunk.hpp"
 
 namespace estoc::detail::cpu {

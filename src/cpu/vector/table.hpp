@@ -14,13 +14,14 @@
 // and each routine is flattened, which leaves no call to such a function. A test looks at the objects' symbols.
 #pragma once
 
-#include "cpu/vector/few_rows.hpp"
-#include "cpu/vector/finish.hpp"
-#include "cpu/vector/fold.hpp"
-#include "cpu/vector/multiply.hpp"
-#include "cpu/vector/pack.hpp"
-#include "cpu/vector/quantize.hpp"
-#include "cpu/vector/widen_patch.hpp"
+#include "cpu/routines.hpp"
+#include "ops/gemm/cpu/vector/few_rows.hpp"
+#include "ops/gemm/cpu/vector/finish.hpp"
+#include "ops/gemm/cpu/vector/multiply.hpp"
+#include "ops/gemm/cpu/vector/pack.hpp"
+#include "ops/quantize/cpu/vector/convert.hpp"
+#include "ops/reduce/cpu/vector/fold.hpp"
+#include "ops/reduce/cpu/vector/widen_patch.hpp"
 
 namespace estoc::detail::cpu {
 

@@ -1,0 +1,124 @@
+// What the host and a Hopper GEMM kernel agree on: the configuration that it is compiled for, and a launch's arguments.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <span>
+
+#include <estoc/kernel/common/params.hpp>
+#include <estoc/kernel/common/pdl_prefetch.hpp>
+#include <estoc/tile/box.hpp>
+
+namespace estoc::detail {
+
+/// Where a CTA's tiles come from: one batched problem, the groups of one, or a list of problems.
+enum class Scheduler : std::uint8_t { dense, grouped, list };
+
+/// How FP8 hides the promotion of each K tile's product: see fp8_mainloops.hpp. Other types have one mainloop.
+enum class Fp8Mainloop : std::uint8_t { ping_pong, double_buffered, two_halves };
+
+/// The TMA boxes that make up a stage of an operand: see operand_load.hpp.
+enum class Boxes : std::uint8_t { matrix, group_rows, group_depth, halves };
+inline constexpr int group_edge_rows = 16;
+
+/// In the kernel's terms: A is on wgmma's 64-row side. If `swapped` (swap-AB), that is the caller's B.
+struct HopperGemmConfig {
+  DType a = DType::bf16;  // f32 stands for tf32.
+  DType b = DType::bf16;
+  int tile_m = 128;  // Each 64 rows have a consumer warpgroup.
+  int tile_n = 128;
+  int cluster_m = 1;  // CTAs along M that share each tile of B by multicast.
+  int cluster_n = 1;
+  bool swapped = false;
+  Fp8Mainloop mainloop = Fp8Mainloop::ping_pong;
+  int ctas_per_sm = 1;    // Above 1, the next kernel's CTAs can start beside this one's.
+  int store_columns = 0;  // Each warp stages this many columns of D at a time; 0 for one wgmma's width.
+  bool stream_k = false;  // Whether it can run that schedule.
+  arch::Major a_major = arch::Major::k;
+  arch::Major b_major = arch::Major::k;
+  int depth_bytes = 128;            // Of a K tile. In FP8, scales can change only between K tiles.
+  int scale_columns = 128;          // FP8: the scale blocks of the caller's B are a multiple of this wide.
+  int scale_rows = 1;               // Likewise, those of its A are a multiple of this high, if the kernel is swapped.
+  bool gated_or_quantized = false;  // The output is SwiGLU, or FP8, and nothing else.
+  Scheduler scheduler = Scheduler::dense;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return is_fp8(a); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int tile_k() const { return depth_bytes / size_of(a); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int halves() const { return mainloop == Fp8Mainloop::two_halves ? 2 : 1; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int mma_n() const { return tile_n / halves(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int cluster_ctas() const { return cluster_m * cluster_n; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int consumers() const { return tile_m / 64; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int consumer_warps() const { return 4 * consumers(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool dense() const { return scheduler == Scheduler::dense; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool grouped() const { return scheduler == Scheduler::grouped; }
+  /// Groups along K may end anywhere. Only such a kernel takes 16-bit ones, and it takes nothing else.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool ragged_k() const { return grouped() && a_major == arch::Major::mn; }
+
+  /// How many rows of A, and columns of B, must share a scale.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int a_scale_group() const {
+    return swapped ? gcd(tile_m, scale_columns) : 1;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int b_scale_group() const {
+    return gcd(tile_n, swapped ? scale_rows : scale_columns);
+  }
+
+  /// A cluster either multicasts or splits K, and the widest tiles take too long to send.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool can_split() const {
+    return dense() && cluster_ctas() == 1 && tile_m * tile_n <= 128 * 192;
+  }
+};
+
+struct OperandMaps {
+  arch::TensorMap whole;
+  arch::TensorMap edge;  // For the rows past the last whole box.
+};
+
+/// What the first load needs comes first and together: each line of a kernel's parameters costs a cache miss.
+struct HopperGemmParams {
+  OperandMaps a;
+  OperandMaps b;
+  arch::TensorMap d;
+  arch::TensorMap a_scale_map;
+  arch::TensorMap b_scale_map;
+  TileSchedule schedule;
+  int rows = 0;
+  int columns = 0;
+  int half_offset = 0;  // For a gated or quantized output: from a tile's first half of B to its second.
+  PdlPrefetch pdl;
+  std::uint8_t gatherers = 0;  // The lanes that gather the scales that do not come by TMA.
+  bool a_scales_by_tma = false;
+  bool b_scales_by_tma = false;
+  bool ping_pong = false;  // For the mainloop with two halves, where it pays only over a long K.
+  arch::Eviction weight_eviction = arch::Eviction::normal;
+  ScaleSource a_scales;
+  ScaleSource b_scales;
+  EpilogueParams epilogue;
+  StreamKWorkspace workspace;
+  GroupGrid groups;
+};
+
+/// A launch has at most 32,764 bytes of parameters.
+inline constexpr int most_listed_problems = 32'000 / sizeof(HopperGemmParams);
+
+/// A compiled kernel, as the library's host code sees it.
+struct HopperInstance {
+  HopperGemmConfig config;
+  // Both call the CUDA runtime that the kernel was linked with, which for an author's kernel may not be the library's.
+  cudaError_t (*launch)(const cudaLaunchConfig_t&, std::span<const HopperGemmParams>, const void* functor) = nullptr;
+  cudaError_t (*count_clusters)(const cudaLaunchConfig_t&, int& count) = nullptr;
+  int threads = 0;
+  int stages = 0;
+  int shared_bytes = 0;
+  int dsmem_partials = 0;  // How many warps' accumulators can land in a CTA under split-K.
+  int partial_bytes = 0;   // One warp's.
+  Boxes a_boxes = Boxes::matrix;
+  Boxes b_boxes = Boxes::matrix;
+  Box a_box;
+  Box b_box;
+  Box d_16bit_box;  // Each of these four has no rows if TMA does not serve that purpose.
+  Box d_32bit_box;
+  Box a_scale_box;
+  Box b_scale_box;
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,118 @@
+// The epilogue of a D whose elements depend only on their own accumulators.
+#pragma once
+
+#include <estoc/kernel/common/split_k.hpp>
+#include <estoc/kernel/gemm/hopper/warp_output.hpp>
+#include <estoc/kernel/gemm/hopper/warp_roles.hpp>
+
+namespace estoc::detail {
+
+/// One consumer warp's epilogue of one work tile. FP8's wgmmas write other registers than the accumulators, so there a
+/// finished half is stored while a wgmma is in flight: the last half during the next tile's first wgmma.
+template <class Shared>
+class ElementwiseEpilogue {
+  using Acc = typename Shared::Acc;
+  using Accs = typename Shared::Accs;
+  using Functor = typename Shared::Functor;
+  using TileScheduler = typename Shared::TileScheduler;
+  static constexpr HopperGemmConfig config = Shared::config;
+  static constexpr int halves = config.halves();
+  static constexpr bool defers_stores = config.scaled();
+  static constexpr bool ragged = config.grouped();
+  static constexpr bool has_functor = !std::is_same_v<Functor, Unchanged>;
+  static constexpr bool has_spare_registers = !config.scaled() && Shared::Roles::shifts_registers;
+  using Output = WarpOutput<typename Shared::Staging, Acc, halves>;
+
+ public:
+  /// What a warp keeps from one tile to the next.
+  struct Carry {
+    WorkTile tile{};
+    bool unstored = false;  // That tile's last half.
+  };
+
+  /// Comes before the mainloop, and starts the loads that it can hide.
+  ESTOC_DEVICE ElementwiseEpilogue(const TileScheduler& scheduler, const WorkTile& tile, Shared& shared, int warp,
+                                   Carry& carry)
+      : scheduler_(scheduler), tile_(tile), shared_(shared), warp_(warp), carry_(carry), output_(output_of(tile)) {
+    const EpilogueParams& params = output_.epilogue;
+    only_rounds_ = !scheduler.is_idle(tile, warpgroup_row(warp)) && !has_functor && params.plain &&
+                   output_.takes(StorePath::tma_16bit) && scheduler.is_whole(tile);
+    if (params.prefetches_c) output_.prefetch_c();
+    if (has_spare_registers && !params.plain) ops_.load_terms(params, output_.places());
+  }
+
+  ESTOC_DEVICE void store_previous_tile(const Accs& acc) const {
+    if (defers_stores && carry_.unstored) output_of(carry_.tile).store_half(acc, halves - 1);
+  }
+
+  ESTOC_DEVICE void store_first_half(const Accs& acc) const {
+    if (halves == 2 && only_rounds_) output_.store_half(acc, 0);
+  }
+
+  ESTOC_DEVICE void finish(Accs& acc, const Functor& functor) {
+    carry_.tile = tile_;
+    // The tensor core idles from here to the next tile's first wgmma, so the usual way there has few branches.
+    carry_.unstored = defers_stores && only_rounds_ && multiplies_next();
+    if (carry_.unstored || !(only_rounds_ || finish_all_but_last_half(acc, functor))) return;
+    output_.store_half(acc, halves - 1);
+  }
+
+ private:
+  [[nodiscard]] ESTOC_DEVICE Output output_of(const WorkTile& tile) const {
+    const HopperGemmParams& params = scheduler_.params(tile);
+    return {params.epilogue, params.d, shared_.stores[warp_], warp_place(scheduler_, tile, warp_), ragged};
+  }
+
+  [[nodiscard]] ESTOC_DEVICE bool multiplies_next() const {
+    return scheduler_.has_work_after(tile_, warpgroup_row(warp_));
+  }
+
+  /// Returns whether the last half is to be stored at once.
+  ESTOC_DEVICE bool finish_all_but_last_half(Accs& acc, const Functor& functor) {
+    if (!scheduler_.is_whole(tile_) && !reduce_parts(acc)) return false;
+    const EpilogueParams& params = output_.epilogue;
+    if (!params.plain) {
+      if constexpr (!has_spare_registers) ops_.load_terms(params, output_.places());
+      ops_.apply(params, acc, output_.places(), output_.takes(StorePath::tma_reduce_add));
+    }
+    if constexpr (has_functor) output_.apply(functor, acc);
+    if (!output_.takes(StorePath::tma_16bit)) {
+      output_.store(acc);
+      return false;
+    }
+    if constexpr (halves == 2) output_.store_half(acc, 0);
+    carry_.unstored = defers_stores && multiplies_next();
+    return !carry_.unstored;
+  }
+
+  /// For a tile that is cut along K. Returns whether this warp now holds the whole sum.
+  ESTOC_DEVICE bool reduce_parts(Accs& acc) const {
+    constexpr HopperGemmConfig local = Shared::config;  // Device code cannot call members of a static constant.
+    const HopperGemmParams& params = scheduler_.params(tile_);
+    const TileSchedule& schedule = params.schedule;
+    if constexpr (local.can_split()) {
+      if (schedule.split_in_cluster) {
+        return reduce_split_k(acc, warp_, schedule.parts, shared_.dsmem_partials(), shared_.partials_landed[warp_]);
+      }
+    }
+    if constexpr (local.stream_k) {
+      // Working the share out again costs less than holding it in registers through the mainloop.
+      const TileShare share = TileScheduler::share_of(schedule, tile_.number);
+      const std::uint32_t cta = (share.tile - schedule.whole_tiles) * local.cluster_ctas() + Shared::Tiling::rank();
+      return reduce_stream_k(acc, cta * local.consumer_warps() + warp_, share.part, schedule.parts.divisor(),
+                             params.workspace);
+    }
+    return true;
+  }
+
+  const TileScheduler& scheduler_;
+  const WorkTile& tile_;
+  Shared& shared_;
+  int warp_;
+  Carry& carry_;
+  Output output_;
+  bool only_rounds_;  // The accumulators are only rounded, and leave by TMA as 16-bit elements.
+  EpilogueOps<Acc, halves> ops_;
+};
+
+}  // namespace estoc::detail

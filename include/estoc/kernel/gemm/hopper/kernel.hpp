@@ -1,0 +1,220 @@
+// The Hopper GEMM: a tile scheduler, a loader, a mainloop and an epilogue. CTAs are persistent and their warps are
+// specialised. One thread loads the operands by TMA, and each consumer warpgroup multiplies 64 rows with wgmma.
+#pragma once
+
+#include <cstring>
+
+#include <estoc/kernel/common/posted_scheduler.hpp>
+#include <estoc/kernel/gemm/hopper/elementwise_epilogue.hpp>
+#include <estoc/kernel/gemm/hopper/fp8_mainloops.hpp>
+#include <estoc/kernel/gemm/hopper/gated_quant_epilogue.hpp>
+#include <estoc/kernel/gemm/hopper/loader.hpp>
+#include <estoc/tile/pipeline.hpp>
+
+namespace estoc::detail {
+
+/// The grid is (CTAs of a cluster, clusters). Within a cluster, ranks run down M first.
+template <HopperGemmConfig Config>
+struct HopperTiling {
+  using Params = HopperGemmParams;
+  static constexpr int tile_m = Config.tile_m, tile_n = Config.tile_n, tile_k = Config.tile_k();
+  static constexpr int cluster_m = Config.cluster_m, cluster_n = Config.cluster_n;
+  static constexpr bool ragged_k = Config.ragged_k(), may_be_gated = Config.gated_or_quantized;
+
+  ESTOC_DEVICE static std::uint32_t cluster() { return blockIdx.y; }
+  ESTOC_DEVICE static std::uint32_t clusters() { return gridDim.y; }
+  ESTOC_DEVICE static std::uint32_t rank() { return blockIdx.x; }
+  ESTOC_DEVICE static int rank_m() { return static_cast<int>(rank() % cluster_m); }
+  ESTOC_DEVICE static int rank_n() { return static_cast<int>(rank() / cluster_m % cluster_n); }
+
+  ESTOC_DEVICE static arch::BoxOrigin corner(const Params& params, const TileIndex& index) {
+    // With SwiGLU, a tile is half as wide in D as in B.
+    const int width = may_be_gated && params.epilogue.activation == Activation::swiglu ? tile_n / 2 : tile_n;
+    return {(index.column * cluster_n + rank_n()) * width, (index.row * cluster_m + rank_m()) * tile_m, index.batch};
+  }
+
+  /// A is shared along this CTA's row of the cluster, and B down its column.
+  ESTOC_DEVICE static Multicast<cluster_n> a_multicast() {
+    constexpr int first_row = ((1 << cluster_m * cluster_n) - 1) / ((1 << cluster_m) - 1);
+    return {rank_n(), static_cast<std::uint16_t>(first_row << rank_m())};
+  }
+  ESTOC_DEVICE static Multicast<cluster_m> b_multicast() {
+    return {rank_m(), static_cast<std::uint16_t>(((1 << cluster_m) - 1) << rank_n() * cluster_m)};
+  }
+};
+
+/// `Spec::config` is the configuration, because nvcc cannot take the value itself as a kernel's template argument.
+template <class Spec>
+struct HopperGemmArguments {
+  HopperGemmParams problems[Spec::config.scheduler == Scheduler::list ? most_listed_problems : 1];
+  int count;
+  typename Spec::Functor functor;
+};
+
+/// A CTA's shared memory, and the types that follow from its configuration.
+template <class Spec, int Stages>
+struct HopperGemmStorage {
+  static constexpr HopperGemmConfig config = Spec::config;
+  static constexpr int stages = Stages;
+  static constexpr bool dense = config.dense();
+  static_assert(config.scaled() || config.mainloop == Fp8Mainloop::ping_pong, "only FP8 has a choice of mainloops");
+  static_assert(dense || (config.cluster_ctas() == 1 && !config.swapped && !config.stream_k));
+
+  using Functor = typename Spec::Functor;
+  using Roles = WarpRoles<config>;
+  using Tiling = HopperTiling<config>;
+  using PostedWork = std::conditional_t<config.grouped(), GroupedWork<Tiling>, ListedWork<Tiling>>;
+  using TileScheduler =
+      std::conditional_t<dense, DenseScheduler<Tiling>, PostedScheduler<PostedWork, HopperGemmArguments<Spec>>>;
+
+  template <DType Type, int Extent, arch::Major Major>
+  using Tile = std::conditional_t<Major == arch::Major::k, SharedTile<FactorType<Type>, Extent, config.tile_k()>,
+                                  SharedTile<FactorType<Type>, config.tile_k(), Extent>>;
+  using ATile = Tile<config.a, config.tile_m, config.a_major>;
+  using BTile = Tile<config.b, config.tile_n, config.b_major>;
+  using ABoxes = ABoxesOf<ATile, config>;
+  using BBoxes = BBoxesOf<BTile, config>;
+  using AScales = StagedScales<config.tile_m, config.a_scale_group(), config.grouped()>;
+  using BScales = StagedScales<config.tile_n, config.b_scale_group()>;
+  using Ring = Pipeline<Stages, config.consumer_warps(), config.cluster_ctas()>;
+  using Acc = Accumulator<config.mma_n(), SumValue<config.a>>;
+  using Accs = Acc[config.halves()];
+  using Partial = PartialAccumulator<Acc, config.halves()>;
+  using Staging =
+      std::conditional_t<config.gated_or_quantized, GatedQuantStaging,
+                         StagedStore<config.store_columns ? config.store_columns : Acc::columns, 1, config.swapped>>;
+
+  /// Nothing loads once a split tile is multiplied, so the other CTAs' partial accumulators can land on the stages.
+  [[nodiscard]] ESTOC_DEVICE Partial* dsmem_partials() { return reinterpret_cast<Partial*>(tiles); }
+
+  struct Stage {
+    ATile a;
+    BTile b;
+  } tiles[Stages];
+  Staging stores[config.consumer_warps()];
+  // Apart from the tiles, whose alignment would pad each stage's scales to a kibibyte.
+  AScales a_scales[config.scaled() ? Stages : 1];
+  BScales b_scales[config.scaled() ? Stages : 1];
+  Ring pipeline;
+  arch::Barrier partials_landed[config.consumer_warps()];
+  Mailbox<WorkTile> work_tiles;
+};
+
+/// Pipelines deeper than nine full stages measured no faster, and up to 3% slower.
+template <class Spec, int Stages = estoc::min(9 * 128 / Spec::config.depth_bytes, 24)>
+constexpr int stages_that_fit() {
+  constexpr int budget = 228 * 1024 / Spec::config.ctas_per_sm - 1024;  // The driver keeps 1 KiB for each CTA.
+  if constexpr (sizeof(HopperGemmStorage<Spec, Stages>) <= budget) {
+    return Stages;
+  } else {
+    return stages_that_fit<Spec, Stages - 1>();
+  }
+}
+
+template <class Spec>
+using HopperGemmShared = HopperGemmStorage<Spec, stages_that_fit<Spec>()>;
+
+template <class Shared>
+ESTOC_DEVICE void produce(const typename Shared::TileScheduler& scheduler, const HopperGemmParams& params,
+                          Shared& shared, int role) {
+  constexpr HopperGemmConfig config = Shared::config;
+  typename Shared::Ring::Producer pipeline(shared.pipeline);
+  if (role == Shared::Roles::loader) {
+    if (!arch::elect_one()) return;
+    scheduler.for_each([&](const WorkTile& tile) { TmaLoader<Shared>(scheduler, tile).load(shared, pipeline); });
+    if (params.pdl.next_kernel == NextKernel::after_last_load) arch::allow_next_kernel();
+    pipeline.finish();
+  } else if (config.scaled() && role == Shared::Roles::gatherer) {
+    if (lane_index() >= params.gatherers) return;
+    scheduler.for_each(
+        [&](const WorkTile& tile) { ScaleLoader<Shared>(scheduler.params(tile), tile).gather(shared, pipeline); });
+  } else if constexpr (!config.dense()) {
+    if (role != Shared::Roles::scheduler) return;
+    scheduler.post_all([&](const WorkTile& guess) { TmaLoader<Shared>(scheduler, guess).prefetch(); });
+  }
+}
+
+template <class Shared>
+ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const typename Shared::Functor& functor,
+                          Shared& shared, int warp) {
+  constexpr HopperGemmConfig config = Shared::config;
+  using Mainloop = std::conditional_t<config.scaled(), Fp8MainloopOf<Shared>, PlainMainloop<Shared>>;
+  using Epilogue =
+      std::conditional_t<config.gated_or_quantized, GatedQuantEpilogue<Shared>, ElementwiseEpilogue<Shared>>;
+  // The first wgmma overwrites the accumulator, but the compiler cannot tell. Where keeping the previous tile's values
+  // alive for it would spill registers, they are cleared.
+  constexpr bool clears_first = !config.scaled() && (config.grouped() || config.gated_or_quantized);
+
+  typename Mainloop::Reader stages(shared, warp);
+  typename Epilogue::Carry carry;
+  typename Shared::Accs acc;
+  scheduler.for_each([&](const WorkTile& tile) {
+    Epilogue epilogue(scheduler, tile, shared, warp, carry);
+    if constexpr (clears_first) acc[0].clear();
+    if (scheduler.is_idle(tile, warpgroup_row(warp))) {
+      ESTOC_NO_UNROLL
+      for (int k_tile = 0; k_tile < tile.share.k_tiles.count(); ++k_tile) stages.release(stages.wait());
+      ESTOC_UNROLL
+      for (auto& half : acc) half.clear();
+    } else {
+      Mainloop mainloop(stages, scheduler, tile, acc);
+      epilogue.store_previous_tile(acc);  // In FP8, both of these stores run while a wgmma is in flight.
+      mainloop.run(acc);
+      epilogue.store_first_half(acc);
+      mainloop.finish(acc);
+    }
+    epilogue.finish(acc, functor);
+  });
+  shared.stores[warp].finish();
+}
+
+template <class Spec>
+__global__ void __launch_bounds__(WarpRoles<Spec::config>::threads, Spec::config.ctas_per_sm)
+    hopper_gemm(const __grid_constant__ HopperGemmArguments<Spec> arguments) {
+  using Shared = HopperGemmShared<Spec>;
+  using Roles = typename Shared::Roles;
+  constexpr HopperGemmConfig config = Spec::config;
+  const HopperGemmParams& params = arguments.problems[0];
+  Shared& shared = arch::held_in_register(arch::shared_memory<Shared>());
+  const typename Shared::TileScheduler scheduler(arguments, shared);
+  const int warp = warp_index();
+  const int role = warp - Roles::consumer_warps;
+
+  // The loader prefetches while the first warps set the barriers up.
+  constexpr bool can_split = config.can_split();
+  shared.pipeline.initialize(1 + params.gatherers, [&] {
+    if (role == Roles::loader && arch::elect_one()) {
+      if constexpr (Shared::dense) TmaLoader<Shared>(scheduler, scheduler.first()).prefetch();
+      if (!Shared::dense) shared.work_tiles.initialize(Roles::consumer_warps * warp_threads + 1 + params.gatherers);
+    }
+    if (can_split && role < 0 && arch::elect_one()) {
+      arch::barrier_init(shared.partials_landed[warp], 1);
+      arch::fence_barrier_init();
+    }
+  });
+
+  if (role >= 0) {
+    if constexpr (Roles::shifts_registers) arch::shrink_registers<Roles::producer_registers>();
+    produce(scheduler, params, shared, role);
+  } else {
+    if constexpr (Roles::shifts_registers) arch::grow_registers<Roles::consumer_registers>();
+    if (params.epilogue.path != StorePath::registers && warp == 0 && arch::elect_one())
+      arch::prefetch_tensor_map(params.d);
+    arch::wait_for_previous_kernel();
+    consume(scheduler, arguments.functor, shared, warp);
+  }
+}
+
+template <class Spec>
+cudaError_t launch_hopper_gemm(const cudaLaunchConfig_t& launch, std::span<const HopperGemmParams> problems,
+                               const void* functor) {
+  // As bytes, since a functor need not have a default constructor.
+  alignas(HopperGemmArguments<Spec>) std::byte storage[sizeof(HopperGemmArguments<Spec>)];
+  auto& arguments = reinterpret_cast<HopperGemmArguments<Spec>&>(storage);
+  std::memcpy(static_cast<void*>(arguments.problems), problems.data(), problems.size_bytes());
+  arguments.count = static_cast<int>(problems.size());
+  if (functor != nullptr) std::memcpy(static_cast<void*>(&arguments.functor), functor, sizeof(arguments.functor));
+  return cudaLaunchKernelEx(&launch, hopper_gemm<Spec>, arguments);
+}
+
+}  // namespace estoc::detail

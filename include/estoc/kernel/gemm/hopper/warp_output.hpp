@@ -1,0 +1,104 @@
+// Storing one warp's accumulators on Hopper: through shared memory and TMA where that can write D, and else directly.
+#pragma once
+
+#include <estoc/element_index.hpp>
+#include <estoc/kernel/common/epilogue.hpp>
+#include <estoc/tile/staged_store.hpp>
+
+namespace estoc::detail {
+
+/// The functor of the library's own kernels.
+struct Unchanged {};
+
+/// A chunk of 32-bit elements on its way to TMA. As many as fit lie over the warp's `StagedStore`.
+using Slice32 = SharedTile<float, 16, warp_threads>;
+
+template <class Store, class Acc>
+inline constexpr bool stages_32bit = Acc::columns % Slice32::columns == 0 && sizeof(Store) % sizeof(Slice32) == 0 &&
+                                     alignof(Store) >= alignof(Slice32);
+
+template <class Store, class Acc, int Halves>
+struct WarpOutput {
+  using All = Chunks<Acc, Halves>;
+  using Chunk = typename All::Chunk;
+
+  const EpilogueParams& epilogue;
+  const arch::TensorMap& map;
+  Store& staging;
+  Place place;  // Of the first half.
+  bool ragged;  // The rows end inside D, where TMA would not stop.
+
+  [[nodiscard]] ESTOC_DEVICE bool takes(StorePath path) const {
+    return epilogue.path == path && (!ragged || place.holds(15, 0));
+  }
+  [[nodiscard]] ESTOC_DEVICE auto places() const {
+    return [first = place](int index) { return first.moved_by(index * All::width); };
+  }
+
+  /// Asks for this warp's part of C, so that it is in L2 when the mainloop ends.
+  ESTOC_DEVICE void prefetch_c() const {
+    const Matrix& c = epilogue.c.matrix;
+    if (lane_index() >= Acc::rows || !place.holds(lane_index(), 0)) return;
+    const int bytes = size_of(c.type);
+    const int length = estoc::min(place.column_end - place.corner.column, Halves * Acc::columns) * bytes / 16 * 16;
+    const std::int64_t offset = c.offset(place.corner.batch, place.corner.row + lane_index(), place.corner.column);
+    if (length > 0) arch::prefetch_to_l2(static_cast<const std::byte*>(c.data) + offset * bytes, length);
+  }
+
+  template <class Functor>
+  ESTOC_DEVICE void apply(const Functor& functor, Acc (&acc)[Halves]) const {
+    All::change_each(acc, [&](int index, Chunk& chunk) {
+      const Place at = places()(index);
+      ESTOC_UNROLL
+      for (int i = 0; i < Chunk::count; ++i) {
+        const int row = Chunk::row(lane_index(), i);
+        const int column = Chunk::column(lane_index(), i);
+        const ElementIndex element{at.corner.batch, at.corner.row + row, at.corner.column + column};
+        if (at.holds(row, column)) chunk.values[i] = functor(chunk.values[i], element);
+      }
+    });
+  }
+
+  /// One half by `StorePath::tma_16bit`. It takes few enough registers to run while a wgmma is in flight.
+  ESTOC_DEVICE void store_half(const Acc (&acc)[Halves], int half) const {
+    if constexpr (std::is_same_v<typename Acc::Value, float>) {
+      const arch::BoxOrigin corner = place.moved_by(half * Acc::columns).corner;
+      if (epilogue.d.matrix.type == DType::f16) {
+        staging.template store<f16>(map, corner, acc[half]);
+      } else {
+        staging.template store<bf16>(map, corner, acc[half]);
+      }
+    }
+  }
+
+  /// The whole tile, by any other path.
+  ESTOC_DEVICE void store(const Acc (&acc)[Halves]) const {
+    if (place.corner.row >= place.row_end) return;
+    All::for_each(acc, [&](int index, const Chunk& chunk) {
+      if constexpr (stages_32bit<Store, Acc>) {
+        if (takes(StorePath::tma_32bit) || takes(StorePath::tma_reduce_add)) return stage_32bit(index, chunk);
+      }
+      FragmentIo(epilogue.d).store(chunk, places()(index));
+    });
+  }
+
+ private:
+  ESTOC_DEVICE void stage_32bit(int index, const Chunk& chunk) const {
+    constexpr int buffers = sizeof(Store) / sizeof(Slice32);
+    Slice32& slice = reinterpret_cast<Slice32*>(&staging)[index % buffers];
+    index == 0 ? arch::tma_store_wait_read<0>() : arch::tma_store_wait_read<buffers - 1>();
+    __syncwarp();
+    ESTOC_UNROLL
+    for (int i = 0; i < Chunk::count; i += 2) {
+      reinterpret_cast<float2&>(slice(Chunk::row(lane_index(), i), Chunk::column(lane_index(), i))) = {
+          bit_cast<float>(chunk.values[i]), bit_cast<float>(chunk.values[i + 1])};
+    }
+    arch::fence_async_shared();
+    __syncwarp();
+    if (!arch::elect_one()) return;
+    const arch::BoxOrigin corner = places()(index).corner;
+    epilogue.path == StorePath::tma_reduce_add ? add_tile(map, corner, slice) : store_tile(map, corner, slice);
+  }
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <estoc/arch/arch.hpp>
+#include <estoc/tile/warp.hpp>
+
+namespace estoc {
+
+/// Makes two warpgroups alternate at the tensor core, so that one does its other arithmetic while the other's wgmmas
+/// run. Left alone they fall into step: both multiply, and then the tensor core idles while both do the rest.
+///
+///     PingPong turns(warp_index() / warpgroup_warps);
+///     turns.wait();
+///     start_product(acc, a, b, false);
+///     turns.pass();
+///
+/// Every thread of both warpgroups makes one, and both take the same number of turns. Warpgroup 0 goes first.
+class PingPong {
+ public:
+  /// `warpgroup` is 0 or 1. It takes the named barriers `first_barrier` and the next.
+  ESTOC_DEVICE explicit PingPong(int warpgroup, int first_barrier = 1)
+      : warpgroup_(warpgroup), first_barrier_(first_barrier) {
+    if (warpgroup == 1) pass();
+  }
+
+  ESTOC_DEVICE void wait() const { arch::named_barrier_sync(first_barrier_ + warpgroup_, threads); }
+  ESTOC_DEVICE void pass() const { arch::named_barrier_arrive(first_barrier_ + 1 - warpgroup_, threads); }
+
+ private:
+  static constexpr int threads = 2 * warpgroup_threads;
+
+  int warpgroup_;
+  int first_barrier_;
+};
+
+}  // namespace estoc

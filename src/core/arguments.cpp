@@ -1,0 +1,128 @@
+#include "core/arguments.hpp"
+
+#include "core/message.hpp"
+#include "core/overlap.hpp"
+
+namespace estoc::detail {
+
+std::string Argument::path() const {
+  return item < 0 ? message(name, member) : message("items[", item, "].", name, member);
+}
+
+std::string Argument::subject() const { return message(call, ": ", path()); }
+
+void require_type(const Argument& argument, std::initializer_list<DType> allowed) {
+  if (std::find(allowed.begin(), allowed.end(), argument.view.dtype()) != allowed.end()) return;
+  std::string names;
+  for (const DType& type : allowed) {
+    if (!names.empty()) names += &type + 1 == allowed.end() ? " or " : ", ";
+    names += name_of(type);
+  }
+  fail<Error::Kind::type>(argument.subject(), " is ", argument.view.dtype(), ", but it must be ", names);
+}
+
+void require_reachable(const Argument& argument, const Argument& other) {
+  const View& view = argument.view;
+  if (view.device() != other.view.device()) {
+    fail(argument.subject(), " is on ", view.device(), ", but ", other.path(), " is on ", other.view.device(),
+         "; all operands must be on one device");
+  }
+  if (view.empty()) return;
+  if (view.data() == nullptr) fail(argument.subject(), " is a null pointer, but its shape is ", view.shape());
+  if (reinterpret_cast<std::uintptr_t>(view.data()) % static_cast<std::uintptr_t>(size_of(view.dtype())) != 0) {
+    fail(argument.subject(), " starts at ", view.data(), ", but ", view.dtype(), " elements must be aligned to ",
+         size_of(view.dtype()), " bytes");
+  }
+}
+
+void require_matrix(const Argument& argument) {
+  if (argument.view.rank() == 2 || argument.view.rank() == 3) return;
+  fail(argument.subject(), " is ", argument.view.shape(), ", but it must have 2 axes, or 3 with the batch first");
+}
+
+void require_batches_of(const Argument& argument, const Argument& other) {
+  if (argument.batches() == 1 || argument.batches() == other.batches()) return;
+  fail(argument.subject(), " is ", argument.view.shape(), " and ", other.path(), " is ", other.view.shape(),
+       ", but the batch must be the same in both, or 1 in ", argument.path());
+}
+
+void require_output(const Argument& argument) {
+  const View& view = argument.view;
+  if (!view.writable()) fail(argument.subject(), " is read-only, but it is an output");
+  if (overlaps_itself(view)) {
+    fail(argument.subject(), " is ", view.shape(), " with strides ", view.strides(),
+         ", but an output's elements must not overlap one another");
+  }
+}
+
+void require_apart(const Argument& output, const Argument& other) {
+  if (!overlap(output.view, other.view)) return;
+  const bool may_coincide =
+      (output.name == "d" || output.name == "out") && other.name == "c" && output.item == other.item;
+  fail(output.subject(), " at ", output.view.data(), " overlaps ", other.path(), " at ", other.view.data(),
+       ", but an output must not overlap another operand",
+       may_coincide ? message(", unless c is exactly ", output.name) : "");
+}
+
+void require_not_negative(std::string_view call, std::string_view name, int value) {
+  if (value < 0) fail(call, ": ", name, " is ", value, ", but it must be positive, or 0 for no limit");
+}
+
+void fail_for_enumerator(std::string_view call, std::string_view name, int value, std::string_view type) {
+  fail(call, ": ", name, " is ", value, ", which is not a value of ", type);
+}
+
+Matrix matrix_of(const View& view) {
+  const auto stride = [&](int from_last) {
+    const int axis = view.rank() - from_last;
+    return axis < 0 || view.shape()[axis] == 1 ? 0 : view.strides()[axis];
+  };
+  return {view.data(), view.dtype(), stride(3), stride(2), stride(1)};
+}
+
+ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled) {
+  if (scaled == nullptr) return {.values = matrix_of(data.view)};
+
+  // One scale for a whole axis is a block of the axis's extent, and stays valid when that is 0.
+  const Blocking rows{scaled->block[0] == 0 && data.rows() == 0 ? 1 : scaled->block[0], scaled->origin[0]};
+  const Blocking columns{scaled->block[1] == 0 && data.columns() == 0 ? 1 : scaled->block[1], scaled->origin[1]};
+  const auto covers = [](std::int64_t scales, const Blocking& axis, std::int64_t extent) {
+    return scales == axis.count(extent) || (extent == 0 && scales == 1);
+  };
+  const auto block = [&] { return Dims{rows.block, columns.block}; };
+  const auto origin = [&] { return message("(", rows.origin, ", ", columns.origin, ")"); };
+  for (const Blocking& axis : {rows, columns}) {
+    if (axis.block < 1 || axis.block > std::int64_t{1} << 62) {
+      fail(data.subject(), ".block is ", block(), ", but its extents must be from 1 to 2^62");
+    }
+    if (axis.origin < 0 || axis.origin >= axis.block) {
+      fail(data.subject(), ".origin is ", origin(), ", but it must lie inside one ", block(), " block");
+    }
+  }
+
+  const Argument scales = data.scales(*scaled);
+  require_type(scales, {DType::f32, DType::e8m0});
+  require_reachable(scales, data);
+  require_matrix(scales);
+  require_batches_of(scales, data);
+  if (!covers(scales.rows(), rows, data.rows()) || !covers(scales.columns(), columns, data.columns())) {
+    fail(scales.subject(), " is ", Dims{scales.rows(), scales.columns()}, ", but a ", Dims{data.rows(), data.columns()},
+         " matrix in ", block(), " blocks", rows.origin != 0 || columns.origin != 0 ? " from origin " + origin() : "",
+         " needs ", Dims{rows.count(data.rows()), columns.count(data.columns())});
+  }
+  return {matrix_of(data.view), matrix_of(scaled->scales), rows, columns};
+}
+
+ScaledMatrix checked_scaled_output(const Argument& data, const Scaled& scaled) {
+  const ScaledMatrix matrix = checked_scaled_matrix(data, &scaled);
+  const Argument scales = data.scales(scaled);
+  if (scales.batches() != data.batches()) {
+    fail(scales.subject(), " is ", scaled.scales.shape(), ", but each of the ", data.batches(),
+         " batches needs scales of its own");
+  }
+  require_output(scales);
+  require_apart(scales, data);
+  return matrix;
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,62 @@
+// The checks that every call applies to its operands, so that all calls fail in the same words.
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+#include <estoc/detail/matrix.hpp>
+#include <estoc/view.hpp>
+
+namespace estoc::detail {
+
+/// A view, and what to call it in an error: "gemm: b.scales".
+struct Argument {
+  std::string_view call;
+  std::string_view name;
+  const View& view;
+  std::string_view member{};
+  std::int64_t item = -1;  // Its place in a list, if it is in one.
+
+  [[nodiscard]] std::string path() const;
+  [[nodiscard]] std::string subject() const;
+
+  [[nodiscard]] std::int64_t batches() const { return view.rank() == 3 ? view.shape()[0] : 1; }
+  [[nodiscard]] std::int64_t rows() const { return view.shape()[view.rank() - 2]; }
+  [[nodiscard]] std::int64_t columns() const { return view.shape()[view.rank() - 1]; }
+  [[nodiscard]] Argument scales(const Scaled& scaled) const { return {call, name, scaled.scales, ".scales", item}; }
+};
+
+void require_type(const Argument& argument, std::initializer_list<DType> allowed);
+
+/// On the device of `other`, and at an address that its elements can have.
+void require_reachable(const Argument& argument, const Argument& other);
+
+void require_matrix(const Argument& argument);
+
+/// Either one batch, which serves them all, or as many as `other` has.
+void require_batches_of(const Argument& argument, const Argument& other);
+
+/// Writable, with an element of its own for every index.
+void require_output(const Argument& argument);
+
+void require_apart(const Argument& output, const Argument& other);
+
+void require_not_negative(std::string_view call, std::string_view name, int value);
+
+[[noreturn]] void fail_for_enumerator(std::string_view call, std::string_view name, int value, std::string_view type);
+
+/// `last` is the enumeration's highest value, and `type` its name.
+template <class Enum>
+void require_enumerator(std::string_view call, std::string_view name, Enum value, Enum last, std::string_view type) {
+  if (value > last) fail_for_enumerator(call, name, static_cast<int>(value), type);
+}
+
+Matrix matrix_of(const View& view);
+
+/// Checks the scales, block and origin against `data`.
+ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled);
+
+/// Also that the scales can be written, apart from `data`.
+ScaledMatrix checked_scaled_output(const Argument& data, const Scaled& scaled);
+
+}  // namespace estoc::detail

@@ -1,0 +1,113 @@
+#include <cstddef>
+#include <utility>
+
+#include <estoc/detail/matrix.hpp>
+#include <estoc/view.hpp>
+
+#include "core/message.hpp"
+
+namespace estoc {
+namespace {
+
+using detail::fail;
+
+Dims packed_strides(const Dims& shape) {
+  Dims strides = shape;
+  std::int64_t stride = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    if (__builtin_mul_overflow(stride, std::max<std::int64_t>(shape[axis], 1), &stride)) {
+      fail("view: shape is ", shape, ", but an array has fewer than 2^63 elements");
+    }
+  }
+  return strides;
+}
+
+int resolve_axis(int axis, int rank) {
+  if (axis < -rank || axis >= rank) fail("slice: axis is ", axis, ", but the view has ", rank, " axes");
+  return axis < 0 ? axis + rank : axis;
+}
+
+}  // namespace
+
+void Dims::push_back(std::int64_t value) {
+  if (size_ == max_rank) fail("view: a shape has ", max_rank + 1, " or more axes, but the most is ", max_rank);
+  (*this)[size_++] = value;
+}
+
+std::string to_string(const Dims& shape) {
+  if (shape.size() == 0) return "a scalar";
+  std::string text;
+  for (const std::int64_t extent : shape) text.append(text.empty() ? "" : "x").append(std::to_string(extent));
+  return text;
+}
+
+View::View(void* data, DType dtype, const Dims& shape, Device device)
+    : View(data, dtype, shape, packed_strides(shape), device) {}
+
+View::View(const void* data, DType dtype, const Dims& shape, Device device)
+    : View(data, dtype, shape, packed_strides(shape), device) {}
+
+View::View(void* data, DType dtype, const Dims& shape, const Dims& strides, Device device)
+    : data_(data), dtype_(dtype), device_(device), shape_(shape), strides_(strides) {
+  if (strides.size() != shape.size()) {
+    fail("view: there are ", strides.size(), " strides, but a shape of ", shape, " needs ", shape.size());
+  }
+  // With the span bounded here, no later offset can overflow.
+  constexpr std::int64_t most_elements = std::int64_t{1} << 56;
+  double span = 0;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 0) fail("view: shape is ", shape, ", but no extent may be negative");
+    if (shape[axis] > 1) span += static_cast<double>(shape[axis] - 1) * std::abs(static_cast<double>(strides[axis]));
+    if (shape[axis] > most_elements || span > static_cast<double>(most_elements)) {
+      fail("view: shape is ", shape, " with strides ", strides, ", but a view spans at most 2^56 elements");
+    }
+  }
+}
+
+View::View(const void* data, DType dtype, const Dims& shape, const Dims& strides, Device device)
+    : View(const_cast<void*>(data), dtype, shape, strides, device) {
+  writable_ = false;
+}
+
+View View::transposed() const {
+  if (rank() < 2) fail("transposed: the view is ", shape_, ", but it needs at least 2 axes");
+  View result = *this;
+  std::swap(result.shape_[rank() - 2], result.shape_[rank() - 1]);
+  std::swap(result.strides_[rank() - 2], result.strides_[rank() - 1]);
+  return result;
+}
+
+View View::slice(int axis, std::int64_t begin, std::int64_t end) const {
+  axis = resolve_axis(axis, rank());
+  if (begin < 0 || begin > end || end > shape_[axis]) {
+    fail("slice: the range is ", begin, " to ", end, ", but axis ", axis, " runs from 0 to ", shape_[axis]);
+  }
+  View result = *this;
+  result.shape_[axis] = end - begin;
+  if (!result.empty()) result.data_ = static_cast<std::byte*>(data_) + begin * strides_[axis] * size_of(dtype_);
+  return result;
+}
+
+Scaled Scaled::transposed() const {
+  return {data.transposed(), scales.transposed(), {block[1], block[0]}, {origin[1], origin[0]}};
+}
+
+Scaled Scaled::slice(int axis, std::int64_t begin, std::int64_t end) const {
+  const int from_last = resolve_axis(axis, data.rank()) - data.rank();
+  Scaled result{data.slice(from_last, begin, end), scales, block, origin};
+  if (from_last < -2) {
+    const bool shared = scales.rank() < -from_last || scales.shape()[scales.rank() + from_last] == 1;
+    if (!shared) result.scales = scales.slice(from_last, begin, end);
+    return result;
+  }
+  const std::size_t side = from_last == -2 ? 0 : 1;
+  if (block[side] < 1) fail("slice: block is ", Dims{block[0], block[1]}, ", but its extents must be positive");
+  const std::int64_t first = detail::Blocking{block[side], origin[side]}.block_of(begin);
+  result.origin[side] = (begin + origin[side]) % block[side];
+  const std::int64_t count = detail::Blocking{block[side], result.origin[side]}.count(end - begin);
+  result.scales = count == 0 ? scales.slice(from_last, 0, 0) : scales.slice(from_last, first, first + count);
+  return result;
+}
+
+}  // namespace estoc

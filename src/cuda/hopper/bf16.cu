@@ -1,8 +1,0 @@
-#include "cuda/hopper/instantiate.hpp"
-#include "cuda/hopper/wide_configs.hpp"
-
-namespace estoc::detail {
-
-void add_hopper_bf16(Manifest& manifest) { add_table<WideTable<DType::bf16>>(manifest); }
-
-}  // namespace estoc::detail

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <estoc/device.hpp>
+
+namespace estoc::detail {
+
+/// Whether a portable kernel may use programmatic dependent launch (PDL), and so start before the previous one ends.
+/// Later cards run the PTX for sm_80, which has no instruction with which to wait.
+inline bool supports_pdl(Device device) { return gpu_info(device.index).compute_capability == 90; }
+
+}  // namespace estoc::detail

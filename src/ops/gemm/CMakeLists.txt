@@ -1,0 +1,14 @@
+estoc_sources(
+  call.cpp check.cpp list.cpp then_finish.cpp reference/host.cpp
+  cpu/entries.cpp cpu/few_rows.cpp cpu/packed.cpp cpu/routines.cpp cpu/tasks.cpp)
+
+estoc_gpu_sources(HOST
+  cuda/entries.cpp cuda/kernel_arguments.cpp cuda/kernel_problem.cpp cuda/operands.cpp cuda/sm80/entry.cpp
+  cuda/hopper/cost_model.cpp cuda/hopper/custom.cpp cuda/hopper/entry.cpp cuda/hopper/list.cpp
+  cuda/hopper/memory_plan.cpp cuda/hopper/names.cpp cuda/hopper/offers.cpp cuda/hopper/refusal.cpp)
+estoc_gpu_sources(HOPPER
+  cuda/hopper/bf16.cu cuda/hopper/f16.cu cuda/hopper/fp8_few_rows.cu cuda/hopper/fp8_grouped.cu
+  cuda/hopper/fp8_many_rows.cu cuda/hopper/fp8_rare.cu cuda/hopper/tf32_and_integers.cu)
+estoc_gpu_sources(SM80 cuda/sm80/narrow.cu cuda/sm80/wide.cu)
+estoc_gpu_sources(SM89 cuda/sm80/sm89_fp8.cu)
+estoc_gpu_sources(PORTABLE cuda/sm80/f64.cu reference/device.cu)

@@ -1,0 +1,71 @@
+// The calls that take one product. Each checks its arguments, and hands the problem to the dispatcher.
+#include <estoc/grouped_gemm.hpp>
+
+#include "core/group_check.hpp"
+#include "core/record_choice.hpp"
+#include "ops/gemm/check.hpp"
+
+namespace estoc {
+
+using detail::CallOptions;
+using detail::checked_gemm;
+using detail::GemmProblem;
+
+void gemm(Operand a, Operand b, Operand d, const GemmOptions& options) {
+  detail::dispatch(checked_gemm("gemm", a, b, d, options), CallOptions::of("gemm", options));
+}
+
+std::vector<GemmCandidate> gemm_candidates(Operand a, Operand b, Operand d, const GemmOptions& options) {
+  return detail::candidates(checked_gemm("gemm", a, b, d, options), CallOptions::of("gemm", options));
+}
+
+void grouped_gemm(Operand a, Operand b, Operand d, const Groups& groups, const GemmOptions& options) {
+  constexpr std::string_view call = "grouped_gemm";
+  const GemmProblem problem = checked_gemm(call, a, b, d, options, &groups);
+  if (!problem.empty() && problem.device.kind == Device::Kind::cpu) {
+    const bool along_k = problem.grouping.along_k();
+    detail::require_valid_numbers(call, problem.grouping, along_k ? problem.k : problem.m,
+                                  along_k ? problem.k_alignment() : 1);
+  }
+  detail::dispatch(problem, CallOptions::of(call, options));
+}
+
+std::vector<GemmCandidate> grouped_gemm_candidates(Operand a, Operand b, Operand d, const Groups& groups,
+                                                   const GemmOptions& options) {
+  constexpr std::string_view call = "grouped_gemm";
+  return detail::candidates(checked_gemm(call, a, b, d, options, &groups), CallOptions::of(call, options));
+}
+
+void TuningTable::record(Operand a, Operand b, Operand d, const GemmOptions& options, double microseconds) {
+  detail::record_choice(*this, checked_gemm("gemm", a, b, d, options), CallOptions::of("gemm", options), "d", d.data(),
+                        microseconds);
+}
+
+struct GemmPlan::State {
+  GemmProblem problem;
+  detail::Resources resources;
+  detail::Choice<GemmProblem> choice;
+  GemmCandidate description;
+};
+
+GemmPlan::GemmPlan(Operand a, Operand b, Operand d, const GemmOptions& options) {
+  const auto common = CallOptions::of("gemm", options);
+  State state{checked_gemm("gemm", a, b, d, options), common.resources()};
+  if (!state.problem.empty()) {
+    state.choice = detail::plan(state.problem, common);
+    state.description = state.choice.describe();
+  }
+  state_ = std::make_shared<const State>(std::move(state));
+}
+
+void GemmPlan::run() const { run(state_->resources.stream); }
+
+void GemmPlan::run(Stream stream) const {
+  const auto& [problem, resources, choice, description] = *state_;
+  if (problem.empty() || choice.try_launch(problem, {stream, resources.workspace})) return;
+  choice.fail_for_scratch("gemm", problem.device);
+}
+
+const GemmCandidate& GemmPlan::choice() const { return state_->description; }
+
+}  // namespace estoc

@@ -1,0 +1,19 @@
+// The loops and threads around a vector unit's routines.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "cpu/routines.hpp"
+#include "ops/gemm/cpu/tasks.hpp"
+
+namespace estoc::detail::cpu {
+
+// A job is cut so that `threads` of them could share it evenly.
+std::unique_ptr<Job> packed_job(const GemmProblem& problem, const Routines& routines, int threads);
+std::unique_ptr<Job> few_rows_job(const GemmProblem& problem, const Routines& routines, int threads);
+
+/// Why `few_rows_job` cannot serve a dense problem; empty if it can.
+std::string few_rows_refusal(const GemmProblem& problem, const Routines& routines);
+
+}  // namespace estoc::detail::cpu

@@ -1,0 +1,26 @@
+#include "core/manifest.hpp"
+#include "ops/gemm/cuda/hopper/entry.hpp"
+#include "ops/gemm/cuda/tables.hpp"
+
+namespace estoc::detail {
+
+void add_hopper_list(Manifest& manifest, const HopperInstance& instance);
+void add_sm80_gemm(Manifest& manifest, const Sm80Instance& instance);
+
+void add_gpu_gemm(Manifest& manifest) {
+  for (const auto table : {hopper_fp8_many_rows, hopper_fp8_few_rows, hopper_fp8_rare, hopper_fp8_grouped, hopper_bf16,
+                           hopper_f16, hopper_tf32_and_integers}) {
+    for (const HopperInstance& instance : table()) {
+      if (instance.config.scheduler == Scheduler::list) {
+        add_hopper_list(manifest, instance);
+      } else {
+        manifest.add<HopperGemm>(instance);
+      }
+    }
+  }
+  for (const auto table : {sm80_wide, sm80_narrow, sm80_f64, sm89_fp8}) {
+    for (const Sm80Instance& instance : table()) add_sm80_gemm(manifest, instance);
+  }
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,175 @@
+// Each term is a mechanism seen in profiles. The coefficients are fitted to sweeps of every candidate over random
+// shapes on an H100 (docs/planner.md), and the device's own figures scale them.
+#include "ops/gemm/cuda/hopper/cost_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <initializer_list>
+
+#include "ops/gemm/cuda/hopper/memory_plan.hpp"
+
+namespace estoc::detail {
+namespace {
+
+/// A little above the largest: limits that are close to one another get in each other's way.
+double bottleneck(double sharpness, std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double limit : limits) sum += std::pow(limit, sharpness);
+  return std::pow(sum, 1 / sharpness);
+}
+
+double ramp(double value, double width) { return std::clamp(value / width, 0.0, 1.0); }
+
+class Estimate {
+ public:
+  Estimate(const CostInputs& inputs, const CostCoefficients& coefficients)
+      : problem_(inputs.problem),
+        config_(inputs.config),
+        stages_(inputs.stages),
+        work_(inputs.work),
+        gpu_(*inputs.gpu),
+        c_(coefficients) {}
+
+  [[nodiscard]] double microseconds() const {
+    const double clocks_per_microsecond = c_.clock_under_load * 1e-6 * gpu_.clock_hertz;
+    const double memory = memory_microseconds();
+    const double body =
+        bottleneck(c_.body_sharpness, {compute() / clocks_per_microsecond, l2() / clocks_per_microsecond, memory});
+    return start_microseconds(memory) + body + tail() / clocks_per_microsecond;
+  }
+
+ private:
+  [[nodiscard]] double area() const { return config_.tile_m * config_.tile_n; }
+  [[nodiscard]] double depth() const { return config_.depth_bytes / 128.0; }
+  [[nodiscard]] double rows_inside() const { return static_cast<double>(min(config_.tile_m, problem_.m)); }
+  [[nodiscard]] double columns_inside() const { return static_cast<double>(min(config_.tile_n, problem_.n)); }
+  [[nodiscard]] double ctas_per_sm() const { return work_.fill * config_.ctas_per_sm; }
+  /// CTAs on the busiest SM.
+  [[nodiscard]] double resident() const { return std::ceil(ctas_per_sm() - 1e-9); }
+  [[nodiscard]] bool in_step() const { return starts_alone(config_, work_); }
+
+  /// K tiles that the busiest CTA multiplies, and that all of them do.
+  [[nodiscard]] double steps() const {
+    const std::int64_t part = work_.whole_tiles < work_.tiles ? ceil_div(work_.k_tiles, work_.parts) : 0;
+    return static_cast<double>(ceil_div(work_.whole_tiles, work_.clusters) * work_.k_tiles + part);
+  }
+  [[nodiscard]] double all_steps() const {
+    return static_cast<double>(work_.tiles) * static_cast<double>(work_.k_tiles) * config_.cluster_ctas();
+  }
+
+  /// One consumer's wgmmas for one K tile. Narrow ones wait for shared memory.
+  [[nodiscard]] double product() const {
+    return depth() * config_.halves() *
+           std::max(2.0 * config_.mma_n(), c_.narrow_wgmma_per_row * (64 + config_.mma_n()));
+  }
+
+  /// Promotion takes register bandwidth from the tensor core.
+  [[nodiscard]] double promotion() const {
+    if (!config_.scaled()) return 0;
+    const int groups = config_.tile_n / config_.b_scale_group();
+    const double per_tile = config_.b_scale_group() == 1
+                                ? c_.column_scales_per_column * config_.tile_n
+                                : c_.block_scales_per_column * config_.tile_n + c_.block_scales_per_block * groups;
+    return per_tile + (config_.mma_n() % 64 == 0 ? 0 : c_.odd_width_promotion * config_.halves() * config_.halves());
+  }
+
+  [[nodiscard]] double step() const {
+    const double tensor_core =
+        config_.consumers() * (product() + promotion()) + (config_.consumers() == 3 ? c_.third_consumer : 0);
+    // Each row of a stage is written to shared memory, and then read from it.
+    const double intake =
+        depth() * (in_step() ? c_.intake_per_row_in_step : c_.intake_per_row) * (rows_inside() + columns_inside());
+    // Where an SM has room to spare, some SMs get more than their share.
+    const double sharers =
+        resident() + (resident() < config_.ctas_per_sm ? c_.spare_room_crowding * min(ctas_per_sm(), 1) : 0);
+    const bool waits_for_products = config_.scaled() && config_.mainloop != Fp8Mainloop::double_buffered;
+    const double one_consumer =
+        product() + (waits_for_products ? c_.exposed_promotion * config_.halves() : c_.consumer_latency);
+    const double load_latency = c_.load_latency / stages_;
+    return bottleneck(c_.step_sharpness, {sharers * std::max(tensor_core, intake), one_consumer, load_latency});
+  }
+
+  [[nodiscard]] double compute() const {
+    const double store =
+        area() * resident() *
+            ((config_.scaled() ? c_.scaled_store_per_element : c_.store_per_element) +
+             (config_.gated_or_quantized ? c_.gated_store_per_element : 0)) +
+        (config_.scaled() && config_.halves() == 1 ? c_.whole_width_store_per_column * config_.tile_n : 0);
+    return steps() * step() + static_cast<double>(ceil_div(work_.work_tiles, work_.clusters) - 1) * store;
+  }
+
+  /// Requests for one line from neighbouring SMs merge if they are close in time, and multicast merges them for
+  /// certain.
+  [[nodiscard]] double l2() const {
+    const auto parts = static_cast<double>(work_.first_wave_parts());
+    const double neighbours = std::clamp(c_.neighbours * resident() / (config_.cluster_ctas() * parts), 1.0,
+                                         static_cast<double>(work_.tiles));
+    const double tile_rows =
+        min(min(work_.tile_rows, neighbours),
+            max(band_height(config_, work_), neighbours / static_cast<double>(work_.tile_columns)));
+    const double tile_columns = min(work_.tile_columns, neighbours / tile_rows);
+    const double merging = in_step()                           ? c_.merging_in_step
+                           : work_.work_tiles > work_.capacity ? c_.merging_in_waves
+                           : work_.split > 1                   ? c_.merging_with_split
+                                                               : c_.merging_otherwise;
+    const auto rows_fetched = [&](std::int64_t extent, std::int64_t tiles, double distinct, int ctas, int sharers) {
+      // What every CTA reads merges best.
+      const double unmerged = (1 - merging * (1 - distinct / neighbours)) * (tiles == 1 ? c_.common_rows_unmerged : 1);
+      return static_cast<double>(extent) / static_cast<double>(tiles * ctas) * unmerged /
+             (1 + c_.multicast_saving * (sharers - 1));
+    };
+    const double rows =
+        rows_fetched(problem_.m, work_.tile_rows, tile_rows, config_.cluster_m, config_.cluster_n) +
+        rows_fetched(problem_.n, work_.tile_columns, tile_columns, config_.cluster_n, config_.cluster_m);
+    return all_steps() * rows * config_.depth_bytes / (c_.l2_bytes_per_clock * gpu_.sm_count);
+  }
+
+  [[nodiscard]] double memory_microseconds() const {
+    const double unevenness = resident() * steps() / (all_steps() / gpu_.sm_count) - 1;
+    // Clusters of the smallest CTAs pile up on some SMs, if the grid leaves most of the room empty.
+    const bool crowded = config_.ctas_per_sm > 3 && work_.cluster_ctas > 1 && work_.fill < c_.crowded_below_fill;
+    return c_.memory_slowdown * 1e6 * least_traffic(problem_).total() / gpu_.memory_bytes_per_second *
+           (1 + c_.uneven_sms_slowdown * max(unevenness, 0) + (crowded ? c_.crowded_slowdown : 0));
+  }
+
+  /// Adding up the parts of the last tile, and storing it.
+  [[nodiscard]] double tail() const {
+    const auto parts = static_cast<double>(work_.parts);
+    double clocks = c_.last_store_per_element * rows_inside() * columns_inside();
+    if (work_.split > 1)
+      clocks += c_.split_per_part * parts + c_.split_per_element * resident() * area() * (1 - 1 / parts);
+    if (work_.streamed_tiles() > 0) clocks += c_.stream_k_base + c_.stream_k_per_element * area() * parts;
+    return clocks;
+  }
+
+  /// A grid that fits beside the previous one starts early. One that nearly fits fares worst: its last CTAs start
+  /// late and cold, and their loads queue behind all the others'.
+  [[nodiscard]] double start_microseconds(double memory) const {
+    const double launch = config_.cluster_ctas() > 1 ? c_.multicast_launch_microseconds : c_.launch_microseconds;
+    if (in_step()) return launch + c_.lone_start_microseconds;
+    const double late = ramp(
+        work_.fill - (work_.cluster_ctas > 2 ? c_.large_clusters_late_from_fill : c_.late_from_fill), c_.late_ramp);
+    const double stragglers = std::min(late, ramp(c_.stragglers_below_fill - work_.fill, c_.straggler_ramp)) *
+                              ramp(memory, c_.straggler_memory_microseconds);
+    // Small CTAs on a little over half the SMs double up on those that the previous grid left empty.
+    const bool doubles_up = config_.ctas_per_sm > 1 && work_.cluster_ctas == 1 && ctas_per_sm() > c_.doubling_up_from &&
+                            ctas_per_sm() < c_.doubling_up_until;
+    return launch + c_.late_start_microseconds * late + c_.straggler_microseconds * stragglers +
+           (doubles_up ? c_.doubling_up_microseconds : 0);
+  }
+
+  const GemmProblem& problem_;
+  const HopperGemmConfig& config_;
+  int stages_;
+  const WorkDivision& work_;
+  const GpuInfo& gpu_;
+  const CostCoefficients& c_;
+};
+
+}  // namespace
+
+double estimate_microseconds(const CostInputs& inputs, const CostCoefficients& coefficients) {
+  return Estimate(inputs, coefficients).microseconds() + inputs.copy_microseconds;
+}
+
+}  // namespace estoc::detail

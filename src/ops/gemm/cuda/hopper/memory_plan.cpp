@@ -1,0 +1,67 @@
+#include "ops/gemm/cuda/hopper/memory_plan.hpp"
+
+#include <bit>
+#include <cmath>
+
+namespace estoc::detail {
+namespace {
+
+int sharer_mask(std::int64_t sharers) {
+  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(max(sharers, 1)))) - 1;
+}
+
+/// Prefetches about `bytes` of what the first wave reads.
+PdlPrefetch prefetching(double bytes, const GemmProblem& problem, const HopperGemmConfig& config,
+                        const WorkDivision& work, std::int64_t band) {
+  const std::int64_t parts = work.first_wave_parts();
+  const std::int64_t tiles = max(min(work.clusters, work.capacity) / (work.split > 1 ? 1 : parts), 1);
+  const std::int64_t columns = min(work.tile_columns, ceil_div(tiles, band));
+  const std::int64_t rows = min(work.tile_rows, max(band, tiles / work.tile_columns));
+  const std::int64_t batches = ceil_div(tiles, work.tile_rows * work.tile_columns);
+  const std::int64_t rows_read = min(problem.m, rows * config.tile_m * config.cluster_m) +
+                                 min(problem.n, columns * config.tile_n * config.cluster_n);
+  const double pairs = bytes / static_cast<double>(2 * config.depth_bytes * rows_read * batches * parts);
+  return {.k_tiles = 2 * static_cast<int>(std::ceil(min(pairs, 1024))),
+          .a_sharer_mask = sharer_mask(min(work.tile_columns, tiles / band)),
+          .b_sharer_mask = sharer_mask(min(band, tiles)),
+          .next_kernel = NextKernel::after_last_load};
+}
+
+}  // namespace
+
+std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work) {
+  // A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows. A lone
+  // wave reads the same in any order. What counts there is that neighbouring SMs share their rows, in a low band.
+  const int band_rows = work.work_tiles <= work.capacity ? 256 : 2048;
+  const std::int64_t bands = ceil_div(work.tile_rows, ceil_div(band_rows, config.tile_m * config.cluster_m));
+  return ceil_div(work.tile_rows, bands);
+}
+
+bool starts_alone(const HopperGemmConfig& config, const WorkDivision& work) {
+  return config.dense() && config.ctas_per_sm == 1 && config.cluster_ctas() == 1 && config.tile_n <= 128 &&
+         work.parts == 1 && work.fill > 0.85 && work.work_tiles <= work.capacity &&
+         min(work.tile_rows, work.tile_columns) >= 4;
+}
+
+MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& config, const WorkDivision& work,
+                       const GpuInfo& gpu) {
+  const Traffic traffic = least_traffic(problem);
+  const double weights = config.swapped ? traffic.a : traffic.b;
+  const auto l2_bytes = static_cast<double>(gpu.l2_bytes);
+  MemoryPlan plan{.band = band_height(config, work), .long_stream = traffic.total() > 3 * l2_bytes};
+
+  // Weights that only one tile reads would push the tokens, the scales and the output out of L2.
+  const bool streams = (config.swapped ? work.tile_columns : work.tile_rows) == 1;
+  if (streams && !config.grouped() && weights > 8 * traffic.d) plan.weight_eviction = arch::Eviction::first;
+
+  if (!starts_alone(config, work)) {
+    // Memory idles from one kernel's last load to the next one's first. Past that, prefetches only delay real loads.
+    const bool memory_bound = streams || config.ctas_per_sm > 1;
+    const double idle_seconds = !memory_bound ? 0.6e-6 : weights > 0.9 * l2_bytes ? 2.4e-6 : 1.2e-6;
+    plan.pdl = prefetching(idle_seconds * gpu.memory_bytes_per_second, problem, config, work, plan.band);
+  }
+  if (problem.constant_b) plan.pdl.preloaded_k_tiles = max(plan.pdl.k_tiles, 2);
+  return plan;
+}
+
+}  // namespace estoc::detail

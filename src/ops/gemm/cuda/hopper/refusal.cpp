@@ -1,0 +1,75 @@
+// Why a Hopper GEMM kernel cannot serve a problem.
+#include "ops/gemm/cuda/hopper/entry.hpp"
+
+namespace estoc::detail {
+namespace {
+
+std::string grouping_refusal(const KernelProblem& problem, const HopperGemmConfig& config) {
+  const Grouping& grouping = problem.grouping;
+  if (grouping.present() != config.grouped()) {
+    return config.grouped() ? "the problem has no groups, but it must" : "the problem has groups, but it must not";
+  }
+  if (config.grouped() && !config.scaled() && grouping.along_k() != config.ragged_k()) {
+    return config.ragged_k() ? "the groups are of rows, but they must be along K"
+                             : "the groups are along K, but they must be of rows";
+  }
+  return {};
+}
+
+std::string operand_refusal(bool is_a, const GemmOperand& operand, int scale_group, const HopperGemmConfig& config) {
+  const ScaledMatrix& matrix = operand.matrix;
+  const char* const name = is_a ? "a" : "b";
+  // Any other operand that needs a copy might as well have a K-major one.
+  if (operand.major == arch::Major::mn && !config.ragged_k() && !operand.readable()) {
+    return message(name, " must be contiguous along M or N, with its address and strides multiples of 16 bytes");
+  }
+  if (!matrix.scales.present() || config.a == DType::f32) return {};
+  if (!config.scaled()) return message(name, " has scales, which only FP8 kernels apply");
+  const auto blocks_refusal = [&](const Blocking& blocking, int group, std::int64_t extent, const char* axis) {
+    if (blocking.uniform_over(group, extent)) return std::string();
+    return message(name, " has scale blocks of ", blocking.block, " from origin ", blocking.origin, " along ", axis,
+                   ", but both must be multiples of ", group);
+  };
+  const std::string along_k = blocks_refusal(matrix.columns, config.tile_k(), operand.depth, "K");
+  return along_k.empty() ? blocks_refusal(matrix.rows, scale_group, operand.extent, is_a ? "M" : "N") : along_k;
+}
+
+std::string output_refusal(const KernelProblem& problem, const HopperGemmConfig& config) {
+  if (!problem.gated_or_quantized()) return "the problem has neither SwiGLU nor an FP8 d, but it must have one";
+  const std::int64_t width = problem.gated() ? problem.n / 2 : problem.n;
+  if (problem.d.type == DType::f32 || width % 16 != 0 || !suits_tma(problem.d, problem.m, width, problem.batches)) {
+    return "d must be 8-bit or 16-bit, with contiguous and aligned rows that are a multiple of 16 wide";
+  }
+  const int group = config.b_scale_group();
+  if (problem.gated() && problem.b.scales.present() && problem.b.columns.count(problem.n) > 1 && width % group != 0) {
+    return message("the gate is ", width, " wide, but b's scales need a multiple of ", group);
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string HopperGemm::refusal(const GemmProblem& given) const {
+  const HopperGemmConfig& config = instance_.config;
+  const KernelProblem problem = in_kernel_terms(given);
+  const int capability = gpu_info(problem.device.index).compute_capability;
+  if (capability != 90) return message("the GPU is sm_", capability, ", but it must be sm_90");
+  std::string reason = problem.refusal(arithmetic_of(config), config.tile_m, config.tile_n);
+  if (reason.empty() && problem.k == 0) reason = "K is 0, but it must be at least 1";
+  if (reason.empty()) reason = grouping_refusal(problem, config);
+  if (reason.empty())
+    reason = operand_refusal(!problem.transposed, operand_a(problem, config.a_major), config.a_scale_group(), config);
+  if (reason.empty())
+    reason = operand_refusal(problem.transposed, operand_b(problem, config.b_major), config.b_scale_group(), config);
+  if (reason.empty() && config.gated_or_quantized) reason = output_refusal(problem, config);
+  if (reason.empty() && config.depth_bytes < 128 && problem.limits.batch_invariant &&
+      problem.scales_uniform_over(2 * config.tile_k())) {
+    reason = "batch_invariant is set, and a kernel with deeper stages would round differently";
+  }
+  if (reason.empty() && capacity(problem, config.cluster_ctas()) == 0) {
+    reason = message("a cluster is ", config.cluster_ctas(), " CTAs, but fewer SMs may be used");
+  }
+  return reason;
+}
+
+}  // namespace estoc::detail

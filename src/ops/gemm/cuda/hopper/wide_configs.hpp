@@ -1,0 +1,46 @@
+// The kernels for f16 and for bf16.
+#pragma once
+
+#include "ops/gemm/cuda/tables.hpp"
+
+namespace estoc::detail {
+
+template <DType Type>
+struct WideTable : Types<Type> {
+  static constexpr arch::Major mn = arch::Major::mn;
+  static constexpr Scheduler grouped = Scheduler::grouped;
+  static constexpr HopperGemmConfig configs[] = {
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .stream_k = true},
+      {.tile_m = 128, .tile_n = 256, .store_columns = 128},
+      {.tile_m = 128, .tile_n = 224, .cluster_m = 2, .store_columns = 112},
+      {.tile_m = 128, .tile_n = 192, .cluster_m = 2, .store_columns = 64},
+      {.tile_m = 128, .tile_n = 160, .cluster_m = 2},
+      {.tile_m = 128, .tile_n = 128, .cluster_m = 2},
+      {.tile_m = 128, .tile_n = 128},
+      {.tile_m = 128, .tile_n = 96, .cluster_m = 2},
+      {.tile_m = 128, .tile_n = 96},
+      {.tile_m = 128, .tile_n = 64, .cluster_m = 2},
+      {.tile_m = 128, .tile_n = 64},
+      {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2},
+      {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 4},
+      {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 2},
+      {.tile_m = 64, .tile_n = 32, .swapped = true, .ctas_per_sm = 2},
+      {.tile_m = 128, .tile_n = 32, .swapped = true, .ctas_per_sm = 2},
+      // A row-major B, as a plain product has it, and a column-major A, as a weight's gradient has it.
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .b_major = mn},
+      {.tile_m = 128, .tile_n = 64, .b_major = mn},
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .a_major = mn, .b_major = mn},
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .a_major = mn},
+      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .gated_or_quantized = true},
+      {.tile_m = 128, .tile_n = 256, .store_columns = 128, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 128, .scheduler = grouped},
+      {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 256, .store_columns = 128, .b_major = mn, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 256, .store_columns = 128, .a_major = mn, .b_major = mn, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 256, .gated_or_quantized = true, .scheduler = grouped},
+      {.tile_m = 128, .tile_n = 128, .scheduler = Scheduler::list},
+      {.tile_m = 128, .tile_n = 128, .b_major = mn, .scheduler = Scheduler::list},
+  };
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,99 @@
+#include "ops/gemm/cuda/operands.hpp"
+
+#include "cuda/repack.hpp"
+
+namespace estoc::detail {
+
+TmaSource source_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches) {
+  return {matrix.data, rows, columns, matrix.row_stride, batches, matrix.batch_stride};
+}
+
+bool suits_tma(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches) {
+  return (matrix.column_stride == 1 || columns == 1) &&
+         tma_rule_broken(source_of(matrix, rows, columns, batches), size_of(matrix.type)) == nullptr;
+}
+
+bool GemmOperand::readable() const {
+  return major == arch::Major::k ? suits_tma(matrix.values, extent, depth, batches)
+                                 : suits_tma(matrix.values.transposed(), depth, extent, batches);
+}
+
+TmaSource GemmOperand::source() const {
+  return major == arch::Major::k ? source_of(matrix.values, extent, depth, batches)
+                                 : source_of(matrix.values.transposed(), depth, extent, batches);
+}
+
+GemmOperand operand_a(const GemmProblem& problem, arch::Major major) {
+  return {problem.a, problem.m, problem.k, problem.batches, major};
+}
+
+GemmOperand operand_b(const GemmProblem& problem, arch::Major major) {
+  return {problem.b.transposed(), problem.n, problem.k, problem.batches, major};
+}
+
+OperandCopies::Copy::Copy(const ScaledMatrix& source, const Extent& size, DType type, bool down, WorkspaceArena& arena)
+    : from(source), extent(size) {
+  if (source.values.batch_stride == 0 && source.scales.batch_stride == 0) extent.z = 1;
+  const std::int64_t pitch = round_up(down ? extent.y : extent.x, 128 / size_of(type));
+  const std::int64_t elements = (down ? extent.x : extent.y) * pitch;
+  to = {arena.take(extent.z * elements * size_of(type)), type, extent.z == 1 ? 0 : elements, pitch, 1};
+  if (down) to = to.transposed();
+}
+
+OperandCopies::Copies::Copies(const GemmOperand& operand, DType type, bool folds_scales, WorkspaceArena& arena) {
+  const ScaledMatrix& matrix = operand.matrix;
+  if (operand.depth == 0) return;
+  const bool folds = folds_scales && matrix.scales.present();
+  if (folds || matrix.values.type != type || !operand.readable()) {
+    values = {folds ? matrix : ScaledMatrix{matrix.values},
+              {operand.depth, operand.extent, operand.batches},
+              type,
+              operand.major == arch::Major::mn,
+              arena};
+  }
+  if (!folds && matrix.scales.present() && matrix.scales.type != DType::f32) {
+    scales = {{matrix.scales},
+              {matrix.columns.count(operand.depth), matrix.rows.count(operand.extent), operand.batches},
+              DType::f32,
+              true,
+              arena};
+  }
+}
+
+void OperandCopies::Copies::make(ScaledMatrix& matrix, int max_sms, Stream stream) const {
+  for (const auto& [copy, target] : {std::pair{&values, &matrix.values}, std::pair{&scales, &matrix.scales}}) {
+    if (copy->extent.empty()) continue;
+    repack(copy->from, copy->to, copy->extent, max_sms, stream);
+    *target = copy->to;
+  }
+  if (values.from.scales.present()) matrix.scales = {};
+}
+
+OperandCopies::OperandCopies(const KernelProblem& problem, const std::array<OperandFormat, 2>& formats,
+                             WorkspaceArena& arena)
+    : a_(operand_a(problem, formats[0].major), formats[0].stored, problem.arithmetic.folds_scales(), arena),
+      b_(operand_b(problem, formats[1].major), formats[1].stored, problem.arithmetic.folds_scales(), arena) {}
+
+bool OperandCopies::needed() const { return a_.needed() || b_.needed(); }
+
+double OperandCopies::microseconds(const GpuInfo& gpu) const {
+  double total = 0;
+  for (const Copy* copy : {&a_.values, &a_.scales, &b_.values, &b_.scales}) {
+    const double bytes =
+        static_cast<double>(copy->extent.volume()) * (size_of(copy->from.values.type) + size_of(copy->to.type));
+    // A launch, and half of the memory's speed.
+    if (!copy->extent.empty()) total += 2 + 2e6 * bytes / gpu.memory_bytes_per_second;
+  }
+  return total;
+}
+
+void OperandCopies::make(KernelProblem& problem, Stream stream) const {
+  ScaledMatrix b = problem.b.transposed();
+  a_.make(problem.a, problem.limits.max_sms, stream);
+  b_.make(b, problem.limits.max_sms, stream);
+  problem.b = b.transposed();
+  // A copy of the caller's B is not constant. In a transposed problem that is A.
+  if (b_.needed() || (a_.needed() && problem.transposed)) problem.constant_b = false;
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,81 @@
+// The operands of a product, and the copies of those that a kernel cannot read where they are.
+#pragma once
+
+#include <array>
+
+#include <estoc/tile/geometry.hpp>
+#include <estoc/tile/tensor_map.hpp>
+
+#include "core/workspace.hpp"
+#include "ops/gemm/cuda/kernel_problem.hpp"
+
+namespace estoc::detail {
+
+TmaSource source_of(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches);
+/// Rows are contiguous and start at multiples of 16 bytes, which is also what cp.async needs.
+bool suits_tma(const Matrix& matrix, std::int64_t rows, std::int64_t columns, std::int64_t batches);
+
+/// One operand of the product, as `extent` by K.
+struct GemmOperand {
+  ScaledMatrix matrix;
+  std::int64_t extent = 0;
+  std::int64_t depth = 0;
+  std::int64_t batches = 1;
+  arch::Major major = arch::Major::k;  // The order in which the kernel reads it.
+
+  /// Whether it lies as the kernel reads it.
+  [[nodiscard]] bool readable() const;
+  [[nodiscard]] TmaSource source() const;
+};
+
+GemmOperand operand_a(const GemmProblem& problem, arch::Major major);
+GemmOperand operand_b(const GemmProblem& problem, arch::Major major);
+
+/// How a kernel reads an operand from memory. The type that it multiplies in may be wider: see `Arithmetic`.
+struct OperandFormat {
+  DType stored;
+  arch::Major major;
+};
+
+/// Those of A and B, for any kernel's configuration.
+template <class Config>
+std::array<OperandFormat, 2> formats_of(const Config& config) {
+  return {{{config.a, config.a_major}, {config.b, config.b_major}}};
+}
+
+/// What must go into the workspace first: an operand that is unaligned, in the wrong order or of a narrower type, and
+/// scales of e8m0.
+class OperandCopies {
+ public:
+  OperandCopies(const KernelProblem& problem, const std::array<OperandFormat, 2>& formats, WorkspaceArena& arena);
+
+  [[nodiscard]] bool needed() const;
+  [[nodiscard]] double microseconds(const GpuInfo& gpu) const;
+  /// Queues the copies, and points `problem` at them.
+  void make(KernelProblem& problem, Stream stream) const;
+
+ private:
+  struct Copy {
+    ScaledMatrix from;
+    Matrix to;
+    Extent extent{0, 0, 0};
+
+    Copy() = default;
+    /// `size` is (columns, rows, batches). The copy is row-major or, if `down`, column-major.
+    Copy(const ScaledMatrix& source, const Extent& size, DType type, bool down, WorkspaceArena& arena);
+  };
+
+  struct Copies {
+    Copy values;
+    Copy scales;
+
+    Copies(const GemmOperand& operand, DType type, bool folds_scales, WorkspaceArena& arena);
+    [[nodiscard]] bool needed() const { return !values.extent.empty() || !scales.extent.empty(); }
+    void make(ScaledMatrix& matrix, int max_sms, Stream stream) const;
+  };
+
+  Copies a_;
+  Copies b_;
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,215 @@
+// Every item is checked and planned, and the scratch memory is found, before anything is launched.
+#include <algorithm>
+#include <vector>
+
+#include <estoc/grouped_gemm.hpp>
+
+#include "core/dispatch.hpp"
+#include "core/overlap.hpp"
+#include "ops/gemm/check.hpp"
+
+namespace estoc {
+namespace detail {
+namespace {
+
+constexpr std::string_view call = "gemm_list";
+
+Product product_of(std::span<const GemmItem> items, std::size_t index) {
+  const GemmItem& item = items[index];
+  return {call, item.a, item.b, item.d, item.c, item.bias, nullptr, static_cast<std::int64_t>(index)};
+}
+
+/// A sweep through memory, which compares only operands whose first and last bytes enclose a common address.
+void require_items_apart(std::span<const GemmItem> items) {
+  std::vector<Argument> arguments;
+  struct Place {
+    ByteRange bytes;
+    std::size_t argument;
+    bool written;
+  };
+  std::vector<Place> places;
+  for (std::size_t index = 0; index < items.size(); ++index) {
+    const auto add = [&](const Argument& argument, bool written) {
+      if (argument.view.empty()) return;
+      places.push_back({range_of(argument.view), arguments.size(), written});
+      arguments.push_back(argument);
+    };
+    const Product product = product_of(items, index);
+    product.for_each_output([&](const Argument& output) { add(output, true); });
+    product.for_each_input([&](const Argument& input) { add(input, false); });
+  }
+  std::stable_sort(places.begin(), places.end(),
+                   [](const Place& first, const Place& second) { return first.bytes.first < second.bytes.first; });
+
+  // Inputs are kept apart from outputs, so that many items can share one without being compared.
+  std::vector<Place> open_outputs;
+  std::vector<Place> open_inputs;
+  for (const Place& place : places) {
+    const auto compare_with = [&](std::vector<Place>& open) {
+      std::erase_if(open, [&](const Place& earlier) { return earlier.bytes.last < place.bytes.first; });
+      for (const Place& earlier : open) {
+        const Argument& output = arguments[(place.written ? place : earlier).argument];
+        const Argument& other = arguments[(place.written ? earlier : place).argument];
+        if (output.item != other.item) require_apart(output, other);
+      }
+    };
+    compare_with(open_outputs);
+    if (place.written) compare_with(open_inputs);
+    (place.written ? open_outputs : open_inputs).push_back(place);
+  }
+}
+
+/// One for each item.
+std::vector<GemmProblem> checked_items(std::span<const GemmItem> items, const GemmOptions& options) {
+  if (options.c || options.bias) {
+    fail(call, ": options.", options.c ? "c" : "bias", " is set, but each item of a list has its own");
+  }
+  std::vector<GemmProblem> problems;
+  problems.reserve(items.size());
+  for (std::size_t index = 0; index < items.size(); ++index) {
+    const Product product = product_of(items, index);
+    const Product first = product_of(items, 0);
+    require_reachable(product.argument("a", product.a.data()), first.argument("a", first.a.data()));
+    problems.push_back(checked_product(product, options));
+  }
+  require_items_apart(items);
+  return problems;
+}
+
+using ListKernel = Kernel<GemmList>;
+using GemmChoice = Choice<GemmProblem>;
+
+std::string refusal_of(const ListKernel& kernel, const GemmProblem& problem) {
+  if (kernel.info().device != problem.device.kind) return message("it is on ", problem.device);
+  return problem.gated_or_quantized() ? "it has swiglu or an FP8 output" : kernel.refusal({{&problem, 1}});
+}
+
+class ListPlan {
+ public:
+  ListPlan(const std::vector<GemmProblem>& problems, const GemmOptions& options)
+      : problems_(problems), options_(CallOptions::of(call, options)) {
+    for (std::size_t item = 0; item < problems.size(); ++item) {
+      if (!problems[item].empty()) alone_.push_back(item);
+    }
+    if (alone_.empty()) return;
+    if (device().kind == Device::Kind::cuda) gpu_info(device().index);  // Says why if there is no such GPU.
+    if (!options.kernel.empty()) {
+      if (const auto* named = dynamic_cast<const ListKernel*>(manifest().find(options.kernel))) share_all(*named);
+    }
+    while (options.kernel.empty() && share_some()) {
+    }
+  }
+
+  void run() const {
+    if (shared_.empty() && alone_.empty()) return;
+    std::vector<GemmChoice> choices = plan_each(plan<GemmProblem>);
+    if (try_launch_all(choices)) return;
+    if (may_economise(problems_.front(), options_)) {
+      choices = plan_each(frugal_choice<GemmProblem>);
+      if (try_launch_all(choices)) return;
+    }
+    hungriest(choices).fail_for_scratch(call, device());
+  }
+
+ private:
+  /// Items that go to one kernel together.
+  struct Share {
+    const ListKernel* kernel = nullptr;
+    std::vector<GemmProblem> problems;
+    std::vector<std::size_t> left_out;
+  };
+
+  [[nodiscard]] Device device() const { return problems_.front().device; }
+
+  [[nodiscard]] Share share_for(const ListKernel& kernel) const {
+    Share share{&kernel};
+    for (const std::size_t item : alone_) {
+      if (refusal_of(kernel, problems_[item]).empty()) {
+        share.problems.push_back(problems_[item]);
+      } else {
+        share.left_out.push_back(item);
+      }
+    }
+    return share;
+  }
+
+  void take(Share share) {
+    alone_ = std::move(share.left_out);
+    shared_.push_back(std::move(share));
+  }
+
+  void share_all(const ListKernel& kernel) {
+    if (options_.kernel.find('/') != std::string_view::npos) {
+      fail<Error::Kind::unsupported>(call, ": kernel is \"", options_.kernel,
+                                     "\", but a list's kernel has no schedules");
+    }
+    take(share_for(kernel));
+    if (alone_.empty()) return;
+    fail<Error::Kind::unsupported>(call, ": kernel is \"", options_.kernel, "\", which cannot serve items[", alone_[0],
+                                   "]: ", refusal_of(kernel, problems_[alone_[0]]));
+  }
+
+  /// Takes the kernel that serves the most of the remaining items, and the cheapest of those. False if none serves two.
+  bool share_some() {
+    Share best;
+    double least_time = 0;
+    static const std::vector<const ListKernel*> kernels = manifest().kernels_for<GemmList>();
+    for (const ListKernel* kernel : kernels) {
+      if (kernel->info().device != device().kind) continue;
+      Share share = share_for(*kernel);
+      if (share.problems.size() < std::max<std::size_t>(best.problems.size(), 2)) continue;
+      const double time = kernel->offers({share.problems}).front().microseconds;
+      if (share.problems.size() == best.problems.size() && time >= least_time) continue;
+      best = std::move(share);
+      least_time = time;
+    }
+    if (best.kernel == nullptr) return false;
+    take(std::move(best));
+    return true;
+  }
+
+  [[nodiscard]] std::vector<GemmChoice> plan_each(decltype(plan<GemmProblem>)& planner) const {
+    std::vector<GemmChoice> choices;
+    choices.reserve(alone_.size());
+    for (const std::size_t item : alone_) {
+      const std::string subject = "gemm_list: items[" + std::to_string(item) + "]";
+      CallOptions own = options_;
+      own.call = subject;
+      choices.push_back(planner(problems_[item], own));
+    }
+    return choices;
+  }
+
+  static GemmChoice hungriest(const std::vector<GemmChoice>& choices) {
+    GemmChoice most;
+    for (const GemmChoice& choice : choices) {
+      if (choice.offer.workspace_bytes > most.offer.workspace_bytes) most = choice;
+    }
+    return most;
+  }
+
+  [[nodiscard]] bool try_launch_all(const std::vector<GemmChoice>& choices) const {
+    const LaunchScope scope(device(), hungriest(choices).offer.workspace_bytes, options_.resources());
+    if (!scope.ready()) return false;
+    for (const Share& share : shared_) share.kernel->run({share.problems}, {}, {options_.stream});
+    for (std::size_t index = 0; index < alone_.size(); ++index) {
+      choices[index].kernel->run(problems_[alone_[index]], choices[index].offer.schedule, scope.resources());
+    }
+    return true;
+  }
+
+  const std::vector<GemmProblem>& problems_;
+  CallOptions options_;
+  std::vector<Share> shared_;
+  std::vector<std::size_t> alone_;
+};
+
+}  // namespace
+}  // namespace detail
+
+void gemm_list(std::span<const GemmItem> items, const GemmOptions& options) {
+  const std::vector<detail::GemmProblem> problems = detail::checked_items(items, options);
+  detail::ListPlan(problems, options).run();
+}
+
+}  // namespace estoc

@@ -1,0 +1,56 @@
+// What a GEMM means, element by element. The host's and the device's references are loops around these.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include <estoc/detail/element.hpp>
+#include <estoc/numeric/activate.hpp>
+
+#include "ops/gemm/problem.hpp"
+
+namespace estoc::detail {
+
+/// The value that an element of a scaled matrix stands for.
+ESTOC_HOST_DEVICE double value_of(const ScaledMatrix& matrix, std::int64_t batch, std::int64_t row,
+                                  std::int64_t column) {
+  if (matrix.values.type == DType::s8) return matrix.values.at<std::int8_t>(batch, row, column);
+  if (matrix.values.type == DType::u8) return matrix.values.at<std::uint8_t>(batch, row, column);
+  return load<double>(matrix.values, batch, row, column) * static_cast<double>(matrix.scale(batch, row, column));
+}
+
+/// The part of K that a batch sums over.
+ESTOC_HOST_DEVICE Range depth_of(const GemmProblem& problem, std::int64_t batch) {
+  if (!problem.grouping.along_k()) return {0, problem.k};
+  std::int64_t begin = 0;
+  for (std::int64_t group = 0; group < batch; ++group) begin = max(begin, problem.grouping[group]);
+  const int alignment = problem.k_alignment();
+  return {min(round_up(begin, alignment), problem.k),
+          min(round_up(max(begin, problem.grouping[batch]), alignment), problem.k)};
+}
+
+/// Unsigned arithmetic wraps, so all of it is modulo 2^32.
+ESTOC_HOST_DEVICE void finish_integer(const GemmProblem& problem, std::int64_t batch, std::int64_t row,
+                                      std::int64_t column, std::uint32_t product) {
+  const auto wrapped = [](double whole) { return static_cast<std::uint32_t>(static_cast<std::int32_t>(whole)); };
+  std::uint32_t value = wrapped(problem.alpha) * product;
+  if (problem.c.present()) value += wrapped(problem.beta) * problem.c.at<std::uint32_t>(batch, row, column);
+  if (problem.bias.present()) value += problem.bias.at<std::uint32_t>(batch, row, column);
+  const auto result = static_cast<std::int32_t>(value);
+  problem.d.at<std::int32_t>(batch, row, column) = problem.activation == Activation::relu ? max(result, 0) : result;
+}
+
+/// Writes an element of D, given that element of A @ B.
+ESTOC_HOST_DEVICE void finish_element(const GemmProblem& problem, std::int64_t batch, std::int64_t row,
+                                      std::int64_t column, double product) {
+  if (problem.d.type == DType::s32) {
+    // FP64 holds a sum of 2^37 products of bytes exactly.
+    return finish_integer(problem, batch, row, column, static_cast<std::uint32_t>(static_cast<std::int64_t>(product)));
+  }
+  double value = problem.alpha * product;
+  if (problem.c.present()) value += problem.beta * load<double>(problem.c, batch, row, column);
+  if (problem.bias.present()) value += load<double>(problem.bias, batch, row, column);
+  store(problem.d, batch, row, column, activate(problem.activation, value));
+}
+
+}  // namespace estoc::detail

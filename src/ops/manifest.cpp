@@ -1,0 +1,37 @@
+// The list of the operations, and of their kernels on the CPU. gpu_manifest.cpp lists those on the GPU.
+#include "core/manifest.hpp"
+#include "ops/gemm/problem.hpp"
+#include "ops/quantize/problem.hpp"
+#include "ops/reduce/problem.hpp"
+
+namespace estoc::detail {
+
+void add_gpu_kernels(Manifest& manifest);
+void add_cpu_gemm(Manifest& manifest);
+void add_cpu_reference_gemm(Manifest& manifest);
+void add_then_finish(Manifest& manifest);
+void add_cpu_quantize(Manifest& manifest);
+void add_cpu_reference_quantize(Manifest& manifest);
+void add_cpu_reduce(Manifest& manifest);
+void add_cpu_reference_reduce(Manifest& manifest);
+
+std::span<const Operation> operations() {
+  static constexpr Operation all[] = {GemmProblem::operation, QuantizeProblem::operation, DequantizeProblem::operation,
+                                      GemmList::operation, ReduceProblem::operation};
+  return all;
+}
+
+const Manifest& manifest() {
+  static const Manifest entries = [] {
+    Manifest all;
+    // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
+    for (const auto add : {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_cpu_quantize,
+                           add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce}) {
+      add(all);
+    }
+    return all;
+  }();
+  return entries;
+}
+
+}  // namespace estoc::detail

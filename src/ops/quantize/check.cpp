@@ -1,0 +1,103 @@
+#include "ops/quantize/check.hpp"
+
+#include <cmath>
+
+#include "core/arguments.hpp"
+#include "core/group_check.hpp"
+#include "core/message.hpp"
+
+namespace estoc::detail {
+namespace {
+
+constexpr std::initializer_list<DType> wide_types{DType::f32, DType::f16, DType::bf16};
+constexpr std::initializer_list<DType> narrow_types{DType::e4m3, DType::e5m2};
+
+void require_shape_from(const Argument& out, const Argument& x, bool gated) {
+  Dims shape = x.view.shape();
+  if (gated) {
+    if (x.columns() % 2 != 0) fail(x.subject(), " is ", shape, ", but swiglu needs an even number of columns");
+    shape[shape.size() - 1] /= 2;
+  }
+  if (out.view.shape() == shape) return;
+  fail(out.subject(), " is ", out.view.shape(), ", but it must have x's shape", gated ? " at half the width, " : ", ",
+       shape);
+}
+
+Grouping checked_rows(const Groups& groups, const Argument& x, const Argument& out, const Scaled& scaled) {
+  if (groups.kind == GroupKind::k_ends) {
+    fail("quantize: groups are k_ends, but they must divide the rows: ends, group_ids or counts");
+  }
+  if (scaled.block[0] != 1) {
+    fail(out.subject(), ".block is ", Dims{scaled.block[0], scaled.block[1]},
+         ", but with groups it must be one row high");
+  }
+  const Grouping grouping = checked_grouping(groups, x, INT32_MAX);
+  require_apart(out, numbers_of(x.call, groups));
+  require_apart(out.scales(scaled), numbers_of(x.call, groups));
+  return grouping;
+}
+
+}  // namespace
+
+QuantizeProblem checked_quantize(const View& x, const Scaled& out, const QuantizeOptions& options) {
+  constexpr std::string_view call = "quantize";
+  const Argument input{call, "x", x};
+  const Argument output{call, "out", out.data};
+  require_matrix(input);
+  require_type(input, wide_types);
+  require_type(output, narrow_types);
+  require_reachable(input, input);
+  require_reachable(output, input);
+  require_shape_from(output, input, options.swiglu);
+  const ScaledMatrix quantized = checked_scaled_output(output, out);
+  require_output(output);
+  require_apart(output, input);
+  require_apart(output.scales(out), input);
+  if (out.scales.dtype() == DType::e8m0 && !options.pow2) {
+    fail("quantize: out.scales is e8m0, which holds only powers of two, but pow2 is not set");
+  }
+  // Below this, eps over the largest e5m2 value is no longer a normal f32.
+  constexpr float least_eps = 1e-33F;
+  if (!std::isfinite(options.eps) || options.eps < least_eps) {
+    fail("quantize: eps is ", options.eps, ", but it must be finite and at least ", least_eps);
+  }
+  require_not_negative(call, "max_threads", options.max_threads);
+  const Grouping grouping = options.groups ? checked_rows(*options.groups, input, output, out) : Grouping{};
+  const QuantizeProblem problem{.device = x.device(),
+                                .batches = options.groups && grouping.groups == 0 ? 0 : output.batches(),
+                                .rows = output.rows(),
+                                .columns = output.columns(),
+                                .x = matrix_of(x),
+                                .out = quantized,
+                                .grouping = grouping,
+                                .eps = options.eps,
+                                .pow2 = options.pow2,
+                                .reciprocal = options.reciprocal,
+                                .gated = options.swiglu,
+                                .limits = {options.max_threads}};
+  if (options.groups && !problem.empty() && problem.device.kind == Device::Kind::cpu) {
+    require_valid_numbers(call, grouping, problem.rows);
+  }
+  return problem;
+}
+
+DequantizeProblem checked_dequantize(const Scaled& x, const View& out, const DequantizeOptions& options) {
+  constexpr std::string_view call = "dequantize";
+  const Argument input{call, "x", x.data};
+  const Argument output{call, "out", out};
+  require_matrix(input);
+  require_type(input, narrow_types);
+  require_type(output, wide_types);
+  require_reachable(input, input);
+  require_reachable(output, input);
+  require_shape_from(output, input, false);
+  const ScaledMatrix quantized = checked_scaled_matrix(input, &x);
+  require_output(output);
+  require_apart(output, input);
+  require_apart(output, input.scales(x));
+  require_not_negative(call, "max_threads", options.max_threads);
+  return {out.device(), input.batches(), input.rows(),         input.columns(),
+          quantized,    matrix_of(out),  {options.max_threads}};
+}
+
+}  // namespace estoc::detail

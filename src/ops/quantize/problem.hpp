@@ -1,0 +1,77 @@
+// Quantising and dequantising calls that have passed their checks. An axis of extent 1 has stride 0 here.
+#pragma once
+
+#include "core/problem.hpp"
+
+namespace estoc::detail {
+
+inline constexpr TuningField conversion_fields[] = {{"x", TuningField::Kind::matrix},
+                                                    {"out", TuningField::Kind::matrix},
+                                                    batches_field,
+                                                    threads_field,
+                                                    sms_field,
+                                                    swiglu_field};
+
+struct QuantizeProblem {
+  Device device;
+  std::int64_t batches = 1;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  Matrix x;           // Twice as wide as `columns` if `gated`.
+  ScaledMatrix out;   // Without scales, it is f32, f16 or bf16, and elements are only rounded.
+  Grouping grouping;  // Along M. With `counts` each batch is a group, and else there is one batch.
+  float eps = 0;
+  bool pow2 = false;
+  bool reciprocal = false;
+  bool gated = false;
+  CallLimits limits;
+
+  void write_key(PlanKey& key) const { key.add(batches, rows, columns, x, out, grouping, pow2, reciprocal, gated); }
+
+  static constexpr Operation operation{"quantize", "a quantiser", "ROWSxCOLUMNS", conversion_fields};
+
+  [[nodiscard]] std::optional<TuningLine> tuning_line() const {
+    if (grouping.present()) return std::nullopt;
+    return TuningLine{{rows, columns},
+                      {{"x", matrix_text({.values = x}, rows, columns)},
+                       {"out", matrix_text(out, rows, columns)},
+                       {"batches", std::to_string(batches)},
+                       {"activation", gated ? "swiglu" : "none"}}};
+  }
+
+  [[nodiscard]] bool empty() const { return batches == 0 || rows == 0 || columns == 0; }
+
+  [[nodiscard]] double bytes() const {
+    return static_cast<double>(batches * rows * columns) *
+           ((gated ? 2 : 1) * size_of(x.type) + size_of(out.values.type));
+  }
+};
+
+struct DequantizeProblem {
+  Device device;
+  std::int64_t batches = 1;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  ScaledMatrix x;
+  Matrix out;
+  CallLimits limits;
+
+  void write_key(PlanKey& key) const { key.add(batches, rows, columns, x, out); }
+
+  static constexpr Operation operation{"dequantize", "a dequantiser", "ROWSxCOLUMNS", conversion_fields};
+
+  [[nodiscard]] std::optional<TuningLine> tuning_line() const {
+    return TuningLine{{rows, columns},
+                      {{"x", matrix_text(x, rows, columns)},
+                       {"out", matrix_text({.values = out}, rows, columns)},
+                       {"batches", std::to_string(batches)}}};
+  }
+
+  [[nodiscard]] bool empty() const { return batches == 0 || rows == 0 || columns == 0; }
+
+  [[nodiscard]] double bytes() const {
+    return static_cast<double>(batches * rows * columns) * (size_of(x.values.type) + size_of(out.type));
+  }
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,69 @@
+// What quantising means, element by element. The references are loops around these, and the tuned kernels share them.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include <estoc/detail/element.hpp>
+#include <estoc/numeric/activate.hpp>
+
+#include "core/group_parts.hpp"
+#include "ops/quantize/problem.hpp"
+
+namespace estoc::detail {
+
+/// The value that becomes an element of `problem.out`.
+ESTOC_HOST_DEVICE float value_to_quantize(const QuantizeProblem& problem, std::int64_t batch, std::int64_t row,
+                                          std::int64_t column) {
+  const auto value = load<float>(problem.x, batch, row, column);
+  if (!problem.gated) return value;
+  return activate(Activation::silu, value) * load<float>(problem.x, batch, row, problem.columns + column);
+}
+
+/// The larger of two magnitudes, or NaN if either is.
+ESTOC_HOST_DEVICE float larger_magnitude(float first, float second) {
+  return first > second || std::isnan(first) ? first : second;
+}
+
+/// The scale of a block whose largest magnitude is `amax`.
+ESTOC_HOST_DEVICE float scale_of(const QuantizeProblem& problem, float amax) {
+  constexpr auto largest_e4m3 = static_cast<float>(Limits<e4m3>::max());
+  constexpr auto largest_e5m2 = static_cast<float>(Limits<e5m2>::max());
+  const float scale =
+      larger_magnitude(amax, problem.eps) / (problem.out.values.type == DType::e4m3 ? largest_e4m3 : largest_e5m2);
+  // Dividing a NaN keeps its payload on a CPU, and gives this one on a GPU.
+  if (std::isnan(scale)) return __builtin_bit_cast(float, 0x7fffffff);
+  // The floor on eps keeps the scale normal, so any bit of its mantissa can carry into the exponent.
+  const std::uint32_t mantissa = problem.pow2 ? 0x7fffff : 0;
+  return __builtin_bit_cast(float, (__builtin_bit_cast(std::uint32_t, scale) + mantissa) & ~mantissa);
+}
+
+/// e8m0 is the exponent field of an f32, so an infinite scale becomes its NaN.
+ESTOC_HOST_DEVICE void store_scale(const Matrix& scales, std::int64_t batch, std::int64_t row, std::int64_t column,
+                                   float scale) {
+  if (scales.type == DType::e8m0) {
+    scales.at<std::uint8_t>(batch, row, column) =
+        static_cast<std::uint8_t>(__builtin_bit_cast(std::uint32_t, scale) >> 23);
+  } else {
+    scales.at<float>(batch, row, column) = scale;
+  }
+}
+
+template <class Narrow>
+ESTOC_HOST_DEVICE Narrow quantize_element(const QuantizeProblem& problem, float value, float scale) {
+  const float ratio = problem.reciprocal ? value * (1.0F / scale) : value / scale;
+  // The sign of a NaN that arithmetic makes differs between CPUs and GPUs.
+  return std::isnan(ratio) ? Narrow::from_bits(0x7f) : Narrow(ratio);
+}
+
+/// The indices of an axis of `extent` elements that one scale block covers.
+struct BlockRange {
+  std::int64_t begin;
+  std::int64_t end;
+
+  ESTOC_HOST_DEVICE BlockRange(const Blocking& blocking, std::int64_t block, std::int64_t extent)
+      : begin(block == 0 ? 0 : block * blocking.block - blocking.origin),
+        end(block + 1 == blocking.count(extent) ? extent : (block + 1) * blocking.block - blocking.origin) {}
+};
+
+}  // namespace estoc::detail

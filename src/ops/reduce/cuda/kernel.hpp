@@ -1,0 +1,321 @@
+// Reducing at memory speed. Each thread gathers terms into a few accumulators, the block combines those, and where
+// several blocks share an output a second kernel combines theirs. No order depends on timing.
+#pragma once
+
+#include <estoc/tile/reduction.hpp>
+
+#include "ops/reduce/cuda/plan.hpp"
+#include "ops/reduce/reducers.hpp"
+
+namespace estoc::detail {
+
+/// Neighbouring elements of x. Types of one size share their kernels, so `First` and `Second` are told apart at run
+/// time.
+template <class First, class Second = First>
+struct alignas(vector_length(sizeof(First)) * sizeof(First)) TermVector {
+  static constexpr int length = vector_length(sizeof(First));
+  using Word = std::conditional_t<sizeof(First) >= 4, First,
+                                  std::conditional_t<sizeof(First) == 2, std::uint16_t, std::uint8_t>>;
+  Word words[length];
+
+  /// What is not among the first `count` is zero. An `Aligned` vector is all there, or not at all.
+  template <bool Aligned>
+  ESTOC_DEVICE void load(const Word* first, std::int64_t stride, int count) {
+    if constexpr (Aligned) {
+      using Bits = std::conditional_t<sizeof(TermVector) == sizeof(uint4), uint4, uint2>;
+      *this = __builtin_bit_cast(TermVector, count > 0 ? __ldg(reinterpret_cast<const Bits*>(first)) : Bits{});
+    } else {
+      ESTOC_UNROLL
+      for (int i = 0; i < length; ++i, first += stride) words[i] = i < count ? *first : Word{};
+    }
+  }
+
+  template <class Value>
+  ESTOC_DEVICE void widen(Value (&values)[length], bool second) const {
+    const auto as = [&]<class Element>(Element) {
+      ESTOC_UNROLL
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): an s8 is a number, and keeps its sign.
+      for (int i = 0; i < length; ++i) values[i] = static_cast<Value>(__builtin_bit_cast(Element, words[i]));
+    };
+    second ? as(Second{}) : as(First{});
+  }
+
+  ESTOC_DEVICE static bool is_second(DType type) {
+    return !std::is_same_v<First, Second> && (type == DType::bf16 || type == DType::e5m2 || type == DType::u8);
+  }
+};
+
+/// Aligned vectors need far fewer registers, so that twice the blocks fit, except where indices take them anyway.
+template <class Reducer>
+inline constexpr bool has_aligned_kernel = std::is_arithmetic_v<typename Reducer::Accumulator>;
+
+template <class Reducer>
+using BlockCombiner = DynamicBlockReduction<typename Reducer::Accumulator, reduce_threads>;
+
+/// For each of `width` outputs, a power of two, combines `entry(0 to count, output)` and calls `emit(output, total)`.
+template <class Reducer, class Entry, class Emit>
+ESTOC_DEVICE void combine_entries(const Reducer& reducer, BlockCombiner<Reducer>& combiner, int width, int count,
+                                  Entry entry, Emit emit) {
+  const int across = estoc::min(width, reduce_threads);
+  const int shift = __ffs(across) - 1;
+  const int down = reduce_threads >> shift;
+  const auto thread = static_cast<int>(threadIdx.x);
+  ESTOC_NO_UNROLL
+  for (int output = thread & (across - 1); output < width; output += across) {
+    auto total = reducer.identity();
+    for (int index = thread >> shift; index < count; index += down) total = reducer(total, entry(index, output));
+    if (down > 1) total = combiner.reduce(total, reducer, {across, down}, BlockAxis::y);
+    if (thread < across) emit(output, total);
+  }
+}
+
+/// One thread's share of the terms of one tile of outputs.
+template <class Vector, class Reducer, bool AlongTerms>
+class TermGatherer {
+  using Word = typename Vector::Word;
+  using Value = typename Reducer::Value;
+  static constexpr int length = Vector::length;
+
+ public:
+  using Accumulator = typename Reducer::Accumulator;
+  static constexpr int accumulators = AlongTerms ? reduce_loads : length;
+
+  ESTOC_DEVICE TermGatherer(const ReduceProblem& problem, const ReducePlan& plan)
+      : problem_(problem), plan_(plan), reducer_(problem.reduction) {}
+
+  /// Leaves this thread's accumulators in `slots`, which is [term lane][output in the tile] with rows `pitch` apart.
+  template <bool Aligned>
+  ESTOC_DEVICE void gather(std::int64_t first_output, int split, Accumulator* slots, int pitch) {
+    const auto& axis = problem_.reduced[0];
+    const Word* starts[reduce_loads];
+    int counts[reduce_loads];  // Of outputs.
+    starts[0] = locate_output(first_output + output_lane(0), counts[0]);
+    const int step = AlongTerms && plan_.load_reach == 0 ? plan_.output_lanes / reduce_loads : 0;
+    const std::int64_t stride = plan_.load_reach * axis.stride.x + step * problem_.kept[0].stride.x;
+    ESTOC_UNROLL
+    for (int load = 1; load < reduce_loads; ++load) {
+      const std::int64_t output = first_output + output_lane(0) + load * step;
+      starts[load] = starts[load - 1] + stride;
+      counts[load] = output < plan_.outputs ? counts[0] : 0;
+      if (step > 0 && problem_.kept.rank > 1) starts[load] = locate_output(output, counts[load]);
+    }
+    // Short runs are added to the slots, so that rounding errors do not pile up along one chain.
+    slots += term_lane() * pitch;
+    std::int64_t unit = std::int64_t{split} * plan_.term_lanes + term_lane();
+    ESTOC_NO_UNROLL
+    for (bool first = true; first || unit < plan_.units; first = false) {
+      ESTOC_UNROLL
+      for (Accumulator& total : totals_) total = reducer_.identity();
+      ESTOC_NO_UNROLL
+      for (int round = 0; round < rounds_in_run && unit < plan_.units;
+           ++round, unit += plan_.splits * plan_.term_lanes) {
+        add_unit<Aligned>(unit, starts, counts);
+      }
+      if (AlongTerms && plan_.shuffles) return combine_lanes(slots);
+      for_each_total(
+          [&](int own, const Accumulator& total) { slots[own] = first ? total : reducer_(slots[own], total); });
+    }
+  }
+
+ private:
+  template <bool Aligned>
+  ESTOC_DEVICE void add_unit(std::int64_t unit, const Word* const (&starts)[reduce_loads],
+                             const int (&counts)[reduce_loads]) {
+    const auto& axis = problem_.reduced[0];
+    int left = 0;
+    const TermPlace place = locate_unit(unit, left);
+    Vector vectors[reduce_loads];
+    int valid[reduce_loads];
+    ESTOC_UNROLL
+    for (int load = 0; load < reduce_loads; ++load) {
+      const int terms = left - load * plan_.load_reach;
+      valid[load] = terms <= 0 || counts[load] == 0 ? 0 : Aligned ? length : AlongTerms ? terms : counts[load];
+      vectors[load].template load<Aligned>(starts[load] + place.x,
+                                           AlongTerms ? axis.stride.x : problem_.kept[0].stride.x, valid[load]);
+    }
+    const auto add_all = [&](const Reducer& reducer, bool second, bool masked) {
+      ESTOC_UNROLL
+      for (int load = 0; load < reduce_loads; ++load) {
+        if (masked && valid[load] == 0) continue;
+        add(reducer, load, vectors[load], second, masked && !Aligned ? valid[load] : length,
+            place.index + load * plan_.load_reach * axis.stride.index);
+      }
+    };
+    // A plain sum needs no flags, and no mask either: what was not loaded is zero.
+    const bool second = Vector::is_second(problem_.x_type);
+    if (std::is_same_v<Reducer, Total<Value>> &&
+        (problem_.reduction == Reduction::sum || problem_.reduction == Reduction::mean)) {
+      second ? add_all(Reducer(Reduction::sum), true, false) : add_all(Reducer(Reduction::sum), false, false);
+    } else {
+      add_all(reducer_, second, true);
+    }
+  }
+
+  /// Leaves the whole of each output in its first lane's slot.
+  ESTOC_DEVICE void combine_lanes(Accumulator* slots) {
+    for (int distance = 1; distance < plan_.term_lanes; distance *= 2) {
+      ESTOC_UNROLL
+      for (Accumulator& total : totals_)
+        total = reducer_(total, shuffle_words(total, [&](auto word) { return __shfl_xor_sync(~0U, word, distance); }));
+    }
+    if (term_lane() == 0) for_each_total([&](int own, const Accumulator& total) { slots[own] = total; });
+  }
+
+  /// Calls `visit(output in the tile, accumulator)` for each.
+  template <class Visit>
+  ESTOC_DEVICE void for_each_total(Visit visit) const {
+    if (AlongTerms && plan_.load_reach > 0) return visit(output_lane(0), thread_reduce(totals_, reducer_));
+    ESTOC_UNROLL
+    for (int i = 0; i < accumulators; ++i) visit(AlongTerms ? output_lane(i) : output_lane(0) * length + i, totals_[i]);
+  }
+
+  // Neighbouring threads take neighbouring vectors.
+  [[nodiscard]] ESTOC_DEVICE int term_lane() const {
+    return static_cast<int>(AlongTerms ? threadIdx.x & (plan_.term_lanes - 1)
+                                       : threadIdx.x >> (__ffs(plan_.output_lanes) - 1));
+  }
+  [[nodiscard]] ESTOC_DEVICE int output_lane(int load) const {
+    return static_cast<int>(AlongTerms ? (threadIdx.x + load * reduce_threads) >> (__ffs(plan_.term_lanes) - 1)
+                                       : threadIdx.x & (plan_.output_lanes - 1));
+  }
+
+  /// Where an output's terms start or, along outputs, a vector's. `count` is how many outputs that is.
+  ESTOC_DEVICE const Word* locate_output(std::int64_t output, int& count) const {
+    const AxisList<OutputPlace>& kept = problem_.kept;
+    const bool exists = output < plan_.outputs;
+    std::int64_t offset = 0;
+    if (kept.rank > 1) {
+      const auto [line, within] = plan_.output_line.divmod(static_cast<std::uint64_t>(output));
+      offset = kept.place_of(static_cast<std::int64_t>(line), 1).x;
+      output = static_cast<std::int64_t>(within);
+    }
+    if (!AlongTerms) output *= length;
+    count = !exists ? 0 : AlongTerms ? 1 : static_cast<int>(estoc::min(kept[0].extent - output, length));
+    return static_cast<const Word*>(problem_.x) + offset + output * kept[0].stride.x;
+  }
+
+  /// The first term of a unit. `left` is how many its line has from there on, as far as that matters.
+  ESTOC_DEVICE TermPlace locate_unit(std::int64_t unit, int& left) const {
+    const AxisList<TermPlace>& reduced = problem_.reduced;
+    TermPlace place = reduced.origin;
+    if (reduced.rank > 1) {
+      const auto [line, within] = plan_.unit_line.divmod(static_cast<std::uint64_t>(unit));
+      place = reduced.place_of(static_cast<std::int64_t>(line), 1);
+      unit = static_cast<std::int64_t>(within);
+    }
+    const std::int64_t term = (unit + (unit & plan_.run_mask) * (reduce_loads - 1)) * (AlongTerms ? length : 1);
+    left = static_cast<int>(estoc::min(reduced[0].extent - term, INT32_MAX));
+    place.advance(reduced[0].stride, term);
+    return place;
+  }
+
+  ESTOC_DEVICE void add(const Reducer& reducer, int load, const Vector& vector, bool second, int valid,
+                        std::int64_t index) {
+    Value values[length];
+    vector.widen(values, second);
+    Accumulator terms[length];
+    ESTOC_UNROLL
+    for (int i = 0; i < length; ++i) {
+      const std::int64_t own_index = index + (AlongTerms ? i * problem_.reduced[0].stride.index : 0);
+      terms[i] = i < valid ? reducer.enter(values[i], own_index) : reducer.identity();
+      if (!AlongTerms) totals_[i % accumulators] = reducer(totals_[i % accumulators], terms[i]);
+    }
+    if (AlongTerms) totals_[load % accumulators] = reducer(totals_[load % accumulators], thread_reduce(terms, reducer));
+  }
+
+  const ReduceProblem& problem_;
+  const ReducePlan& plan_;
+  Reducer reducer_;
+  Accumulator totals_[accumulators];
+};
+
+/// Rows of term lanes, each padded by one so that they start in different banks.
+template <class Reducer>
+struct ReduceShared {
+  typename Reducer::Accumulator totals[reduce_threads * 9];
+  BlockCombiner<Reducer> combiner;
+};
+
+/// Which output is number `own` of a tile that starts at vector `first`. It is past the last if a line ends before it.
+template <int Length>
+ESTOC_DEVICE std::int64_t output_number(const ReduceProblem& problem, const ReducePlan& plan, std::int64_t first,
+                                        int own) {
+  if (Length == 1 || problem.kept.rank <= 1) return first * Length + own;
+  const auto [line, vector] = plan.output_line.divmod(static_cast<std::uint64_t>(first + own / Length));
+  const auto within = static_cast<std::int64_t>(vector) * Length + own % Length;
+  return within < problem.kept[0].extent ? static_cast<std::int64_t>(line) * problem.kept[0].extent + within
+                                         : problem.kept.count;
+}
+
+template <class Vector, class Reducer, bool AlongTerms, bool Aligned>
+__global__ void __launch_bounds__(reduce_threads, Aligned ? 4 : 2)
+    reduce_tiles(const __grid_constant__ ReduceProblem problem, const __grid_constant__ ReducePlan plan) {
+  using Accumulator = typename Reducer::Accumulator;
+  auto& shared = arch::shared_memory<ReduceShared<Reducer>>();
+  const Reducer reducer(problem.reduction);
+  const TileIndex index = plan.order(blockIdx.x);
+  const int split = AlongTerms ? index.column : index.row;
+  const int width = plan.output_lanes * (AlongTerms ? 1 : Vector::length);
+  arch::allow_next_kernel();
+  arch::wait_for_previous_kernel();
+
+  for (std::int64_t tile = AlongTerms ? index.row : index.column; tile < plan.tiles; tile += plan.tiles_at_once) {
+    const std::int64_t first = tile * plan.output_lanes;
+    TermGatherer<Vector, Reducer, AlongTerms> gatherer(problem, plan);
+    Aligned || (!has_aligned_kernel<Reducer> && plan.aligned)
+        ? gatherer.template gather<true>(first, split, shared.totals, width + 1)
+        : gatherer.template gather<false>(first, split, shared.totals, width + 1);
+    __syncthreads();
+
+    // An output's total takes the place of its first lane's. The thread that puts it there goes on to write it.
+    if (plan.term_lanes > 1 && !plan.shuffles) {
+      combine_entries(
+          reducer, shared.combiner, width, plan.term_lanes,
+          [&](int lane, int own) { return shared.totals[lane * (width + 1) + own]; },
+          [&](int own, const Accumulator& total) { shared.totals[own] = total; });
+    }
+    const auto for_each_output = [&](auto visit) {
+      ESTOC_NO_UNROLL
+      for (auto own = static_cast<int>(threadIdx.x); own < width; own += reduce_threads) {
+        const std::int64_t output = output_number < AlongTerms ? 1 : Vector::length > (problem, plan, first, own);
+        if (output < problem.kept.count) visit(output, shared.totals[own]);
+      }
+    };
+    if (plan.splits > 1) {
+      for_each_output([&](std::int64_t output, const Accumulator& total) {
+        static_cast<Accumulator*>(plan.partials)[split * problem.kept.count + output] = total;
+      });
+    } else {
+      visit_out_type<decltype(reducer.result({}))>(problem.out_type, [&]<class Out>(Out) {
+        for_each_output([&](std::int64_t output, const Accumulator& total) {
+          const OutputPlace place = problem.kept.place_of(output);
+          static_cast<Out*>(problem.out)[place.out] =
+              finished(problem, reducer.result(total), static_cast<const Out*>(problem.c) + place.c);
+        });
+      });
+    }
+    if (tile + plan.tiles_at_once < plan.tiles) __syncthreads();
+  }
+}
+
+/// Each block finishes `width` outputs.
+template <class Reducer>
+__global__ void __launch_bounds__(reduce_threads)
+    reduce_splits(const __grid_constant__ ReduceProblem problem, const __grid_constant__ ReducePlan plan, int width) {
+  using Accumulator = typename Reducer::Accumulator;
+  const Reducer reducer(problem.reduction);
+  const std::int64_t outputs = problem.kept.count;
+  const std::int64_t first = std::int64_t{blockIdx.x} * width;
+  arch::allow_next_kernel();
+  arch::wait_for_previous_kernel();
+  combine_entries(
+      reducer, arch::shared_memory<BlockCombiner<Reducer>>(), width, plan.splits,
+      [&](int split, int own) {
+        return static_cast<const Accumulator*>(plan.partials)[split * outputs + estoc::min(first + own, outputs - 1)];
+      },
+      [&](int own, const Accumulator& total) {
+        if (first + own < outputs) write_result(problem, problem.kept.place_of(first + own), reducer.result(total));
+      });
+}
+
+}  // namespace estoc::detail

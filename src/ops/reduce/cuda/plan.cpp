@@ -1,0 +1,94 @@
+#include "ops/reduce/cuda/plan.hpp"
+
+#include <bit>
+
+namespace estoc::detail {
+namespace {
+
+constexpr int blocks_per_sm = 4;
+
+/// The power of two at or below `value`, held between two others.
+int lanes_for(std::int64_t value, int least, int most) {
+  return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(min(max(value, least), most))));
+}
+
+template <class Place>
+std::int64_t least_stride(const AxisList<Place>& axes) {
+  return axes[0].stride.x == 0 ? INT64_MAX : axes[0].stride.x;
+}
+
+template <class Place>
+bool keeps_alignment(const AxisList<Place>& axes, int first, int length) {
+  for (int axis = first; axis < axes.rank; ++axis) {
+    if (axes[axis].stride.x % length != 0) return false;
+  }
+  return true;
+}
+
+/// `line` is the first reduced axis, in vectors if they run along it. With a `run` of 0, a unit is one step of it.
+void count_units(ReducePlan& plan, const ReduceProblem& problem, std::int64_t line, int run, int step) {
+  const std::int64_t units = run == 0 ? line : ceil_div(line, run * reduce_loads) * run;
+  plan.load_reach = run * step;
+  plan.run_mask = -run;
+  plan.unit_line = FastDivisor(static_cast<std::uint64_t>(max(units, 1)));
+  plan.units = line == 0 ? 0 : problem.reduced.count / problem.reduced[0].extent * units;
+}
+
+void divide_along_terms(ReducePlan& plan, const ReduceProblem& problem, int length) {
+  const std::int64_t line = ceil_div(problem.reduced[0].extent, length);
+  constexpr int warp = 32;
+  const bool long_lines = line >= 2 * warp * reduce_loads;
+  count_units(plan, problem, line, long_lines ? warp : 0, length);
+  plan.outputs = problem.kept.count;
+  plan.output_line = FastDivisor(static_cast<std::uint64_t>(problem.kept[0].extent));
+  // Lanes should have a few units each, but read 64 bytes together, and not stand idle for lack of outputs.
+  const int lanes = reduce_threads * (long_lines ? 1 : reduce_loads);
+  const int fewest = long_lines ? warp : lanes_for(plan.units, 1, 4);
+  plan.term_lanes =
+      lanes_for(max(plan.units / (long_lines ? 16 : 4), min(plan.units, lanes / plan.outputs)), fewest, reduce_threads);
+  plan.output_lanes = lanes / plan.term_lanes;
+}
+
+void divide_along_outputs(ReducePlan& plan, const ReduceProblem& problem, int length) {
+  const std::int64_t line = ceil_div(problem.kept[0].extent, length);
+  plan.outputs = problem.kept.count / problem.kept[0].extent * line;
+  plan.output_line = FastDivisor(static_cast<std::uint64_t>(line));
+  const int widest = reduce_threads / lanes_for(problem.reduced.count / (4 * reduce_loads), 1, 8);
+  plan.output_lanes = lanes_for(2 * plan.outputs - 1, 1, widest);
+  plan.term_lanes = reduce_threads / plan.output_lanes;
+  const std::int64_t terms = problem.reduced[0].extent;
+  count_units(plan, problem, terms, lanes_for(min(32 / plan.output_lanes, terms / (4 * reduce_loads)), 1, 32), 1);
+}
+
+}  // namespace
+
+ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
+  const int length = vector_length(size_of(problem.x_type));
+  ReducePlan plan{.along_terms =
+                      problem.reduced.count > 0 &&
+                      (problem.kept.rank == 0 || least_stride(problem.reduced) < least_stride(problem.kept))};
+  plan.along_terms ? divide_along_terms(plan, problem, length) : divide_along_outputs(plan, problem, length);
+  const auto in_vectors = [&](const auto& axis) { return axis.stride.x == 1 && axis.extent % length == 0; };
+  plan.aligned =
+      (plan.along_terms ? in_vectors(problem.reduced[0]) : in_vectors(problem.kept[0])) &&
+      reinterpret_cast<std::uintptr_t>(problem.x) % static_cast<std::uintptr_t>(length * size_of(problem.x_type)) ==
+          0 &&
+      keeps_alignment(problem.reduced, plan.along_terms ? 1 : 0, length) &&
+      keeps_alignment(problem.kept, plan.along_terms ? 0 : 1, length);
+
+  plan.tiles = ceil_div(plan.outputs, plan.output_lanes);
+  if (may_split) {
+    // As many blocks as run at once, if each has enough rounds to be worth a second kernel.
+    constexpr int fewest_rounds = 4;
+    const std::int64_t to_fill = blocks_per_sm * gpu_info(problem.device.index).sm_count / plan.tiles;
+    plan.splits = static_cast<int>(
+        min(max(max(min(to_fill, plan.rounds() / fewest_rounds), plan.accurate_splits()), 1), 1 << 15));
+  }
+  plan.shuffles = plan.along_terms && plan.term_lanes <= 32 && plan.units <= rounds_in_run * plan.term_lanes;
+  plan.tiles_at_once = min(plan.tiles, INT32_MAX / plan.splits);
+  plan.order = plan.along_terms ? LinearSwizzle(plan.tiles_at_once, plan.splits)
+                                : LinearSwizzle(plan.splits, plan.tiles_at_once);
+  return plan;
+}
+
+}  // namespace estoc::detail

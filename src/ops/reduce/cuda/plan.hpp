@@ -1,0 +1,54 @@
+// How a reduction is divided among blocks and threads.
+#pragma once
+
+#include <cstdint>
+
+#include <estoc/numeric/fast_divisor.hpp>
+#include <estoc/tile/block_swizzle.hpp>
+
+#include "ops/reduce/problem.hpp"
+
+namespace estoc::detail {
+
+inline constexpr int reduce_threads = 256;
+/// That each thread has in flight.
+inline constexpr int reduce_loads = 4;
+/// Of loads that a thread adds up before it passes the result on.
+inline constexpr int rounds_in_run = 8;
+
+/// The elements of one load. It runs along whichever axis of x has the least stride.
+ESTOC_HOST_DEVICE constexpr int vector_length(int element_bytes) { return estoc::min(16 / element_bytes, 8); }
+
+/// A block takes a tile of `output_lanes` outputs, and shares their terms among `term_lanes` of its threads and among
+/// the `splits` blocks that have the same tile. Where vectors run along the outputs, those are counted in vectors.
+///
+/// A unit is what a thread loads at once. Its loads are `load_reach` terms apart along the first reduced axis, in the
+/// gaps of which lie those of a run of neighbouring lanes. With a reach of 0, each load is for another output.
+struct ReducePlan {
+  bool along_terms = false;
+  bool aligned = false;   // Every vector is whole, and is one load.
+  bool shuffles = false;  // An output's lanes lie in one warp, and have a single run of rounds.
+  int term_lanes = 1;     // Both are powers of two.
+  int output_lanes = 1;
+  int splits = 1;
+  int load_reach = 0;
+  std::int64_t run_mask = 0;  // The bits of a unit's number that count runs.
+  std::int64_t units = 0;
+  std::int64_t outputs = 0;
+  std::int64_t tiles = 0;
+  std::int64_t tiles_at_once = 0;  // In the grid.
+  // How many lie along the first axis.
+  FastDivisor<std::uint64_t> unit_line;
+  FastDivisor<std::uint64_t> output_line;
+  LinearSwizzle order;       // Neighbouring blocks read neighbouring memory.
+  void* partials = nullptr;  // Accumulators, as [split][output], if there are splits.
+
+  /// That each thread would take with no splits.
+  [[nodiscard]] std::int64_t rounds() const { return units / term_lanes; }
+  /// With fewer, a thread adds so long a chain that FP32 loses more than a few bits.
+  [[nodiscard]] std::int64_t accurate_splits() const { return rounds() / 512; }
+};
+
+ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split);
+
+}  // namespace estoc::detail
