@@ -108,8 +108,10 @@ class Arguments {
     field = nb::cast<const char*>(value);
   }
 
-  static void convert(nb::handle value, const Subject& subject, const TuningTable*& field) {
+  /// The call runs without the GIL, while another thread may record in the table, so it uses a copy. Copies are cheap.
+  void convert(nb::handle value, const Subject& subject, const TuningTable*& field) {
     if (!nb::try_cast(value, field)) subject.refuse_type(value, "it must be an estoc.TuningTable");
+    field = &tuning_.emplace(*field);
   }
 
   static void convert(nb::handle value, const Subject& subject, std::optional<Dims>& field) {
@@ -136,6 +138,7 @@ class Arguments {
 
   const char* call_;
   ArrayReader arrays_;
+  std::optional<TuningTable> tuning_;
   std::vector<std::pair<std::string_view, nb::handle>> unread_;
 };
 

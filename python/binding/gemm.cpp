@@ -44,6 +44,7 @@ struct GemmCall : GemmArrays {
 
   void run() const { gemm(a, b, d, options); }
   [[nodiscard]] auto candidates() const { return gemm_candidates(a, b, d, options); }
+  void record(TuningTable& table, double microseconds) const { table.record(a, b, d, options, microseconds); }
 
   GemmOptions options;
 };
@@ -63,6 +64,10 @@ struct GroupedGemmCall : GemmArrays {
   /// Python's `gemm_candidates` takes the keywords of both calls, so the groups are optional here.
   [[nodiscard]] auto candidates() const {
     return groups ? grouped_gemm_candidates(a, b, d, *groups, options) : gemm_candidates(a, b, d, options);
+  }
+
+  static void record(TuningTable& /*table*/, double /*microseconds*/) {
+    throw Error(Error::Kind::value, "TuningTable.record: call is grouped_gemm, but a table holds no grouped calls");
   }
 
   std::optional<Groups> groups;

@@ -60,12 +60,15 @@ void add_machine(nb::module_& native) {
 }
 
 void add_tuning(nb::module_& native) {
-  nb::class_<TuningTable>(native, "TuningTable", "Measured choices of kernel, which `estoc tune` writes.")
+  nb::class_<TuningTable>(native, "TuningTable", "The base of estoc.TuningTable.")
+      .def(nb::init<>())
+      .def(nb::init<const TuningTable&>())
       .def_static("load",
                   [](nb::handle path) {
                     return TuningTable::load(nb::cast<std::string>(nb::module_::import_("os").attr("fsdecode")(path)));
                   })
       .def_static("parse", [](const std::string& text) { return TuningTable::parse(text); })
+      .def("merge", &TuningTable::merge, nb::arg("newer"))
       .def("text", &TuningTable::text)
       .def("__len__", &TuningTable::size)
       .def("warnings", [](const TuningTable& table) {

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <utility>
 
+#include <estoc/candidate.hpp>
+
 #include "arguments.hpp"
 
 namespace estoc::python {
@@ -28,23 +30,28 @@ void add_operation(nb::module_& native, const char* name, std::index_sequence<in
         call.run();
       },
       any(index)..., nb::arg());
-  if constexpr (requires(const Call& call) { call.candidates(); }) {
-    binding.def(
-        "candidates",
-        [](const char* caller, Argument<index>... arrays, const nb::dict& given) {
-          Arguments arguments(caller, given);
-          nb::list rows;
-          for (const auto& row : Call(arguments, arrays...).candidates()) {
-            rows.append(nb::make_tuple(row.name, row.refusal, row.estimated_microseconds, row.workspace_bytes));
-          }
-          return rows;
-        },
-        nb::arg(), any(index)..., nb::arg());
-  }
+  binding.def(
+      "candidates",
+      [](const char* caller, Argument<index>... arrays, const nb::dict& given) {
+        Arguments arguments(caller, given);
+        nb::list rows;
+        for (const Candidate& row : Call(arguments, arrays...).candidates()) {
+          rows.append(nb::make_tuple(row.name, row.refusal, row.estimated_microseconds, row.workspace_bytes));
+        }
+        return rows;
+      },
+      nb::arg(), any(index)..., nb::arg());
+  binding.def(
+      "record",
+      [name](TuningTable& table, double microseconds, Argument<index>... arrays, const nb::dict& given) {
+        Arguments arguments(name, given);
+        Call(arguments, arrays...).record(table, microseconds);
+      },
+      nb::arg(), nb::arg(), any(index)..., nb::arg());
 }
 
 /// `Call` is constructed from the `Arguments`, the operands and the results; `Call::arrays` counts the last two.
-/// It keeps no Python object, because `run` is called without the GIL.
+/// Its members are `run`, `candidates` and `record`. It keeps no Python object, because `run` does not hold the GIL.
 template <class Call>
 void add_operation(nb::module_& native, const char* name) {
   add_operation<Call>(native, name, std::make_index_sequence<Call::arrays>());

@@ -16,12 +16,16 @@ struct QuantizeCall {
     arguments.read("pow2", options.pow2);
     arguments.read("reciprocal", options.reciprocal);
     arguments.read("swiglu", options.swiglu);
+    arguments.read("kernel", options.kernel);
+    arguments.read("tuning", options.tuning);
     arguments.read("max_threads", options.max_threads);
     options.groups = arguments.read_groups();
     options.stream = arguments.finish({"block", "origin", "dtype", "scale_dtype"});
   }
 
   void run() const { quantize(x, out, options); }
+  [[nodiscard]] auto candidates() const { return quantize_candidates(x, out, options); }
+  void record(TuningTable& table, double microseconds) const { table.record_quantize(x, out, options, microseconds); }
 
   View x;
   Scaled out;
@@ -33,11 +37,15 @@ struct DequantizeCall {
 
   DequantizeCall(Arguments& arguments, nb::handle input, nb::handle output)
       : x(arguments.scaled(input, "x")), out(arguments.view(output, "out")) {
+    arguments.read("kernel", options.kernel);
+    arguments.read("tuning", options.tuning);
     arguments.read("max_threads", options.max_threads);
     options.stream = arguments.finish({"dtype"});
   }
 
   void run() const { dequantize(x, out, options); }
+  [[nodiscard]] auto candidates() const { return dequantize_candidates(x, out, options); }
+  void record(TuningTable& table, double microseconds) const { table.record_dequantize(x, out, options, microseconds); }
 
   Scaled x;
   View out;

@@ -24,11 +24,16 @@ struct ReduceCall {
     arguments.read("beta", options.beta);
     arguments.read("workspace", options.workspace);
     arguments.read("kernel", options.kernel);
+    arguments.read("tuning", options.tuning);
     arguments.read("max_threads", options.max_threads);
     options.stream = arguments.finish({"keepdims", "out_dtype"});
   }
 
   void run() const { reduce(x, reduction, out, options); }
+  [[nodiscard]] auto candidates() const { return reduce_candidates(x, reduction, out, options); }
+  void record(TuningTable& table, double microseconds) const {
+    table.record_reduce(x, reduction, out, options, microseconds);
+  }
 
   View x;
   View out;

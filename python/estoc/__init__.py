@@ -10,11 +10,12 @@ from types import ModuleType
 from estoc import _native, layout
 from estoc._dispatch import Candidate
 from estoc._machine import CpuInfo, GpuInfo, KernelInfo, cpu_info, gpu_count, gpu_info, kernels, max_active_clusters
-from estoc._native import DeviceError, TuningTable
+from estoc._native import DeviceError
 from estoc._ops.gemm import gemm, gemm_candidates, gemm_list, grouped_gemm
-from estoc._ops.quantize import dequantize, quantize
-from estoc._ops.reduce import reduce
+from estoc._ops.quantize import dequantize, dequantize_candidates, quantize, quantize_candidates
+from estoc._ops.reduce import reduce, reduce_candidates
 from estoc._scaled import Scaled
+from estoc._tuning import TuningTable
 from estoc.layout import Layout
 
 __version__: str = _native.version
@@ -33,6 +34,7 @@ __all__ = [
     "TuningTable",
     "cpu_info",
     "dequantize",
+    "dequantize_candidates",
     "gemm",
     "gemm_candidates",
     "gemm_list",
@@ -43,7 +45,9 @@ __all__ = [
     "layout",
     "max_active_clusters",
     "quantize",
+    "quantize_candidates",
     "reduce",
+    "reduce_candidates",
 ]
 
 

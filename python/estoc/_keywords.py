@@ -68,6 +68,13 @@ Workspace: TypeAlias = Annotated[Array, Kind(None)]
 Tuning: TypeAlias = Annotated[_native.TuningTable | None, Kind(None)]
 
 
+class PlannerKeywords(TypedDict, total=False):
+    """Every operation takes these."""
+
+    kernel: str | None
+    tuning: Tuning
+
+
 class EpilogueKeywords(TypedDict, total=False):
     alpha: Coefficient
     beta: Coefficient

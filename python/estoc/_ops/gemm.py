@@ -15,8 +15,8 @@ from estoc._keywords import (
     EpilogueKeywords,
     Keywords,
     OptionalArray,
+    PlannerKeywords,
     RowGroupKeywords,
-    Tuning,
     Workspace,
     beta_of,
     has_row_groups,
@@ -32,15 +32,13 @@ if TYPE_CHECKING:
 Activation: TypeAlias = Literal["none", "relu", "gelu", "gelu_tanh", "silu", "swiglu"]
 
 
-class ListKeywords(EpilogueKeywords, total=False):
+class ListKeywords(EpilogueKeywords, PlannerKeywords, total=False):
     """The options of every GEMM. `gemm_options` in binding/gemm.cpp reads them."""
 
     activation: Activation | None
     math: Literal["ieee", "tf32"] | None
     batch_invariant: bool | None
     constant_b: bool | None
-    kernel: str | None
-    tuning: Tuning
     workspace: Workspace
     max_sms: int | None
     max_threads: int | None

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
 from estoc import _native
-from estoc._dispatch import run
+from estoc._dispatch import Candidate, candidates, run
 from estoc._dtypes import DTypeLike
 from estoc._frameworks import Array
 from estoc._keywords import (
     Keywords,
+    PlannerKeywords,
     ResultBlock,
     ResultDType,
     ResultOrigin,
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class QuantizeKeywords(RowGroupKeywords, total=False):
+class QuantizeKeywords(RowGroupKeywords, PlannerKeywords, total=False):
     origin: ResultOrigin
     scale_dtype: ResultScaleDType
     eps: float | None
@@ -41,7 +42,7 @@ class _QuantizeArguments(QuantizeKeywords, total=False):
     dtype: ResultDType
 
 
-class _DequantizeArguments(TypedDict, total=False):
+class _DequantizeArguments(PlannerKeywords, total=False):
     dtype: ResultDType
     max_threads: int | None
 
@@ -67,14 +68,47 @@ def quantize(
         reciprocal: Multiplies by `1 / s`.
         swiglu: Quantises `silu(left half) * right half`.
         ends, group_ids, counts: Only the rows in these groups are read and written.
+        kernel, tuning, max_threads: As for `gemm`.
     """
     result: Scaled = run(QUANTIZE, (x,), out, {**keywords, "block": block, "dtype": dtype})
     return result
 
 
-def dequantize(x: Scaled, dtype: DTypeLike = None, *, out: Array = None, max_threads: int | None = None) -> Array:
+def dequantize(
+    x: Scaled,
+    dtype: DTypeLike = None,
+    *,
+    out: Array = None,
+    max_threads: int | None = None,
+    **keywords: Unpack[PlannerKeywords],
+) -> Array:
     """Each element of `x` times its scale, in f32 unless `dtype` or `out` says otherwise."""
-    return run(DEQUANTIZE, (x,), out, {"dtype": dtype, "max_threads": max_threads})
+    return run(DEQUANTIZE, (x,), out, {**keywords, "dtype": dtype, "max_threads": max_threads})
+
+
+def quantize_candidates(
+    x: Array,
+    block: Sequence[int] | None = None,
+    dtype: DTypeLike = None,
+    *,
+    out: Scaled | None = None,
+    **keywords: Unpack[QuantizeKeywords],
+) -> list[Candidate]:
+    """What the planner weighs for `quantize`: the kernels that can run, best first, then the rest."""
+    return candidates(QUANTIZE, "quantize_candidates", (x,), out, {**keywords, "block": block, "dtype": dtype})
+
+
+def dequantize_candidates(
+    x: Scaled,
+    dtype: DTypeLike = None,
+    *,
+    out: Array = None,
+    max_threads: int | None = None,
+    **keywords: Unpack[PlannerKeywords],
+) -> list[Candidate]:
+    """What the planner weighs for `dequantize`: the kernels that can run, best first, then the rest."""
+    arguments = {**keywords, "dtype": dtype, "max_threads": max_threads}
+    return candidates(DEQUANTIZE, "dequantize_candidates", (x,), out, arguments)
 
 
 def _quantized_blocks(keywords: Keywords) -> Blocks:

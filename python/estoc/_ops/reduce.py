@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from estoc import _native
-from estoc._dispatch import run
+from estoc._dispatch import Candidate, candidates, run
 from estoc._frameworks import Array
-from estoc._keywords import Axes, EpilogueKeywords, Keywords, Kind, OptionalArray, Workspace, beta_of
+from estoc._keywords import Axes, EpilogueKeywords, Keywords, Kind, OptionalArray, PlannerKeywords, Workspace, beta_of
 from estoc._operation import Formulas, Gradient, Operation, Output, register
 from estoc._results import Result, dtype_of
 
@@ -20,9 +20,8 @@ if TYPE_CHECKING:
 Reduction: TypeAlias = Literal["sum", "mean", "prod", "min", "max", "absmax", "sumsq", "argmin", "argmax"]
 
 
-class ReduceKeywords(EpilogueKeywords, total=False):
+class ReduceKeywords(EpilogueKeywords, PlannerKeywords, total=False):
     c: OptionalArray
-    kernel: str | None
     workspace: Workspace
     max_threads: int | None
 
@@ -49,8 +48,23 @@ def reduce(
     Args:
         reduction: "sum", "mean", "prod", "min", "max", "absmax", "sumsq", "argmin" or "argmax".
         out_dtype: By default that of `x`; f32 for FP8, s64 for indices and integer sums, and f64 for integer means.
+        kernel, tuning, workspace, max_threads: As for `gemm`.
     """
     return run(REDUCE, (x,), out, {**keywords, "reduction": reduction, "axis": axis, "keepdims": keepdims})
+
+
+def reduce_candidates(
+    x: Array,
+    reduction: Reduction = "sum",
+    axis: int | Sequence[int] | None = None,
+    keepdims: bool = False,
+    *,
+    out: Array = None,
+    **keywords: Unpack[ReduceKeywords],
+) -> list[Candidate]:
+    """What the planner weighs for `reduce`: the kernels that can run, best first, then the rest."""
+    arguments = {**keywords, "reduction": reduction, "axis": axis, "keepdims": keepdims}
+    return candidates(REDUCE, "reduce_candidates", (x,), out, arguments)
 
 
 def _reduced_axes(rank: int, axis: Sequence[int] | None) -> list[int]:
