@@ -3,12 +3,21 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
+# apache-tvm-ffi ships DLPack's header. Nothing else of that package is used.
+execute_process(COMMAND ${Python_EXECUTABLE} -c
+  "from importlib.metadata import distribution; print(distribution('apache-tvm-ffi').locate_file('tvm_ffi/include'))"
+  OUTPUT_VARIABLE dlpack_include OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT EXISTS ${dlpack_include}/dlpack/dlpack.h)
+  message(FATAL_ERROR "The Python package needs dlpack.h. Run: ${Python_EXECUTABLE} -m pip install apache-tvm-ffi")
+endif()
+
 nanobind_add_module(estoc_python NB_SUPPRESS_WARNINGS NOMINSIZE
   binding/arrays.cpp binding/layouts.cpp binding/module.cpp
   binding/gemm.cpp binding/quantize.cpp binding/reduce.cpp)
 estoc_target_defaults(estoc_python)
 set_target_properties(estoc_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY estoc)
 target_compile_definitions(estoc_python PRIVATE ESTOC_VERSION="${PROJECT_VERSION}")
+target_include_directories(estoc_python SYSTEM PRIVATE ${dlpack_include})
 target_link_libraries(estoc_python PRIVATE estoc::estoc)
 # These are not on the path of a call, and compile faster at -O1.
 set_source_files_properties(binding/layouts.cpp binding/module.cpp PROPERTIES COMPILE_OPTIONS -O1)

@@ -1,6 +1,6 @@
 #include "arrays.hpp"
 
-#include <nanobind/ndarray.h>
+#include <dlpack/dlpack.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -10,43 +10,44 @@
 
 namespace estoc::python {
 
-/// The table of C functions that DLPack 1.3 lets an array type publish. It reads an array without running any
-/// Python, which a call's few microseconds leave no time for.
-struct ExchangeApi {
-  std::uint32_t major_version;
-  std::uint32_t minor_version;
-  const void* older_api;
-  void (*owning_conversions[3])();
-  int (*borrow)(void* array, nb::dlpack::dltensor* tensor);
-  int (*current_stream)(std::int32_t device_type, std::int32_t device_index, void** stream);
-};
-
 /// How to read the objects of one Python type. Its references are never released.
 struct ArrayType {
   nb::handle type;
   nb::handle framework;  ///< An `estoc._frameworks.Framework`, or None.
-  const ExchangeApi* exchange = nullptr;
+  /// DLPack's table of C functions, if the type has one. It reads an array without running any Python code.
+  const DLPackExchangeAPI* exchange = nullptr;
   bool is_scaled = false;
 };
 
 namespace {
 
-using nb::dlpack::dtype_code;
-
-// The 8-bit floats go by number, since older releases of nanobind have no names for them.
 constexpr struct {
   DType dtype;
-  dtype_code code;
-} dlpack_codes[] = {{DType::bf16, dtype_code::Bfloat}, {DType::e4m3, dtype_code{10}},   {DType::f32, dtype_code::Float},
-                    {DType::f16, dtype_code::Float},   {DType::f64, dtype_code::Float}, {DType::s32, dtype_code::Int},
-                    {DType::s64, dtype_code::Int},     {DType::s8, dtype_code::Int},    {DType::u8, dtype_code::UInt},
-                    {DType::e5m2, dtype_code{12}},     {DType::e8m0, dtype_code{14}}};
+  DLDataTypeCode code;
+} dlpack_codes[] = {{DType::bf16, kDLBfloat},
+                    {DType::e4m3, kDLFloat8_e4m3fn},
+                    {DType::f32, kDLFloat},
+                    {DType::f16, kDLFloat},
+                    {DType::f64, kDLFloat},
+                    {DType::s32, kDLInt},
+                    {DType::s64, kDLInt},
+                    {DType::s8, kDLInt},
+                    {DType::u8, kDLUInt},
+                    {DType::e5m2, kDLFloat8_e5m2},
+                    {DType::e8m0, kDLFloat8_e8m0fnu}};
 
-const ExchangeApi* exchange_api_in(nb::handle capsule) {
+/// A DLPack element with several lanes packs that many values, as PyTorch's float4_e2m1fn_x2 does.
+[[noreturn]] void refuse_lanes(const std::string& subject, const DLTensor& tensor) {
+  throw Error(Error::Kind::type,
+              subject + " has " + std::to_string(tensor.dtype.lanes) + " lanes in each element, but it must have 1");
+}
+
+const DLPackExchangeAPI* exchange_api_in(nb::handle capsule) {
   constexpr const char* name = "dlpack_exchange_api";
   if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return nullptr;
-  const auto* api = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), name));
-  return api->major_version == 1 && api->borrow != nullptr ? api : nullptr;
+  const auto* api = static_cast<const DLPackExchangeAPI*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  return api->header.version.major == DLPACK_MAJOR_VERSION && api->dltensor_from_py_object_no_sync != nullptr ? api
+                                                                                                              : nullptr;
 }
 
 const ArrayType& type_of(nb::handle value) {
@@ -56,22 +57,23 @@ const ArrayType& type_of(nb::handle value) {
     if (entry.type.is(type)) return entry;
   }
   nb::object framework = nb::module_::import_("estoc._frameworks").attr("framework_for")(type);
-  const ExchangeApi* exchange = exchange_api_in(nb::getattr(framework, "exchange_api", nb::none()));
+  const DLPackExchangeAPI* exchange = exchange_api_in(nb::getattr(framework, "exchange_api", nb::none()));
   const bool is_scaled = nb::isinstance(value, nb::module_::import_("estoc._scaled").attr("Scaled"));
   return known.emplace_back(ArrayType{type.inc_ref(), framework.release(), exchange, is_scaled});
 }
 
-/// Nothing for an array that the library cannot take, which leaves its framework to say why.
-std::optional<View> borrowed_view(const ExchangeApi& api, nb::handle array) {
-  nb::dlpack::dltensor tensor;
-  if (api.borrow(array.ptr(), &tensor) != 0) {
+/// Gives nothing for a type or a device that the library does not know, so that the framework's `describe` names it.
+std::optional<View> borrowed_view(const DLPackExchangeAPI& api, nb::handle array, const Subject& subject) {
+  DLTensor tensor;
+  if (api.dltensor_from_py_object_no_sync(array.ptr(), &tensor) != 0) {
     PyErr_Clear();
     return std::nullopt;
   }
-  const bool on_gpu = tensor.device.device_type == nb::device::cuda::value;
-  if (!on_gpu && tensor.device.device_type != nb::device::cpu::value) return std::nullopt;
+  if (tensor.dtype.lanes != 1) refuse_lanes(subject.text(), tensor);
+  const bool on_gpu = tensor.device.device_type == kDLCUDA;
+  if (!on_gpu && tensor.device.device_type != kDLCPU) return std::nullopt;
   for (const auto& [dtype, code] : dlpack_codes) {
-    if (tensor.dtype.code != static_cast<std::uint8_t>(code) || tensor.dtype.bits != 8 * size_of(dtype)) continue;
+    if (tensor.dtype.code != code || tensor.dtype.bits != 8 * size_of(dtype)) continue;
     Dims shape;
     Dims strides;
     for (int axis = 0; axis < tensor.ndim; ++axis) {
@@ -144,7 +146,7 @@ DType dtype_named(std::string_view name) {
 View ArrayReader::view(nb::handle array, const Subject& subject) {
   const ArrayType& type = type_of(array);
   if (type.framework.is_none()) subject.refuse_type(array, "it must be an array of NumPy, PyTorch, CuPy or JAX");
-  std::optional<View> found = type.exchange != nullptr ? borrowed_view(*type.exchange, array) : std::nullopt;
+  std::optional<View> found = type.exchange != nullptr ? borrowed_view(*type.exchange, array, subject) : std::nullopt;
   if (!found) found = described_view(type.framework.attr("describe")(array, subject.text().c_str()));
 
   if (found->device().kind == Device::Kind::cuda) {
@@ -181,21 +183,23 @@ Stream ArrayReader::stream() const {
     return reinterpret_cast<Stream>(nb::cast<std::uintptr_t>(gpu_owner_->framework.attr("stream")(gpu_index_)));
   }
   Stream current = nullptr;
-  if (gpu_owner_->exchange->current_stream(nb::device::cuda::value, gpu_index_, &current) != 0) {
+  if (gpu_owner_->exchange->current_work_stream(kDLCUDA, gpu_index_, &current) != 0) {
     throw nb::python_error();
   }
   return current;
 }
 
-nb::tuple read_dlpack(nb::handle capsule) {
-  const auto* tensor = static_cast<const nb::dlpack::dltensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
-  if (tensor == nullptr) throw nb::python_error();
+nb::tuple read_dlpack(nb::handle capsule, const char* subject) {
+  const auto* managed = static_cast<const DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (managed == nullptr) throw nb::python_error();
+  const DLTensor& tensor = managed->dl_tensor;
+  if (tensor.dtype.lanes != 1) refuse_lanes(subject, tensor);
   nb::list strides;
   std::int64_t packed = 1;
-  for (int axis = tensor->ndim - 1; axis >= 0; packed *= tensor->shape[axis--]) {
-    strides.insert(0, tensor->strides != nullptr ? tensor->strides[axis] : packed);
+  for (int axis = tensor.ndim - 1; axis >= 0; packed *= tensor.shape[axis--]) {
+    strides.insert(0, tensor.strides != nullptr ? tensor.strides[axis] : packed);
   }
-  return nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor->data) + tensor->byte_offset, strides);
+  return nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset, strides);
 }
 
 }  // namespace estoc::python

@@ -48,6 +48,6 @@ class ArrayReader {
 };
 
 /// The address and the strides, in elements, that a DLPack capsule gives. The capsule is not consumed.
-nb::tuple read_dlpack(nb::handle capsule);
+nb::tuple read_dlpack(nb::handle capsule, const char* subject);
 
 }  // namespace estoc::python

@@ -147,7 +147,7 @@ class _Jax(Framework):
         array = array.array if writable else array
         dtype, gpu = dtype_name(array.dtype, subject), self._gpu_of(array, subject)
         capsule = array.__dlpack__(stream=None if gpu is None else self._DLPACK_DEFAULT_STREAM)
-        address, strides = _native.read_dlpack(capsule)
+        address, strides = _native.read_dlpack(capsule, subject)
         return Memory(address, dtype, array.shape, strides, gpu, writable)
 
     def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:

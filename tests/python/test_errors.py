@@ -92,3 +92,12 @@ def test_tensors_without_plain_memory():
         gemm(a, b.to("meta"), out=out)
     with refused(TypeError, "gemm: b is a torch.strided tensor on meta"):
         gemm(a.numpy(), b.to("meta"), out=out)
+
+
+def test_elements_that_pack_several_values():
+    torch = pytest.importorskip("torch")
+    a, packed = torch.ones(4, 4), torch.zeros(4, 4, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    with refused(TypeError, "gemm: b has 2 lanes in each element, but it must have 1"):
+        gemm(a, packed, out=torch.empty(4, 4))
+    with refused(TypeError, "x has 2 lanes"):
+        estoc._native.read_dlpack(packed.__dlpack__(), "x")
