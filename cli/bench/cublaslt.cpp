@@ -75,7 +75,8 @@ cudaDataType cuda_type(DType type) {
     case DType::s8: return CUDA_R_8I;
     case DType::u8: return CUDA_R_8U;
     case DType::s32: return CUDA_R_32I;
-    default: return CUDA_R_32F;
+    case DType::f32: return CUDA_R_32F;
+    default: fail("it is not given {} here", name_of(type));
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include <estoc/error.hpp>
 #include <estoc/numeric/floats.hpp>
+#include <estoc/numeric/narrow_integers.hpp>
 #include <estoc/view.hpp>
 
 namespace estoc {
@@ -15,17 +16,11 @@ namespace detail {
 
 template <class T>
 constexpr std::optional<DType> dtype_of() {
-  if (std::is_same_v<T, double>) return DType::f64;
-  if (std::is_same_v<T, float>) return DType::f32;
-  if (std::is_same_v<T, f16>) return DType::f16;
-  if (std::is_same_v<T, bf16>) return DType::bf16;
-  if (std::is_same_v<T, e4m3>) return DType::e4m3;
-  if (std::is_same_v<T, e5m2>) return DType::e5m2;
-  if (std::is_same_v<T, e8m0>) return DType::e8m0;
-  if (std::is_same_v<T, std::int8_t>) return DType::s8;
-  if (std::is_same_v<T, std::uint8_t>) return DType::u8;
-  if (std::is_same_v<T, std::int32_t>) return DType::s32;
-  if (std::is_same_v<T, std::int64_t>) return DType::s64;
+  // A span of a narrower type gives each element a byte, where a view packs them.
+#define ESTOC_MATCH(name, bits, kind, Type) \
+  if (std::is_same_v<T, Type> && !is_sub_byte(DType::name)) return DType::name;
+  ESTOC_DTYPES(ESTOC_MATCH)
+#undef ESTOC_MATCH
   return std::nullopt;
 }
 

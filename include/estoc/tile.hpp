@@ -15,6 +15,7 @@
 #include <estoc/tile/launch.hpp>
 #include <estoc/tile/mailbox.hpp>
 #include <estoc/tile/message_pipeline.hpp>
+#include <estoc/tile/packed_tile.hpp>
 #include <estoc/tile/partition.hpp>
 #include <estoc/tile/ping_pong.hpp>
 #include <estoc/tile/pipeline.hpp>

@@ -43,6 +43,9 @@ std::string to_string(const Dims& shape);
 
 /// A pointer, an element type, a device, a shape and strides. Strides count elements and may be negative, or 0 to
 /// broadcast. A view made from a pointer to const is refused as an output.
+///
+/// Elements of a 4-bit type lie two to a byte, the even one low, and the pointer is the byte of the first. One axis may
+/// have a stride of 1, and every other stride must be even, so that each line starts on a byte.
 class View {
  public:
   /// Packed, with the last axis contiguous.
@@ -63,7 +66,7 @@ class View {
 
   /// The last two axes swapped.
   [[nodiscard]] View transposed() const;
-  /// Indices `begin` up to `end` of one axis. A negative axis counts from the last.
+  /// Indices `begin` up to `end` of one axis. A negative axis counts from the last. It must not split a byte.
   [[nodiscard]] View slice(int axis, std::int64_t begin, std::int64_t end) const;
 
  private:

@@ -29,6 +29,7 @@ void require_reachable(const Argument& argument, const Argument& other) {
   }
   if (view.empty()) return;
   if (view.data() == nullptr) fail(argument.subject(), " is a null pointer, but its shape is ", view.shape());
+  if (listed_bits(view.dtype()) < 8) return;  // Any address serves, and `require_type` names an unknown type.
   if (reinterpret_cast<std::uintptr_t>(view.data()) % static_cast<std::uintptr_t>(size_of(view.dtype())) != 0) {
     fail(argument.subject(), " starts at ", view.data(), ", but ", view.dtype(), " elements must be aligned to ",
          size_of(view.dtype()), " bytes");

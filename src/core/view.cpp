@@ -7,6 +7,10 @@
 #include "core/message.hpp"
 
 namespace estoc {
+
+// For the library's files that see only its declaration, or must not compile a copy of their own.
+template void detail::throw_wrong_type<>(const char* function, DType type, const char* rule);
+
 namespace {
 
 using detail::fail;
@@ -26,6 +30,18 @@ Dims packed_strides(const Dims& shape) {
 int resolve_axis(int axis, int rank) {
   if (axis < -rank || axis >= rank) fail("slice: axis is ", axis, ", but the view has ", rank, " axes");
   return axis < 0 ? axis + rank : axis;
+}
+
+/// Lines that started in the middle of a byte would share it with the line before.
+void require_lines_on_bytes(DType dtype, const Dims& shape, const Dims& strides) {
+  bool has_packed_axis = false;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1 || strides[axis] % 2 == 0) continue;
+    if (strides[axis] != 1 || std::exchange(has_packed_axis, true)) {
+      fail("view: shape is ", shape, " with strides ", strides, ", but two ", dtype,
+           " elements share a byte, so one stride may be 1 and the others must be even");
+    }
+  }
 }
 
 }  // namespace
@@ -63,6 +79,7 @@ View::View(void* data, DType dtype, const Dims& shape, const Dims& strides, Devi
       fail("view: shape is ", shape, " with strides ", strides, ", but a view spans at most 2^56 elements");
     }
   }
+  if (is_sub_byte(dtype) && !empty()) require_lines_on_bytes(dtype, shape, strides);
 }
 
 View::View(const void* data, DType dtype, const Dims& shape, const Dims& strides, Device device)
@@ -85,7 +102,13 @@ View View::slice(int axis, std::int64_t begin, std::int64_t end) const {
   }
   View result = *this;
   result.shape_[axis] = end - begin;
-  if (!result.empty()) result.data_ = static_cast<std::byte*>(data_) + begin * strides_[axis] * size_of(dtype_);
+  if (result.empty()) return result;
+  const bool is_packed_axis = is_sub_byte(dtype_) && strides_[axis] == 1;
+  if (is_packed_axis && (begin % 2 != 0 || (end % 2 != 0 && end != shape_[axis]))) {
+    fail("slice: the range is ", begin, " to ", end, ", but two ", dtype_, " elements share a byte along axis ", axis,
+         ", and a slice must not split one");
+  }
+  result.data_ = static_cast<std::byte*>(data_) + begin * strides_[axis] * size_in_bits(dtype_) / 8;
   return result;
 }
 

@@ -6,6 +6,7 @@
 #include <estoc/tile/global_tensor.hpp>
 #include <estoc/tile/initialize_pipelines.hpp>
 #include <estoc/tile/message_pipeline.hpp>
+#include <estoc/tile/packed_tile.hpp>
 #include <estoc/tile/print.hpp>
 #include <estoc/tile/register_operand.hpp>
 #include <estoc/tile/rows.hpp>

@@ -1,6 +1,7 @@
 // Shared tiles through tensor maps of other ranks than 3.
 #include <gmock/gmock.h>
 
+#include <estoc/tile/packed_tile.hpp>
 #include <estoc/tile/shared_tile.hpp>
 #include <estoc/tile/tensor_map.hpp>
 #include <estoc/tile/tma_copy.hpp>
@@ -64,6 +65,48 @@ TEST(TileByTma, TakesItsRowsFromAPatchOfAnImage) {
               const int x = i / 128 % 8 - 1;
               return x < 0 ? 0 : 1152 * (3 + i / 128 / 8) + 128 * x + i % 128 + 1;
             }));
+}
+
+using Packed = PackedSharedTile<s4, 8, 512>;  // Two slabs.
+
+/// Writes out each element of a tile, then negates the odd columns and stores the tile.
+__global__ void unpack(const __grid_constant__ Maps maps, int* out) {
+  auto& shared = arch::shared_memory<Storage<Packed>>();
+  set_up(shared.landed, 1);
+  if (threadIdx.x != 0) return;
+  arch::barrier_arrive_expecting(shared.landed, Packed::bytes);
+  load_tile(shared.tile, maps.from, {.column = 96, .row = 2}, shared.landed);
+  arch::barrier_wait(shared.landed, 0);
+  for (int i = 0; i < 8 * 512; ++i) {
+    out[i] = static_cast<int>(shared.tile(i / 512, i % 512));
+    if (i % 2 == 1) shared.tile.set(i / 512, i % 512, s4(-out[i]));
+  }
+  arch::fence_async_shared();
+  store_tile(maps.to, arch::Coord<2>{}, shared.tile);
+  arch::tma_store_wait_read<0>();
+}
+
+TEST(PackedSharedTile, HoldsTwoElementsToAByteAndMovesByTma) {
+  const auto value = [](int row, int column) { return 3 * small_integer(0, row, column); };
+  const auto in_tile = [&](int i) {
+    return 2 + i / 512 < 9 && 96 + i % 512 < 570 ? value(2 + i / 512, 96 + i % 512) : 0;
+  };
+  const auto byte = [](int even, int odd) { return (even & 15) | (odd & 15) << 4; };
+  const DeviceArray<std::uint8_t> from(tabulate<std::uint8_t>(
+      9 * 288, [&](int i) { return byte(value(i / 288, i % 288 * 2), value(i / 288, i % 288 * 2 + 1)); }));
+  const DeviceArray<std::uint8_t> to(std::size_t{8} * 256);
+  const DeviceArray<int> out(std::size_t{8} * 512);
+  const Maps maps{make_tensor_map({from.data(), 9, 570, 576}, Packed::box()),
+                  make_tensor_map(TmaTensor<2>{to.data(), {512, 8}, {1, 512}}, Packed::box())};
+  run(unpack, {.shared_bytes = sizeof(Storage<Packed>)}, maps, out.data());
+  EXPECT_EQ(out.read(), tabulate<int>(8 * 512, in_tile));
+  EXPECT_EQ(to.read(),
+            tabulate<std::uint8_t>(8 * 256, [&](int i) { return byte(in_tile(2 * i), -in_tile(2 * i + 1)); }));
+  EXPECT_THAT(
+      [&] {
+        make_tensor_map({from.data(), 9, 571, 576}, Packed::box());
+      },
+      testing::ThrowsMessage<Error>(testing::HasSubstr("9x571 with a row stride of 576, but its rows of 4-bit")));
 }
 
 template <int Rank>

@@ -5,20 +5,36 @@
 
 #include <estoc/detail/matrix.hpp>
 #include <estoc/numeric/floats.hpp>
+#include <estoc/numeric/narrow_integers.hpp>
 
 namespace estoc::detail {
 
-/// The C++ type that a 16-bit or 8-bit floating-point `DType` names.
 template <DType Type>
-using FloatType = std::conditional_t<size_of(Type) == 2, std::conditional_t<Type == DType::f16, f16, bf16>,
-                                     std::conditional_t<Type == DType::e4m3, e4m3, e5m2>>;
+struct ElementOf;
+
+#define ESTOC_ELEMENT(name, bits, kind, Element) \
+  template <>                                    \
+  struct ElementOf<DType::name> {                \
+    using Type = Element;                        \
+    static_assert(bits_of<Type> == (bits));      \
+  };
+ESTOC_DTYPES(ESTOC_ELEMENT)
+#undef ESTOC_ELEMENT
+
+/// The C++ type that a `DType` names.
+template <DType Type>
+using ElementType = typename ElementOf<Type>::Type;
+
+template <DType Stored>
+struct MmaTypeOf {
+  static_assert(!is_sub_byte(Stored) && (is_floating(Stored) || Stored == DType::s8 || Stored == DType::u8),
+                "the tensor cores multiply f64, f32 as tf32, f16, bf16, FP8 and 8-bit integers");
+  using Type = std::conditional_t<Stored == DType::f32, tf32, ElementType<Stored>>;
+};
 
 /// The C++ type in which the tensor cores take a `DType`.
 template <DType Type>
-using FactorType = std::conditional_t<
-    size_of(Type) >= 4, std::conditional_t<Type == DType::f32, tf32, double>,
-    std::conditional_t<is_integer(Type), std::conditional_t<Type == DType::s8, std::int8_t, std::uint8_t>,
-                       FloatType<Type>>>;
+using FactorType = typename MmaTypeOf<Type>::Type;
 
 /// Calls `visit` with a value of the C++ type that a floating-point `DType` names.
 template <class Visit>
@@ -29,7 +45,9 @@ ESTOC_HOST_DEVICE decltype(auto) visit_float_type(DType type, Visit&& visit) {
     case DType::bf16: return visit(bf16{});
     case DType::e4m3: return visit(e4m3{});
     case DType::e5m2: return visit(e5m2{});
-    default: return visit(float{});
+    default:
+      if (type != DType::f32) refuse_type("reading or writing floats", type, "f64, f32, f16, bf16, e4m3 or e5m2");
+      return visit(float{});
   }
 }
 
@@ -40,7 +58,9 @@ ESTOC_HOST_DEVICE decltype(auto) visit_integer_type(DType type, Visit&& visit) {
     case DType::s8: return visit(std::int8_t{});
     case DType::u8: return visit(std::uint8_t{});
     case DType::s32: return visit(std::int32_t{});
-    default: return visit(std::int64_t{});
+    default:
+      if (type != DType::s64) refuse_type("reading or writing integers", type, "s8, u8, s32 or s64");
+      return visit(std::int64_t{});
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include <estoc/config.hpp>
-#include <estoc/dtype.hpp>
+#include <estoc/numeric/device/dtype.hpp>
 #include <estoc/numeric/floats.hpp>
 
 namespace estoc::detail {

@@ -1,17 +1,24 @@
-// The types in which products are summed: float, double, and 32-bit integers that wrap.
+// The types of accumulators: float, double, and 32-bit integers that wrap.
 #pragma once
 
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
 
-#include <estoc/dtype.hpp>
+#include <estoc/numeric/device/dtype.hpp>
 
 namespace estoc::detail {
 
-template <DType Factor>
-using SumValue =
-    std::conditional_t<is_integer(Factor), std::int32_t, std::conditional_t<Factor == DType::f64, double, float>>;
+template <DType Type>
+struct AccumulatorOf {
+  static_assert(is_integer(Type) || is_floating(Type), "only integers and floating-point numbers are multiplied");
+  using Value =
+      std::conditional_t<is_integer(Type), std::int32_t, std::conditional_t<Type == DType::f64, double, float>>;
+};
+
+/// The type in which products of this type are accumulated.
+template <DType Type>
+using SumValue = typename AccumulatorOf<Type>::Value;
 
 template <class To, class From>
 ESTOC_HOST_DEVICE To bit_cast(From value) {

@@ -6,8 +6,12 @@
 
 #include "estoc/arch/convert.hpp"
 #include "estoc/config.hpp"
-#include "estoc/dtype.hpp"  // First, or GCC takes its enumerators to shadow the types here.
+#include "estoc/numeric/device/dtype.hpp"  // First, or GCC takes its enumerators to shadow the types here.
 #include "estoc/numeric/float_format.hpp"
+
+#if !defined(__CUDACC__)  // As in layout/for_kernels.hpp.
+#include "estoc/dtype.hpp"
+#endif
 
 namespace estoc {
 namespace detail {

@@ -7,6 +7,7 @@
 #include "estoc/config.hpp"
 #include "estoc/numeric/arithmetic.hpp"
 #include "estoc/numeric/floats.hpp"
+#include "estoc/numeric/narrow_integers.hpp"
 
 namespace estoc {
 namespace detail {

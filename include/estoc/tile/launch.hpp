@@ -6,6 +6,7 @@
 #include <estoc/tile/cuda_check.hpp>
 
 // A file that launches kernels also gets the host side of their parts, which the parts' own headers leave out.
+#include <estoc/dtype.hpp>
 #include <estoc/layout/host.hpp>
 #include <estoc/tile/geometry.hpp>
 

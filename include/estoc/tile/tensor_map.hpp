@@ -61,7 +61,7 @@ inline TmaTensor<3> tensor_of(const TmaSource& source) {
 }
 
 template <class Integer, int Count>
-std::string joined(const Integer (&values)[Count]) {
+std::string in_brackets(const Integer (&values)[Count]) {
   std::string text = "(";
   for (const Integer value : values) text += (text.size() > 1 ? ", " : "") + std::to_string(value);
   return text + ')';
@@ -69,8 +69,15 @@ std::string joined(const Integer (&values)[Count]) {
 
 /// `refuse(reason)` makes the error to throw.
 template <int Rank, class Refuse>
-arch::TensorMap encode_tensor_map(const TmaTensor<Rank>& tensor, const Box& box, const int (&box_extents)[Rank],
-                                  L2Fetch fetch, Refuse refuse) {
+arch::TensorMap encode_tensor_map(TmaTensor<Rank> tensor, const Box& box, const int (&box_extents)[Rank], L2Fetch fetch,
+                                  Refuse refuse) {
+  // Hopper's TMA has no 4-bit type, so packed elements move as bytes.
+  const int packed = box.elements_per_byte;
+  for (int axis = 0; axis < Rank; ++axis) {
+    std::int64_t& length = axis == 0 ? tensor.extents[0] : tensor.strides[axis];
+    if (length % packed != 0) throw refuse("its rows of 4-bit elements must start and end on whole bytes");
+    length /= packed;
+  }
   if (const char* rule = tma_rule_broken(tensor, box.element_bytes)) throw refuse(rule);
 
   // Found at run time, so that a program starts on a machine with no driver.
@@ -100,7 +107,7 @@ arch::TensorMap encode_tensor_map(const TmaTensor<Rank>& tensor, const Box& box,
   for (int axis = 0; axis < Rank; ++axis) {
     extents[axis] = static_cast<cuuint64_t>(tensor.extents[axis]);
     strides[axis] = static_cast<cuuint64_t>(tensor.strides[axis] * box.element_bytes);
-    sides[axis] = static_cast<cuuint32_t>(box_extents[axis]);
+    sides[axis] = static_cast<cuuint32_t>(box_extents[axis] / (axis == 0 ? packed : 1));
     steps[axis] = 1;
   }
   // Not the result itself: GCC does not always give a returned temporary the alignment that the driver needs.
@@ -139,13 +146,13 @@ template <int Rank>
 arch::TensorMap make_tensor_map(const TmaTensor<Rank>& tensor, const Box& box, const int (&box_extents)[Rank],
                                 L2Fetch fetch = L2Fetch::bytes_256) {
   const auto refuse = [&](const std::string& reason) {
-    return Error(Error::Kind::value, "tensor map: the tensor has extents " + detail::joined(tensor.extents) +
-                                         " and strides " + detail::joined(tensor.strides) + ", but " + reason);
+    return Error(Error::Kind::value, "tensor map: the tensor has extents " + detail::in_brackets(tensor.extents) +
+                                         " and strides " + detail::in_brackets(tensor.strides) + ", but " + reason);
   };
   double rows = 1;  // An integer could overflow.
   for (int axis = 1; axis < Rank; ++axis) rows *= box_extents[axis];
   if (box_extents[0] != box.columns || rows != box.rows) {
-    throw refuse("the box's extents " + detail::joined(box_extents) + " must make " + std::to_string(box.rows) +
+    throw refuse("the box's extents " + detail::in_brackets(box_extents) + " must make " + std::to_string(box.rows) +
                  " rows of " + std::to_string(box.columns) + " columns");
   }
   return detail::encode_tensor_map(tensor, box, box_extents, fetch, refuse);

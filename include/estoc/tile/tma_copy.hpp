@@ -35,10 +35,17 @@ ESTOC_DEVICE arch::Coord<Rank> moved_origin(arch::Coord<Rank> origin, int column
 template <class Tile, int Slices, class Origin = arch::BoxOrigin, class Visit>
 ESTOC_DEVICE void for_each_box(Origin corner, int slice, Visit visit) {
   static_assert(Tile::rows % (8 * Slices) == 0, "each block's slice of a tile must be a multiple of 8 rows");
-  const int row = slice * (Tile::rows / Slices);
-  ESTOC_UNROLL
-  for (int column = 0; column < Tile::columns; column += Tile::slab_columns) {
-    visit(at<Tile::slabs>(row, column), moved_origin(corner, column, row));
+  constexpr bool is_packed = requires { typename Tile::Bytes; };
+  if constexpr (is_packed) {
+    // The map of a `PackedSharedTile` is one of bytes, so its column is half of the corner's.
+    for_each_box<typename Tile::Bytes, Slices>(moved_origin(corner, -arch::detail::coord_of(corner).index[0] / 2, 0),
+                                               slice, visit);
+  } else {
+    const int row = slice * (Tile::rows / Slices);
+    ESTOC_UNROLL
+    for (int column = 0; column < Tile::columns; column += Tile::slab_columns) {
+      visit(at<Tile::slabs>(row, column), moved_origin(corner, column, row));
+    }
   }
 }
 

@@ -23,6 +23,8 @@
 #include "ops/reduce/cpu/vector/fold.hpp"
 #include "ops/reduce/cpu/vector/widen_patch.hpp"
 
+extern template void estoc::detail::throw_wrong_type<>(const char* function, DType type, const char* rule);
+
 namespace estoc::detail::cpu {
 
 /// The same registers, holding half as many doubles.

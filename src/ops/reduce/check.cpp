@@ -72,7 +72,7 @@ void check_out_shape(const View& x, AxisSet reduced, const View& out) {
 void check_out_type(DType x, Reduction reduction, DType out) {
   const DType usual = reduced_type(x, reduction);
   const bool takes_s32 = !finds_index(reduction) && x != DType::s64;
-  const bool allowed = is_floating(usual) ? is_floating(out) && !is_fp8(out)
+  const bool allowed = is_floating(usual) ? is_floating(out) && size_in_bits(out) >= 16
                                           : out == usual || out == DType::s64 || (out == DType::s32 && takes_s32);
   if (allowed) return;
   const std::string integers =
@@ -174,7 +174,7 @@ ReduceProblem checked_reduce(const View& x, Reduction reduction, const View& out
 
 DType reduced_type(DType x, Reduction reduction) {
   detail::require_enumerator("reduce", "reduction", reduction, Reduction::argmax, "estoc::Reduction");
-  if (!is_floating(x) && !is_integer(x)) {
+  if ((!is_floating(x) && !is_integer(x)) || is_sub_byte(x)) {
     detail::fail<Error::Kind::type>("reduce: x is ", x,
                                     ", but it must be f64, f32, f16, bf16, e4m3, e5m2, s8, u8, s32 or s64");
   }

@@ -176,7 +176,9 @@ ESTOC_HOST_DEVICE void visit_out_type(DType type, Visit&& visit) {
       case DType::f64: return visit(double{});
       case DType::f16: return visit(f16{});
       case DType::bf16: return visit(bf16{});
-      default: return visit(float{});
+      default:
+        if (type != DType::f32) refuse_type("reduce", type, "f64, f32, f16 or bf16");
+        return visit(float{});
     }
   }
 }

@@ -28,7 +28,9 @@ void visit_kernel(const ReduceProblem& problem, Visit visit) {
     case DType::e5m2: return floats(TermVector<e4m3, e5m2>{}, float{});
     case DType::s32: return integers(TermVector<std::int32_t>{});
     case DType::s64: return integers(TermVector<std::int64_t>{});
-    default: return integers(TermVector<std::int8_t, std::uint8_t>{});
+    case DType::s8:
+    case DType::u8: return integers(TermVector<std::int8_t, std::uint8_t>{});
+    default: throw_wrong_type("reduce", problem.x_type, "an integer or floating-point type of whole bytes");
   }
 }
 
