@@ -5,6 +5,7 @@
 #include <estoc/tile/device/block_swizzle.hpp>
 #include <estoc/tile/global_tensor.hpp>
 #include <estoc/tile/initialize_pipelines.hpp>
+#include <estoc/tile/mailbox.hpp>
 #include <estoc/tile/message_pipeline.hpp>
 #include <estoc/tile/packed_tile.hpp>
 #include <estoc/tile/print.hpp>
