@@ -26,14 +26,14 @@ struct GemmCall {
     return {copy.a.operand(), copy.b.operand(), copy.d.matrix().operand(), operands->options(index, settings)};
   }
 
-  [[nodiscard]] std::vector<GemmCandidate> candidates() const {
+  [[nodiscard]] std::vector<Candidate> candidates() const {
     const auto& [a, b, d] = (*operands)[0];
     const GemmOptions options = operands->options(0, settings);
     if (groups) return grouped_gemm_candidates(a.operand(), b.operand(), d.matrix().operand(), *groups, options);
     return gemm_candidates(a.operand(), b.operand(), d.matrix().operand(), options);
   }
 
-  [[nodiscard]] GemmCandidate choice() const { return groups ? candidates().at(0) : plan(0).choice(); }
+  [[nodiscard]] Candidate choice() const { return groups ? candidates().at(0) : plan(0).choice(); }
 
   [[nodiscard]] Provider provider() const {
     Provider made{.call = settings.kernel.empty() || groups ? plain_calls() : planned_calls()};
@@ -74,7 +74,7 @@ struct GemmCall {
 };
 
 Provider on_sm80_kernel(const GemmCall& call) {
-  for (const GemmCandidate& candidate : call.candidates()) {
+  for (const Candidate& candidate : call.candidates()) {
     if (candidate.name.starts_with("sm80_")) return with_kernel(call, candidate);
   }
   return {.refusal = "no candidate is an sm_80 kernel"};

@@ -23,9 +23,13 @@ struct Station {
   }
 };
 
-/// For an operation that has no host-time providers of its own, --host-time measures the plain call.
+/// For an operation that has no host-time providers of its own, --host-time measures the plain call, or the tuned one
+/// if there is a table.
 void keep_to_host_time(Trial& trial) {
   trial.host_time = true;
+  for (const Provider& provider : trial.providers) {
+    if (provider.name == "estoc-tuned") trial.providers.front() = provider;
+  }
   trial.providers.resize(1);
   trial.providers.front().name = "estoc-host-rotating";
   trial.providers.front().role = Role::variant;

@@ -1,14 +1,12 @@
 // Reductions, beside CUB on a GPU and a plain read of the same memory on the CPU.
 #include <algorithm>
 
-#include <estoc/error.hpp>
-#include <estoc/manifest.hpp>
 #include <estoc/reduce.hpp>
 
 #include "bench/plain_read.hpp"
 #include "bench/storage.hpp"
 #include "bench/suites.hpp"
-#include "bench_device/verifier.hpp"
+#include "bench/sweep.hpp"
 #include "text.hpp"
 
 #ifdef ESTOC_CLI_HAS_CUB
@@ -108,33 +106,22 @@ class ReduceOperands {
   std::vector<GuardedOutput> outputs_;
 };
 
-Provider with_estoc(const ReduceOperands& operands, const ReduceOptions& options) {
-  Provider provider = operands.judged([operands, options](int copy) {
-    reduce(operands.x(copy), operands.fold().reduction, operands.out(copy), options);
-  });
-  provider.kernel = options.kernel;
-  return provider;
-}
+struct ReduceCall {
+  ReduceOperands operands;
+  Reduction reduction;
+  ReduceOptions settings;
 
-/// Only a call tells whether an entry can serve a reduction.
-void add_entries(Trial& trial, const BenchDevice& device, const ReduceOperands& operands, ReduceOptions options,
-                 const Pattern& wanted) {
-  for (const KernelInfo& kernel : kernels()) {
-    if (kernel.operation != "reduce" || kernel.device != device.id().kind) continue;
-    if (is_reference(kernel.name) || !wanted(kernel.name)) continue;
-    options.kernel = kernel.name;
-    trial.add("estoc:" + kernel.name, Role::candidate, [&] {
-      Provider provider = with_estoc(operands, options);
-      try {
-        provider.call(0);
-      } catch (const Error& error) {
-        if (error.kind() != Error::Kind::unsupported) throw;
-        provider.refusal = error.what();
-      }
-      return provider;
-    });
+  [[nodiscard]] std::vector<Candidate> candidates() const {
+    return reduce_candidates(operands.x(0), reduction, operands.out(0), settings);
   }
-}
+  [[nodiscard]] Candidate choice() const { return candidates().at(0); }
+  [[nodiscard]] Provider provider() const {
+    return operands.judged([*this](int copy) { reduce(operands.x(copy), reduction, operands.out(copy), settings); });
+  }
+  void record(TuningTable& table, double microseconds) const {
+    table.record_reduce(operands.x(0), reduction, operands.out(0), settings, microseconds);
+  }
+};
 
 bool suits_cub(const ReduceShape& problem) {
   return problem.reduction == Reduction::sum && (problem.type == DType::f32 || problem.type == DType::bf16) &&
@@ -174,16 +161,18 @@ Provider with_plain_read(const ReduceOperands& operands, int threads) {
 
 Trial reduce_trial(BenchDevice& device, const ReduceShape& problem, const ProviderOptions& asked) {
   const ReduceOperands operands(device, problem);
-  const ReduceOptions options{.axes = problem.axes, .stream = device.stream(), .max_threads = asked.threads};
+  const ReduceCall call{
+      operands, problem.reduction, {.axes = problem.axes, .stream = device.stream(), .max_threads = asked.threads}};
   Trial trial{.load = operands.load()};
-  trial.add("estoc", Role::estoc, [&] { return with_estoc(operands, options); });
+  trial.add("estoc", Role::estoc, [&] { return as_planned(call); });
+  add_tuned(trial, call, asked);
   if (!device.on_gpu()) {
     const int threads = asked.threads == 0 ? cpu_info().threads : asked.threads;
     trial.add("plain-read", Role::variant, [&] { return with_plain_read(operands, threads); });
   } else if (asked.peers != nullptr && suits_cub(problem)) {
     trial.add("cub", Role::peer, [&] { return with_cub(device, operands); });
   }
-  if (asked.sweep) add_entries(trial, device, operands, options, asked.sweep);
+  add_sweep(trial, call, asked);
   return trial;
 }
 

@@ -4,10 +4,10 @@
 
 namespace estoc::cli {
 
-std::vector<GemmCandidate> candidates_to_sweep(const std::vector<GemmCandidate>& all, const ProviderOptions& asked) {
-  std::vector<GemmCandidate> swept;
+std::vector<Candidate> candidates_to_sweep(const std::vector<Candidate>& all, const ProviderOptions& asked) {
+  std::vector<Candidate> swept;
   bool any_matches = false;
-  for (const GemmCandidate& candidate : all) {
+  for (const Candidate& candidate : all) {
     if (is_reference(candidate.name) || !asked.sweep(candidate.name)) continue;
     // Refusals come last. One is worth a row only as the reason why a sweep is empty.
     if (!candidate.refusal.empty() && any_matches) break;
@@ -19,7 +19,7 @@ std::vector<GemmCandidate> candidates_to_sweep(const std::vector<GemmCandidate>&
   return swept;
 }
 
-Provider running(const GemmCandidate& candidate, Provider provider) {
+Provider running(const Candidate& candidate, Provider provider) {
   provider.kernel = candidate.name;
   provider.estimated_microseconds = candidate.estimated_microseconds;
   provider.refusal = candidate.refusal;

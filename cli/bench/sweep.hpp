@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <estoc/gemm.hpp>
+#include <estoc/candidate.hpp>
 #include <estoc/tuning.hpp>
 
 #include "bench/provider_options.hpp"
@@ -19,17 +19,17 @@ template <class Call>
 concept LibraryCall = requires(const Call& call, TuningTable& table, double microseconds) {
   call.settings.kernel;
   call.settings.tuning;
-  { call.candidates() } -> std::same_as<std::vector<GemmCandidate>>;
-  { call.choice() } -> std::same_as<GemmCandidate>;  // What runs under these settings.
+  { call.candidates() } -> std::same_as<std::vector<Candidate>>;
+  { call.choice() } -> std::same_as<Candidate>;  // What runs under these settings.
   { call.provider() } -> std::same_as<Provider>;
   call.record(table, microseconds);  // Makes the table choose `settings.kernel` for this problem.
 };
 
 /// Those of `all` that the options ask to time.
-std::vector<GemmCandidate> candidates_to_sweep(const std::vector<GemmCandidate>& all, const ProviderOptions& asked);
+std::vector<Candidate> candidates_to_sweep(const std::vector<Candidate>& all, const ProviderOptions& asked);
 
 /// Labels a provider with the kernel that it runs.
-Provider running(const GemmCandidate& candidate, Provider provider);
+Provider running(const Candidate& candidate, Provider provider);
 
 template <LibraryCall Call>
 Provider as_planned(const Call& call) {
@@ -37,7 +37,7 @@ Provider as_planned(const Call& call) {
 }
 
 template <LibraryCall Call>
-Provider with_kernel(Call call, const GemmCandidate& candidate) {
+Provider with_kernel(Call call, const Candidate& candidate) {
   call.settings.kernel = candidate.name;
   return running(candidate, call.provider());
 }
@@ -53,8 +53,8 @@ void add_tuned(Trial& trial, Call call, const ProviderOptions& asked) {
 template <LibraryCall Call>
 void add_sweep(Trial& trial, const Call& call, const ProviderOptions& asked) {
   if (!asked.sweep) return;
-  const std::vector<GemmCandidate> swept = candidates_to_sweep(call.candidates(), asked);
-  for (const GemmCandidate& candidate : swept) {
+  const std::vector<Candidate> swept = candidates_to_sweep(call.candidates(), asked);
+  for (const Candidate& candidate : swept) {
     trial.add("estoc:" + candidate.name, Role::candidate, [&] { return with_kernel(call, candidate); });
   }
   if (swept.empty()) {
