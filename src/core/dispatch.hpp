@@ -87,13 +87,17 @@ struct Survey {
   }
 };
 
-/// Those that can run, best first, and then the refusals.
+/// Those that can run, best first, and then the refusals. A tuning table's choice counts as the best.
 template <Problem P>
 std::vector<Candidate> candidates(const P& problem, const CallOptions& options) {
   if (problem.empty()) return {};
   Survey<P> survey(problem, kernels_to_ask(problem, options), options.workspace_bytes());
   std::vector<Candidate> all(survey.choices.size());
   std::ranges::transform(survey.choices, all.begin(), &Choice<P>::describe);
+  if (const std::string tuned = tuned_name(options.tuning, problem); !tuned.empty()) {
+    const auto found = std::ranges::find(all, manifest().current_name(tuned), &Candidate::name);
+    if (found != all.end()) std::rotate(all.begin(), found, found + 1);
+  }
   all.insert(all.end(), survey.refusals.begin(), survey.refusals.end());
   return all;
 }

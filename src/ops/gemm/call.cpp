@@ -16,7 +16,9 @@ void gemm(Operand a, Operand b, Operand d, const GemmOptions& options) {
 }
 
 std::vector<GemmCandidate> gemm_candidates(Operand a, Operand b, Operand d, const GemmOptions& options) {
-  return detail::candidates(checked_gemm("gemm", a, b, d, options), CallOptions::of("gemm", options));
+  CallOptions common = CallOptions::of("gemm", options);
+  common.tuning = nullptr;  // This list is always in the cost model's order. `GemmPlan::choice` shows a table's choice.
+  return detail::candidates(checked_gemm("gemm", a, b, d, options), common);
 }
 
 void grouped_gemm(Operand a, Operand b, Operand d, const Groups& groups, const GemmOptions& options) {
