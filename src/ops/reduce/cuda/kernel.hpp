@@ -22,8 +22,10 @@ struct alignas(vector_length(sizeof(First)) * sizeof(First)) TermVector {
   template <bool Aligned>
   ESTOC_DEVICE void load(const Word* first, std::int64_t stride, int count) {
     if constexpr (Aligned) {
+      // Not __ldg, which promises that nothing writes x while this kernel runs. Under PDL the previous kernel may, and
+      // the compiler could move such a load above the wait for it.
       using Bits = std::conditional_t<sizeof(TermVector) == sizeof(uint4), uint4, uint2>;
-      *this = __builtin_bit_cast(TermVector, count > 0 ? __ldg(reinterpret_cast<const Bits*>(first)) : Bits{});
+      *this = __builtin_bit_cast(TermVector, count > 0 ? *reinterpret_cast<const Bits*>(first) : Bits{});
     } else {
       ESTOC_UNROLL
       for (int i = 0; i < length; ++i, first += stride) words[i] = i < count ? *first : Word{};
