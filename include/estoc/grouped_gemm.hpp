@@ -19,8 +19,9 @@ namespace estoc {
 /// | `k_ends`             | [M, K]           | [K, N]    | [G, M, N]        |
 ///
 /// A row of D that is in no group is not written, nor are its scales, and that row of A may hold anything. An empty
-/// group along K gives the epilogue of a zero product. With FP8 factors, each of `k_ends` is a multiple of 128, or K.
-/// The CPU refuses numbers that break these rules. A GPU clamps them, and never reaches outside an operand.
+/// group along K gives the epilogue of a zero product. With FP8 operands, each of `k_ends` is a multiple of 128, or K,
+/// unless the alignment is 128 or more. The CPU refuses numbers that break these rules. A GPU clamps them, and never
+/// reaches outside an operand.
 void grouped_gemm(Operand a, Operand b, Operand d, const Groups& groups, const GemmOptions& options = {});
 
 /// As `gemm_candidates`.

@@ -49,7 +49,7 @@ class Arguments {
     field = static_cast<Enum>(found - spellings.begin());
   }
 
-  /// Takes whichever keyword gives the groups, and `expected_rows` with it.
+  /// Takes whichever keyword gives the groups, and `expected_rows` and `alignment` with it.
   std::optional<Groups> read_groups() {
     std::optional<Groups> groups;
     for (const auto& [name, kind] : {std::pair{"ends", GroupKind::ends},
@@ -65,7 +65,10 @@ class Arguments {
       }
       if (values) groups = Groups{kind, *values};
     }
-    if (groups) read("expected_rows", groups->expected_rows);
+    if (groups) {
+      read("expected_rows", groups->expected_rows);
+      read("alignment", groups->alignment);
+    }
     return groups;
   }
 

@@ -86,6 +86,7 @@ class RowGroupKeywords(TypedDict, total=False):
     group_ids: OptionalArray
     counts: OptionalArray
     expected_rows: Extent
+    alignment: int | None
 
 
 def has_row_groups(keywords: Keywords) -> bool:

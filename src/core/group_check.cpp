@@ -1,5 +1,7 @@
 #include "core/group_check.hpp"
 
+#include <estoc/numeric/arithmetic.hpp>
+
 #include "core/message.hpp"
 
 namespace estoc::detail {
@@ -41,8 +43,17 @@ Grouping checked_grouping(const Groups& groups, const Argument& rows, std::int64
   if (groups.expected_rows < 0) {
     fail(rows.call, ": expected_rows is ", groups.expected_rows, ", but it must be positive, or 0 if unknown");
   }
+  constexpr std::int64_t largest_alignment = 4096;
+  if (groups.alignment < 1 || groups.alignment > largest_alignment || !is_power_of_two(groups.alignment)) {
+    fail(rows.call, ": alignment is ", groups.alignment, ", but it must be a power of two from 1 to ",
+         largest_alignment);
+  }
+  if (groups.alignment != 1 && groups.kind != GroupKind::ends && groups.kind != GroupKind::k_ends) {
+    fail(rows.call, ": alignment is ", groups.alignment, ", but only ends and k_ends take one, not ",
+         name_of(groups.kind));
+  }
   const Argument numbers = numbers_of(rows.call, groups);
-  require_type(numbers, {DType::s32});
+  require_type(numbers, {DType::s32, DType::s64});
   require_reachable(numbers, rows);
   if (groups.values.rank() != 1) fail(numbers.subject(), " is ", groups.values.shape(), ", but it must be a vector");
 
@@ -57,11 +68,13 @@ Grouping checked_grouping(const Groups& groups, const Argument& rows, std::int64
     fail(numbers.subject(), " is a vector of ", length, ", but it needs an id for each of the ", rows.rows(),
          " rows of ", rows.path());
   }
-  return {.values = static_cast<const std::int32_t*>(groups.values.data()),
+  return {.values = groups.values.data(),
           .stride = matrix_of(groups.values).column_stride,
           .groups = by_ids ? id_limit : length,
           .expected_rows = groups.expected_rows,
-          .kind = groups.kind};
+          .kind = groups.kind,
+          .wide = groups.values.dtype() == DType::s64,
+          .alignment = static_cast<int>(groups.alignment)};
 }
 
 void require_rank(const Argument& argument, const Groups& groups, int rank) {

@@ -23,17 +23,19 @@ ESTOC_HOST_DEVICE bool shares_rows(const Grouping& grouping) {
 /// Calls `visit(batch, part)`, in order, for the parts of `rows` of one matrix that belong to some batch or group.
 template <class Visit>
 ESTOC_HOST_DEVICE void for_each_part(const Grouping& grouping, std::int64_t layer, Range rows, Visit visit) {
-  for (std::int64_t row = rows.begin, group = 0; row < rows.end;) {
+  for (std::int64_t row = rows.begin, group = 0, earlier_end = 0; row < rows.end;) {
     std::int64_t batch = layer;
     std::int64_t end = rows.end;
     std::int64_t next = rows.end;
     if (grouping.along_m() && grouping.kind == GroupKind::counts) {
       end = min(end, grouping[layer]);
     } else if (grouping.along_m() && grouping.kind == GroupKind::ends) {
-      while (group < grouping.groups && grouping[group] <= row) ++group;
+      for (; group < grouping.groups && grouping[group] <= row; ++group)
+        earlier_end = max(earlier_end, grouping[group]);
       if (group == grouping.groups) return;
       batch = group;
       end = next = min(end, grouping[group]);
+      row = max(row, round_up(earlier_end, grouping.alignment));
     } else if (grouping.along_m()) {
       end = row / group_alignment * group_alignment;
       next = min(next, end + group_alignment);

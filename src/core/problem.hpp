@@ -76,7 +76,7 @@ class PlanKey {
 
   void append(const Grouping& grouping) {
     add(grouping.present());
-    if (grouping.present()) add(grouping.kind, grouping.stride, grouping.expected_rows);
+    if (grouping.present()) add(grouping.kind, grouping.stride, grouping.expected_rows, grouping.alignment);
   }
 
   std::vector<std::uint64_t> words_;

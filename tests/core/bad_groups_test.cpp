@@ -57,8 +57,8 @@ TEST_F(BadGroups, NoGroupsAndNoItemsWriteNothing) {
 }
 
 TEST_F(BadGroups, TheVectorOfNumbers) {
-  refused(Kind::type, {"grouped_gemm: ends is s64, but it must be s32"},
-          [&] { grouped_gemm(a, experts, d, Groups::ends(fresh(s64, {2}))); });
+  refused(Kind::type, {"grouped_gemm: ends is u8, but it must be s32 or s64"},
+          [&] { grouped_gemm(a, experts, d, Groups::ends(fresh(u8, {2}))); });
   rows_refused({"grouped_gemm: ends is 2x1, but it must be a vector"}, Groups::ends(fresh(s32, {2, 1})));
   rows_refused({"grouped_gemm: ends is on cuda:0"}, Groups::ends(fresh(s32, {2}, Device::cuda())));
   rows_refused({"grouped_gemm: d at", "overlaps ends"}, Groups::ends(View(d.data(), s32, {2})));

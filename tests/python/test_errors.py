@@ -47,7 +47,7 @@ def test_the_librarys_message_comes_through(xp):
         (lambda: gemm(A, B, ends=ENDS), TypeError, "gemm: there is no keyword ends"),
         (lambda: grouped_gemm(A, B[None]), TypeError, "grouped_gemm: there are no groups"),
         (lambda: grouped_gemm(A, B[None], ends=ENDS, counts=ENDS), TypeError, "counts is given with other groups"),
-        (lambda: grouped_gemm(A, B[None], ends=ENDS.astype(np.int64)), TypeError, "is s64, but it must be s32"),
+        (lambda: grouped_gemm(A, B[None], ends=ENDS.astype(np.uint8)), TypeError, "is u8, but it must be s32 or s64"),
         (lambda: grouped_gemm(A, B[None], ends=[4]), TypeError, "grouped_gemm: ends is [4], but it must be an array"),
         (lambda: estoc.gemm_list([A], [B, B]), ValueError, "gemm_list: b has 2 items, but a has 1"),
         (lambda: quantize(A, block=128), TypeError, "quantize: block is 128, but it must be two integers"),

@@ -50,14 +50,16 @@ std::ostream& operator<<(std::ostream& out, const GroupSpec& spec) {
     if (last - first > 1) out << " (" << last - first << " times)";
     first = last;
   }
-  return out << ", " << spec.storage << ", expected_rows " << spec.expected_rows;
+  return out << ", " << spec.storage << ", expected_rows " << spec.expected_rows << ", alignment " << spec.alignment
+             << ", " << name_of(spec.type);
 }
 
 std::vector<Part> parts_of(const GroupSpec& spec, std::int64_t groups, std::int64_t extent, std::int64_t alignment) {
   if (spec.kind == GroupKind::group_ids) return parts_of_ids(spec.numbers, groups);
   std::vector<Part> parts;
   for (std::int64_t group = 0; group < groups; ++group) {
-    const std::int64_t begin = spec.kind == GroupKind::counts || group == 0 ? 0 : parts.back().end;
+    const std::int64_t earlier_end = spec.kind == GroupKind::counts || group == 0 ? 0 : parts.back().end;
+    const std::int64_t begin = std::min(round_up(earlier_end, spec.alignment), extent);
     const std::int64_t end = round_up(std::max<std::int64_t>(spec.numbers.at(group), begin), alignment);
     parts.push_back({group, begin, std::min(end, extent)});
   }
@@ -74,8 +76,8 @@ std::vector<std::int64_t> owners_of(const GroupSpec& spec, std::int64_t groups, 
 }
 
 GroupNumbers::GroupNumbers(const GroupSpec& spec, Device where)
-    : array_(DType::s32, {std::ssize(spec.numbers)}, spec.storage, where),
-      groups_{spec.kind, array_.view(), spec.expected_rows} {
+    : array_(spec.type, {std::ssize(spec.numbers)}, spec.storage, where),
+      groups_{spec.kind, array_.view(), spec.expected_rows, spec.alignment} {
   set(spec.numbers);
 }
 

@@ -13,6 +13,8 @@ struct GroupSpec {
   std::vector<std::int32_t> numbers{};
   Storage storage{};
   std::int64_t expected_rows = 0;
+  std::int64_t alignment = 1;
+  DType type = DType::s32;
 };
 
 /// Valid numbers for groups of these sizes.

@@ -92,6 +92,7 @@ def grouped_gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[
         group_ids: Each row's group or -1, for the same shapes. Groups start on multiples of 128 rows.
         counts: How many rows of each group are real, for `a` [G, capacity, K].
         k_ends: Where each group's part of K ends, for `a` [M, K] and `b` [K, N]. The result is [G, M, N].
+        alignment: With `ends` or `k_ends`, each group starts at the next multiple of this, after padding.
         expected_rows: About how many rows a group has. It only guides the choice of kernel.
     """
     return run(GROUPED_GEMM, (a, b), out, {**keywords})

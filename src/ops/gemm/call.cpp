@@ -26,8 +26,10 @@ void grouped_gemm(Operand a, Operand b, Operand d, const Groups& groups, const G
   const GemmProblem problem = checked_gemm(call, a, b, d, options, &groups);
   if (!problem.empty() && problem.device.kind == Device::Kind::cpu) {
     const bool along_k = problem.grouping.along_k();
+    // An end may be rounded up into its own group's padding, but not into the next group.
+    const bool must_be_round = along_k && problem.grouping.alignment < problem.k_alignment();
     detail::require_valid_numbers(call, problem.grouping, along_k ? problem.k : problem.m,
-                                  along_k ? problem.k_alignment() : 1);
+                                  must_be_round ? problem.k_alignment() : 1);
   }
   detail::dispatch(problem, CallOptions::of(call, options));
 }

@@ -96,6 +96,12 @@ struct GemmProblem {
   [[nodiscard]] ESTOC_HOST_DEVICE int k_alignment() const {
     return has_operand_of(DType::e4m3) || has_operand_of(DType::e5m2) ? 128 : 1;
   }
+
+  /// The part of K that a group sums over, given where it and the groups before it end.
+  [[nodiscard]] ESTOC_HOST_DEVICE Range depth_between(std::int64_t earlier_end, std::int64_t end) const {
+    const std::int64_t begin = min(round_up(min(earlier_end, k), max(k_alignment(), grouping.alignment)), k);
+    return {begin, min(round_up(min(max(begin, end), k), k_alignment()), k)};
+  }
 };
 
 /// Dense problems that share one launch, with no workspace. They have one device and one `CallLimits`.

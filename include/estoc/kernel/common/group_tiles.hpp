@@ -11,7 +11,9 @@ namespace estoc::detail {
 
 /// The load bypasses L1, which may hold a stale number that was read for a prefetch, before the previous kernel ended.
 ESTOC_DEVICE int number_at(const Grouping& grouping, std::int64_t index) {
-  return __ldcg(grouping.values + index * grouping.stride);
+  if (!grouping.wide) return __ldcg(static_cast<const int*>(grouping.values) + index * grouping.stride);
+  const long long number = __ldcg(static_cast<const long long*>(grouping.values) + index * grouping.stride);
+  return static_cast<int>(estoc::min(estoc::max(number, -1), INT32_MAX));
 }
 
 /// Where the rows of `group` end, in the run of `group_ids` from `begin` to `end`. The whole warp calls it.
@@ -25,7 +27,8 @@ ESTOC_DEVICE int end_of_run(const Grouping& grouping, int begin, int end, int gr
   return __reduce_min_sync(~0U, own_end);
 }
 
-/// In the aligned run that holds `row`, the rows before the result are in some group. The whole warp calls it.
+/// In the aligned run that holds `row`, the rows before the result are in some group. The whole warp calls it. The
+/// groups' own alignment is 1, or a multiple of the run's.
 ESTOC_DEVICE int end_of_real_rows(const Grouping& grouping, int batch, int row, int rows) {
   if (grouping.kind == GroupKind::counts) return estoc::min(number_at(grouping, batch), rows);
   if (grouping.kind == GroupKind::group_ids) {
@@ -35,10 +38,19 @@ ESTOC_DEVICE int end_of_real_rows(const Grouping& grouping, int batch, int row, 
                ? 0
                : end_of_run(grouping, begin, estoc::min(begin + group_alignment, rows), group);
   }
-  int end = 0;
-  for (std::int64_t group = lane_index(); group < grouping.groups; group += warp_threads)
-    end = estoc::max(end, number_at(grouping, group));
-  return estoc::min(__reduce_max_sync(~0U, end), rows);
+  // With no padding between the groups, the real rows are all those before the largest end. With padding, each run
+  // holds rows of one group at most: the first that ends after the run's start.
+  const int run = grouping.alignment == 1 ? INT32_MAX : row / group_alignment * group_alignment;
+  int earlier_end = 0;
+  for (std::int64_t first = 0; first < grouping.groups; first += warp_threads) {
+    const int end = first + lane_index() < grouping.groups ? number_at(grouping, first + lane_index()) : 0;
+    const int owner = __ffs(__ballot_sync(~0U, end > run)) - 1;
+    earlier_end = estoc::max(earlier_end, __reduce_max_sync(~0U, owner < 0 || lane_index() < owner ? end : 0));
+    if (owner < 0) continue;
+    const bool has_begun = earlier_end <= (run & -grouping.alignment);
+    return has_begun ? estoc::min(__shfl_sync(~0U, end, owner), rows) : 0;
+  }
+  return estoc::min(earlier_end, rows);
 }
 
 struct GroupTile {
@@ -129,6 +141,7 @@ class GroupTiles {
                     [](int first, int second) { return estoc::max(first, second); });
       begin_ = __shfl_up_sync(~0U, end_, 1);
       if (lane_index() == 0) begin_ = previous;
+      begin_ = estoc::min((begin_ + grid_.grouping.alignment - 1) & -grid_.grouping.alignment, end_);
     } else {
       end_ = exists && is(GroupKind::counts) ? estoc::min(estoc::max(number_at(grid_.grouping, segment), 0), grid_.rows)
                                              : grid_.rows;

@@ -27,7 +27,8 @@ std::vector<GemmProblem> dense_problems(const GemmProblem& grouped) {
   problems.reserve(parts.size());
   for (const auto& [group, rows] : parts) {
     const Grouping& ends = grouped.grouping;
-    const Range depth = ends.along_k() ? Range{group == 0 ? 0 : ends[group - 1], ends[group]} : Range{0, grouped.k};
+    const Range depth =
+        ends.along_k() ? grouped.depth_between(group == 0 ? 0 : ends[group - 1], ends[group]) : Range{0, grouped.k};
     // An empty sum reads nothing, and its start might lie past the end of A and B.
     const std::int64_t first_k = depth.size() == 0 ? 0 : depth.begin;
     GemmProblem& dense = problems.emplace_back(grouped);

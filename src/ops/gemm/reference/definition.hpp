@@ -22,11 +22,9 @@ ESTOC_HOST_DEVICE double value_of(const ScaledMatrix& matrix, std::int64_t batch
 /// The part of K that a batch sums over.
 ESTOC_HOST_DEVICE Range depth_of(const GemmProblem& problem, std::int64_t batch) {
   if (!problem.grouping.along_k()) return {0, problem.k};
-  std::int64_t begin = 0;
-  for (std::int64_t group = 0; group < batch; ++group) begin = max(begin, problem.grouping[group]);
-  const int alignment = problem.k_alignment();
-  return {min(round_up(begin, alignment), problem.k),
-          min(round_up(max(begin, problem.grouping[batch]), alignment), problem.k)};
+  std::int64_t earlier_end = 0;
+  for (std::int64_t group = 0; group < batch; ++group) earlier_end = max(earlier_end, problem.grouping[group]);
+  return problem.depth_between(earlier_end, problem.grouping[batch]);
 }
 
 /// Unsigned arithmetic wraps, so all of it is modulo 2^32.

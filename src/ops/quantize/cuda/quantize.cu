@@ -71,6 +71,9 @@ class TunedQuantize final : public StreamingKernel<QuantizeProblem> {
     const QuantizeProblem problem = upright(given);
     if (problem.grouping.present() && max(problem.rows, problem.batches) > INT32_MAX - group_alignment)
       return "the groups have too many rows";
+    if (problem.grouping.alignment != 1 && problem.grouping.alignment < group_alignment) {
+      return "the groups' alignment must be 1, or at least 128";
+    }
     if (!problem.out.scales.present()) {
       return loads_in_vectors(problem) && moves_in_vectors(problem.out.values)
                  ? ""
