@@ -5,7 +5,7 @@ target_link_libraries(gemm_test_problems PRIVATE estoc_test_support)
 estoc_add_operation_tests(gemm
   SOURCES cases_test.cpp differential_test.cpp entries_test.cpp options_test.cpp
   LARGE large_test.cpp offsets_test.cpp
-  RUNTIME streams_test.cpp
+  RUNTIME names_test.cpp streams_test.cpp
   LIBRARIES gemm_test_problems quantize_test_problems)
 
 # An A100 runs all but the entries one by one, and a card with less shared memory runs those.
