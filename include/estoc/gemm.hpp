@@ -41,9 +41,9 @@ struct GemmOptions {
 /// A is [M, K], B is [K, N] and D is [M, N], each with any strides and optionally a leading batch axis. An input
 /// without that axis, or with one of extent 1, serves every batch. D may overlap nothing, except by being exactly C.
 ///
-/// Floating-point factors may be of any two types. D is then f64, f32, f16 or bf16, or else FP8 in 1x128 blocks, which
+/// Floating-point operands may be of any two types. D is then f64, f32, f16 or bf16, or else FP8 in 1x128 blocks, which
 /// is the FP32 result as `quantize` with `reciprocal` would give it. With `Activation::swiglu`, D is [M, N / 2].
-/// Factors of s8 or u8 give s32, modulo 2^32. They take no scales, only whole alpha and beta, and no activation but
+/// Operands of s8 or u8 give s32, modulo 2^32. They take no scales, only whole alpha and beta, and no activation but
 /// relu.
 ///
 /// On a GPU the call queues work on `options.stream` and returns; it may be captured in a CUDA graph. It is safe from

@@ -23,3 +23,14 @@ if(ESTOC_HAS_CUDA AND ESTOC_CHECK_WGMMA)
     "-DMESSAGE=error: ptxas serialised" -P ${CMAKE_CURRENT_SOURCE_DIR}/expect_build_failure.cmake)
   set_tests_properties(compile.serialized_wgmma PROPERTIES LABELS compile)
 endif()
+
+# Kernels compile without the host's library, which would add a second to every file of them.
+if(ESTOC_HAS_CUDA)
+  foreach(kernel hopper/instantiate sm80/kernel)
+    cmake_path(GET kernel PARENT_PATH cards)
+    add_test(NAME compile.no_host_library.${cards} COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -M -x cu
+      -I${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/estoc/kernel/gemm/${kernel}.hpp)
+    set_tests_properties(compile.no_host_library.${cards} PROPERTIES LABELS compile
+      FAIL_REGULAR_EXPRESSION "/(string|stdexcept|vector|error.hpp)[ \n]")
+  endforeach()
+endif()

@@ -34,7 +34,7 @@ struct MmaTypeOf {
 
 /// The C++ type in which the tensor cores take a `DType`.
 template <DType Type>
-using FactorType = typename MmaTypeOf<Type>::Type;
+using MmaType = typename MmaTypeOf<Type>::Type;
 
 /// Calls `visit` with a value of the C++ type that a floating-point `DType` names.
 template <class Visit>

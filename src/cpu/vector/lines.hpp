@@ -20,7 +20,7 @@ struct Line {
 
 /// As `visit_float_type`, and also for the bytes that are multiplied in FP32.
 template <class Unit, class Visit>
-void visit_factor_type(DType type, Visit visit) {
+void visit_operand_type(DType type, Visit visit) {
   if constexpr (!in_f64<Unit>) {
     if (type == DType::s8) return visit(std::int8_t{});
     if (type == DType::u8) return visit(std::uint8_t{});
@@ -92,7 +92,7 @@ template <class Unit>
 [[gnu::noinline, gnu::flatten]] void widen_line(const ScaledMatrix& matrix, const Line& line, RealOf<Unit>* to,
                                                 std::int64_t chunk_pitch = Chunk<Unit>::size) {
   using Floats = Chunk<Unit>;
-  visit_factor_type<Unit>(matrix.values.type, [&]<class T>(T) {
+  visit_operand_type<Unit>(matrix.values.type, [&]<class T>(T) {
     // The factor comes first, because the largest scales would overflow with it.
     const auto store_scaled = [&](const Floats& values, const Floats& scale) {
       (values * Floats::all(widening_factor<Unit, T>) * scale).store(to);

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include <estoc/detail/accumulator_value.hpp>
 #include <estoc/detail/element.hpp>
-#include <estoc/detail/sum_value.hpp>
 #include <estoc/kernel/common/params.hpp>
 #include <estoc/tile/accumulator.hpp>
 #include <estoc/tile/warp.hpp>
@@ -108,17 +108,22 @@ class FragmentIo {
     });
   }
 
+  /// Calls `visit(address, index of its first value, whether it exists)` for this lane's pairs or single elements.
   template <class Chunk, class T, class Visit>
   ESTOC_DEVICE void for_each_run(Place place, Visit visit) const {
-    place.corner.row += Chunk::row(lane_index(), 0);
-    place.corner.column += Chunk::column(lane_index(), 0);
-    T* const first =
-        static_cast<T*>(matrix_.data) + matrix_.offset(place.corner.batch, place.corner.row, place.corner.column);
+    const int row = place.corner.row + Chunk::row(lane_index(), 0);
+    const int column = place.corner.column + Chunk::column(lane_index(), 0);
+    T* const upper = static_cast<T*>(matrix_.data) + matrix_.offset(place.corner.batch, row, column);
+    T* const rows[] = {upper, upper + 8 * matrix_.row_stride};
+    // A row past the edge has no columns, so each element takes one comparison.
+    const int columns_left[] = {row < place.row_end ? place.column_end - column : 0,
+                                row + 8 < place.row_end ? place.column_end - column : 0};
     const auto in_runs_of = [&]<int Count>(Run<T, Count>* /*tag*/, std::int64_t column_stride) {
       ESTOC_UNROLL
       for (int i = 0; i < Chunk::count; i += Count) {
-        T* const element = first + Chunk::row(0, i) * matrix_.row_stride + Chunk::column(0, i) * column_stride;
-        visit(reinterpret_cast<Run<T, Count>*>(element), i, place.holds(Chunk::row(0, i), Chunk::column(0, i)));
+        const int half = Chunk::row(0, i) / 8;
+        visit(reinterpret_cast<Run<T, Count>*>(rows[half] + Chunk::column(0, i) * column_stride), i,
+              Chunk::column(0, i) < columns_left[half]);
       }
     };
     if (paired_) return in_runs_of(static_cast<Run<T, 2>*>(nullptr), 1);

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include <estoc/arch/arch.hpp>
-#include <estoc/detail/sum_value.hpp>
+#include <estoc/detail/accumulator_value.hpp>
 #include <estoc/kernel/common/params.hpp>
 #include <estoc/tile/warp.hpp>
 

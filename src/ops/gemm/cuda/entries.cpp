@@ -7,6 +7,20 @@ namespace estoc::detail {
 void add_hopper_list(Manifest& manifest, const HopperInstance& instance);
 void add_sm80_gemm(Manifest& manifest, const Sm80Instance& instance);
 
+namespace {
+
+/// The same kernels, as entries of their own.
+std::span<const HopperInstance> hopper_f16() {
+  static const std::vector<HopperInstance> instances = [] {
+    std::vector<HopperInstance> all(hopper_bf16().begin(), hopper_bf16().end());
+    for (HopperInstance& instance : all) instance.config.a = instance.config.b = DType::f16;
+    return all;
+  }();
+  return instances;
+}
+
+}  // namespace
+
 void add_gpu_gemm(Manifest& manifest) {
   for (const auto table : {hopper_fp8_many_rows, hopper_fp8_few_rows, hopper_fp8_rare, hopper_fp8_grouped, hopper_bf16,
                            hopper_f16, hopper_tf32_and_integers}) {

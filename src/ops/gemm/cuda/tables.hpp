@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstddef>
-#include <iterator>
 #include <span>
 #include <utility>
 
@@ -18,7 +17,6 @@ std::span<const HopperInstance> hopper_fp8_few_rows();
 std::span<const HopperInstance> hopper_fp8_rare();
 std::span<const HopperInstance> hopper_fp8_grouped();
 std::span<const HopperInstance> hopper_bf16();
-std::span<const HopperInstance> hopper_f16();
 std::span<const HopperInstance> hopper_tf32_and_integers();
 std::span<const Sm80Instance> sm80_wide();
 std::span<const Sm80Instance> sm80_narrow();

@@ -41,6 +41,7 @@ struct HopperGemmConfig {
   int scale_rows = 1;               // Likewise, those of its A are a multiple of this high, if the kernel is swapped.
   bool gated_or_quantized = false;  // The output is SwiGLU, or FP8, and nothing else.
   Scheduler scheduler = Scheduler::dense;
+  bool also_f16 = false;  // A bf16 kernel has a second mainloop, for f16, so that all the rest is compiled only once.
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return is_fp8(a); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int tile_k() const { return depth_bytes / size_of(a); }
@@ -89,6 +90,7 @@ struct HopperGemmParams {
   bool a_scales_by_tma = false;
   bool b_scales_by_tma = false;
   bool ping_pong = false;  // For the mainloop with two halves, where it pays only over a long K.
+  bool in_f16 = false;     // For a kernel that is `also_f16`.
   arch::Eviction weight_eviction = arch::Eviction::normal;
   ScaleSource a_scales;
   ScaleSource b_scales;

@@ -68,16 +68,20 @@ struct HopperGemmStorage {
       std::conditional_t<dense, DenseScheduler<Tiling>, PostedScheduler<PostedWork, HopperGemmArguments<Spec>>>;
 
   template <DType Type, int Extent, arch::Major Major>
-  using Tile = std::conditional_t<Major == arch::Major::k, SharedTile<FactorType<Type>, Extent, config.tile_k()>,
-                                  SharedTile<FactorType<Type>, config.tile_k(), Extent>>;
-  using ATile = Tile<config.a, config.tile_m, config.a_major>;
-  using BTile = Tile<config.b, config.tile_n, config.b_major>;
-  using ABoxes = ABoxesOf<ATile, config>;
-  using BBoxes = BBoxesOf<BTile, config>;
+  using Tile = std::conditional_t<Major == arch::Major::k, SharedTile<MmaType<Type>, Extent, config.tile_k()>,
+                                  SharedTile<MmaType<Type>, config.tile_k(), Extent>>;
+  template <DType A, DType B>
+  struct StageOf {
+    Tile<A, config.tile_m, config.a_major> a;
+    Tile<B, config.tile_n, config.b_major> b;
+  };
+  using Stage = StageOf<config.a, config.b>;
+  using ABoxes = ABoxesOf<decltype(Stage::a), config>;
+  using BBoxes = BBoxesOf<decltype(Stage::b), config>;
   using AScales = StagedScales<config.tile_m, config.a_scale_group(), config.grouped()>;
   using BScales = StagedScales<config.tile_n, config.b_scale_group()>;
   using Ring = Pipeline<Stages, config.consumer_warps(), config.cluster_ctas()>;
-  using Acc = Accumulator<config.mma_n(), SumValue<config.a>>;
+  using Acc = Accumulator<config.mma_n(), AccumulatorValue<config.a>>;
   using Accs = Acc[config.halves()];
   using Partial = PartialAccumulator<Acc, config.halves()>;
   using Staging =
@@ -87,10 +91,7 @@ struct HopperGemmStorage {
   /// Nothing loads once a split tile is multiplied, so the other CTAs' partial accumulators can land on the stages.
   [[nodiscard]] ESTOC_DEVICE Partial* dsmem_partials() { return reinterpret_cast<Partial*>(tiles); }
 
-  struct Stage {
-    ATile a;
-    BTile b;
-  } tiles[Stages];
+  Stage tiles[Stages];
   Staging stores[config.consumer_warps()];
   // Apart from the tiles, whose alignment would pad each stage's scales to a kibibyte.
   AScales a_scales[config.scaled() ? Stages : 1];

@@ -14,14 +14,14 @@ struct Sm80GemmShared {
   static constexpr int scale_slots = config.tile_k() / Sm80GemmConfig::scale_depth;
 
   template <DType Type, int Extent, arch::Major Major>
-  using Tile = std::conditional_t<Major == arch::Major::k, SharedTile<FactorType<Type>, Extent, config.tile_k()>,
-                                  SharedTile<FactorType<Type>, config.tile_k(), Extent>>;
+  using Tile = std::conditional_t<Major == arch::Major::k, SharedTile<MmaType<Type>, Extent, config.tile_k()>,
+                                  SharedTile<MmaType<Type>, config.tile_k(), Extent>>;
   using ATile = Tile<config.a, config.tile_m, config.a_major>;
   using BTile = Tile<config.b, config.tile_n, config.b_major>;
   /// Those of the tile's rows, and then of its columns.
   using Scales = StagedScales<config.tile_m + config.tile_n, 1>;
   /// A warp has `accs` of these, one below another.
-  using Acc = Accumulator<config.warp_n(), SumValue<config.a>>;
+  using Acc = Accumulator<config.warp_n(), AccumulatorValue<config.a>>;
   static constexpr int accs = config.warp_m() / Acc::rows;
   static constexpr int warps_m = config.warps_m;
 

@@ -161,7 +161,7 @@ template <class Unit, class T, int Count, int MostRows>
 template <class Unit>
 [[gnu::flatten]] void multiply_few_rows(const Panels<RealOf<Unit>>& a, std::int64_t rows, const ScaledMatrix& b,
                                         const Region& region, const Panels<RealOf<Unit>>& sums) {
-  visit_factor_type<Unit>(b.values.type, [&]<class T>(T) {
+  visit_operand_type<Unit>(b.values.type, [&]<class T>(T) {
     if constexpr (std::is_same_v<T, double> == in_f64<Unit>) {
       if (lies_by_columns(b.values)) {
         const Region transposed{region.batch, region.left, region.top, region.columns, region.rows};

@@ -108,6 +108,7 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
   params.rows = static_cast<int>(problem.m);
   params.columns = static_cast<int>(problem.n);
   params.half_offset = problem.gated() ? params.columns / 2 : config.tile_n / 2;
+  params.in_f16 = config.a == DType::f16;
   params.pdl = memory.pdl;
   params.weight_eviction = memory.weight_eviction;
   if (config.scaled()) {

@@ -17,6 +17,7 @@ struct HopperRow {
     HopperGemmConfig row = Table::configs[Index];
     row.a = row.swapped ? Table::b : Table::a;
     row.b = row.swapped ? Table::a : Table::b;
+    row.also_f16 = row.a == DType::bf16;
     return row;
   }();
 

@@ -18,7 +18,7 @@ struct AccumulatorOf {
 
 /// The type in which products of this type are accumulated.
 template <DType Type>
-using SumValue = typename AccumulatorOf<Type>::Value;
+using AccumulatorValue = typename AccumulatorOf<Type>::Value;
 
 template <class To, class From>
 ESTOC_HOST_DEVICE To bit_cast(From value) {

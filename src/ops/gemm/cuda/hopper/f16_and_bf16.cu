@@ -1,12 +1,9 @@
-// The kernels for f16 and for bf16.
-#pragma once
-
-#include "ops/gemm/cuda/tables.hpp"
+// The kernels for bf16, each of which serves f16 too.
+#include "ops/gemm/cuda/hopper/table.hpp"
 
 namespace estoc::detail {
 
-template <DType Type>
-struct WideTable : Types<Type> {
+struct SixteenBits : Types<DType::bf16> {
   static constexpr arch::Major mn = arch::Major::mn;
   static constexpr Scheduler grouped = Scheduler::grouped;
   static constexpr HopperGemmConfig configs[] = {
@@ -42,5 +39,7 @@ struct WideTable : Types<Type> {
       {.tile_m = 128, .tile_n = 128, .b_major = mn, .scheduler = Scheduler::list},
   };
 };
+
+std::span<const HopperInstance> hopper_bf16() { return compile_tables<HopperRow, SixteenBits>(); }
 
 }  // namespace estoc::detail
