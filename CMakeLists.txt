@@ -19,6 +19,7 @@ endif()
 
 add_subdirectory(src)
 include(cmake/SharedLibrary.cmake)
+add_subdirectory(tools/cost_model)
 
 if(ESTOC_CLI)
   add_subdirectory(cli)

@@ -1,0 +1,185 @@
+#!/usr/bin/env python3
+"""Fit the coefficients of the Hopper GEMM's cost model to sweeps of its candidates. See docs/planner.md."""
+
+import argparse
+import csv
+import ctypes
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import least_squares
+
+ROOT = Path(__file__).resolve().parents[1]
+MEMBER = re.compile(r"^(  double (?P<name>\w+) = )(?P<value>[\d.e+-]+)(;.*)$", re.MULTILINE)
+Floats: TypeAlias = NDArray[np.float64]
+
+
+class Model:
+    """The library's cost model, through tools/cost_model/bridge.cpp."""
+
+    def __init__(self, build: Path) -> None:
+        path = build / "libestoc_cost_model.so"
+        if not path.is_file():
+            sys.exit(f"{path} is missing: build the target estoc_cost_model, with CUDA")
+        self.library = library = ctypes.CDLL(str(path.resolve()))
+        doubles = np.ctypeslib.ndpointer(np.float64, flags="C_CONTIGUOUS")
+        library.measure_gpu.argtypes = [doubles]
+        library.use_gpu.argtypes = [ctypes.c_int, ctypes.c_double, ctypes.c_double]
+        library.add_trial.argtypes = [ctypes.c_char_p, *[ctypes.c_int64] * 3, ctypes.c_int]
+        library.estimate_trials.argtypes = [doubles, ctypes.c_size_t, doubles]
+        library.measure_gpu.restype = library.add_trial.restype = library.estimate_trials.restype = ctypes.c_bool
+        self.trials = 0
+
+    def add(self, sweep: Path) -> list["Case"]:
+        data = json.loads(sweep.read_text(encoding="utf-8"))
+        gpu = data["gpu"]
+        self.library.use_gpu(gpu["sm_count"], gpu["clock_hertz"], gpu["memory_bytes_per_second"])
+        cases = []
+        for name, times in data["cases"].items():
+            m, n, k = map(int, re.findall(r"(\d+)x(\d+)x(\d+)", name)[0])
+            for candidate in times:
+                if not self.library.add_trial(candidate.encode(), m, n, k, data["active_clusters"][candidate]):
+                    sys.exit(f"{sweep} times {candidate}, but this build has no such kernel")
+            cases.append(Case(slice(self.trials, self.trials + len(times)), np.array(list(times.values()))))
+            self.trials += len(times)
+        return cases
+
+    def estimates(self, coefficients: Floats) -> Floats:
+        result = np.empty(self.trials)
+        if not self.library.estimate_trials(coefficients, len(coefficients), result):
+            sys.exit("the header's coefficients are not those of the build: build estoc_cost_model again")
+        return result
+
+
+@dataclass
+class Case:
+    """One problem, and the measured time of each of its candidates."""
+
+    trials: slice
+    microseconds: Floats
+
+    def regret(self, estimates: Floats) -> float:
+        """How much slower than the best the candidate with the lowest estimate is."""
+        return float(self.microseconds[np.argmin(estimates[self.trials])] / self.microseconds.min() - 1)
+
+    def residuals(self, estimates: Floats) -> Iterator[Floats]:
+        errors = np.log(estimates[self.trials] / self.microseconds)
+        weights = (self.microseconds.min() / self.microseconds) ** 4  # A slow candidate need only stay slow.
+        weights /= np.linalg.norm(weights)
+        shared = np.average(errors, weights=weights**2)
+        # An error that all the candidates share changes no choice, so it counts for less.
+        yield weights * (errors - shared)
+        yield np.array([0.3 * shared])
+
+
+def fitted(estimates: Callable[[Floats], Floats], cases: list[Case], start: Floats, free: NDArray[np.bool_]) -> Floats:
+    """Least squares on logarithms, with a weak pull towards the start for what the sweeps do not determine."""
+
+    def coefficients(steps: Floats) -> Floats:
+        values = start.copy()
+        values[free] *= np.exp(steps)
+        return values
+
+    def residuals(steps: Floats) -> Floats:
+        all_estimates = estimates(coefficients(steps))
+        return np.concatenate([*(part for case in cases for part in case.residuals(all_estimates)), 0.05 * steps])
+
+    solution = least_squares(residuals, np.zeros(free.sum()), loss="soft_l1", f_scale=0.03, max_nfev=30)
+    return np.array([float(f"{value:.3g}") for value in coefficients(solution.x)])
+
+
+def summary(cases: list[Case], estimates: Floats) -> str:
+    regrets = np.array([case.regret(estimates) for case in cases])
+    errors = np.concatenate([np.log(estimates[case.trials] / case.microseconds) for case in cases])
+    return (
+        f"choice {regrets.mean():.2%} slower than the best on average, {regrets.max():.1%} at worst; "
+        f"median error of an estimate {np.median(np.abs(errors)):.1%}"
+    )
+
+
+def fit(arguments: argparse.Namespace) -> None:
+    header = arguments.header.read_text(encoding="utf-8")
+    members = list(MEMBER.finditer(header))
+    start = np.array([float(member["value"]) for member in members])
+    model = Model(arguments.build)
+    cases = [case for sweep in arguments.sweeps for case in model.add(sweep)]
+    held_out = [case for sweep in arguments.check for case in model.add(sweep)]
+    result = fitted(model.estimates, cases, start, np.array(["// Fixed" not in member[0] for member in members]))
+
+    for member, old, new in zip(members, start, result, strict=True):
+        if new != old:
+            print(f"{member['name']:32} {old:8g} -> {new:g}")
+    for title, group in (("fitted", cases), ("held-out", held_out)):
+        for when, coefficients in (("before", start), ("after", result)) if group else ():
+            print(f"{len(group)} {title} cases, {when}: {summary(group, model.estimates(coefficients))}")
+    if arguments.write:
+        values = iter(result)
+        rewritten = MEMBER.sub(lambda member: f"{member[1]}{next(values):g}{member[4]}", header)
+        arguments.header.write_text(rewritten, encoding="utf-8")
+
+
+def sweep(arguments: argparse.Namespace) -> None:
+    library = Model(arguments.build).library
+    figures = np.zeros(3)
+    if not library.measure_gpu(figures):
+        sys.exit("a sweep needs a GPU, but there is none")
+    cases: dict[str, dict[str, float]] = {}
+    clusters: dict[str, int] = {}
+    for dtype in arguments.dtype:
+        with tempfile.NamedTemporaryFile("r", suffix=".csv", encoding="utf-8") as table:
+            shapes = ["--random", str(arguments.shapes), "--seed", str(arguments.seed), "--dtype", dtype]
+            method = ["--all-kernels", "--within", "1.6", "--samples", "3", "--no-peers", "--csv", table.name]
+            subprocess.run([arguments.build / "estoc", "bench", *shapes, *method], check=True)
+            rows = list(csv.DictReader(Path(table.name).read_text(encoding="utf-8").splitlines()))
+        for row in rows:
+            candidate = row["provider"].removeprefix("estoc:")
+            if row["us"] and (count := library.measure_active_clusters(candidate.encode())):
+                clusters[candidate] = count
+                cases.setdefault(f"{dtype} {row['case']}", {})[candidate] = float(f"{float(row['us']):.4g}")
+    gpu: dict[str, Any] = {
+        "sm_count": int(figures[0]),
+        "clock_hertz": figures[1],
+        "memory_bytes_per_second": figures[2],
+    }
+    lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(times)}" for name, times in cases.items())
+    text = f'{{"gpu": {json.dumps(gpu)},\n"active_clusters": {json.dumps(clusters)},\n"cases": {{\n{lines}\n}}}}\n'
+    arguments.output.write_text(text, encoding="utf-8")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=ROOT / "build", help="the build folder (build)")
+    commands = parser.add_subparsers(required=True)
+
+    measuring = commands.add_parser("sweep", help="time the candidates of random shapes, on a Hopper GPU")
+    measuring.add_argument("output", type=Path, help="the JSON file to write")
+    measuring.add_argument("--shapes", type=int, default=100, help="how many, for each type (100)")
+    measuring.add_argument("--seed", type=int, default=1)
+    measuring.add_argument("--dtype", nargs="+", default=["e4m3", "bf16"])
+    measuring.set_defaults(run=sweep)
+
+    fitting = commands.add_parser("fit", help="fit the coefficients to sweeps; it needs no GPU")
+    fitting.add_argument("sweeps", nargs="+", type=Path)
+    fitting.add_argument("--check", nargs="+", type=Path, default=[], help="sweeps to judge the fit on, and not to fit")
+    fitting.add_argument("--write", action="store_true", help="put the result in the header")
+    fitting.add_argument("--header", type=Path, default=ROOT / "src/ops/gemm/cuda/hopper/cost_coefficients.hpp")
+    fitting.set_defaults(run=fit)
+
+    arguments = parser.parse_args()
+    try:
+        arguments.run(arguments)
+    except (OSError, json.JSONDecodeError, subprocess.CalledProcessError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
