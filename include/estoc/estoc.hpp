@@ -1,6 +1,7 @@
 // The callers' API. It needs no CUDA header.
 #pragma once
 
+#include <estoc/allocator.hpp>
 #include <estoc/buffer.hpp>
 #include <estoc/device.hpp>
 #include <estoc/error.hpp>

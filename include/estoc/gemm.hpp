@@ -14,6 +14,7 @@
 
 namespace estoc {
 
+class Allocator;
 class TuningTable;
 
 /// Fields are only ever added at the end.
@@ -24,7 +25,7 @@ struct GemmOptions {
   std::optional<View> bias{};    ///< [N], in f64, f32, f16 or bf16; in s32 for integers.
   Activation activation = Activation::none;
   Stream stream = nullptr;
-  /// Scratch memory on the operands' device. Without it, a GPU kernel that needs some draws on a stream-ordered pool.
+  /// Scratch memory on the operands' device. Without it, a kernel that needs some draws on `allocator`.
   /// With it, only kernels that fit in it are chosen. A workspace, or a plan that has one, serves one stream at a time.
   std::optional<std::span<std::byte>> workspace{};
   std::string kernel{};  ///< Overrides the planner with an entry of `kernels()`, or a name from `gemm_candidates`.
@@ -36,6 +37,9 @@ struct GemmOptions {
   bool constant_b = false;
   const TuningTable* tuning = nullptr;  ///< Measured choices that take precedence over the cost model.
   Math math = Math::ieee;
+  /// Provides scratch memory when there is no `workspace`, and must outlive a plan. By default, a GPU's comes from a
+  /// stream-ordered pool, so a graph that captures such a call holds allocation nodes.
+  Allocator* allocator = nullptr;
 };
 
 /// A is [M, K], B is [K, N] and D is [M, N], each with any strides and optionally a leading batch axis. An input

@@ -13,6 +13,7 @@
 
 namespace estoc {
 
+class Allocator;
 class TuningTable;
 
 /// Fields are only ever added at the end.
@@ -26,6 +27,7 @@ struct ReduceOptions {
   std::string kernel{};                             ///< Overrides the planner with an entry of `kernels()`.
   int max_threads = 0;
   const TuningTable* tuning = nullptr;  ///< Measured choices that take precedence over the planner's.
+  Allocator* allocator = nullptr;       ///< As for `gemm`.
 };
 
 /// `out` has x's shape, either without the reduced axes or with each of them 1. An index counts through the reduced

@@ -37,7 +37,8 @@ Buffer::Buffer(Device device, std::size_t bytes) : bytes_(bytes), device_(device
     return;
   }
   void* const memory = bytes > PTRDIFF_MAX ? nullptr : ::operator new(bytes, alignment, std::nothrow);
-  if (memory == nullptr) detail::fail<Error::Kind::device>("buffer: ", bytes, " bytes do not fit in the CPU's memory");
+  if (memory == nullptr)
+    detail::fail<Error::Kind::device>("buffer: ", bytes, " bytes do not fit in the CPU's memory: out of memory");
   data_ = {memory, [](void* data) { ::operator delete(data, alignment); }};
 }
 

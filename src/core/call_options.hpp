@@ -22,12 +22,14 @@ struct CallOptions {
   const TuningTable* tuning = nullptr;
   std::optional<std::span<std::byte>> workspace{};  // Aligned.
   const AnyKernel* own_kernel = nullptr;            // One that an author compiled. It replaces the manifest.
+  Allocator* allocator = nullptr;
 
   template <class Options>
   static CallOptions of(std::string_view call, const Options& options) {
     CallOptions common{call, options.stream, options.kernel, options.tuning};
     if constexpr (requires { options.workspace; }) {
       if (options.workspace) common.workspace = aligned_part(*options.workspace);
+      common.allocator = options.allocator;
     }
     return common;
   }
@@ -35,7 +37,9 @@ struct CallOptions {
   [[nodiscard]] std::size_t workspace_bytes() const {
     return workspace ? workspace->size() : std::numeric_limits<std::size_t>::max();
   }
-  [[nodiscard]] Resources resources() const { return {stream, workspace ? workspace->data() : nullptr}; }
+  [[nodiscard]] LaunchOptions for_launch() const {
+    return {call, stream, workspace ? workspace->data() : nullptr, allocator};
+  }
 };
 
 }  // namespace estoc::detail

@@ -21,16 +21,8 @@ struct Choice {
   [[nodiscard]] std::string name() const { return kernel->name_with(offer.schedule); }
   [[nodiscard]] Candidate describe() const { return {name(), {}, offer.microseconds, offer.workspace_bytes}; }
 
-  /// Returns false, having queued nothing, if the scratch memory cannot be had.
-  [[nodiscard]] bool try_launch(const P& problem, const Resources& given) const {
-    const LaunchScope scope(problem.device, offer.workspace_bytes, given);
-    if (scope.ready()) kernel->run(problem, offer.schedule, scope.resources());
-    return scope.ready();
-  }
-
-  [[noreturn]] void fail_for_scratch(std::string_view call, Device device) const {
-    fail<Error::Kind::device>(call, ": ", name(), " needs ", offer.workspace_bytes, " bytes of scratch memory, but ",
-                              device, " has fewer free");
+  void launch(const P& problem, const LaunchOptions& options) const {
+    kernel->run(problem, offer.schedule, LaunchScope(problem.device, kernel, offer, options).resources());
   }
 };
 
@@ -152,14 +144,6 @@ Choice<P> best_choice(const P& problem, const CallOptions& options, std::size_t 
   return survey.choices[0];
 }
 
-/// The best choice among those that need the least scratch memory.
-template <Problem P>
-Choice<P> frugal_choice(const P& problem, const CallOptions& options) {
-  const Survey<P> survey(problem, kernels_to_ask(problem, options), options.workspace_bytes());
-  const auto bytes = [](const Choice<P>& choice) { return choice.offer.workspace_bytes; };
-  return best_choice(problem, options, bytes(std::ranges::min(survey.choices, {}, bytes)));
-}
-
 /// The choice for a problem that is not empty.
 template <Problem P>
 Choice<P> plan(const P& problem, const CallOptions& options) {
@@ -180,23 +164,22 @@ Choice<P> plan(const P& problem, const CallOptions& options) {
   return cache.emplace(key, best).first->second;
 }
 
-/// Whether a choice whose scratch memory cannot be had may give way to `frugal_choice`, so that an operand too large to
-/// repack still gets its answer.
+/// The plan, unless it wants more than half of a GPU's memory, as for a copy that cannot fit beside its operand: then
+/// the best choice that needs the least. The memory that is free plays no part, since the bits must not depend on it.
 template <Problem P>
-bool may_economise(const P& problem, const CallOptions& options) {
-  return options.kernel.empty() && !problem.limits.batch_invariant;
+Choice<P> affordable_plan(const P& problem, const CallOptions& options) {
+  const Choice<P> planned = plan(problem, options);
+  const auto bytes = [](const Choice<P>& choice) { return choice.offer.workspace_bytes; };
+  const bool binding = options.workspace || !options.kernel.empty() || problem.limits.batch_invariant;
+  if (binding || bytes(planned) == 0 || problem.device.kind != Device::Kind::cuda) return planned;
+  if (std::cmp_less_equal(bytes(planned), gpu_info(problem.device.index).memory_bytes / 2)) return planned;
+  const Survey<P> survey(problem, kernels_to_ask(problem, options), options.workspace_bytes());
+  return best_choice(problem, options, bytes(std::ranges::min(survey.choices, {}, bytes)));
 }
 
 template <Problem P>
 void dispatch(const P& problem, const CallOptions& options) {
-  if (problem.empty()) return;
-  Choice<P> choice = plan(problem, options);
-  if (choice.try_launch(problem, options.resources())) return;
-  if (may_economise(problem, options)) {
-    choice = frugal_choice(problem, options);
-    if (choice.try_launch(problem, options.resources())) return;
-  }
-  choice.fail_for_scratch(options.call, problem.device);
+  if (!problem.empty()) affordable_plan(problem, options).launch(problem, options.for_launch());
 }
 
 }  // namespace estoc::detail

@@ -3,11 +3,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <utility>
 
-#include <estoc/buffer.hpp>
+#include <estoc/allocator.hpp>
 #include <estoc/numeric/arithmetic.hpp>
 
 #include "core/kernel.hpp"
@@ -18,21 +20,31 @@ namespace estoc::detail {
 /// What is left of a workspace once its start is aligned.
 std::span<std::byte> aligned_part(std::span<std::byte> workspace);
 
-/// While it lives, the device is current, and there is a workspace: the given one, or else one of `bytes` of its own.
+struct LaunchOptions {
+  std::string_view call;  // Starts any error.
+  Stream stream = nullptr;
+  std::byte* workspace = nullptr;
+  Allocator* allocator = nullptr;
+};
+
+/// While it lives, the device is current, and there is a workspace: the given one, or else an allocation.
 class LaunchScope {
  public:
-  LaunchScope(Device device, std::size_t bytes, const Resources& given);
+  /// `kernel` may be null if the offer needs no scratch memory.
+  LaunchScope(Device device, const AnyKernel* kernel, const Offer& offer, const LaunchOptions& options);
 
-  /// False if the GPU has too little memory free.
-  [[nodiscard]] bool ready() const { return ready_; }
   [[nodiscard]] const Resources& resources() const { return resources_; }
 
  private:
+  struct Release {
+    Allocator* allocator;
+    Stream stream;
+    void operator()(void* data) const noexcept { allocator->release(data, stream); }
+  };
+
   Resources resources_;
-  bool ready_ = true;
   std::optional<gpu::DeviceScope> current_;
-  std::optional<gpu::Scratch> gpu_memory_;
-  Buffer cpu_memory_;
+  std::unique_ptr<void, Release> scratch_;
 };
 
 /// Hands out aligned pieces of a workspace or, given none, only adds up their sizes.

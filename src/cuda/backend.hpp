@@ -35,22 +35,6 @@ void synchronize(Stream stream);
 void* allocate_on_stream(int index, std::size_t bytes, Stream stream);
 void release_on_stream(void* data, Stream stream) noexcept;
 
-/// Memory that lasts for the work queued on `stream` during this object's life.
-class Scratch {
- public:
-  Scratch(int index, std::size_t bytes, Stream stream)
-      : data_(allocate_on_stream(index, bytes, stream)), stream_(stream) {}
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { release_on_stream(data_, stream_); }
-
-  [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(data_); }
-
- private:
-  void* data_;
-  Stream stream_;
-};
-
 /// For a kernel whose block fills an SM.
 int max_active_full_clusters(ClusterShape cluster, int index);
 

@@ -47,14 +47,14 @@ void TuningTable::record(Operand a, Operand b, Operand d, const GemmOptions& opt
 
 struct GemmPlan::State {
   GemmProblem problem;
-  detail::Resources resources;
+  detail::LaunchOptions launch;
   detail::Choice<GemmProblem> choice;
   GemmCandidate description;
 };
 
 GemmPlan::GemmPlan(Operand a, Operand b, Operand d, const GemmOptions& options) {
   const auto common = CallOptions::of("gemm", options);
-  State state{checked_gemm("gemm", a, b, d, options), common.resources()};
+  State state{checked_gemm("gemm", a, b, d, options), common.for_launch()};
   if (!state.problem.empty()) {
     state.choice = detail::plan(state.problem, common);
     state.description = state.choice.describe();
@@ -62,12 +62,12 @@ GemmPlan::GemmPlan(Operand a, Operand b, Operand d, const GemmOptions& options) 
   state_ = std::make_shared<const State>(std::move(state));
 }
 
-void GemmPlan::run() const { run(state_->resources.stream); }
+void GemmPlan::run() const { run(state_->launch.stream); }
 
 void GemmPlan::run(Stream stream) const {
-  const auto& [problem, resources, choice, description] = *state_;
-  if (problem.empty() || choice.try_launch(problem, {stream, resources.workspace})) return;
-  choice.fail_for_scratch("gemm", problem.device);
+  detail::LaunchOptions launch = state_->launch;
+  launch.stream = stream;
+  if (!state_->problem.empty()) state_->choice.launch(state_->problem, launch);
 }
 
 const GemmCandidate& GemmPlan::choice() const { return state_->description; }

@@ -102,13 +102,13 @@ class ListPlan {
 
   void run() const {
     if (shared_.empty() && alone_.empty()) return;
-    std::vector<GemmChoice> choices = plan_each(plan<GemmProblem>);
-    if (try_launch_all(choices)) return;
-    if (may_economise(problems_.front(), options_)) {
-      choices = plan_each(frugal_choice<GemmProblem>);
-      if (try_launch_all(choices)) return;
+    const std::vector<GemmChoice> choices = plan_each();
+    const GemmChoice most = hungriest(choices);
+    const LaunchScope scope(device(), most.kernel, most.offer, options_.for_launch());
+    for (const Share& share : shared_) share.kernel->run({share.problems}, {}, {options_.stream});
+    for (std::size_t index = 0; index < alone_.size(); ++index) {
+      choices[index].kernel->run(problems_[alone_[index]], choices[index].offer.schedule, scope.resources());
     }
-    hungriest(choices).fail_for_scratch(call, device());
   }
 
  private:
@@ -168,14 +168,14 @@ class ListPlan {
     return true;
   }
 
-  [[nodiscard]] std::vector<GemmChoice> plan_each(decltype(plan<GemmProblem>)& planner) const {
+  [[nodiscard]] std::vector<GemmChoice> plan_each() const {
     std::vector<GemmChoice> choices;
     choices.reserve(alone_.size());
     for (const std::size_t item : alone_) {
       const std::string subject = "gemm_list: items[" + std::to_string(item) + "]";
       CallOptions own = options_;
       own.call = subject;
-      choices.push_back(planner(problems_[item], own));
+      choices.push_back(affordable_plan(problems_[item], own));
     }
     return choices;
   }
@@ -186,16 +186,6 @@ class ListPlan {
       if (choice.offer.workspace_bytes > most.offer.workspace_bytes) most = choice;
     }
     return most;
-  }
-
-  [[nodiscard]] bool try_launch_all(const std::vector<GemmChoice>& choices) const {
-    const LaunchScope scope(device(), hungriest(choices).offer.workspace_bytes, options_.resources());
-    if (!scope.ready()) return false;
-    for (const Share& share : shared_) share.kernel->run({share.problems}, {}, {options_.stream});
-    for (std::size_t index = 0; index < alone_.size(); ++index) {
-      choices[index].kernel->run(problems_[alone_[index]], choices[index].offer.schedule, scope.resources());
-    }
-    return true;
   }
 
   const std::vector<GemmProblem>& problems_;
