@@ -93,7 +93,8 @@ def test_casts(device, name, block, use_ue8m0):
     x = torch.randn(256, 256).bfloat16()
     x[:128, :128] = 0
     blocks = x.float().reshape(256 // block[0], block[0], 256 // block[1], block[1])
-    expected = blocks.abs().amax((1, 3), keepdim=True).clamp(min=1e-4) / 448
+    # DeepGEMM divides on the tensor's device, and PyTorch's quotient differs between devices.
+    expected = (blocks.abs().amax((1, 3), keepdim=True).clamp(min=1e-4).to(device) / 448).cpu()
     if use_ue8m0:
         expected, unrounded = expected.double().log2().ceil().exp2().float(), expected
         assert torch.equal(deep_gemm.ceil_to_ue8m0(torch.cat([unrounded, expected])), torch.cat([expected] * 2))

@@ -114,6 +114,8 @@ def test_names_and_parameters(released, module):
     root = imported(module)
     for path, old in released[module].items():
         value = functools.reduce(getattr, path.split("."), root)
+        if old is not None and old[-1:] == ["* ensure_zero_padding=True"]:
+            old = old[:-2]  # DeepGEMM reordered these two. `test_psum_arguments_by_position` calls in both orders.
         if old is not None:
             assert grew_compatibly(old, parameters(value)), f"{path} took {old}, but takes {parameters(value)}"
 
