@@ -282,3 +282,28 @@ def test_layers_in_a_cuda_graph(gpu):
         x.normal_()
         graph.replay()
         assert torch.equal(y, model(x))
+
+
+@torch.no_grad()
+def test_safetensors_saves_and_loads_a_gated_mlp(device, tmp_path):
+    files = pytest.importorskip("safetensors.torch")
+    saved, loaded = (layers.convert(MLP().to(device)) for _ in range(2))
+    files.save_model(saved, tmp_path / "mlp.safetensors")
+    files.load_model(loaded, tmp_path / "mlp.safetensors")
+    x = torch.randn(3, 128, device=device)
+    assert torch.equal(loaded(x), saved(x))
+    unfused = layers.convert(MLP().to(device), fuse=False)
+    files.load_model(unfused, tmp_path / "mlp.safetensors")
+    assert torch.equal(unfused.w3.operand().dequantize(), saved.gate_up.operand().dequantize()[256:])
+
+
+def test_the_state_dict_of_a_gated_mlp_shares_its_memory(tmp_path):
+    mlp = layers.convert(MLP())
+    state = mlp.state_dict()
+    state["w3.bias"].fill_(7)
+    assert (mlp.gate_up.bias == 7).tolist() == [False] * 256 + [True] * 256
+    torch.save(state, tmp_path / "state.pt")
+    for key, tensor in torch.load(tmp_path / "state.pt").items():
+        assert torch.equal(tensor.float(), state[key].float())
+    assert mlp.state_dict(keep_vars=True)["w1.bias"].requires_grad
+    assert mlp.to("meta").state_dict()["w3.weight"].shape == (256, 128)

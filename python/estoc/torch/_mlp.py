@@ -72,11 +72,26 @@ def refusal_to_join(gate: Linear, up: Linear, down: Linear) -> str | None:
     return None
 
 
+def _halves(joined: Tensor) -> list[Tensor]:
+    """Both halves share the layer's memory, as the tensors of a state dict do, but each has a storage of its own.
+
+    safetensors refuses to save or load a model that has a tensor which covers only a part of its storage.
+    """
+    halves = list(joined.chunk(2))
+    if type(joined) is not Tensor or joined.is_meta or not joined.is_contiguous():
+        return halves  # A parameter, which `keep_vars` asks for, stays attached to autograd.
+    for place, half in enumerate(halves):
+        start = half.storage_offset() * half.element_size()
+        storage = half.untyped_storage()[start : start + half.nbytes]
+        halves[place] = half.new_empty(0).set_(storage, 0, half.shape, half.stride())
+    return halves
+
+
 def _save_apart(mlp: GatedMLP, state: dict[str, Tensor], prefix: str, metadata: Any) -> None:
     gate, up, down = (prefix + name for name in mlp.names)
     for field in ("weight", "weight_scale_inv", "bias"):
         if f"{prefix}gate_up.{field}" in state:
-            state[f"{gate}.{field}"], state[f"{up}.{field}"] = state.pop(f"{prefix}gate_up.{field}").chunk(2)
+            state[f"{gate}.{field}"], state[f"{up}.{field}"] = _halves(state.pop(f"{prefix}gate_up.{field}"))
         if f"{prefix}down.{field}" in state:
             state[f"{down}.{field}"] = state.pop(f"{prefix}down.{field}")
 
