@@ -93,11 +93,13 @@ class Arguments {
 
   template <class Number>
   static void convert(nb::handle value, const Subject& subject, Number& field) {
+    require_plain_number(value, subject);
     if (nb::try_cast(value, field)) return;
     subject.refuse_type(value, std::is_integral_v<Number> ? "it must be a small integer" : "it must be a number");
   }
 
   static void convert(nb::handle value, const Subject& subject, bool& field) {
+    require_plain_number(value, subject);
     if (PyNumber_Check(value.ptr()) == 0) subject.refuse_type(value, "it must be True or False");
     field = static_cast<bool>(nb::bool_(value));
   }
@@ -133,8 +135,8 @@ class Arguments {
   void convert(nb::handle value, const Subject& subject, std::optional<std::span<std::byte>>& field) {
     const View view = arrays_.view(value, subject);
     const bool is_packed = view.rank() == 1 && (view.shape()[0] <= 1 || view.strides()[0] == 1);
-    if (!is_packed || !view.writable() || view.device().kind != Device::Kind::cuda) {
-      subject.refuse_value(value, "it must be a writable, contiguous vector on the operands' GPU");
+    if (!is_packed || !view.writable() || view.device() != arrays_.first_device()) {
+      subject.refuse_value(value, "it must be a writable, contiguous vector on the operands' device");
     }
     field.emplace(static_cast<std::byte*>(view.data()), view.shape()[0] * size_of(view.dtype()));
   }

@@ -16,6 +16,8 @@ struct ArrayType {
   nb::handle framework;  ///< An `estoc._frameworks.Framework`, or None.
   /// DLPack's table of C functions, if the type has one. It reads an array without running any Python code.
   const DLPackExchangeAPI* exchange = nullptr;
+  nb::handle is_negated;  ///< PyTorch's `is_neg`, or None. DLPack has no place for that flag, and drops it.
+  bool is_plain = true;   ///< As `Framework.is_plain` says.
   bool is_scaled = false;
 };
 
@@ -59,7 +61,10 @@ const ArrayType& type_of(nb::handle value) {
   nb::object framework = nb::module_::import_("estoc._frameworks").attr("framework_for")(type);
   const DLPackExchangeAPI* exchange = exchange_api_in(nb::getattr(framework, "exchange_api", nb::none()));
   const bool is_scaled = nb::isinstance(value, nb::module_::import_("estoc._scaled").attr("Scaled"));
-  return known.emplace_back(ArrayType{type.inc_ref(), framework.release(), exchange, is_scaled});
+  const bool is_plain = framework.is_none() || nb::cast<bool>(framework.attr("is_plain")(type));
+  nb::object is_negated = nb::getattr(type, "is_neg", nb::none());
+  return known.emplace_back(
+      ArrayType{type.inc_ref(), framework.release(), exchange, is_negated.release(), is_plain, is_scaled});
 }
 
 /// Gives nothing for a type or a device that the library does not know, so that the framework's `describe` names it.
@@ -143,12 +148,27 @@ DType dtype_named(std::string_view name) {
   throw Error(Error::Kind::type, "there is no type named " + std::string(name));
 }
 
+void require_plain_number(nb::handle value, const Subject& subject) {
+  if (PyFloat_CheckExact(value.ptr()) || PyLong_CheckExact(value.ptr()) || PyBool_Check(value.ptr())) return;
+  const ArrayType& type = type_of(value);
+  if (!type.framework.is_none()) type.framework.attr("require_plain")(value, subject.text().c_str());
+}
+
 View ArrayReader::view(nb::handle array, const Subject& subject) {
   const ArrayType& type = type_of(array);
   if (type.framework.is_none()) subject.refuse_type(array, "it must be an array of NumPy, PyTorch, CuPy or JAX");
-  std::optional<View> found = type.exchange != nullptr ? borrowed_view(*type.exchange, array, subject) : std::nullopt;
+  if (!first_framework_) first_framework_ = type.framework;
+  is_mixed_ = is_mixed_ || !first_framework_.is(type.framework);
+
+  // `needs_torch_op` has looked at the tensors of a call that is all PyTorch's, except for its scales. Any other
+  // tensor that may mean more than its memory goes to `describe`, which refuses it if it does.
+  const bool is_scales = subject.member[0] != '\0';
+  const bool can_borrow =
+      type.exchange != nullptr && type.is_plain && !is_mixed_ && !(is_scales && nb::cast<bool>(type.is_negated(array)));
+  std::optional<View> found = can_borrow ? borrowed_view(*type.exchange, array, subject) : std::nullopt;
   if (!found) found = described_view(type.framework.attr("describe")(array, subject.text().c_str()));
 
+  if (!first_device_) first_device_ = found->device();
   if (found->device().kind == Device::Kind::cuda) {
     if (gpu_owner_ != nullptr && !gpu_owner_->framework.is(type.framework)) {
       subject.refuse_type(array, "on a GPU all arrays must be of one framework, since the call runs on its stream");

@@ -29,6 +29,9 @@ struct Subject {
 /// Takes the spellings of `name_of`.
 DType dtype_named(std::string_view name);
 
+/// Refuses an array that is given as a number if it has a mask, a unit or the like.
+void require_plain_number(nb::handle value, const Subject& subject);
+
 struct ArrayType;
 
 /// Reads the arrays of one call. The views are valid for as long as the arrays live.
@@ -41,10 +44,15 @@ class ArrayReader {
 
   /// The current stream of the framework whose arrays were read, on their GPU.
   [[nodiscard]] Stream stream() const;
+  /// The device of the first array that was read.
+  [[nodiscard]] Device first_device() const { return first_device_.value_or(Device::cpu()); }
 
  private:
   const ArrayType* gpu_owner_ = nullptr;
   int gpu_index_ = 0;
+  std::optional<Device> first_device_;
+  nb::handle first_framework_;
+  bool is_mixed_ = false;  ///< Whether arrays of several frameworks have been read.
 };
 
 /// The address and the strides, in elements, that a DLPack capsule gives. The capsule is not consumed.

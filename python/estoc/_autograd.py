@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from estoc._scaled import Operand, Scaled
+from estoc._scaled import Operand, Scaled, array_of
 
 
 def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
-    """Whether PyTorch must see the call, to trace it or to differentiate it."""
+    """Whether PyTorch must see the call, to trace, transform or differentiate it."""
     torch = sys.modules.get("torch")
     if torch is None:
         return False
@@ -19,9 +19,15 @@ def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
     if type(first) is not tensor_type and not isinstance(
         first._stored.data if isinstance(first, Scaled) else first, tensor_type
     ):
-        return False
-    # `make_fx` and other tracers record through a dispatch mode.
-    if torch.compiler.is_compiling() or torch._C._is_tracing() or torch._C._len_torch_dispatch_stack():
+        # No op takes another framework's array, but the way to the op is where tangents are refused.
+        return torch.autograd.forward_ad._current_level >= 0 and any(
+            isinstance(array_of(operand), tensor_type) for operand in operands
+        )
+    # `torch.export`, `make_fx` and other tracers record through a dispatch mode.
+    core = torch._C
+    if torch.compiler.is_dynamo_compiling() or core._is_tracing() or core._len_torch_dispatch_stack():
+        return True
+    if torch.autograd.forward_ad._current_level >= 0 or core._are_functorch_transforms_active():
         return True
     records = differentiable and torch.is_grad_enabled()
     for tensor in operands:
@@ -45,5 +51,5 @@ def announce_write(call: str, out: Operand) -> None:
     elif torch is not None and isinstance(out, torch.Tensor):
         if out.requires_grad and torch.is_grad_enabled():
             raise ValueError(f"{call}: out requires a gradient, but autograd does not see a call with out")
-        if not torch.compiler.is_compiling():
+        if not torch.compiler.is_dynamo_compiling():
             torch._C._increment_version((out,))

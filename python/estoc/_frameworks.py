@@ -9,7 +9,7 @@ import reprlib
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from estoc import _native
 from estoc._dtypes import FP8, FRAMEWORK_NAMES, dtype_name
@@ -43,6 +43,18 @@ class Framework(ABC):
     def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
         """A packed array on the device of `like`, for one call to fill."""
 
+    def is_plain(self, kind: type) -> bool:
+        """Whether the arrays of a class mean no more than the values in their memory."""
+        return True
+
+    def require_plain(self, array: Array, subject: str) -> None:
+        """Refuses an array that has a mask, a unit or anything else that reading its memory would lose."""
+        if not self.is_plain(type(array)):
+            raise TypeError(
+                f"{subject} is {shown(array)}, but it must be a plain array: "
+                "that class has arithmetic of its own, which would be ignored"
+            )
+
     def allocate_by_columns(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
         """A column-major array for per-row scales. TMA can load them if each column is aligned to 16 bytes."""
         *batch, rows, columns = shape
@@ -73,8 +85,18 @@ def _element_strides(array: Array, subject: str) -> list[int]:
     return [stride // size for stride in array.strides]
 
 
-class _NumPy(Framework):
+class _LikeNumPy(Framework):
+    def is_plain(self, kind: type) -> bool:
+        """Masked arrays and arrays with units replace one of these methods. `memmap` and `matrix` do not."""
+        base = self.module.ndarray
+        methods = "__array_ufunc__", "__array_function__", "__add__", "__matmul__"
+        return kind is base or all(getattr(kind, name, None) is getattr(base, name, None) for name in methods)
+
+
+class _NumPy(_LikeNumPy):
     def describe(self, array: Array, subject: str) -> Memory:
+        if type(array) is not self.module.ndarray:
+            self.require_plain(array, subject)
         dtype = dtype_name(array.dtype, subject)
         address, read_only = array.__array_interface__["data"]
         return Memory(address, dtype, array.shape, _element_strides(array, subject), None, not read_only)
@@ -83,8 +105,10 @@ class _NumPy(Framework):
         return (self.module.zeros if zeroed else self.module.empty)(shape, _numpy_dtype(dtype))
 
 
-class _CuPy(Framework):
+class _CuPy(_LikeNumPy):
     def describe(self, array: Array, subject: str) -> Memory:
+        if type(array) is not self.module.ndarray:
+            self.require_plain(array, subject)
         dtype = dtype_name(array.dtype, subject)
         return Memory(array.data.ptr, dtype, array.shape, _element_strides(array, subject), array.device.id)
 
@@ -102,13 +126,25 @@ class _PyTorch(Framework):
         super().__init__(module)
         self.exchange_api = getattr(module.Tensor, "__dlpack_c_exchange_api__", None)
 
+    def is_plain(self, kind: type) -> bool:
+        """A subclass that dispatches ops itself, as `DTensor` does, keeps its values elsewhere or in another form."""
+        return getattr(kind, "__torch_dispatch__", None) is self.module.Tensor.__torch_dispatch__
+
+    def require_plain(self, array: Array, subject: str) -> None:
+        torch = self.module
+        if type(array) is not torch.Tensor:
+            super().require_plain(array, subject)
+        if array.is_nested or array.layout != torch.strided:
+            self._refuse_form(array, subject)
+
     def describe(self, array: Array, subject: str) -> Memory:
-        dtype = dtype_name(array.dtype, subject)
-        if array.layout != self.module.strided or array.is_nested or not (array.is_cuda or array.is_cpu):
-            raise TypeError(
-                f"{subject} is a {array.layout} tensor on {array.device}, but it must be a dense one on cpu or cuda"
-            )
-        gpu = array.device.index if array.is_cuda else None
+        self.require_plain(array, subject)
+        dtype, on_gpu = dtype_name(array.dtype, subject), array.is_cuda
+        if not (on_gpu or array.is_cpu):
+            self._refuse_form(array, subject)
+        if array.is_neg():
+            raise TypeError(f"{subject} is a negated view, but here it must hold its values; call resolve_neg()")
+        gpu = array.get_device() if on_gpu else None
         return Memory(array.data_ptr(), dtype, array.shape, array.stride(), gpu)
 
     def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
@@ -117,12 +153,19 @@ class _PyTorch(Framework):
 
     def allocate_by_columns(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
         if zeroed or len(shape) != 2:
-            return super().allocate_by_columns(shape, dtype, like, zeroed)
+            # Slicing would compare `rows` with the pitch, which a tracer cannot do if the data decides `rows`.
+            *batch, rows, columns = shape
+            padded = self.allocate((*batch, columns, _pitch(rows)), dtype, like, zeroed)
+            return padded.as_strided(shape, (*padded.stride()[:-2], 1, _pitch(rows)))
         own_dtype = getattr(self.module, FRAMEWORK_NAMES[dtype])
         return self.module.empty_strided(shape, (1, _pitch(shape[0])), dtype=own_dtype, device=like.device)
 
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.current_stream(gpu).cuda_stream)
+
+    def _refuse_form(self, array: Array, subject: str) -> NoReturn:
+        form = "nested" if array.is_nested else array.layout
+        raise TypeError(f"{subject} is a {form} tensor on {array.device}, but it must be a dense one on cpu or cuda")
 
 
 class _Unpublished:
@@ -214,7 +257,15 @@ def framework_of(array: Array, subject: str) -> Framework:
     return framework
 
 
+def require_plain(value: object, subject: str) -> None:
+    """`Framework.require_plain`, for a value that need not be an array."""
+    framework = framework_for(type(value))  # type: ignore[arg-type]
+    if framework is not None:
+        framework.require_plain(value, subject)
+
+
 def shown(value: object) -> str:
     """A short form of a value, for an error."""
     kind = type(value)
-    return f"a {kind.__module__.partition('.')[0]}.{kind.__name__}" if hasattr(value, "shape") else reprlib.repr(value)
+    is_array = hasattr(kind, "shape") or hasattr(value, "shape")  # A nested tensor raises when asked for its shape.
+    return f"a {kind.__module__.partition('.')[0]}.{kind.__name__}" if is_array else reprlib.repr(value)

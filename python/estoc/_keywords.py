@@ -22,7 +22,7 @@ from typing import (
 from estoc import _native
 from estoc._dtypes import DTypeLike, dtype_name
 from estoc._frameworks import Array
-from estoc._scaled import checked_pair
+from estoc._scaled import SEQUENCES, checked_pair
 
 Keywords: TypeAlias = dict[str, Any]
 
@@ -45,7 +45,7 @@ def _constant(value: Any, subject: str) -> Any:
 
 
 def _axes(axis: Any, subject: str) -> Any:
-    return axis if isinstance(axis, tuple | list) else (axis,)
+    return axis if isinstance(axis, SEQUENCES) else (axis,)
 
 
 OptionalArray: TypeAlias = Annotated[Array, Kind("Tensor")]

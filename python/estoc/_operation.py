@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from estoc._frameworks import Framework, framework_of, shown
+from estoc._frameworks import Framework, framework_of, require_plain, shown
 from estoc._keywords import Keywords, kinds_in
 from estoc._results import Result, finished
-from estoc._scaled import Operand, array_of
+from estoc._scaled import SEQUENCES, Operand, array_of
 
 if TYPE_CHECKING:
     from estoc._native import Binding
@@ -78,7 +78,7 @@ class Operation:
             outs: Sequence[Operand] = ()
         elif len(self.outputs) == 1:
             outs = (out,)
-        elif isinstance(out, tuple | list) and len(out) == len(self.outputs):
+        elif isinstance(out, SEQUENCES) and len(out) == len(self.outputs):
             outs = out
         else:
             names = ", ".join(output.name for output in self.outputs)
@@ -98,8 +98,14 @@ class Operation:
         """Makes room for the results, in the first operand's framework and on its device."""
         # Loops, because a comprehension costs a function call before Python 3.12.
         results = []
-        for output in self.outputs:
-            results.append(output.rule(call, *operands, keywords))
+        try:
+            for output in self.outputs:
+                results.append(output.rule(call, *operands, keywords))
+        except RuntimeError:
+            # A nested tensor has no shape for a rule to read.
+            for name, value in (dict(zip(self.operands, operands, strict=True)) | keywords).items():
+                require_plain(array_of(value), f"{call}: {name}")
+            raise
         like = array_of(operands[0])
         framework = framework_of(like, f"{call}: the first argument")
         outs = []

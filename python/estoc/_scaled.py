@@ -11,6 +11,9 @@ from estoc._frameworks import Array, shown
 
 Axis: TypeAlias = int | slice | EllipsisType
 
+SEQUENCES = (tuple, list)
+"""For `isinstance`. PyTorch 2.7 cannot compile `tuple | list`."""
+
 
 class Stored(NamedTuple):
     """The parts of a `Scaled`. The binding reads them by position."""
@@ -25,7 +28,7 @@ class Stored(NamedTuple):
 
 def checked_pair(pair: Sequence[int], subject: str) -> tuple[int, int]:
     if (
-        isinstance(pair, (tuple, list))
+        isinstance(pair, SEQUENCES)
         and len(pair) == 2
         and hasattr(pair[0], "__index__")
         and hasattr(pair[1], "__index__")
@@ -36,7 +39,12 @@ def checked_pair(pair: Sequence[int], subject: str) -> tuple[int, int]:
 
 def block_count(extent: int, block: int, origin: int) -> int:
     """How many blocks an axis touches. A block or an origin that the library will refuse still gives a count."""
-    return 0 if extent == 0 or block < 1 else (origin % block + extent + block - 1) // block
+    if block < 1:
+        return 0
+    inside = origin % block
+    count = (inside + extent + block - 1) // block
+    # An empty axis touches none. The division tests for that, as a tracer cannot branch on an extent that data decides.
+    return count if inside == 0 else count - 1 // (extent + 1)
 
 
 def _position(bound: int | None, default: int, extent: int) -> int:
@@ -113,7 +121,7 @@ class Scaled:
         """Slices, which may start and end inside blocks. An integer picks a matrix from a batch."""
         items = index if isinstance(index, tuple) else (index,)
         rank = len(self.shape)
-        gap = next((place for place, item in enumerate(items) if item is ...), len(items))
+        gap = min([len(items)] + [place for place, item in enumerate(items) if item is ...])
         before, after = items[:gap], items[gap + 1 :]
         items = (*before, *[slice(None)] * (rank - len(before) - len(after)), *after)
         *batch, rows, columns = items

@@ -7,17 +7,20 @@ and then its origin. `NAME` returns one flat list: each result's data, followed 
 from __future__ import annotations
 
 import string
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensor
 
 from estoc._dtypes import FP8, FRAMEWORK_NAMES
-from estoc._frameworks import shown
+from estoc._frameworks import require_plain, shown
 from estoc._keywords import Keywords
+from estoc._native import DeviceError
 from estoc._operation import OPERATIONS, Gradient, Operation
 from estoc._scaled import Operand, Scaled
+from estoc._transforms import is_transforming, refuse_uninspected_tangents, run_transformed, tensors_in
 
 
 def joined(data: Tensor, scales: Tensor | None, blocks: Sequence[int] | None) -> Operand:
@@ -37,11 +40,30 @@ def split(operand: Operand) -> tuple[Tensor, Tensor | None, list[int] | None]:
     return data, operand.scales, [*operand.block, *operand.origin]
 
 
-def require_one_device(call: str, arguments: Sequence[Any]) -> None:
+def check_fake_call(call: str, arguments: Sequence[Any]) -> None:
     """One tensor on the meta device sends a call to its fake implementation, whose result would pass for real."""
+    refuse_uninspected_tangents(call)
     devices = {str(argument.device) for argument in arguments if isinstance(argument, Tensor)}
     if len(devices) > 1:
         raise ValueError(f"{call}: the operands are on {' and '.join(sorted(devices))}, but they must be on one device")
+
+
+def call_op(call: str, arguments: Mapping[str, Any], run: Callable[[], Any]) -> Any:
+    """Returns `run()`, which calls an op. `arguments` are the caller's own, so that errors can name them."""
+    if is_transforming():
+        return run_transformed(call, arguments, run)
+    if torch.compiler.is_compiling():
+        return run()
+    try:
+        return run()
+    except (DeviceError, torch.OutOfMemoryError):
+        raise
+    except (RuntimeError, TypeError):
+        # A subclass gets its chance to run the op. If it cannot, PyTorch does not say which argument is at fault.
+        for name, tensor in tensors_in(arguments):
+            if not isinstance(tensor, FakeTensor):
+                require_plain(tensor, f"{call}: {name}")
+        raise
 
 
 class Schema:
@@ -94,7 +116,11 @@ class Schema:
             tensor = tensors[name]
             if tensor is not None and not isinstance(tensor, Tensor):
                 raise TypeError(f"{call}: an operand is {shown(tensor)}, but here all must be tensors")
+            if tensor is not None and tensor.dtype == torch.float8_e8m0fnu and name.endswith("_scales"):
+                tensor = tensor.view(torch.uint8)  # Inductor fails on an op that writes if any argument is e8m0.
             is_input = name.removesuffix("_scales") not in self.outs
+            if not (is_input or tensor is None or torch.compiler.is_compiling()) and tensor.is_neg():
+                raise TypeError(f"{call}: {name} is a negated view, but a result must be stored as it is")
             positional.append(tensor.detach() if detach and is_input and tensor is not None else tensor)
         return positional, named
 
@@ -122,13 +148,15 @@ def define(operation: Operation) -> None:
         return [tensor for result in results for tensor in split(result)[:2] if tensor is not None]
 
     def compute(*positional: Any, **named: Any) -> list[Tensor]:
+        refuse_uninspected_tangents(call)
         return flattened(operation.compute(*returning.unpack(positional, named)))
 
     def allocate(*positional: Any, **named: Any) -> list[Tensor]:
-        require_one_device(call, positional)
+        check_fake_call(call, positional)
         return flattened(operation.allocate(call, *returning.unpack(positional, named))[1])
 
     def fill(*positional: Any, **named: Any) -> None:
+        refuse_uninspected_tangents(call)
         arrays, keywords = filling.unpack(positional, named)
         operation.binding.run(*arrays, keywords)
 
@@ -138,7 +166,7 @@ def define(operation: Operation) -> None:
         _register_gradient(op, returning, operation.gradient)
     written = [part for name in filling.outs for part in (name, f"{name}_scales")]
     out_op = torch.library.custom_op(f"estoc::{call}_out", fill, mutates_args=written, schema=filling.text)
-    out_op.register_fake(lambda *positional, **_: require_one_device(call, positional))
+    out_op.register_fake(lambda *positional, **_: check_fake_call(call, positional))
 
 
 def _register_gradient(op: Any, schema: Schema, gradient: Gradient) -> None:
@@ -171,6 +199,15 @@ def run_as_op(
     operation: Operation, operands: Sequence[Operand], outs: Sequence[Operand], keywords: Keywords
 ) -> list[Operand]:
     """Returns the results, which are `outs` if there are any. `torch.compile` traces this."""
+    names = [*operation.operands, *[output.name for output in operation.outputs[: len(outs)]]]
+    arguments = {**dict(zip(names, [*operands, *outs], strict=True)), **keywords}
+    results: list[Operand] = call_op(operation.name, arguments, lambda: _run_op(operation, operands, outs, keywords))
+    return results
+
+
+def _run_op(
+    operation: Operation, operands: Sequence[Operand], outs: Sequence[Operand], keywords: Keywords
+) -> list[Operand]:
     call = operation.name
     if len(outs) > 0:
         positional, named = _SCHEMAS[f"{call}_out"].pack(call, (*operands, *outs), keywords, detach=True)

@@ -43,7 +43,7 @@ def test_the_librarys_message_comes_through(xp):
         (lambda: gemm(A, B, max_sms=2**40), TypeError, "gemm: max_sms is 1099511627776"),
         (lambda: gemm(A, B, kernel="fastest"), ValueError, "fastest"),
         (lambda: gemm(A, B, tuning="a.tuning"), TypeError, "it must be an estoc.TuningTable"),
-        (lambda: gemm(A, B, workspace=np.zeros(9)), ValueError, "contiguous vector on the operands' GPU"),
+        (lambda: gemm(A, B, workspace=np.zeros(9)[::2]), ValueError, "contiguous vector on the operands' device"),
         (lambda: gemm(A, B, ends=ENDS), TypeError, "gemm: there is no keyword ends"),
         (lambda: grouped_gemm(A, B[None]), TypeError, "grouped_gemm: there are no groups"),
         (lambda: grouped_gemm(A, B[None], ends=ENDS, counts=ENDS), TypeError, "counts is given with other groups"),

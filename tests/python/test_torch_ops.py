@@ -134,8 +134,10 @@ def test_other_tracers_record_the_call(call):
     from torch.fx.experimental.proxy_tensor import make_fx
 
     example, later = ((torch.randn(3, 128), torch.randn(128, 128)) for _ in range(2))
-    for traced in (make_fx(call)(*example), torch.jit.trace(call, example)):
-        assert torch.equal(traced(*later), call(*later))
+    assert torch.equal(make_fx(call)(*example)(*later), call(*later))
+    if not hasattr(getattr(torch, "jit", None), "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
+    assert torch.equal(torch.jit.trace(call, example)(*later), call(*later))
 
 
 def test_slices_of_a_scaled_compile():

@@ -23,7 +23,7 @@ from estoc._keywords import (
 )
 from estoc._operation import Blocks, Formulas, Gradient, Operation, Output, register
 from estoc._results import ROW_BLOCK, Result, dtype_of, finished
-from estoc._scaled import Operand, Scaled
+from estoc._scaled import SEQUENCES, Operand, Scaled
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -110,7 +110,7 @@ def gemm_list(
     """`gemm` for each of several unrelated problems, which share launches and the other keywords."""
     columns = {"a": a, "b": b, "out": out, "c": c, "bias": bias}
     for name, column in columns.items():
-        if (column is not None or name in ("a", "b")) and not isinstance(column, list | tuple):
+        if (column is not None or name in ("a", "b")) and not isinstance(column, SEQUENCES):
             raise TypeError(f"gemm_list: {name} is {shown(column)}, but it must be a list")
         if column is not None and len(column) != len(a):
             raise ValueError(f"gemm_list: {name} has {len(column)} items, but a has {len(a)}")

@@ -11,11 +11,12 @@ from torch import Tensor
 from estoc import _native
 from estoc._autograd import needs_torch_op
 from estoc._dtypes import dtype_name
-from estoc._frameworks import framework_of
+from estoc._frameworks import framework_of, require_plain, shown
 from estoc._ops.gemm import gemm
 from estoc._results import ROW_BLOCK, Result
 from estoc._scaled import Scaled, Stored, checked_pair, unchecked
-from estoc._torch_ops import joined, require_one_device, split
+from estoc._torch_ops import call_op, check_fake_call, joined, split
+from estoc._transforms import refuse_uninspected_tangents
 
 WEIGHT_BLOCK = (128, 128)
 
@@ -41,12 +42,18 @@ def linear(
     rows = as_rows(x, weight.shape, "linear")
     data, scales, blocks = split(weight)
     blocks = blocks or [*checked_pair(block, "linear: block"), 0, 0]
-    run = _linear_op if needs_torch_op((rows, data, bias), True) else _forward
-    y = run(rows, data, scales, bias, blocks, pow2, out_dtype or result_dtype(x))
+    arguments = rows, data, scales, bias, blocks, pow2, out_dtype or result_dtype(x)
+    if needs_torch_op((rows, data, bias), True):
+        y = call_op("linear", {"x": x, "weight": weight, "bias": bias}, lambda: _linear_op(*arguments))
+    else:
+        y = _forward(*arguments)
     return y if x is rows else y.view(*x.shape[:-1], data.shape[0])
 
 
 def as_rows(x: Tensor, weight_shape: Sequence[int], call: str) -> Tensor:
+    if not isinstance(x, Tensor) or x.is_nested:
+        require_plain(x, f"{call}: x")
+        raise TypeError(f"{call}: x is {shown(x)}, but it must be a tensor")
     if len(weight_shape) != 2 or x.ndim == 0 or x.shape[-1] != weight_shape[1]:
         raise ValueError(
             f"{call}: x is {tuple(x.shape)} and the weight is {tuple(weight_shape)}, "
@@ -70,6 +77,7 @@ def _forward(
     out_dtype: torch.dtype,
 ) -> Tensor:
     # A model makes this call hundreds of times for each token, so it calls the binding directly.
+    refuse_uninspected_tangents("linear")
     framework, keywords = framework_of(x, "linear: x"), {"pow2": pow2}
     block, origin = (blocks[0], blocks[1]), (blocks[2], blocks[3])
     if weight_scales is None:
@@ -93,7 +101,7 @@ _linear_op = torch.library.custom_op("estoc::linear", _forward, mutates_args=())
 
 @_linear_op.register_fake
 def _allocate(x: Tensor, weight: Tensor, *others: Any) -> Tensor:
-    require_one_device("linear", (x, weight, *others))
+    check_fake_call("linear", (x, weight, *others))
     return x.new_empty(x.shape[0], weight.shape[0], dtype=others[-1])
 
 
