@@ -1,12 +1,13 @@
 #include "cpu/threads.hpp"
 
 #include <omp.h>
-#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
 
 #include <estoc/numeric/arithmetic.hpp>
+
+#include "cpu/fork.hpp"
 
 namespace estoc::detail::cpu {
 namespace {
@@ -29,17 +30,10 @@ int current_core() { return -1; }
 void keep_clear_of(int /*callers_core*/) {}
 #endif
 
-/// In a forked child, OpenMP would wait for ever for the threads that it had started in the parent.
-bool threads_left_behind = false;
-
-void watch_for_forks() {
-  [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { threads_left_behind = true; });
-}
-
 }  // namespace
 
 int thread_count(int max_threads, std::int64_t tasks) {
-  if (tasks <= 1 || threads_left_behind) return 1;
+  if (tasks <= 1) return 1;
   int allowed = omp_get_max_threads();
   // OpenMP ends the process if it cannot start a thread, so a huge limit is not taken at its word.
   if (max_threads > allowed) allowed = std::max(allowed, omp_get_num_procs());
@@ -52,14 +46,15 @@ void share_out(std::int64_t tasks, int threads, const std::function<void(std::in
     for (std::int64_t index = 0; index < tasks; ++index) task(index, 0);
     return;
   }
-  watch_for_forks();
-  const int callers_core = current_core();
+  lead_team([&] {
+    const int callers_core = current_core();
 #pragma omp parallel num_threads(threads)
-  {
-    keep_clear_of(callers_core);
+    {
+      keep_clear_of(callers_core);
 #pragma omp for schedule(dynamic, uneven ? 1 : ceil_div(tasks, 16 * threads)) nowait
-    for (std::int64_t index = 0; index < tasks; ++index) task(index, omp_get_thread_num());
-  }
+      for (std::int64_t index = 0; index < tasks; ++index) task(index, omp_get_thread_num());
+    }
+  });
 }
 
 std::pair<std::size_t, std::int64_t> TaskNumbers::locate(std::int64_t number) const {
