@@ -16,4 +16,11 @@ std::unique_ptr<Job> few_rows_job(const GemmProblem& problem, const Routines& ro
 /// Why `few_rows_job` cannot serve a dense problem; empty if it can.
 std::string few_rows_refusal(const GemmProblem& problem, const Routines& routines);
 
+/// For the problem as it is oriented, whatever its types.
+std::unique_ptr<Job> packed_job_in_f64(const GemmProblem& problem, const Routines& routines);
+
+/// A job that sums in FP32, but for the rows and columns whose scaled elements FP32 may not hold. Its regions start at
+/// multiples of `column_step`.
+std::unique_ptr<Job> with_wide_range(std::unique_ptr<Job> job, const Routines& routines, std::int64_t column_step);
+
 }  // namespace estoc::detail::cpu

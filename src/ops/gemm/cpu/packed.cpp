@@ -174,8 +174,12 @@ std::unique_ptr<Job> oriented_job(const GemmProblem& problem, const GemmRoutines
 }  // namespace
 
 std::unique_ptr<Job> packed_job(const GemmProblem& problem, const Routines& routines, int threads) {
-  return problem.has_f64() ? oriented_job(problem, routines.f64, threads)
-                           : oriented_job(problem, routines.f32, threads);
+  if (problem.has_f64()) return oriented_job(problem, routines.f64, threads);
+  return with_wide_range(oriented_job(problem, routines.f32, threads), routines, 1);
+}
+
+std::unique_ptr<Job> packed_job_in_f64(const GemmProblem& problem, const Routines& routines) {
+  return std::make_unique<PackedJob<double>>(problem, routines.f64, 1);
 }
 
 }  // namespace estoc::detail::cpu

@@ -37,6 +37,8 @@ class Job {
   Job& operator=(const Job&) = delete;
   virtual ~Job() = default;
 
+  [[nodiscard]] const GemmProblem& problem() const { return problem_; }
+  [[nodiscard]] const TaskGrid& grid() const { return grid_; }
   [[nodiscard]] std::int64_t tasks() const;
   [[nodiscard]] Region task(std::int64_t index) const;
   [[nodiscard]] double work_per_task() const;

@@ -1,0 +1,165 @@
+// FP32 cannot hold an element times its scale if either is extreme, even where the other operand would bring the
+// product back into range. So the rows of A and the columns of B that have such an element are multiplied in FP64. Each
+// task looks only at its own scales, which it is about to read anyway, and the choice never depends on the cut.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include <estoc/detail/element.hpp>
+#include <estoc/numeric/arithmetic.hpp>
+
+#include "ops/gemm/cpu/drivers.hpp"
+
+namespace estoc::detail::cpu {
+namespace {
+
+// Between these powers of two, no partial product on either path leaves FP32's range unless the whole product does.
+constexpr int least_tame_exponent = -60;
+constexpr int most_tame_exponent = 40;
+
+/// For the bits of an f32, a bf16 or an e8m0, which all have the same exponent field. Zero, infinity and NaN are tame.
+template <class Bits>
+bool is_extreme(Bits bits) {
+  if constexpr (sizeof(Bits) == 1) {
+    return static_cast<Bits>(bits - (127 + least_tame_exponent)) > most_tame_exponent - least_tame_exponent &&
+           bits != 0xff;
+  } else {
+    constexpr int mantissa = 8 * sizeof(Bits) - 9;
+    const auto magnitude = static_cast<std::make_signed_t<Bits>>(bits & (Bits(-1) >> 1));
+    return (magnitude > 0 && magnitude < (127 + least_tame_exponent) << mantissa) |
+           (magnitude >= (128 + most_tame_exponent) << mantissa && magnitude < 0xff << mantissa);
+  }
+}
+
+template <class Bits>
+Bits read_bits(const Bits* from) {
+  Bits bits;
+  std::memcpy(&bits, from, sizeof bits);
+  return bits;
+}
+
+template <class Bits>
+bool holds_extreme_bits(const Matrix& matrix, const Region& region) {
+  std::int64_t rows = matrix.row_stride == 0 ? 1 : region.rows;
+  std::int64_t columns = matrix.column_stride == 0 ? 1 : region.columns;
+  const std::int64_t step = matrix.column_stride;
+  if (matrix.row_stride == columns * step) columns *= std::exchange(rows, 1);
+  Bits found = 0;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const Bits* const line = &matrix.at<Bits>(region.batch, region.top + row, region.left);
+    if (step == 1) {
+#pragma omp simd reduction(| : found)
+      for (std::int64_t i = 0; i < columns; ++i) found |= is_extreme(read_bits(line + i));
+    } else {
+      for (std::int64_t i = 0; i < columns; ++i) found |= is_extreme(read_bits(line + i * step));
+    }
+  }
+  return found != 0;
+}
+
+bool holds_extreme(const Matrix& matrix, const Region& region) {
+  if (lies_by_columns(matrix)) {
+    return holds_extreme(matrix.transposed(), {region.batch, region.left, region.top, region.columns, region.rows});
+  }
+  switch (matrix.type) {
+    case DType::f32: return holds_extreme_bits<std::uint32_t>(matrix, region);
+    case DType::bf16: return holds_extreme_bits<std::uint16_t>(matrix, region);
+    case DType::e8m0: return holds_extreme_bits<std::uint8_t>(matrix, region);
+    default: return false;
+  }
+}
+
+/// An operand with K along its rows: A, or the transpose of B.
+struct Lines {
+  ScaledMatrix matrix;
+  std::int64_t batch;
+  std::int64_t depth;
+
+  /// A quick test, which any line that needs FP64 passes.
+  [[nodiscard]] bool suspect(Range lines) const {
+    if (!matrix.scales.present()) return false;
+    const std::int64_t top = matrix.rows.block_of(lines.begin);
+    const Region scales{batch, top, 0, matrix.rows.block_of(lines.end - 1) + 1 - top, matrix.columns.count(depth)};
+    return holds_extreme(matrix.scales, scales) ||
+           holds_extreme(matrix.values, {batch, lines.begin, 0, lines.size(), depth});
+  }
+
+  /// The scale of a block of zeros does not count, since quantisers give such blocks their smallest.
+  [[nodiscard]] bool need_f64(Range lines) const {
+    if (!suspect(lines)) return false;
+    const auto extreme = [](float number) { return is_extreme(std::bit_cast<std::uint32_t>(number)); };
+    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+      for (std::int64_t k = 0; k < depth; ++k) {
+        const auto value = load<float>(matrix.values, batch, line, k);
+        if (value != 0 && (extreme(value) || extreme(matrix.scale(batch, line, k)))) return true;
+      }
+    }
+    return false;
+  }
+
+  /// Calls `visit(run, whether it needs FP64)` for runs of whole steps.
+  template <class Visit>
+  void for_each_run(Range lines, std::int64_t step, Visit visit) const {
+    const auto step_needs_f64 = [&](std::int64_t first) { return need_f64({first, min(first + step, lines.end)}); };
+    for (Range run{lines.begin, lines.begin}; run.end < lines.end; run.begin = run.end) {
+      const bool wide = step_needs_f64(run.begin);
+      do {
+        run.end = min(run.end + step, lines.end);
+      } while (run.end < lines.end && step_needs_f64(run.end) == wide);
+      visit(run, wide);
+    }
+  }
+};
+
+class WideRangeJob final : public Job {
+ public:
+  WideRangeJob(std::unique_ptr<Job> usual, const Routines& routines, std::int64_t column_step)
+      : Job(usual->problem(), usual->grid()),
+        usual_(std::move(usual)),
+        in_f64_(packed_job_in_f64(problem_, routines)),
+        column_step_(column_step) {}
+
+  [[nodiscard]] std::size_t scratch_bytes() const override {
+    return max(usual_->scratch_bytes(), in_f64_->scratch_bytes());
+  }
+
+  void run(const Region& task, void* scratch) const override {
+    const Lines a{problem_.a, task.batch, problem_.k};
+    const Lines b{problem_.b.transposed(), task.batch, problem_.k};
+    const Range rows{task.top, task.top + task.rows};
+    const Range columns{task.left, task.left + task.columns};
+    if (!a.suspect(rows) && !b.suspect(columns)) return usual_->run(task, scratch);
+    a.for_each_run(rows, 1, [&](Range down, bool wide_rows) {
+      b.for_each_run(columns, column_step_, [&](Range across, bool wide_columns) {
+        run_in_pieces(wide_rows || wide_columns ? *in_f64_ : *usual_, task.batch, down, across, scratch);
+      });
+    });
+  }
+
+ private:
+  /// A job's scratch memory serves a region no larger than its own tasks.
+  static void run_in_pieces(const Job& job, std::int64_t batch, Range down, Range across, void* scratch) {
+    const auto [rows, columns] = job.grid();
+    for (std::int64_t top = down.begin; top < down.end; top += rows) {
+      for (std::int64_t left = across.begin; left < across.end; left += columns) {
+        job.run({batch, top, left, min(rows, down.end - top), min(columns, across.end - left)}, scratch);
+      }
+    }
+  }
+
+  std::unique_ptr<Job> usual_;
+  std::unique_ptr<Job> in_f64_;
+  std::int64_t column_step_;
+};
+
+}  // namespace
+
+std::unique_ptr<Job> with_wide_range(std::unique_ptr<Job> job, const Routines& routines, std::int64_t column_step) {
+  const GemmProblem& problem = job->problem();
+  if (problem.k == 0 || (!problem.a.scales.present() && !problem.b.scales.present())) return job;
+  return std::make_unique<WideRangeJob>(std::move(job), routines, column_step);
+}
+
+}  // namespace estoc::detail::cpu
