@@ -1,0 +1,61 @@
+# The cards that get machine code. PTX serves any other, but the driver takes up to a minute to compile it at first use,
+# and refuses it if the driver is older than the toolkit.
+
+# The compute capabilities from 80 on in a list such as "86-real;90a;100-virtual", without those that ask for PTX alone.
+function(estoc_capabilities_in result)
+  set(found)
+  foreach(entry IN LISTS ARGN)
+    if(entry MATCHES "^([0-9]+)[af]?(-real)?$" AND CMAKE_MATCH_1 GREATER_EQUAL 80)
+      list(APPEND found ${CMAKE_MATCH_1})
+    endif()
+  endforeach()
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
+# Those that CMAKE_CUDA_ARCHITECTURES names, which CMake fills from CUDAARCHS, or else those of the cards present.
+# Where nobody has set it, it holds nvcc's default, which is before sm_80 and so names none.
+function(estoc_wanted_cards result)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE listed)
+  string(REGEX MATCHALL "[0-9]+" known "${listed}")
+  set(named ${CMAKE_CUDA_ARCHITECTURES})
+  if(named MATCHES "^all")
+    set(named ${known})
+    if(CMAKE_CUDA_ARCHITECTURES STREQUAL "all-major")
+      list(FILTER named INCLUDE REGEX "0$")
+    endif()
+  endif()
+  estoc_capabilities_in(cards ${named})
+  if(NOT cards AND NOT named MATCHES "-virtual")
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE report ERROR_QUIET)
+    string(REGEX MATCHALL "[0-9]+\\.[0-9]" present "${report}")
+    list(TRANSFORM present REPLACE "\\." "")
+    # A card that is newer than the toolkit can only have the PTX.
+    list(JOIN known "|" pattern)
+    list(FILTER present INCLUDE REGEX "^(${pattern})$")
+    estoc_capabilities_in(cards ${present})
+  endif()
+  list(REMOVE_DUPLICATES cards)
+  list(SORT cards COMPARE NATURAL)
+  set(${result} ${cards} PARENT_SCOPE)
+endfunction()
+
+# nvcc's flags for a PART of estoc_gpu_sources, given the wanted cards. Hopper always has machine code. Another card's is
+# made from the PTX that it would otherwise be given, so it runs the same kernels either way.
+function(estoc_gencode_flags result part)
+  set(code -gencode=arch=compute_90a,code=sm_90a)
+  if(part STREQUAL "PORTABLE")
+    set(least 80)
+    list(APPEND code -gencode=arch=compute_80,code=compute_80)
+  elseif(part MATCHES "^SM([0-9]+)$")
+    set(least ${CMAKE_MATCH_1})
+    set(code -gencode=arch=compute_${least},code=compute_${least} -gencode=arch=compute_${least},code=sm_90)
+  else()
+    set(least "")
+  endif()
+  foreach(card IN LISTS ARGN)
+    if(least AND card GREATER_EQUAL least AND NOT card EQUAL 90)
+      list(APPEND code -gencode=arch=compute_${least},code=sm_${card})
+    endif()
+  endforeach()
+  set(${result} ${code} PARENT_SCOPE)
+endfunction()
