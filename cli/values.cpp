@@ -8,6 +8,8 @@
 #include <memory>
 #include <utility>
 
+#include <estoc/manifest.hpp>
+
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -57,8 +59,23 @@ OperandType parse_operand_type(std::string_view option, std::string_view name) {
   fail<UsageError>("{} is \"{}\", but the types are f64, f32, tf32, f16, bf16, e4m3, e5m2, s8 and u8", option, name);
 }
 
+namespace {
+
+Device default_device() {
+  if (gpu_count() == 0) return Device::cpu();
+  if (has_kernels_for(Device::cuda())) return Device::cuda();
+  complain(
+      text("cuda:0 is sm_{}, but the GPU kernels need sm_80, so this runs on the CPU", gpu_info().compute_capability));
+  return Device::cpu();
+}
+
+}  // namespace
+
 Device parse_device(std::string_view name) {
-  if (name.empty()) return gpu_count() > 0 ? Device::cuda() : Device::cpu();
+  if (name.empty()) {
+    static const Device usual = default_device();  // So that its note appears once.
+    return usual;
+  }
   if (name == "cpu") return Device::cpu();
   std::optional<std::int64_t> index;
   if (name == "cuda") index = 0;

@@ -6,6 +6,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/Simulate.cmake)
 add_library(estoc_sim STATIC
   src/barriers.cpp src/cluster.cpp src/copy.cpp src/fiber.cpp src/machine.cpp src/mbarrier.cpp src/mma.cpp
   src/scheduler.cpp src/shared_memory.cpp src/tensor_core.cpp src/tensor_map.cpp src/tma.cpp src/warp.cpp src/wgmma.cpp
+  src/runtime/context.cpp
   src/runtime/device.cpp src/runtime/errors.cpp src/runtime/launch.cpp src/runtime/memory.cpp src/runtime/stream.cpp)
 add_library(estoc::sim ALIAS estoc_sim)
 set_target_properties(estoc_sim PROPERTIES EXPORT_NAME sim)

@@ -19,10 +19,10 @@ function(estoc_add_test_library name type)
   estoc_unity_build(${name})
 endfunction()
 
-# estoc_add_test(NAME SOURCES ... [LIBRARIES ...] [LABEL label] [UNSHARED_HEADERS]): one GoogleTest program, labelled
-# "host" by default.
+# estoc_add_test(NAME SOURCES ... [LIBRARIES ...] [LABEL label] [UNSHARED_HEADERS] [SERIAL]): one GoogleTest program,
+# labelled "host" by default. No other test runs beside a SERIAL one.
 function(estoc_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "UNSHARED_HEADERS" "LABEL" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "UNSHARED_HEADERS;SERIAL" "LABEL" "SOURCES;LIBRARIES")
   if(NOT arg_LABEL)
     set(arg_LABEL host)
   endif()
@@ -35,7 +35,7 @@ function(estoc_add_test name)
   endif()
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   gtest_discover_tests(${name} TEST_PREFIX ${arg_LABEL}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES LABELS ${arg_LABEL})
+    PROPERTIES LABELS ${arg_LABEL} RUN_SERIAL ${arg_SERIAL})
 endfunction()
 
 # estoc_add_operation_tests(NAME SOURCES ... [LARGE ...] [RUNTIME ...] [LIBRARIES ...]): the tests of an operation,

@@ -24,7 +24,7 @@ class Allocator {
 };
 
 /// Whether a call failed for lack of memory: for scratch, for a `Buffer`, or to load a kernel at its first use. Such an
-/// error is of `Error::Kind::device`. The outputs are as they were, so the call may be repeated once memory is freed.
+/// error is of `Error::Kind::device`. Once memory is freed, repeating the call gives the right result.
 bool is_out_of_memory(const Error& error) noexcept;
 
 }  // namespace estoc

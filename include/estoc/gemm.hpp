@@ -57,7 +57,8 @@ void gemm(Operand a, Operand b, Operand d, const GemmOptions& options = {});
 /// What the planner weighs for these arguments: those that can run, cheapest first, then the refusals.
 std::vector<GemmCandidate> gemm_candidates(Operand a, Operand b, Operand d, const GemmOptions& options = {});
 
-/// A checked and planned `gemm`, bound to its operands' addresses. Copies share one immutable state.
+/// A checked and planned `gemm`, bound to its operands' addresses. Copies share one immutable state. Under another
+/// CUDA context than the one that made it, it plans afresh, without the tuning table.
 class GemmPlan {
  public:
   GemmPlan(Operand a, Operand b, Operand d, const GemmOptions& options = {});

@@ -21,9 +21,8 @@ struct Card {
 };
 
 inline constexpr std::array cards{
-    Card{"simulated A100", 80, 164 << 10, 2048, 32},
-    Card{"simulated A10", 86, 100 << 10, 1536, 16},
-    Card{"simulated L4", ada, 100 << 10, 1536, 24},
+    Card{"simulated V100", 70, 96 << 10, 2048, 32},      Card{"simulated A100", 80, 164 << 10, 2048, 32},
+    Card{"simulated A10", 86, 100 << 10, 1536, 16},      Card{"simulated L4", ada, 100 << 10, 1536, 24},
     Card{"simulated H100", hopper, 228 << 10, 2048, 32},
 };
 

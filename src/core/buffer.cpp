@@ -17,7 +17,7 @@ void copy(const Buffer& buffer, void* to, const void* from, std::size_t bytes) {
     std::memcpy(to, from, bytes);
     return;
   }
-  const detail::gpu::DeviceScope current(buffer.device().index);
+  const detail::gpu::DeviceScope current(buffer.device());
   detail::gpu::copy(to, from, bytes);
 }
 
@@ -32,7 +32,7 @@ std::byte* checked_range(const Buffer& buffer, std::size_t bytes, std::size_t of
 
 Buffer::Buffer(Device device, std::size_t bytes) : bytes_(bytes), device_(device) {
   if (device.kind == Device::Kind::cuda) {
-    const detail::gpu::DeviceScope current(device.index);
+    const detail::gpu::DeviceScope current(device);
     data_ = {detail::gpu::allocate(bytes), detail::gpu::release};
     return;
   }

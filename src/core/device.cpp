@@ -10,7 +10,7 @@ std::string to_string(Device device) {
 
 void synchronize(Device device, Stream stream) {
   if (device.kind == Device::Kind::cpu) return;
-  const detail::gpu::DeviceScope current(device.index);
+  const detail::gpu::DeviceScope current(device);
   detail::gpu::synchronize(stream);
 }
 

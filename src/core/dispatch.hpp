@@ -29,7 +29,7 @@ struct Choice {
 /// The kernels that are asked about a problem: the caller's own, or else those of the manifest for its device.
 template <Problem P>
 std::vector<const Kernel<P>*> kernels_to_ask(const P& problem, const CallOptions& options) {
-  if (problem.device.kind == Device::Kind::cuda) gpu_info(problem.device.index);  // Says why if there is no such GPU.
+  require_kernels_for(options.call, problem.device);
   if (options.own_kernel != nullptr) return {&dynamic_cast<const Kernel<P>&>(*options.own_kernel)};
   static const std::vector<const Kernel<P>*> all = manifest().kernels_for<P>();
   std::vector<const Kernel<P>*> asked;
@@ -83,6 +83,7 @@ struct Survey {
 template <Problem P>
 std::vector<Candidate> candidates(const P& problem, const CallOptions& options) {
   if (problem.empty()) return {};
+  const gpu::DeviceScope current(problem.device);
   Survey<P> survey(problem, kernels_to_ask(problem, options), options.workspace_bytes());
   std::vector<Candidate> all(survey.choices.size());
   std::ranges::transform(survey.choices, all.begin(), &Choice<P>::describe);
@@ -133,9 +134,8 @@ Choice<P> best_choice(const P& problem, const CallOptions& options, std::size_t 
   if (survey.choices.empty()) {
     // The manifest ends with a reference that refuses nothing, so only its workspace can be too small.
     if (options.own_kernel != nullptr) fail<Error::Kind::unsupported>(options.call, ": ", survey.refusals[0].refusal);
-    const Kernel<P>& last_resort = *kernels_to_ask(problem, options).back();
-    fail(options.call, ": workspace has ", workspace_bytes, " aligned bytes, but ",
-         last_resort.workspace_need(problem));
+    const std::string need = kernels_to_ask(problem, options).back()->workspace_need(problem);
+    fail(options.call, ": workspace has ", workspace_bytes, " aligned bytes, but ", need);
   }
   // Taking another family only from the size at which the workspace runs out would change bits.
   if (problem.limits.batch_invariant && survey.cramped_family < survey.choices[0].kernel->family()) {
@@ -154,8 +154,8 @@ Choice<P> plan(const P& problem, const CallOptions& options) {
   thread_local std::unordered_map<PlanKey, Choice<P>, PlanKey::Hash> cache;
   thread_local PlanKey key;
   key.clear();
-  key.add(problem.device, problem.limits, options.workspace_bytes(), serial_of(options.tuning),
-          reinterpret_cast<std::uintptr_t>(options.own_kernel));
+  key.add(reinterpret_cast<std::uintptr_t>(gpu::DeviceScope(problem.device).context()), problem.limits,
+          options.workspace_bytes(), serial_of(options.tuning), reinterpret_cast<std::uintptr_t>(options.own_kernel));
   problem.write_key(key);
   if (const auto known = cache.find(key); known != cache.end()) return known->second;
 
@@ -164,22 +164,22 @@ Choice<P> plan(const P& problem, const CallOptions& options) {
   return cache.emplace(key, best).first->second;
 }
 
-/// The plan, unless it wants more than half of a GPU's memory, as for a copy that cannot fit beside its operand: then
-/// the best choice that needs the least. The memory that is free plays no part, since the bits must not depend on it.
+/// The plan or, if its scratch memory can never be had, the best choice that needs the least.
 template <Problem P>
 Choice<P> affordable_plan(const P& problem, const CallOptions& options) {
   const Choice<P> planned = plan(problem, options);
   const auto bytes = [](const Choice<P>& choice) { return choice.offer.workspace_bytes; };
   const bool binding = options.workspace || !options.kernel.empty() || problem.limits.batch_invariant;
-  if (binding || bytes(planned) == 0 || problem.device.kind != Device::Kind::cuda) return planned;
-  if (std::cmp_less_equal(bytes(planned), gpu_info(problem.device.index).memory_bytes / 2)) return planned;
+  if (binding || fits_beside_operands(problem.device, bytes(planned))) return planned;
   const Survey<P> survey(problem, kernels_to_ask(problem, options), options.workspace_bytes());
   return best_choice(problem, options, bytes(std::ranges::min(survey.choices, {}, bytes)));
 }
 
 template <Problem P>
 void dispatch(const P& problem, const CallOptions& options) {
-  if (!problem.empty()) affordable_plan(problem, options).launch(problem, options.for_launch());
+  if (problem.empty()) return;
+  const gpu::DeviceScope current(problem.device);
+  affordable_plan(problem, options).launch(problem, options.for_launch());
 }
 
 }  // namespace estoc::detail

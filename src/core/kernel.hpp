@@ -52,6 +52,8 @@ class AnyKernel {
 
   /// For a GPU kernel, what `estoc::max_active_clusters` reports.
   [[nodiscard]] virtual int max_active_clusters(ClusterShape cluster, int gpu_index) const;
+  /// Loads the kernel on a GPU, if that can run it. The kernels of portable files are loaded without this.
+  virtual void preload(Device /*gpu*/) const {}
 
  private:
   KernelInfo info_;

@@ -57,7 +57,26 @@ std::string Manifest::current_name(std::string_view candidate) const {
   return std::string(kernel->info().name).append(candidate.substr(kernel_part(candidate).size()));
 }
 
+void require_kernels_for(std::string_view call, Device device) {
+  if (has_kernels_for(device)) return;
+  const GpuInfo& gpu = gpu_info(device.index);
+  fail<Error::Kind::device>(call, ": ", device, " (", gpu.name, ") is sm_", gpu.compute_capability,
+                            ", but estoc has no kernel for a GPU before sm_80");
+}
+
 }  // namespace detail
+
+bool has_kernels_for(Device device) {
+  return device.kind == Device::Kind::cpu || gpu_info(device.index).compute_capability >= 80;
+}
+
+void load_kernels(Device device) {
+  detail::require_kernels_for("load_kernels", device);
+  if (device.kind == Device::Kind::cpu) return;
+  const detail::gpu::DeviceScope current(device);
+  for (const auto& kernel : detail::manifest().kernels()) kernel->preload(device);
+  detail::gpu::load_modules();
+}
 
 const std::vector<KernelInfo>& kernels() {
   static const std::vector<KernelInfo> infos = [] {

@@ -43,6 +43,9 @@ class Manifest {
   std::vector<std::unique_ptr<const AnyKernel>> kernels_;
 };
 
+/// Says why if there is no such device, or it is a GPU that is too old.
+void require_kernels_for(std::string_view call, Device device);
+
 // ops/manifest.cpp defines these two, so that nothing in this folder knows an operation.
 const Manifest& manifest();
 std::span<const Operation> operations();

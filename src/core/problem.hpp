@@ -60,7 +60,6 @@ class PlanKey {
   void append(Number number) { words_.push_back(static_cast<std::uint64_t>(number)); }
 
   void append(const void* address) { add(address == nullptr ? 16 : reinterpret_cast<std::uintptr_t>(address) % 16); }
-  void append(const Device& device) { add(device.kind, device.index); }
   void append(const CallLimits& limits) { add(limits.max_threads, limits.max_sms, limits.batch_invariant); }
 
   void append(const Matrix& matrix) {

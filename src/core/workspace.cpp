@@ -46,9 +46,13 @@ std::span<std::byte> aligned_part(std::span<std::byte> workspace) {
   return workspace.subspan(min(padding, workspace.size()));
 }
 
+bool fits_beside_operands(Device device, std::size_t scratch_bytes) {
+  return device.kind != Device::Kind::cuda ||
+         std::cmp_less_equal(scratch_bytes, gpu_info(device.index).memory_bytes / 2);
+}
+
 LaunchScope::LaunchScope(Device device, const AnyKernel* kernel, const Offer& offer, const LaunchOptions& options)
-    : resources_{options.stream, options.workspace} {
-  if (device.kind == Device::Kind::cuda) current_.emplace(device.index);
+    : current_(device), resources_{options.stream, options.workspace} {
   if (offer.workspace_bytes == 0 || options.workspace != nullptr) return;
   Allocator& allocator = options.allocator != nullptr ? *options.allocator : default_allocator(device);
   scratch_ = {allocator.allocate(offer.workspace_bytes, device, options.stream), {&allocator, options.stream}};

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -19,6 +18,10 @@ namespace estoc::detail {
 
 /// What is left of a workspace once its start is aligned.
 std::span<std::byte> aligned_part(std::span<std::byte> workspace);
+
+/// False past half of a GPU's memory, where a copy cannot fit beside its operand. What is free plays no part, since a
+/// result's bits must not depend on that.
+bool fits_beside_operands(Device device, std::size_t scratch_bytes);
 
 struct LaunchOptions {
   std::string_view call;  // Starts any error.
@@ -42,8 +45,8 @@ class LaunchScope {
     void operator()(void* data) const noexcept { allocator->release(data, stream); }
   };
 
+  gpu::DeviceScope current_;
   Resources resources_;
-  std::optional<gpu::DeviceScope> current_;
   std::unique_ptr<void, Release> scratch_;
 };
 

@@ -1,4 +1,4 @@
-estoc_gpu_sources(HOST runtime.cpp)
+estoc_gpu_sources(HOST context.cpp modules.cpp runtime.cpp)
 estoc_gpu_sources(PORTABLE occupancy.cu repack.cu)
 
 set(parts PORTABLE SM80 SM89 HOPPER)
@@ -23,6 +23,8 @@ if(ESTOC_HAS_CUDA)
     target_sources(estoc PRIVATE $<TARGET_OBJECTS:${objects}>)
   endforeach()
   target_sources(estoc_portable PRIVATE ${HOST_sources})
+  target_compile_options(estoc_portable PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-include;${CMAKE_CURRENT_SOURCE_DIR}/module_anchor.hpp>")
   set_target_properties(estoc PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(estoc PRIVATE CUDA::cudart_static)
 else()

@@ -19,8 +19,11 @@ namespace detail {
 
 void add_gpu_kernels(Manifest& /*manifest*/) {}
 
-int gpu::exchange_device(int index) { refuse(index); }
-void gpu::restore_device(int /*index*/) noexcept {}
+gpu::DeviceScope::DeviceScope(Device device) {
+  if (device.kind == Device::Kind::cuda) refuse(device.index);
+}
+gpu::DeviceScope::~DeviceScope() = default;
+void gpu::load_modules() { refuse(); }
 void* gpu::allocate(std::size_t /*bytes*/) { refuse(); }
 void gpu::release(void* /*data*/) noexcept {}
 void gpu::copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) { refuse(); }

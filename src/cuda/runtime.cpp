@@ -7,7 +7,7 @@
 
 #include "core/message.hpp"
 #include "cuda/backend.hpp"
-#include "cuda/per_device.hpp"
+#include "cuda/once_per.hpp"
 
 namespace estoc {
 namespace {
@@ -59,21 +59,17 @@ GpuInfo query(int index) {
           .memory_bytes_per_second = attribute(cudaDevAttrMemoryClockRate) * 1e3 * 2 * bus_bytes};
 }
 
-/// The library's own, so that keeping its memory between calls changes nothing for the default pool's users.
+/// The library's own, so that keeping its memory between calls changes nothing for the default pool's users. A pool
+/// belongs to a device, and serves all of its contexts.
 cudaMemPool_t create_pool(int index) {
-  // The first call may come while a stream is being captured, which would otherwise forbid this.
-  cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
-  check_cuda(cudaThreadExchangeStreamCaptureMode(&mode), "creating a memory pool");
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location.type = cudaMemLocationTypeDevice;
   properties.location.id = index;
   cudaMemPool_t pool = nullptr;
   std::uint64_t kept_bytes = std::uint64_t{256} << 20;
-  cudaError_t status = cudaMemPoolCreate(&pool, &properties);
-  if (status == cudaSuccess) status = cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes);
-  cudaThreadExchangeStreamCaptureMode(&mode);
-  check_cuda(status, "creating a memory pool");
+  check_cuda(cudaMemPoolCreate(&pool, &properties), "creating a memory pool");
+  check_cuda(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "creating a memory pool");
   return pool;
 }
 
@@ -83,44 +79,38 @@ int gpu_count() { return census().count; }
 
 const GpuInfo& gpu_info(int index) {
   require_gpu(index);
-  static detail::PerDevice<GpuInfo> infos;
+  static auto& infos = *new detail::PerDevice<GpuInfo>;  // A static object's destructor may still ask.
   return infos.get(index, [index] { return query(index); });
 }
 
 namespace detail {
 
-int gpu::exchange_device(int index) {
-  require_gpu(index);
-  int previous = 0;
-  check_cuda(cudaGetDevice(&previous), "finding the current GPU");
-  // A thread that has made no CUDA call has no context yet, which the driver's functions need.
-  thread_local bool has_context = false;
-  if (previous != index || !has_context) check_cuda(cudaSetDevice(index), "selecting the GPU");
-  has_context = true;
-  return previous;
-}
-
-void gpu::restore_device(int index) noexcept { cudaSetDevice(index); }
-
 void* gpu::allocate(std::size_t bytes) {
+  const RelaxedCapture relaxed;
   void* data = nullptr;
   if (bytes > 0) check_cuda(cudaMalloc(&data, bytes), message("buffer: allocating ", bytes, " bytes").c_str());
   return data;
 }
 
-void gpu::release(void* data) noexcept { cudaFree(data); }
+void gpu::release(void* data) noexcept {
+  const RelaxedCapture relaxed;
+  cudaFree(data);
+}
 
 void gpu::copy(void* to, const void* from, std::size_t bytes) {
+  const RelaxedCapture relaxed;
   check_cuda(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "buffer: copying");
   // A copy from pageable memory may return while its last part is still on the way.
   synchronize(nullptr);
 }
 
 void gpu::synchronize(Stream stream) {
+  const RelaxedCapture relaxed;
   check_cuda(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "waiting for the GPU");
 }
 
 void* gpu::allocate_on_stream(int index, std::size_t bytes, Stream stream) {
+  const RelaxedCapture relaxed;
   static PerDevice<cudaMemPool_t> pools;
   void* data = nullptr;
   const cudaMemPool_t& pool = pools.get(index, [index] { return create_pool(index); });
@@ -134,7 +124,8 @@ void* gpu::allocate_on_stream(int index, std::size_t bytes, Stream stream) {
 }
 
 void gpu::release_on_stream(void* data, Stream stream) noexcept {
-  if (data != nullptr) cudaFreeAsync(data, static_cast<cudaStream_t>(stream));
+  const RelaxedCapture relaxed;
+  cudaFreeAsync(data, static_cast<cudaStream_t>(stream));
 }
 
 }  // namespace detail

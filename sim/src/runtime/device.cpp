@@ -25,7 +25,6 @@ constexpr int devices = 2;
 std::mutex settings_mutex;
 std::optional<Settings> chosen_settings;
 thread_local std::uint64_t launches = 0;
-thread_local int device_of_thread = 0;
 
 template <class Number>
 void read_variable(const char* name, Number& number) {
@@ -41,7 +40,7 @@ const Card& card_of(const Settings& wanted) {
   const auto* card = std::ranges::find(cards, wanted.compute_capability, &Card::compute_capability);
   if (card != cards.end()) return *card;
   throw std::invalid_argument(
-      text("the simulator is given compute capability ", wanted.compute_capability, ", not 80, 86, 89 or 90"));
+      text("the simulator is given compute capability ", wanted.compute_capability, ", not 70, 80, 86, 89 or 90"));
 }
 
 const Settings& checked(const Settings& wanted) {
@@ -126,8 +125,6 @@ void configure(const Settings& wanted) {
 
 const Card& detail::current_card() { return card_of(settings()); }
 
-int detail::current_device() { return device_of_thread; }
-
 void detail::check_device(int device) {
   if (device < 0 || device >= devices) {
     refuse(cudaErrorInvalidDevice, "invalid device ordinal ", device, ": the simulator has ", devices, " devices");
@@ -147,13 +144,13 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  return runtime_call([&] { required(device, "device") = device_of_thread; });
+  return runtime_call([&] { required(device, "device") = current_device(); });
 }
 
 cudaError_t cudaSetDevice(int device) {
   return runtime_call([&] {
     check_device(device);
-    device_of_thread = device;
+    use_primary_context(device);
   });
 }
 
@@ -174,12 +171,12 @@ cudaError_t cudaDriverGetVersion(int* version) { return cudaRuntimeGetVersion(ve
 cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function, unsigned version,
                                              unsigned long long /*flags*/, cudaDriverEntryPointQueryResult* status) {
   return runtime_call([&] {
-    auto found = cudaDriverEntryPointSymbolNotFound;
-    if (std::string_view(&required(symbol, "symbol")) == "cuTensorMapEncodeTiled") {
-      found = version >= 12000 ? cudaDriverEntryPointSuccess : cudaDriverEntryPointVersionNotSufficent;
-    }
-    required(function, "function") =
-        found == cudaDriverEntryPointSuccess ? reinterpret_cast<void*>(&cuTensorMapEncodeTiled) : nullptr;
+    const std::string_view name = &required(symbol, "symbol");
+    void* const address =
+        name == "cuTensorMapEncodeTiled" ? reinterpret_cast<void*>(&cuTensorMapEncodeTiled) : context_function(name);
+    auto found = address == nullptr ? cudaDriverEntryPointSymbolNotFound : cudaDriverEntryPointSuccess;
+    if (name == "cuTensorMapEncodeTiled" && version < 12000) found = cudaDriverEntryPointVersionNotSufficent;
+    required(function, "function") = found == cudaDriverEntryPointSuccess ? address : nullptr;
     if (status != nullptr) *status = found;
   });
 }

@@ -2,9 +2,10 @@
 
 #include <cstdint>
 
+#include "runtime/context.hpp"
+
 namespace estoc::sim::detail {
 
-int current_device();
 void check_device(int device);
 
 /// Each launch of a host thread gets another order, so that repeating one tests something new.

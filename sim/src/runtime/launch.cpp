@@ -20,14 +20,14 @@ std::mutex attributes_mutex;
 
 /// Needs the lock. The registers and local memory that nvcc would use are unknown here, and read 0.
 cudaFuncAttributes& stored_attributes(const void* kernel) {
-  static std::map<std::pair<int, const void*>, cudaFuncAttributes> attributes;
+  static std::map<std::pair<CUcontext, const void*>, cudaFuncAttributes> attributes;
   if (kernel == nullptr) refuse(cudaErrorInvalidDeviceFunction, "the kernel is null");
   const cudaFuncAttributes defaults{.maxThreadsPerBlock = max_threads_per_block,
                                     .ptxVersion = current_card().compute_capability,
                                     .binaryVersion = current_card().compute_capability,
                                     .maxDynamicSharedSizeBytes = default_shared_bytes,
                                     .preferredShmemCarveout = cudaSharedmemCarveoutDefault};
-  return attributes.try_emplace({current_device(), kernel}, defaults).first->second;
+  return attributes.try_emplace({current_context(), kernel}, defaults).first->second;
 }
 
 cudaFuncAttributes attributes_of(const void* kernel) {
@@ -89,7 +89,7 @@ int resident_clusters(const void* kernel, const cudaLaunchConfig_t& config) {
   const int blocks = blocks_per_multiprocessor(kernel, config.blockDim, config.dynamicSmemBytes);
   const int size = static_cast<int>(volume(cluster_of(kernel, config)));
   int clusters = 0;
-  for (int left = settings().multiprocessors; left > 0; left -= multiprocessors_per_gpc) {
+  for (int left = usable_multiprocessors(); left > 0; left -= multiprocessors_per_gpc) {
     clusters += std::min(left, multiprocessors_per_gpc) * blocks / size;
   }
   return clusters;
@@ -110,8 +110,8 @@ Launch checked_launch(const void* kernel, const cudaLaunchConfig_t& config) {
                 resident_clusters(kernel, config),
                 &current_card()};
   if (launch.resident_clusters == 0) {
-    refuse(cudaErrorInvalidClusterSize, "a cluster of ", launch.cluster, " does not fit on ",
-           settings().multiprocessors, " multiprocessors");
+    refuse(cudaErrorInvalidClusterSize, "a cluster of ", launch.cluster, " does not fit on ", usable_multiprocessors(),
+           " multiprocessors");
   }
   return launch;
 }

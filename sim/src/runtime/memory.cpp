@@ -124,15 +124,24 @@ cudaError_t cudaFree(void* data) {
 }
 
 cudaError_t cudaMallocAsync(void** data, std::size_t bytes, cudaStream_t stream) {
-  return runtime_call([&] { required(data, "data") = allocate(bytes, current_device(), stream); });
+  return runtime_call([&] {
+    forbid_beside_capture("cudaMallocAsync", stream);
+    required(data, "data") = allocate(bytes, current_device(), stream);
+  });
 }
 
 cudaError_t cudaMallocFromPoolAsync(void** data, std::size_t bytes, cudaMemPool_t pool, cudaStream_t stream) {
-  return runtime_call([&] { required(data, "data") = allocate(bytes, required(pool, "pool").device, stream); });
+  return runtime_call([&] {
+    forbid_beside_capture("cudaMallocFromPoolAsync", stream);
+    required(data, "data") = allocate(bytes, required(pool, "pool").device, stream);
+  });
 }
 
 cudaError_t cudaFreeAsync(void* data, cudaStream_t stream) {
-  return runtime_call([&] { release(data, stream); });
+  return runtime_call([&] {
+    forbid_beside_capture("cudaFreeAsync", stream);
+    release(data, stream);
+  });
 }
 
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {

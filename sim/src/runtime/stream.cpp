@@ -82,6 +82,13 @@ void forbid_during_capture(const char* call) {
   }
 }
 
+void forbid_beside_capture(const char* call, cudaStream_t stream) {
+  std::unique_lock lock(streams_mutex);
+  if (capture_of(stream) != nullptr) return;
+  lock.unlock();
+  forbid_during_capture(call);
+}
+
 }  // namespace estoc::sim::detail
 
 inline namespace estoc_simulated_cuda {

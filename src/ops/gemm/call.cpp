@@ -47,27 +47,35 @@ void TuningTable::record(Operand a, Operand b, Operand d, const GemmOptions& opt
 
 struct GemmPlan::State {
   GemmProblem problem;
-  detail::LaunchOptions launch;
+  GemmOptions options;
+  const detail::gpu::Context* context = nullptr;
   detail::Choice<GemmProblem> choice;
   GemmCandidate description;
 };
 
 GemmPlan::GemmPlan(Operand a, Operand b, Operand d, const GemmOptions& options) {
-  const auto common = CallOptions::of("gemm", options);
-  State state{checked_gemm("gemm", a, b, d, options), common.for_launch()};
+  State state{checked_gemm("gemm", a, b, d, options), options};
+  state.options.tuning = nullptr;  // The table need not outlive the plan.
   if (!state.problem.empty()) {
-    state.choice = detail::plan(state.problem, common);
+    const detail::gpu::DeviceScope current(state.problem.device);
+    state.context = current.context();
+    state.choice = detail::plan(state.problem, CallOptions::of("gemm", options));
     state.description = state.choice.describe();
   }
   state_ = std::make_shared<const State>(std::move(state));
 }
 
-void GemmPlan::run() const { run(state_->launch.stream); }
+void GemmPlan::run() const { run(state_->options.stream); }
 
 void GemmPlan::run(Stream stream) const {
-  detail::LaunchOptions launch = state_->launch;
-  launch.stream = stream;
-  if (!state_->problem.empty()) state_->choice.launch(state_->problem, launch);
+  const GemmProblem& problem = state_->problem;
+  if (problem.empty()) return;
+  CallOptions options = CallOptions::of("gemm", state_->options);
+  options.stream = stream;
+  const detail::gpu::DeviceScope current(problem.device);
+  // A schedule and its scratch memory suit one context's SMs.
+  if (current.context() != state_->context) return detail::dispatch(problem, options);
+  state_->choice.launch(problem, options.for_launch());
 }
 
 const GemmCandidate& GemmPlan::choice() const { return state_->description; }

@@ -1,11 +1,12 @@
 // Every item is checked and planned, and the scratch memory is found, before anything is launched.
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include <estoc/grouped_gemm.hpp>
 
 #include "core/dispatch.hpp"
-#include "core/overlap.hpp"
+#include "core/list_overlap.hpp"
 #include "ops/gemm/check.hpp"
 
 namespace estoc {
@@ -19,44 +20,14 @@ Product product_of(std::span<const GemmItem> items, std::size_t index) {
   return {call, item.a, item.b, item.d, item.c, item.bias, nullptr, static_cast<std::int64_t>(index)};
 }
 
-/// A sweep through memory, which compares only operands whose first and last bytes enclose a common address.
 void require_items_apart(std::span<const GemmItem> items) {
-  std::vector<Argument> arguments;
-  struct Place {
-    ByteRange bytes;
-    std::size_t argument;
-    bool written;
-  };
-  std::vector<Place> places;
+  std::vector<ListedArgument> arguments;
   for (std::size_t index = 0; index < items.size(); ++index) {
-    const auto add = [&](const Argument& argument, bool written) {
-      if (argument.view.empty()) return;
-      places.push_back({range_of(argument.view), arguments.size(), written});
-      arguments.push_back(argument);
-    };
     const Product product = product_of(items, index);
-    product.for_each_output([&](const Argument& output) { add(output, true); });
-    product.for_each_input([&](const Argument& input) { add(input, false); });
+    product.for_each_output([&](const Argument& output) { arguments.push_back({output, true}); });
+    product.for_each_input([&](const Argument& input) { arguments.push_back({input, false}); });
   }
-  std::stable_sort(places.begin(), places.end(),
-                   [](const Place& first, const Place& second) { return first.bytes.first < second.bytes.first; });
-
-  // Inputs are kept apart from outputs, so that many items can share one without being compared.
-  std::vector<Place> open_outputs;
-  std::vector<Place> open_inputs;
-  for (const Place& place : places) {
-    const auto compare_with = [&](std::vector<Place>& open) {
-      std::erase_if(open, [&](const Place& earlier) { return earlier.bytes.last < place.bytes.first; });
-      for (const Place& earlier : open) {
-        const Argument& output = arguments[(place.written ? place : earlier).argument];
-        const Argument& other = arguments[(place.written ? earlier : place).argument];
-        if (output.item != other.item) require_apart(output, other);
-      }
-    };
-    compare_with(open_outputs);
-    if (place.written) compare_with(open_inputs);
-    (place.written ? open_outputs : open_inputs).push_back(place);
-  }
+  require_outputs_apart(arguments);
 }
 
 /// One for each item.
@@ -92,7 +63,8 @@ class ListPlan {
       if (!problems[item].empty()) alone_.push_back(item);
     }
     if (alone_.empty()) return;
-    if (device().kind == Device::Kind::cuda) gpu_info(device().index);  // Says why if there is no such GPU.
+    require_kernels_for(call, device());
+    current_.emplace(device());
     if (!options.kernel.empty()) {
       if (const auto* named = dynamic_cast<const ListKernel*>(manifest().find(options.kernel))) share_all(*named);
     }
@@ -105,9 +77,20 @@ class ListPlan {
     const std::vector<GemmChoice> choices = plan_each();
     const GemmChoice most = hungriest(choices);
     const LaunchScope scope(device(), most.kernel, most.offer, options_.for_launch());
-    for (const Share& share : shared_) share.kernel->run({share.problems}, {}, {options_.stream});
-    for (std::size_t index = 0; index < alone_.size(); ++index) {
-      choices[index].kernel->run(problems_[alone_[index]], choices[index].offer.schedule, scope.resources());
+    try {
+      for (const Share& share : shared_) share.kernel->run({share.problems}, {}, {options_.stream});
+      for (std::size_t index = 0; index < alone_.size(); ++index) {
+        choices[index].kernel->run(problems_[alone_[index]], choices[index].offer.schedule, scope.resources());
+      }
+    } catch (const Error& error) {
+      // Repeating the call would add to an earlier item twice, so this must not pass for `is_out_of_memory`.
+      const auto accumulates = [](const GemmProblem& item) { return item.c.present() && item.c.data == item.d.data; };
+      if (!is_out_of_memory(error) || device().kind == Device::Kind::cpu ||
+          std::ranges::none_of(problems_, accumulates))
+        throw;
+      fail<Error::Kind::device>(call, ": ", device(),
+                                " was too full to load a kernel, and items that add to their d may have run; ",
+                                "load_kernels prevents this");
     }
   }
 
@@ -190,6 +173,7 @@ class ListPlan {
 
   const std::vector<GemmProblem>& problems_;
   CallOptions options_;
+  std::optional<gpu::DeviceScope> current_;
   std::vector<Share> shared_;
   std::vector<std::size_t> alone_;
 };

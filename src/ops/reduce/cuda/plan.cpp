@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "cuda/backend.hpp"
+
 namespace estoc::detail {
 namespace {
 
@@ -80,7 +82,7 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
   if (may_split) {
     // As many blocks as run at once, if each has enough rounds to be worth a second kernel.
     constexpr int fewest_rounds = 4;
-    const std::int64_t to_fill = blocks_per_sm * gpu_info(problem.device.index).sm_count / plan.tiles;
+    const std::int64_t to_fill = blocks_per_sm * gpu::usable(problem.device).sm_count / plan.tiles;
     plan.splits = static_cast<int>(
         min(max(max(min(to_fill, plan.rounds() / fewest_rounds), plan.accurate_splits()), 1), 1 << 15));
   }

@@ -99,7 +99,7 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
   const HopperGemmConfig& config = instance_.config;
   const GemmOperand a = operand_a(problem, config.a_major);
   const GemmOperand b = operand_b(problem, config.b_major);
-  const MemoryPlan memory = plan_memory(problem.typical(), config, work, gpu_info(problem.device.index));
+  const MemoryPlan memory = plan_memory(problem.typical(), config, work, gpu::usable(problem.device));
 
   HopperGemmParams params{};
   const L2Fetch fetch = memory.long_stream ? L2Fetch::bytes_256 : L2Fetch::bytes_128;

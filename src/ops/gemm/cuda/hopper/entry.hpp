@@ -40,6 +40,10 @@ class HopperGemm final : public GemmKernel {
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& given) const override;
   void run(const GemmProblem& given, const Schedule& schedule, const Resources& resources) const override;
   [[nodiscard]] int max_active_clusters(ClusterShape cluster, int gpu_index) const override;
+  void preload(Device gpu) const override {
+    if (gpu_info(gpu.index).compute_capability == 90)
+      static_cast<void>(max_active_clusters({config().cluster_ctas()}, gpu.index));
+  }
 
   // The steps of the above, for lists and for fitting the cost model.
   [[nodiscard]] const HopperInstance& instance() const { return instance_; }

@@ -66,6 +66,8 @@ class HopperGemmList final : public Kernel<GemmList> {
     return gemm_.max_active_clusters(cluster, gpu_index);
   }
 
+  void preload(Device gpu) const override { gemm_.preload(gpu); }
+
  private:
   HopperGemm gemm_;
 };

@@ -39,7 +39,7 @@ WorkDivision HopperGemm::divide(const KernelProblem& problem, const Schedule& sc
 }
 
 CostInputs HopperGemm::cost_inputs(const KernelProblem& problem, const Schedule& schedule) const {
-  const GpuInfo& gpu = gpu_info(problem.device.index);
+  const GpuInfo& gpu = gpu::usable(problem.device);
   const WorkDivision work = divide(problem, schedule);
   const double copies = HopperWorkspace(problem, instance_, work, nullptr).copies.microseconds(gpu);
   return {problem.typical(), config(), instance_.stages, work, &gpu, copies};

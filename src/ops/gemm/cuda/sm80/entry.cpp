@@ -4,7 +4,7 @@
 
 #include "core/manifest.hpp"
 #include "core/message.hpp"
-#include "cuda/per_device.hpp"
+#include "cuda/once_per.hpp"
 #include "ops/gemm/cuda/kernel_arguments.hpp"
 #include "ops/gemm/kernel.hpp"
 
@@ -49,15 +49,7 @@ class Sm80GemmEntry final : public GemmKernel {
 
   [[nodiscard]] std::string refusal(const GemmProblem& given) const override {
     const Sm80GemmConfig& config = instance_.config;
-    const GpuInfo& gpu = gpu_info(given.device.index);
-    if (gpu.compute_capability < least_capability(config)) {
-      return message("the GPU is sm_", gpu.compute_capability, ", but it must be sm_", least_capability(config),
-                     " or later");
-    }
-    if (gpu.shared_bytes_per_block < instance_.shared_bytes) {
-      return message("a block can have ", gpu.shared_bytes_per_block, " bytes of shared memory, but it needs ",
-                     instance_.shared_bytes);
-    }
+    if (std::string reason = card_refusal(given.device); !reason.empty()) return reason;
     const KernelProblem problem(given);
     if (std::string reason = problem.refusal(arithmetic_of(config), config.tile_m, config.tile_n); !reason.empty())
       return reason;
@@ -80,7 +72,7 @@ class Sm80GemmEntry final : public GemmKernel {
 
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& given) const override {
     const KernelProblem problem(given);
-    const GpuInfo& gpu = gpu_info(problem.device.index);
+    const GpuInfo& gpu = gpu::usable(problem.device);
     WorkspaceArena arena(nullptr);
     const OperandCopies copies(problem, formats_of(instance_.config), arena);
     return {{.microseconds = microseconds(problem.typical(), gpu) * rescaling(problem) + copies.microseconds(gpu),
@@ -113,19 +105,38 @@ class Sm80GemmEntry final : public GemmKernel {
                        .block = {static_cast<unsigned>(config.threads())},
                        .shared_bytes = instance_.shared_bytes,
                        .stream = static_cast<cudaStream_t>(resources.stream)};
-    prepared_.get(problem.device.index, [&] {
+    preload(problem.device);
+    launch_prepared(instance_.kernel, shape, params);
+  }
+
+  void preload(Device device) const override {
+    prepared_.get(gpu::DeviceScope(device).context(), [&] {
+      if (!card_refusal(device).empty()) return false;
       check_cuda(cudaFuncSetAttribute(reinterpret_cast<const void*>(instance_.kernel),
                                       cudaFuncAttributeMaxDynamicSharedMemorySize, instance_.shared_bytes),
                  "opting in to shared memory");
       return true;
     });
-    launch_prepared(instance_.kernel, shape, params);
   }
 
  private:
+  [[nodiscard]] std::string card_refusal(Device device) const {
+    const Sm80GemmConfig& config = instance_.config;
+    const GpuInfo& gpu = gpu_info(device.index);
+    if (gpu.compute_capability < least_capability(config)) {
+      return message("the GPU is sm_", gpu.compute_capability, ", but it must be sm_", least_capability(config),
+                     " or later");
+    }
+    if (gpu.shared_bytes_per_block < instance_.shared_bytes) {
+      return message("a block can have ", gpu.shared_bytes_per_block, " bytes of shared memory, but it needs ",
+                     instance_.shared_bytes);
+    }
+    return {};
+  }
+
   /// CTAs that run at once. They spread over the SMs before they double up, so a limit on SMs is a limit on CTAs.
   [[nodiscard]] std::int64_t capacity(const GemmProblem& problem) const {
-    const GpuInfo& gpu = gpu_info(problem.device.index);
+    const GpuInfo& gpu = gpu::usable(problem.device);
     constexpr int reserved = 1024;  // The driver's, in each block.
     const std::int64_t per_sm =
         min(instance_.config.ctas_per_sm, gpu.shared_bytes_per_sm / (instance_.shared_bytes + reserved));
@@ -165,7 +176,7 @@ class Sm80GemmEntry final : public GemmKernel {
   }
 
   Sm80Instance instance_;
-  mutable PerDevice<bool> prepared_;
+  mutable PerContext<bool> prepared_;
 };
 
 }  // namespace

@@ -1,0 +1,27 @@
+# The library inside another program: that program's threads, forks, contexts, captures and memory.
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+estoc_add_test(fork_tests SOURCES fork_test.cpp LIBRARIES estoc OpenMP::OpenMP_CXX UNSHARED_HEADERS)
+
+add_test(NAME host.Architectures.FollowTheCardsNamedOrPresent
+  COMMAND ${CMAKE_COMMAND} -DWORK=${CMAKE_CURRENT_BINARY_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/architectures_test.cmake)
+set_tests_properties(host.Architectures.FollowTheCardsNamedOrPresent PROPERTIES LABELS host)
+
+function(estoc_add_guest_test name)
+  estoc_add_test(${name} ${ARGN})
+  estoc_unity_build(${name})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+endfunction()
+
+set(harness estoc_on_cuda estoc_test_support)
+if(ESTOC_HAS_CUDA)
+  estoc_add_guest_test(guest_tests_gpu SOURCES captures_test.cpp contexts_test.cpp mapping_end_test.cpp
+    LIBRARIES ${harness} estoc CUDA::cudart_static LABEL gpu)
+  estoc_add_guest_test(full_memory_tests_gpu SOURCES full_memory_test.cpp
+    LIBRARIES ${harness} estoc CUDA::cudart_static LABEL gpu SERIAL)
+endif()
+if(TARGET estoc_simulated)
+  estoc_add_guest_test(guest_tests_sim SOURCES captures_test.cpp contexts_test.cpp
+    LIBRARIES ${harness} estoc_simulated LABEL sim)
+  estoc_add_test_as_card(GuestAsSm86 guest_tests_sim 86)
+  estoc_add_test_as_card(GuestAsSm70 guest_tests_sim 70 Cards.*)
+endif()
