@@ -19,8 +19,8 @@ std::string few_rows_refusal(const GemmProblem& problem, const Routines& routine
 /// For the problem as it is oriented, whatever its types.
 std::unique_ptr<Job> packed_job_in_f64(const GemmProblem& problem, const Routines& routines);
 
-/// A job that sums in FP32, but for the rows and columns whose scaled elements FP32 may not hold. Its regions start at
-/// multiples of `column_step`.
-std::unique_ptr<Job> with_wide_range(std::unique_ptr<Job> job, const Routines& routines, std::int64_t column_step);
+/// A job that sums in FP32, but for the rows and columns whose scaled elements FP32 may not hold. A B that is read in
+/// place is cut only between whole tiles, and is judged by its scales alone: a second pass would double the time.
+std::unique_ptr<Job> with_wide_range(std::unique_ptr<Job> job, const Routines& routines, bool b_in_place);
 
 }  // namespace estoc::detail::cpu

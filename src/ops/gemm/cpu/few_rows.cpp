@@ -92,7 +92,7 @@ std::string few_rows_refusal(const GemmProblem& problem, const Routines& routine
 std::unique_ptr<Job> few_rows_job(const GemmProblem& problem, const Routines& routines, int threads) {
   if (problem.has_f64()) return std::make_unique<FewRowsJob<double>>(with_few_rows(problem), routines.f64, threads);
   return with_wide_range(std::make_unique<FewRowsJob<float>>(with_few_rows(problem), routines.f32, threads), routines,
-                         routines.f32.tile_columns);
+                         /*b_in_place=*/true);
 }
 
 }  // namespace estoc::detail::cpu

@@ -175,7 +175,7 @@ std::unique_ptr<Job> oriented_job(const GemmProblem& problem, const GemmRoutines
 
 std::unique_ptr<Job> packed_job(const GemmProblem& problem, const Routines& routines, int threads) {
   if (problem.has_f64()) return oriented_job(problem, routines.f64, threads);
-  return with_wide_range(oriented_job(problem, routines.f32, threads), routines, 1);
+  return with_wide_range(oriented_job(problem, routines.f32, threads), routines, /*b_in_place=*/false);
 }
 
 std::unique_ptr<Job> packed_job_in_f64(const GemmProblem& problem, const Routines& routines) {

@@ -76,6 +76,7 @@ struct Lines {
   ScaledMatrix matrix;
   std::int64_t batch;
   std::int64_t depth;
+  bool scales_only = false;
 
   /// A quick test, which any line that needs FP64 passes.
   [[nodiscard]] bool suspect(Range lines) const {
@@ -83,7 +84,7 @@ struct Lines {
     const std::int64_t top = matrix.rows.block_of(lines.begin);
     const Region scales{batch, top, 0, matrix.rows.block_of(lines.end - 1) + 1 - top, matrix.columns.count(depth)};
     return holds_extreme(matrix.scales, scales) ||
-           holds_extreme(matrix.values, {batch, lines.begin, 0, lines.size(), depth});
+           (!scales_only && holds_extreme(matrix.values, {batch, lines.begin, 0, lines.size(), depth}));
   }
 
   /// The scale of a block of zeros does not count, since quantisers give such blocks their smallest.
@@ -93,7 +94,7 @@ struct Lines {
     for (std::int64_t line = lines.begin; line < lines.end; ++line) {
       for (std::int64_t k = 0; k < depth; ++k) {
         const auto value = load<float>(matrix.values, batch, line, k);
-        if (value != 0 && (extreme(value) || extreme(matrix.scale(batch, line, k)))) return true;
+        if (value != 0 && ((!scales_only && extreme(value)) || extreme(matrix.scale(batch, line, k)))) return true;
       }
     }
     return false;
@@ -115,11 +116,12 @@ struct Lines {
 
 class WideRangeJob final : public Job {
  public:
-  WideRangeJob(std::unique_ptr<Job> usual, const Routines& routines, std::int64_t column_step)
+  WideRangeJob(std::unique_ptr<Job> usual, const Routines& routines, bool b_in_place)
       : Job(usual->problem(), usual->grid()),
         usual_(std::move(usual)),
         in_f64_(packed_job_in_f64(problem_, routines)),
-        column_step_(column_step) {}
+        b_in_place_(b_in_place),
+        column_step_(b_in_place ? routines.f32.tile_columns : 1) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
     return max(usual_->scratch_bytes(), in_f64_->scratch_bytes());
@@ -127,7 +129,7 @@ class WideRangeJob final : public Job {
 
   void run(const Region& task, void* scratch) const override {
     const Lines a{problem_.a, task.batch, problem_.k};
-    const Lines b{problem_.b.transposed(), task.batch, problem_.k};
+    const Lines b{problem_.b.transposed(), task.batch, problem_.k, b_in_place_};
     const Range rows{task.top, task.top + task.rows};
     const Range columns{task.left, task.left + task.columns};
     if (!a.suspect(rows) && !b.suspect(columns)) return usual_->run(task, scratch);
@@ -151,15 +153,16 @@ class WideRangeJob final : public Job {
 
   std::unique_ptr<Job> usual_;
   std::unique_ptr<Job> in_f64_;
+  bool b_in_place_;
   std::int64_t column_step_;
 };
 
 }  // namespace
 
-std::unique_ptr<Job> with_wide_range(std::unique_ptr<Job> job, const Routines& routines, std::int64_t column_step) {
+std::unique_ptr<Job> with_wide_range(std::unique_ptr<Job> job, const Routines& routines, bool b_in_place) {
   const GemmProblem& problem = job->problem();
   if (problem.k == 0 || (!problem.a.scales.present() && !problem.b.scales.present())) return job;
-  return std::make_unique<WideRangeJob>(std::move(job), routines, column_step);
+  return std::make_unique<WideRangeJob>(std::move(job), routines, b_in_place);
 }
 
 }  // namespace estoc::detail::cpu
