@@ -158,7 +158,6 @@ Choice<P> plan(const P& problem, const CallOptions& options) {
           options.workspace_bytes(), serial_of(options.tuning), reinterpret_cast<std::uintptr_t>(options.own_kernel));
   problem.write_key(key);
   if (const auto known = cache.find(key); known != cache.end()) return known->second;
-
   const Choice<P> best = best_choice(problem, options, options.workspace_bytes());
   if (cache.size() == most_plans) cache.clear();
   return cache.emplace(key, best).first->second;
@@ -178,7 +177,8 @@ Choice<P> affordable_plan(const P& problem, const CallOptions& options) {
 template <Problem P>
 void dispatch(const P& problem, const CallOptions& options) {
   if (problem.empty()) return;
-  const gpu::DeviceScope current(problem.device);
+  // One scope serves both steps, unless a kernel is named: a wrong name is reported before a missing GPU.
+  const gpu::DeviceScope current(options.kernel.empty() ? problem.device : Device::cpu());
   affordable_plan(problem, options).launch(problem, options.for_launch());
 }
 

@@ -57,9 +57,8 @@ GemmPlan::GemmPlan(Operand a, Operand b, Operand d, const GemmOptions& options) 
   State state{checked_gemm("gemm", a, b, d, options), options};
   state.options.tuning = nullptr;  // The table need not outlive the plan.
   if (!state.problem.empty()) {
-    const detail::gpu::DeviceScope current(state.problem.device);
-    state.context = current.context();
     state.choice = detail::plan(state.problem, CallOptions::of("gemm", options));
+    state.context = detail::gpu::DeviceScope(state.problem.device).context();
     state.description = state.choice.describe();
   }
   state_ = std::make_shared<const State>(std::move(state));
