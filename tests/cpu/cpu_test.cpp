@@ -185,7 +185,7 @@ TEST_F(Cpu, EveryQuantiserGivesTheReferencesBits) {
     if (random.one_in(5)) blocks = {{blocks.block[0], 1100}, {0, 500}};
     const FactorSpec spec{random.pick({e4m3, e5m2}), any_output_storage(random),
                           Scaling{blocks.block, any_output_storage(random), blocks.origin}};
-    Factor out(spec, shape[0], shape[1], shape[2], Device::cpu());
+    Factor out(spec, shape, Device::cpu());
     const Scaled& scaled = *out.host_operand().scaled();
     QuantizeOptions options{.pow2 = random.one_in(2), .reciprocal = random.one_in(2)};
     const auto bits_from = [&](const std::string& kernel) {
