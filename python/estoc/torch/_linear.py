@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from estoc._ops.quantize import quantize
-from estoc._scaled import Scaled, block_count, checked_pair
+from estoc._scaled import Scaled, checked_pair
 from estoc._torch_ops import split
+from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, scale_values, scales_shape, warn_of_unused
 from estoc.torch._functional import WEIGHT_BLOCK, linear
-
-FP8_DTYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 
 class Linear(nn.Module):
@@ -72,7 +71,7 @@ class Linear(nn.Module):
             _check_scales(scaled)
             self.block, self.origin = scaled.block, scaled.origin
             self.register_buffer("weight", split(scaled)[0].detach())
-            self.register_buffer("weight_scale_inv", _as_f32(scaled.scales))
+            self.register_buffer("weight_scale_inv", scale_values(scaled.scales))
         self.register_parameter("bias", None if bias is None else _parameter(bias))
 
     def operand(self) -> Tensor | Scaled:
@@ -95,19 +94,43 @@ class Linear(nn.Module):
         return super()._apply(keeping_buffer_types, recurse)
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *others: Any) -> None:
-        # A plain copy would round a wide weight to FP8 with no scales, and would read e8m0 bytes as whole numbers.
         weight, scales = prefix + "weight", prefix + "weight_scale_inv"
+        *_, errors = others
+        try:
+            self._adopt_scales(state_dict, prefix)
+        except (TypeError, ValueError) as refusal:
+            errors.append(str(refusal))
+            return
+        # A plain copy would round a wide weight to FP8 with no scales, and would read e8m0 bytes as whole numbers.
         given = state_dict[weight].dtype if weight in state_dict else None
         if given in FP8_DTYPES and (given != self.weight.dtype or scales not in state_dict):
-            *_, errors = others
             errors.append(f"{weight} is {given}, but FP8 needs {scales}, and the layer's type, {self.weight.dtype}")
             return
         if scales in state_dict:
-            state_dict[scales] = _as_f32(state_dict[scales])
+            state_dict[scales] = scale_values(state_dict[scales])
         elif given is not None and not self.trainable:
             scaled = quantize(aligned(state_dict[weight]), self.block, origin=self.origin, pow2=self.pow2)
-            state_dict[weight], state_dict[scales] = scaled.data, _as_f32(scaled.scales)
+            state_dict[weight], state_dict[scales] = scaled.data, scale_values(scaled.scales)
         super()._load_from_state_dict(state_dict, prefix, *others)
+
+    def _adopt_scales(self, state: dict[str, Tensor], prefix: str) -> None:
+        """Gives a producer's tensors this layer's names, and gives this layer their block."""
+        weight, scales = prefix + "weight", prefix + "weight_scale_inv"
+        if self.trainable or (scales in state and (weight not in state or state[weight].dtype not in FP8_DTYPES)):
+            return
+        stored = StoredWeights(state, "Linear")
+        # The blocks of a shard may start before its first element, which the rules of shapes do not know.
+        is_own_form = scales in state and state[scales].shape == self.weight_scale_inv.shape
+        if is_own_form and self.origin != (0, 0):
+            return
+        scaled = stored.take(prefix.removesuffix("."), self.weight.shape, self.block)
+        if scaled is None:
+            return
+        state[weight], state[scales] = split(scaled)[0], scaled.scales
+        if state[weight].dtype == self.weight.dtype and (scaled.block, scaled.origin) != (self.block, self.origin):
+            self.block, self.origin = scaled.block, scaled.origin
+            self.weight_scale_inv = self.weight_scale_inv.new_empty(scaled.scales.shape)
+        warn_of_unused("Linear", stored.unused)
 
 
 def weight_of(layer: nn.Module) -> Tensor | None:
@@ -116,10 +139,6 @@ def weight_of(layer: nn.Module) -> Tensor | None:
     if kind is nn.Linear:
         return layer.weight
     return layer.weight.T if kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.") else None
-
-
-def scales_shape(shape: Sequence[int], block: Sequence[int], origin: Sequence[int] = (0, 0)) -> tuple[int, ...]:
-    return tuple(block_count(*axis) for axis in zip(shape, block, origin, strict=True))
 
 
 def _check_scales(weight: Scaled) -> None:
@@ -133,20 +152,9 @@ def _check_scales(weight: Scaled) -> None:
         )
 
 
-def _as_f32(scales: Tensor) -> Tensor:
-    """Converts scales to f32, which is exact for every type that checkpoints keep them in."""
-    scales = scales.view(torch.float8_e8m0fnu) if scales.dtype == torch.uint8 else scales
-    return aligned(scales).detach().float().contiguous()
-
-
 def _parameter(tensor: Tensor) -> nn.Parameter:
     """An existing parameter is reused and not copied, so that an optimiser that holds it goes on working."""
     parameter = tensor if isinstance(tensor, nn.Parameter) else nn.Parameter(tensor.detach().contiguous())
     if (usable := aligned(parameter)) is not parameter:
         parameter.data = usable
     return parameter
-
-
-def aligned(tensor: Tensor) -> Tensor:
-    """Copies a tensor that is not aligned to its element size, as one that is mapped from a file may not be."""
-    return tensor if tensor.data_ptr() % tensor.element_size() == 0 else tensor.detach().clone()

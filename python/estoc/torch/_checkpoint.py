@@ -1,0 +1,137 @@
+"""Reads checkpoints, and finds a weight's scales in them by the rules of src/checkpoint, which the command shares."""
+
+from __future__ import annotations
+
+import json
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from estoc import _native
+from estoc._dtypes import dtype_name
+from estoc._scaled import Scaled, block_count, checked_pair
+from estoc.torch._functional import WEIGHT_BLOCK
+
+FP8_DTYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
+
+
+def read_checkpoint(source: str | os.PathLike[str]) -> dict[str, Tensor]:
+    """The tensors of a .safetensors file, of an index of such files, or of a folder that holds either."""
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    path = _only_checkpoint_in(Path(source)) if Path(source).is_dir() else Path(source)
+    listed = _read_index(path) if path.suffix.lower() == ".json" else {}
+    tensors: dict[str, Tensor] = {}
+    for file in sorted(set(listed.values())) or [path]:
+        try:
+            held = load_file(file)
+        except SafetensorError as error:
+            raise ValueError(f"convert: {file} is not a whole .safetensors file: {error}") from error
+        if absent := [name for name, place in listed.items() if place == file and name not in held]:
+            raise ValueError(f"convert: {path} puts {named(absent)} in {file}, which has no such tensor")
+        tensors |= {name: tensor for name, tensor in held.items() if listed.get(name, file) == file}
+    return tensors
+
+
+def _only_checkpoint_in(folder: Path) -> Path:
+    # diffusers puts a variant before the ending, as in "model.safetensors.index.fp8.json".
+    files = sorted(folder.glob("[!.]*.safetensors.index*.json")) or sorted(folder.glob("[!.]*.safetensors"))
+    if not files:
+        raise ValueError(f"convert: {folder} is a folder with no .safetensors file and no index of them")
+    if len(files) > 1:
+        raise ValueError(f"convert: {folder} is a folder that holds both {files[0]} and {files[1]}, so name one")
+    return files[0]
+
+
+def _read_index(path: Path) -> dict[str, Path]:
+    try:
+        index = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"convert: {path} is not valid JSON: {error}") from error
+    listed = index.get("weight_map") if isinstance(index, dict) else None
+    if not listed or not isinstance(listed, dict) or not all(isinstance(file, str) for file in listed.values()):
+        raise ValueError(f'convert: {path} is not an index: it must have a "weight_map" from tensors to files')
+    return {name: path.parent / file for name, file in listed.items()}
+
+
+class StoredWeights:
+    """Takes weights out of a state dict, each with all that belongs to it."""
+
+    def __init__(self, state: dict[str, Tensor], call: str) -> None:
+        self.state, self.call = state, call
+        self.names = _native.TensorNames(list(state))
+        self.unused: list[str] = []
+
+    def take(self, layer: str, shape: Sequence[int], block: Sequence[int] | None) -> Scaled | None:
+        """The weight of `layer`, if it has scales. Any other weight stays in the state dict."""
+        key = f"{layer}.weight" if layer else "weight"
+        key = self.names.stored_name(key) or key
+        weight = self.state.get(key)
+        if weight is not None and weight.is_complex():
+            return None
+        # A missing weight counts as FP8, so that scales without their weight are found and refused.
+        dtype = "e4m3" if weight is None else dtype_name(weight.dtype, f"{self.call}: {key}")
+        scales, neutral, unused = self.names.companions(key, dtype)
+        for name, value, refusal in neutral:
+            tensor, is_scale = self.state.pop(name), self.names.is_scale(name)
+            if not (scale_values(tensor) if is_scale else tensor.float()).eq(value).all():
+                raise (TypeError if is_scale else ValueError)(f"{self.call}: {refusal}")
+        if scales is None:
+            return None
+        if weight is None or tuple(weight.shape) != tuple(shape):
+            found = "missing" if weight is None else tuple(weight.shape)
+            raise ValueError(f"{self.call}: {key} is {found}, but the model needs {tuple(shape)}")
+        scaled = self._laid_out(layer, weight, scales, block)
+        del self.state[key], self.state[scales]
+        self.set_aside(unused)
+        return scaled
+
+    def set_aside(self, names: Iterable[str]) -> None:
+        for name in list(names):
+            del self.state[name]
+            self.unused.append(name)
+
+    def _laid_out(self, layer: str, weight: Tensor, name: str, block: Sequence[int] | None) -> Scaled:
+        scales = self.state[name]
+        stated = None if block is None else checked_pair(block, f"{self.call}: block")
+        dtype = dtype_name(scales.dtype, f"{self.call}: {name}")
+        layout = _native.scale_layout(tuple(weight.shape), name, tuple(scales.shape), dtype, stated)
+        if layout is None:
+            (rows, columns), expected = weight.shape, stated or WEIGHT_BLOCK
+            raise ValueError(
+                f"{self.call}: the scales of {layer or 'the layer'} are {tuple(scales.shape)}, but a {rows}x{columns} "
+                f"weight in {expected[0]}x{expected[1]} blocks needs {scales_shape(weight.shape, expected)}"
+            )
+        return Scaled(weight, scales.to(weight.device).reshape(layout[1]), layout[0])
+
+
+def warn_of_unused(call: str, names: Sequence[str]) -> None:
+    """The warning leaves the layers' names out, so that Python shows it once for a model."""
+    if names:
+        kinds = ", ".join(sorted({name.rpartition(".")[2] for name in names}))
+        reason = "they do not change the weights, and activations are scaled on each call"
+        warnings.warn(f"{call}: the tensors named {kinds} are not used: {reason}", stacklevel=3)
+
+
+def named(keys: Sequence[str]) -> str:
+    return keys[0] if len(keys) == 1 else f"{keys[0]} and {len(keys) - 1} more"
+
+
+def scales_shape(shape: Sequence[int], block: Sequence[int], origin: Sequence[int] = (0, 0)) -> tuple[int, ...]:
+    return tuple(block_count(*axis) for axis in zip(shape, block, origin, strict=True))
+
+
+def scale_values(scales: Tensor) -> Tensor:
+    """Converts scales to f32, which is exact for every type that checkpoints keep them in."""
+    scales = scales.view(torch.float8_e8m0fnu) if scales.dtype == torch.uint8 else scales
+    return aligned(scales).detach().float().contiguous()
+
+
+def aligned(tensor: Tensor) -> Tensor:
+    """Copies a tensor that is not aligned to its element size, as one that is mapped from a file may not be."""
+    return tensor if tensor.data_ptr() % tensor.element_size() == 0 else tensor.detach().clone()
