@@ -19,19 +19,19 @@ endfunction()
 estoc_cli_batch(bench
   bench/cases.cpp bench/coverage_suite.cpp bench/cublaslt.cpp bench/expert_suites.cpp bench/gemm_operands.cpp
   bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/openblas.cpp bench/peers.cpp
-  bench/quantize_suite.cpp bench/reduce_suites.cpp bench/report.cpp bench/shapes_file.cpp bench/shared_library.cpp
-  bench/storage.cpp bench/suites.cpp bench/sweep.cpp bench/trial.cpp
+  bench/quantize_suite.cpp bench/reduce_suites.cpp bench/report.cpp bench/rerun.cpp bench/shapes_file.cpp
+  bench/shared_library.cpp bench/storage.cpp bench/suites.cpp bench/sweep.cpp bench/trial.cpp
   bench_device/bench_device.cpp bench_device/cpu_device.cpp bench_device/verdict.cpp bench_device/verifier.cpp)
 estoc_cli_batch(commands
   bench_command.cpp device_command.cpp gemm_command.cpp kernels_command.cpp layout_command.cpp tune_command.cpp
   text.cpp values.cpp layout/grid.cpp layout/render.cpp
-  files/file.cpp files/npy.cpp files/operand_file.cpp files/safetensors.cpp files/spreadsheet.cpp files/tensor.cpp
-  files/tuning_file.cpp)
+  files/checkpoint.cpp files/file.cpp files/npy.cpp files/operand_file.cpp files/output.cpp files/safetensors.cpp
+  files/spreadsheet.cpp files/tensor.cpp files/tuning_file.cpp)
 target_sources(estoc_commands PRIVATE bench/plain_read.cpp)
 target_include_directories(estoc_commands PUBLIC . PRIVATE ${ESTOC_CSV_INCLUDE_DIR})
 # {fmt} is compiled in and libcsv is static, so the command can be copied to a machine that lacks them.
 target_link_libraries(estoc_commands PUBLIC estoc::estoc fmt::fmt-header-only
-  PRIVATE nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${ESTOC_CSV_LIBRARY} ${CMAKE_DL_LIBS})
+  PRIVATE estoc_checkpoint nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX ${ESTOC_CSV_LIBRARY} ${CMAKE_DL_LIBS})
 # The time is spent in the library, and a first build should be short.
 target_compile_options(estoc_commands PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
 # But a slow yardstick would flatter the library.

@@ -17,6 +17,7 @@ int run_bench(const BenchArguments& arguments) {
   }
   const TuningTable tuning = arguments.tuning.empty() ? TuningTable() : load_tuning(arguments.tuning);
   if (!arguments.tuning.empty()) asked.tuning = &tuning;
+  claim_csv(selection, arguments.tuning);
   const std::vector<Case> cases = select_cases(selection);
   for (const Case& measured : cases) {
     if (arguments.host_time && measured.device.kind == Device::Kind::cpu) {

@@ -5,9 +5,9 @@
 #include <estoc/gemm.hpp>
 
 #include "bench_device/verifier.hpp"
-#include "files/file.hpp"
 #include "files/npy.hpp"
 #include "files/operand_file.hpp"
+#include "files/output.hpp"
 #include "files/tuning_file.hpp"
 #include "text.hpp"
 #include "values.hpp"
@@ -107,15 +107,17 @@ int run_gemm(const GemmArguments& arguments) {
   const Math math = parse_math(arguments.math);
   const std::optional<Block> block_a = parse_block("--block-a", arguments.block_a);
   const std::optional<Block> block_b = parse_block("--block-b", arguments.block_b);
-  if (lower_case(arguments.output).ends_with(".safetensors")) {
-    fail<UsageError>("-o is \"{}\", but the product is written as .npy", arguments.output);
-  }
+  require_ending("-o", arguments.output, ".npy");
   const Device device = parse_device(arguments.device);
-  require_writable(arguments.output);
+  claim_output(arguments.output);
+  require_distinct("-o", arguments.output, {arguments.tuning});
   const TuningTable tuning = arguments.tuning.empty() ? TuningTable() : load_tuning(arguments.tuning);
 
   OwnedInput a = read_operand(arguments.a, block_a);
   OwnedInput b = read_operand(arguments.b, block_b);
+  // A .npy operand may be replaced, as in `a = a @ b`. A checkpoint would lose all of its other tensors.
+  require_distinct("-o", arguments.output, a.checkpoint_files);
+  require_distinct("-o", arguments.output, b.checkpoint_files);
   require_same_kind(a.values.view().dtype(), b.values.view().dtype(), arguments);
   if (arguments.transpose_a && !a.was_vector) a = a.transposed();
   if (arguments.transpose_b || b.was_vector) b = b.transposed();

@@ -7,7 +7,7 @@
 
 #include <estoc/layout/expression.hpp>
 
-#include "files/file.hpp"
+#include "files/output.hpp"
 #include "layout/grid.hpp"
 #include "layout/render.hpp"
 #include "text.hpp"
@@ -73,6 +73,10 @@ int run_layout(const LayoutArguments& arguments) {
     return evaluate_lines();
   }
 
+  if (!arguments.svg.empty()) {
+    require_ending("--svg", arguments.svg, ".svg");
+    claim_output(arguments.svg);
+  }
   const LayoutValue value = evaluate("EXPR", arguments.expression);
   const std::string result = to_string(value);
   const auto layout = as_layout(value);

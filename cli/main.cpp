@@ -51,9 +51,13 @@ void add_hardware(CLI::App& command, std::string& device, int& threads) {
 
 void add_gemm(Commands& commands) {
   auto [command, arguments] = commands.add("gemm", "Multiply two files: D = A @ B", run_gemm);
-  command.add_option("A", arguments.a, "[M,K]: FILE.npy or FILE.safetensors:TENSOR")->type_name("")->required();
+  command.add_option("A", arguments.a, "[M,K]: FILE.npy, or FILE.safetensors:TENSOR, or its index or folder")
+      ->type_name("")
+      ->required();
   command.add_option("B", arguments.b, "[K,N], likewise")->type_name("")->required();
-  command.add_option("-o,--output", arguments.output, "Where D goes")->type_name("D.npy")->required();
+  command.add_option("-o,--output", arguments.output, "Where D goes; - is the standard output")
+      ->type_name("D.npy")
+      ->required();
   command.add_flag("--transpose-a", arguments.transpose_a, "A is stored as [K,M]");
   command.add_flag("--transpose-b", arguments.transpose_b, "B is stored as [N,K], as a linear layer's weight is");
   command.add_option("--quantize", arguments.quantize, "First quantise to e4m3 or e5m2: A per 1x128, B per 128x128")
@@ -92,7 +96,7 @@ void add_selection(CLI::App& command, Selection& selection) {
       ->type_name("N")
       ->check(between(1, 10'000));
   add_hardware(command, selection.device, selection.threads);
-  command.add_option("--csv", selection.csv, "Write every row to this file")->type_name("FILE");
+  command.add_option("--csv", selection.csv, "Write every row to this file, or to -")->type_name("FILE");
 }
 
 void add_bench(Commands& commands) {
@@ -124,7 +128,7 @@ void add_layout(Commands& commands) {
   command.add_option("EXPR", arguments.expression, "Such as 'coalesce((2,4):(1,2))'; or - for one per line of input")
       ->type_name("")
       ->required();
-  command.add_option("--svg", arguments.svg, "Draw it in this file")->type_name("FILE");
+  command.add_option("--svg", arguments.svg, "Draw it in this file, or on -")->type_name("FILE");
   command.add_option("--threads", arguments.threads, "A layout from (thread, value) to an index of EXPR")
       ->type_name("MAP");
   const auto power_of_two = CLI::IsMember({1, 2, 4, 8, 16, 32, 64, 128}).description("");

@@ -9,15 +9,23 @@
 #include <fmt/format.h>
 
 namespace estoc::cli {
+namespace {
+
+bool lines_go_to_standard_error = false;
+
+}  // namespace
 
 std::string formatted(fmt::string_view format, fmt::format_args values) { return fmt::vformat(format, values); }
 
 void write_line(std::string_view line) {
   const std::string ended = std::string(line.substr(0, line.find_last_not_of(' ') + 1)) + '\n';
-  if (std::fputs(ended.c_str(), stdout) == EOF || std::fflush(stdout) == EOF) {
-    fail("cannot write to the standard output: {}", system_error_text());
+  std::FILE* const stream = lines_go_to_standard_error ? stderr : stdout;
+  if (std::fputs(ended.c_str(), stream) == EOF || std::fflush(stream) == EOF) {
+    fail("cannot write to the standard {}: {}", lines_go_to_standard_error ? "error" : "output", system_error_text());
   }
 }
+
+void send_lines_to_standard_error() { lines_go_to_standard_error = true; }
 
 void complain(std::string_view message) { std::fputs(text("estoc: {}\n", message).c_str(), stderr); }
 

@@ -21,6 +21,9 @@ std::string formatted(fmt::string_view format, fmt::format_args values);
 /// Flushes, so that a run that is cut short still shows what it had found.
 void write_line(std::string_view line);
 
+/// Leaves the standard output to a command's data.
+void send_lines_to_standard_error();
+
 /// To the standard error, after the command's name.
 void complain(std::string_view message);
 

@@ -4,6 +4,7 @@
 import argparse
 import csv
 import math
+import os
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from statistics import geometric_mean, median
 
 PEERS = {"cublaslt": "cuBLASLt", "openblas": "OpenBLAS", "cub": "CUB"}
 NOT_SHOWN = ("estoc:", "sweep", "estoc-host", "empty-launch-host")  # Sweeps, and times of the host.
+OTHER_FORMATS = {".csv", ".eps", ".gif", ".html", ".jpeg", ".jpg", ".md", ".pdf", ".png", ".svgz", ".tiff", ".webp"}
 COLUMNS = {"suite", "case", "provider", "us"}
 
 
@@ -219,20 +221,40 @@ def chart(suites: list[Suite], title: str) -> str:
     )
 
 
+def is_standard_output(path: Path) -> bool:
+    return str(path) == "-" or (path.exists() and os.path.samestat(path.stat(), os.fstat(sys.stdout.fileno())))
+
+
+def write_chart(path: Path, svg: str, runs: list[Path]) -> None:
+    target = Path("/dev/stdout") if str(path) == "-" else path
+    if target.is_file() and any(target.samefile(run) for run in runs):
+        raise ValueError(f'--svg is "{path}", but that would overwrite one of the CSV files')
+    if path.suffix.lower() in OTHER_FORMATS:
+        raise ValueError(f'--svg is "{path}", but the chart is written as .svg')
+    if is_standard_output(path):
+        sys.stdout.buffer.write(svg.encode())
+        return
+    # A descriptor is the shell's to empty or not.
+    is_descriptor = path.parent == Path("/dev/fd") or path == Path("/dev/stderr")
+    with path.open("a" if is_descriptor else "w", encoding="utf-8") as file:
+        file.write(svg)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", type=Path, metavar="CSV", help="repeated cases give their median")
-    parser.add_argument("--svg", type=Path, metavar="FILE", help="draw the chart in this file")
+    parser.add_argument("--svg", type=Path, metavar="FILE", help="draw the chart in this file, or on -")
     parser.add_argument("--title", default="estoc against its peers", help="such as the hardware's name")
     arguments = parser.parse_args()
     try:
         suites = gather([row for run in arguments.runs for row in read_rows(run)])
         if arguments.svg:
-            arguments.svg.write_text(chart(suites, arguments.title), encoding="utf-8")
+            write_chart(arguments.svg, chart(suites, arguments.title), arguments.runs)
     except (OSError, ValueError, csv.Error) as error:
         print(f"chart.py: {error}", file=sys.stderr)
         return 1
-    print("\n".join(map(table, suites)), end="")
+    chart_took_output = arguments.svg and is_standard_output(arguments.svg)
+    print("\n".join(map(table, suites)), end="", file=sys.stderr if chart_took_output else sys.stdout)
     return 0
 
 

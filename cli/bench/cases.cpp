@@ -1,6 +1,7 @@
 #include "bench/cases.hpp"
 
-#include <algorithm>
+#include <set>
+#include <utility>
 
 #include "bench/gemm_trial.hpp"
 #include "bench/shapes_file.hpp"
@@ -20,8 +21,7 @@ const Suite& suite_named(const std::string& name) {
 void add(std::vector<Case>& cases, Case added, std::string suite, Device device) {
   added.suite = std::move(suite);
   added.device = device;
-  const auto same = [&](const Case& other) { return other.suite == added.suite && other.name == added.name; };
-  if (std::none_of(cases.begin(), cases.end(), same)) cases.push_back(std::move(added));
+  cases.push_back(std::move(added));
 }
 
 void add_suite(std::vector<Case>& cases, const Suite& suite, const std::string& device_asked) {
@@ -78,9 +78,13 @@ std::vector<Case> select_cases(const Selection& selection) {
   std::vector<Case> cases;
   for (const Suite* suite : named) add_suite(cases, *suite, selection.device);
   if (has_shapes) add_shapes(cases, selection);
-  std::erase_if(cases, [&](const Case& candidate) { return !wanted(candidate.name); });
-  if (cases.empty()) fail<UsageError>("--case is \"{}\", which matches no case", selection.case_pattern);
-  return cases;
+  std::set<std::pair<std::string, std::string>> seen;
+  std::vector<Case> kept;
+  for (Case& listed : cases) {
+    if (wanted(listed.name) && seen.emplace(listed.suite, listed.name).second) kept.push_back(std::move(listed));
+  }
+  if (kept.empty()) fail<UsageError>("--case is \"{}\", which matches no case", selection.case_pattern);
+  return kept;
 }
 
 }  // namespace estoc::cli

@@ -4,6 +4,8 @@
 
 #include "bench/peers.hpp"
 #include "bench/report.hpp"
+#include "bench/rerun.hpp"
+#include "files/output.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -40,7 +42,9 @@ Outcome measure(BenchDevice& device, const Case& measured, const ProviderOptions
     device.give_back_all();
     Trial trial = measured.prepare(device, asked);
     if (asked.host_time && !trial.host_time) keep_to_host_time(trial);
-    return run_trial(device, trial, samples);
+    Outcome outcome = run_trial(device, trial, samples);
+    if (asked.choose && trial.tuning_for) choose_by_rerun(device, trial, samples, outcome);
+    return outcome;
   } catch (const std::exception& error) {
     const std::string note = text("preparing the inputs and the reference: {}", error.what());
     return {.results = {{.provider = "estoc", .note = note, .failed = true}}, .fatal = device.usable() ? "" : note};
@@ -48,6 +52,14 @@ Outcome measure(BenchDevice& device, const Case& measured, const ProviderOptions
 }
 
 }  // namespace
+
+void claim_csv(const Selection& selection, const std::string& table) {
+  if (selection.csv.empty()) return;
+  require_ending("--csv", selection.csv, ".csv");
+  require_distinct("--csv", selection.csv, selection.shape_files);
+  require_distinct("--csv", selection.csv, {table});
+  claim_output(selection.csv);
+}
 
 int measure_cases(const std::vector<Case>& cases, const Selection& selection, ProviderOptions asked,
                   WithPeers with_peers, const std::function<void(const Outcome&)>& then) {

@@ -9,6 +9,9 @@ namespace estoc::cli {
 
 enum class WithPeers { no, yes };
 
+/// Claims the output of --csv, if there is one. `table` is the tuning table that the command reads or writes.
+void claim_csv(const Selection& selection, const std::string& table);
+
 /// Measures each case in turn, reports it, and passes its outcome to `then`. Returns the exit status, or exits at once
 /// if a kernel took the GPU down.
 int measure_cases(const std::vector<Case>& cases, const Selection& selection, ProviderOptions asked,

@@ -4,6 +4,7 @@
 #include "bench/gemm_peer.hpp"
 #include "bench/shared_library.hpp"
 #include "text.hpp"
+#include "values.hpp"
 
 namespace estoc::cli {
 namespace {
@@ -29,6 +30,18 @@ SharedLibrary open_openblas() {
   return {"ESTOC_OPENBLAS", places};
 }
 
+/// The OpenBLAS core that uses this processor's vector unit, if `core` does not. A name that is not listed is newer
+/// than these, or is not for x86.
+const char* better_core(const std::string& core) {
+  static const Pattern lacks_avx2 = pattern(
+      "^(unknown|generic|katmai|coppermine|northwood|prescott|banias|atom|core2|penryn|dunnington|nehalem|sandybridge|"
+      "athlon|opteron.*|barcelona|nano|bobcat|bulldozer|piledriver|steamroller)$");
+  static const Pattern lacks_avx512 = pattern("^(haswell|zen|excavator)$");
+  const std::string& unit = cpu_info().vector_unit;
+  if (unit == "avx512" && (lacks_avx2(core) || lacks_avx512(core))) return "SkylakeX";
+  return unit == "avx2" && lacks_avx2(core) ? "Haswell" : nullptr;
+}
+
 class OpenBlas final : public GemmPeer {
  public:
   OpenBlas(BenchDevice& device, int threads) : device_(device) {
@@ -40,9 +53,9 @@ class OpenBlas final : public GemmPeer {
         suffix_ = suffix;
       }
     }
+    use_best_core();
     function<void(int)>("openblas_set_num_threads")(threads);
     configuration_ = function<const char*()>("openblas_get_config")();
-    core_ = function<const char*()>("openblas_get_corename")();
   }
 
   [[nodiscard]] std::string name() const override { return "openblas"; }
@@ -67,6 +80,22 @@ class OpenBlas final : public GemmPeer {
   template <class Function>
   [[nodiscard]] Function* function(const std::string& symbol) const {
     return library_.function<Function>(prefix_ + symbol + suffix_);
+  }
+
+  /// OpenBLAS picks its kernels by the processor's model, and takes SSE3 ones for a model that is newer than itself.
+  void use_best_core() {
+    const auto current_core = [this] { return function<const char*()>("openblas_get_corename")(); };
+    core_ = current_core();
+    const char* const better = better_core(core_);
+    if (better == nullptr) return;
+    setenv("OPENBLAS_CORETYPE", better, 1);
+    library_.reload();
+    core_ = current_core();
+    if (better_core(core_) == nullptr) return;
+    fail(
+        "OpenBLAS keeps to its {} kernels, which do not use {}, so a ratio would flatter estoc; ESTOC_OPENBLAS can "
+        "name another build",
+        core_, cpu_info().vector_unit);
   }
 
   /// OpenBLAS has no narrow types, so it is given their values in f32, before any timing.

@@ -21,6 +21,7 @@ struct ProviderOptions {
   const TuningTable* tuning = nullptr;
   Peers* peers = nullptr;                    // Null leaves the other libraries out.
   std::vector<std::string_view> variants{};  // Settings that only some operations have, such as "constant-b".
+  bool choose = false;                       // Whether to pick the kernel that a tuning table should hold.
 
   [[nodiscard]] bool has_variant(std::string_view name) const {
     return std::find(variants.begin(), variants.end(), name) != variants.end();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "files/output.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -55,9 +56,8 @@ Report::Report(const std::vector<Case>& cases, std::string csv_path)
     : total_(cases.size()), csv_path_(std::move(csv_path)) {
   for (const Case& planned : cases) name_width_ = std::max(name_width_, planned.name.size());
   if (csv_path_.empty()) return;
-  csv_.open(csv_path_);
-  csv_ << "suite,case,provider,us,tflops,gbps,kernel,estimated_us,note\n";
-  flush_csv();
+  csv_ = open_output(csv_path_);
+  write_parts(csv_, csv_path_, {"suite,case,provider,us,tflops,gbps,kernel,estimated_us,note\n"});
 }
 
 void Report::add(const Case& measured, const Outcome& outcome) {
@@ -178,16 +178,13 @@ void Report::sum_up() const {
 
 void Report::write_rows(const Case& measured, const Outcome& outcome) {
   if (csv_path_.empty()) return;
+  std::string rows;
   for (const Result& result : outcome.results) {
-    csv_ << text("{},{},{},{},{},{},{},{},{}\n", measured.suite, measured.name, csv_field(result.provider),
+    rows += text("{},{},{},{},{},{},{},{},{}\n", measured.suite, measured.name, csv_field(result.provider),
                  figure(time_of(&result)), figure(teraflops(result)), figure(gigabytes_per_second(result)),
                  csv_field(result.kernel), figure(result.estimated_microseconds), csv_field(result.note));
   }
-  flush_csv();
-}
-
-void Report::flush_csv() {
-  if (!csv_.flush()) fail("--csv is \"{}\", which cannot be written: {}", csv_path_, system_error_text());
+  write_parts(csv_, csv_path_, {rows});
 }
 
 }  // namespace estoc::cli

@@ -1,11 +1,11 @@
 // Shows each case as it finishes, on the terminal and in the CSV file, and sums up at the end.
 #pragma once
 
-#include <fstream>
 #include <string>
 #include <vector>
 
 #include "bench/cases.hpp"
+#include "files/file.hpp"
 
 namespace estoc::cli {
 
@@ -32,14 +32,13 @@ class Report {
   void print_sweep(const Case& measured, const Outcome& outcome);
   void record(const Case& measured, const std::string& against, double ratio);
   void write_rows(const Case& measured, const Outcome& outcome);
-  void flush_csv();
 
   std::size_t total_;
   std::size_t done_ = 0;
   std::size_t name_width_ = 0;
   std::string suite_;
   std::string csv_path_;
-  std::ofstream csv_;
+  OpenFile csv_{nullptr, nullptr};
   std::vector<Series> series_;
   int checked_ = 0;
   int failures_ = 0;

@@ -40,6 +40,12 @@ SharedLibrary::SharedLibrary(const char* variable, const std::vector<std::string
   fail("{} was not found; {} can name its file", places.front(), variable);
 }
 
+void SharedLibrary::reload() {
+  dlclose(handle_);
+  handle_ = dlopen(file_.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (handle_ == nullptr) fail("{} does not load a second time: {}", file_, std::string(dlerror()));
+}
+
 bool SharedLibrary::has(const std::string& symbol) const { return dlsym(handle_, symbol.c_str()) != nullptr; }
 
 void* SharedLibrary::address(const std::string& symbol) const {

@@ -12,6 +12,9 @@ class SharedLibrary {
   /// A place is a name for the dynamic loader to search for, or a path, which may hold wildcards.
   SharedLibrary(const char* variable, const std::vector<std::string>& places);
 
+  /// Unloads and loads it, so that it reads the environment again. Functions that were taken from it become invalid.
+  void reload();
+
   [[nodiscard]] bool has(const std::string& symbol) const;
 
   template <class Function>

@@ -72,7 +72,8 @@ struct Result {
 struct Outcome {
   std::vector<Result> results;
   TuningFor tuning_for;
-  std::string fatal;  // Names the provider, if one left the device unusable.
+  std::string fatal;                  // Names the provider, if one left the device unusable.
+  std::optional<std::size_t> choice;  // The result that a tuning table should hold, if one was picked.
 
   /// The fastest result with this role; null if none has a time.
   [[nodiscard]] const Result* fastest(Role role) const;

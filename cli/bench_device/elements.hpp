@@ -21,7 +21,13 @@ ESTOC_HOST_DEVICE auto with_elements(void* data, DType type, Action action) {
   if (type == DType::s8) return action(static_cast<std::int8_t*>(data));
   if (type == DType::u8) return action(static_cast<std::uint8_t*>(data));
   if (type == DType::s32) return action(static_cast<std::int32_t*>(data));
-  return action(static_cast<std::int64_t*>(data));
+  if (type == DType::s64) return action(static_cast<std::int64_t*>(data));
+  detail::refuse_type("with_elements", type, "a type of whole bytes");
+  // Only a kernel gets here, since it cannot throw. The host sees the trap as a failed launch.
+#if defined(__CUDA_ARCH__)
+  __trap();
+#endif
+  __builtin_unreachable();
 }
 
 ESTOC_HOST_DEVICE double read_element(void* data, DType type, std::int64_t index) {

@@ -1,12 +1,8 @@
 #include "files/file.hpp"
 
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <iconv.h>
 
-#include <cerrno>
 #include <climits>
-#include <cstdlib>
 #include <filesystem>
 
 #include "text.hpp"
@@ -15,23 +11,6 @@ namespace estoc::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-[[noreturn]] void fail_to(std::string_view action, const std::string& path,
-                          const std::string& cause = system_error_text()) {
-  fail("cannot {} {}: {}", action, path, cause);
-}
-
-/// Takes over what `fopen` or `fdopen` returned for `path`.
-OpenFile opened(std::FILE* file, std::string_view action, const std::string& path) {
-  if (file == nullptr) fail_to(action, path);
-  return {file, std::fclose};
-}
-
-/// A path that cannot be examined counts as absent. Writing to it then gives the reason.
-fs::file_status status_of(const fs::path& path) {
-  std::error_code unused;
-  return fs::status(path, unused);
-}
 
 /// This comes before opening the file, since opening a pipe would wait for a writer.
 std::uint64_t regular_file_size(const std::string& path) {
@@ -43,32 +22,16 @@ std::uint64_t regular_file_size(const std::string& path) {
   return fs::file_size(path);
 }
 
-/// Where a chain of links ends. Unlike `weakly_canonical`, this follows a link to a file that is not there yet.
-fs::path link_target(const std::string& link) {
-  constexpr int longest_chain = 40;
-  fs::path path = link;
-  std::error_code unused;
-  for (int step = 0; fs::is_symlink(path, unused); ++step) {
-    if (step == longest_chain) fail_to("write", link, std::generic_category().message(ELOOP));
-    path = path.parent_path() / fs::read_symlink(path);
-  }
-  return path;
-}
-
-void write_parts(const OpenFile& file, const std::string& path, std::initializer_list<std::string_view> parts) {
-  for (const std::string_view part : parts) {
-    if (!part.empty() && std::fwrite(part.data(), part.size(), 1, file.get()) != 1) fail_to("write", path);
-  }
-  if (std::fflush(file.get()) != 0) fail_to("write", path);
-}
-
-fs::perms permissions_of_new_files() {
-  const mode_t mask = umask(0);
-  umask(mask);
-  return static_cast<fs::perms>(0666 & ~mask);
-}
-
 }  // namespace
+
+void fail_to(std::string_view action, const std::string& path, const std::string& cause) {
+  fail("cannot {} {}: {}", action, path, cause);
+}
+
+OpenFile opened(std::FILE* file, std::string_view action, const std::string& path) {
+  if (file == nullptr) fail_to(action, path);
+  return {file, std::fclose};
+}
 
 InputFile::InputFile(std::string path)
     : path_(std::move(path)),
@@ -98,7 +61,7 @@ void InputFile::read(void* destination, std::uint64_t offset, std::uint64_t byte
 std::string InputFile::read_text(std::uint64_t offset, std::uint64_t bytes, std::string_view part) const {
   constexpr std::uint64_t longest = 100'000'000;
   require(offset, bytes, part);
-  if (bytes > longest) fail("{} is damaged: {} should be {} bytes, but none is over {}", path_, part, bytes, longest);
+  if (bytes > longest) fail("{} is too large: {} is {} bytes, but the limit is {}", path_, part, bytes, longest);
   std::string contents(bytes, '\0');
   read(contents.data(), offset, bytes, part);
   return contents;
@@ -123,50 +86,19 @@ std::string read_small_file(const std::string& path) {
   return {contents.get(), size};
 }
 
-void require_writable(const std::string& path) {
-  if (path.empty()) fail<UsageError>("the output's name is empty");
-  const fs::file_status existing = status_of(path);
-  if (fs::is_directory(existing)) fail_to("write", path, "it is a folder");
-  if (fs::exists(existing) && access(path.c_str(), W_OK) != 0) fail_to("write", path);
-  if (fs::is_other(existing)) return;
-  const fs::path folder = link_target(path).replace_filename(".");
-  if (access(folder.c_str(), W_OK | X_OK) != 0) fail_to("write", path);
+std::string as_utf8(std::string bytes, const std::string& path) {
+  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if (converter == reinterpret_cast<iconv_t>(-1)) fail("cannot decode {}: {}", path, system_error_text());
+  std::string utf8(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = utf8.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = utf8.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread > 0) fail("{} starts as UTF-16, but is not from byte {} on", path, bytes.size() - unread);
+  return utf8.substr(0, utf8.size() - room);
 }
-
-void write_whole(const std::string& path, std::initializer_list<std::string_view> parts) {
-  const fs::file_status existing = status_of(path);
-  if (fs::exists(existing) && !fs::is_regular_file(existing)) {
-    // A device or a pipe must be written to, not replaced.
-    return write_parts(opened(std::fopen(path.c_str(), "wb"), "write", path), path, parts);
-  }
-  const fs::path target = link_target(path);
-  std::string draft = target.parent_path() / ".estoc-XXXXXX";
-  const int descriptor = mkstemp(draft.data());
-  if (descriptor < 0) fail_to("write", path);
-  std::error_code ignored;
-  try {
-    const OpenFile file = opened(fdopen(descriptor, "wb"), "write", path);
-    write_parts(file, path, parts);
-    // Some file systems have no permissions, which is no reason to lose the result.
-    fs::permissions(draft, fs::exists(existing) ? existing.permissions() : permissions_of_new_files(), ignored);
-    if (fsync(descriptor) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) fail_to("write", path);
-  } catch (...) {
-    fs::remove(draft, ignored);
-    throw;
-  }
-}
-
-UpdateLock::UpdateLock(const std::string& path) : lock_path_(link_target(path) += ".lock") {
-  // Each holder removes the lock's file, so a waiter may wake up holding a file that has lost that name.
-  struct stat held {};
-  struct stat named {};
-  do {
-    file_ = opened(std::fopen(lock_path_.c_str(), "a"), "lock", lock_path_);
-    const int descriptor = fileno(file_.get());
-    if (flock(descriptor, LOCK_EX) != 0 || fstat(descriptor, &held) != 0) fail_to("lock", lock_path_);
-  } while (stat(lock_path_.c_str(), &named) != 0 || named.st_ino != held.st_ino);
-}
-
-UpdateLock::~UpdateLock() { std::remove(lock_path_.c_str()); }
 
 }  // namespace estoc::cli

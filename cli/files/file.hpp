@@ -1,16 +1,23 @@
-// Files read with bounds, and written whole or not at all. Every failure names the file.
+// Files read with bounds. Every failure names the file.
 #pragma once
 
 #include <cstdint>
 #include <cstdio>
-#include <initializer_list>
 #include <memory>
 #include <string>
 #include <string_view>
 
+#include "text.hpp"
+
 namespace estoc::cli {
 
 using OpenFile = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+[[noreturn]] void fail_to(std::string_view action, const std::string& path,
+                          const std::string& cause = system_error_text());
+
+/// Takes over what `fopen` or `fdopen` returned for `path`.
+OpenFile opened(std::FILE* file, std::string_view action, const std::string& path);
 
 /// A regular file, of which only the parts asked for are read.
 class InputFile {
@@ -35,23 +42,7 @@ class InputFile {
 /// All of a small file, which may be a pipe.
 std::string read_small_file(const std::string& path);
 
-/// Throws if `write_whole` could not even start, so that a mistyped path costs no work.
-void require_writable(const std::string& path);
-
-/// Readers see the old file or the new one, never a part. A link is followed, and permissions are kept.
-void write_whole(const std::string& path, std::initializer_list<std::string_view> parts);
-
-/// An exclusive lock among the processes that update one file.
-class UpdateLock {
- public:
-  explicit UpdateLock(const std::string& path);
-  UpdateLock(const UpdateLock&) = delete;
-  UpdateLock& operator=(const UpdateLock&) = delete;
-  ~UpdateLock();
-
- private:
-  std::string lock_path_;
-  OpenFile file_{nullptr, nullptr};
-};
+/// Decodes UTF-16 that starts with its byte-order mark. Any other text is returned as it is.
+std::string as_utf8(std::string bytes, const std::string& path);
 
 }  // namespace estoc::cli

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "files/file.hpp"
+#include "files/output.hpp"
 #include "text.hpp"
 #include "values.hpp"
 

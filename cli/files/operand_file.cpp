@@ -1,53 +1,49 @@
 #include "files/operand_file.hpp"
 
 #include <algorithm>
-#include <vector>
+#include <filesystem>
 
-#include <estoc/numeric/arithmetic.hpp>
 #include <estoc/quantize.hpp>
 
+#include "checkpoint/scale_shapes.hpp"
+#include "files/checkpoint.hpp"
 #include "files/npy.hpp"
-#include "files/safetensors.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
 namespace {
 
-StoredTensor read_source(const std::string& source) {
-  constexpr std::string_view extension = ".safetensors";
-  const std::string lowered = lower_case(source);
-  if (const std::size_t found = lowered.find(text("{}:", extension)); found != std::string::npos) {
-    const std::size_t colon = found + extension.size();
-    return read_safetensors(source.substr(0, colon), source.substr(colon + 1));
+/// Where "PATH:TENSOR" divides. Either part may hold colons itself, so the path is the longest that exists.
+std::size_t end_of_path(const std::string& source) {
+  std::error_code unused;
+  for (std::size_t end = source.size(); end > 0 && end != std::string::npos; end = source.rfind(':', end - 1)) {
+    if (std::filesystem::exists(source.substr(0, end), unused)) return end;
   }
-  return lowered.ends_with(extension) ? read_safetensors(source, "") : StoredTensor{read_npy(source)};
+  return std::min(source.rfind(':'), source.size());
 }
 
-Dims scales_shape(Dims shape, const Block& block) {
-  const int rows = shape.size() - 2;
-  shape[rows] = ceil_div(shape[rows], block[0]);
-  shape[rows + 1] = ceil_div(shape[rows + 1], block[1]);
-  return shape;
+StoredTensor read_source(const std::string& source) {
+  const std::size_t end = end_of_path(source);
+  const std::string path = source.substr(0, end);
+  const std::string name = source.substr(std::min(end + 1, source.size()));
+  if (is_checkpoint(path)) return read_checkpoint(path, name);
+  StoredTensor stored{read_npy(path)};
+  if (!name.empty()) fail("{} is a .npy file, whose one array has no name; leave out \":{}\"", path, name);
+  return stored;
 }
 
-/// A checkpoint does not store its block shape beside the scales, so only the usual ones are inferred.
 OwnedInput with_scales(const Tensor& values, const StoredTensor& stored, const std::optional<Block>& stated) {
   const Dims& shape = values.view().shape();
-  const Tensor& scales = *stored.scales;
-  const Dims& found = scales.view().shape();
-  const std::int64_t rows = std::max<std::int64_t>(shape[shape.size() - 2], 1);
-  const std::int64_t columns = std::max<std::int64_t>(shape[shape.size() - 1], 1);
-  if (!stated && (found.size() == 0 || found == Dims{1})) return {values, scales.reshaped({1, 1}), {rows, columns}};
-  if (!stated && found == Dims{rows}) return {values, scales.reshaped({rows, 1}), {1, columns}};
-
-  const std::vector<Block> blocks =
-      stated ? std::vector{*stated} : std::vector<Block>{{128, 128}, {1, 128}, {1, columns}};
-  for (const Block& block : blocks) {
-    if (found == scales_shape(shape, block)) return {values, scales, block};
+  const View& found = stored.scales->view();
+  const auto layout = detail::scale_layout(shape, {stored.scales_name, found.shape(), found.dtype()}, stated);
+  const Block block = stated.value_or(detail::usual_weight_block);
+  const Dims needed = detail::scale_grid(shape, block);
+  if (!layout || (stated && layout->block != block && layout->shape != needed)) {
+    fail("{} is {}, but a {} matrix in {}x{} blocks needs {}{}", stored.scales_name, to_string(found.shape()),
+         to_string(shape), block[0], block[1], to_string(needed),
+         stated ? "" : "; --block-a and --block-b can state another block");
   }
-  fail("{} is {}, but a {} matrix in {}x{} blocks needs {}{}", stored.scales_name, to_string(found), to_string(shape),
-       blocks[0][0], blocks[0][1], to_string(scales_shape(shape, blocks[0])),
-       stated ? "" : "; --block-a and --block-b can state another block");
+  return {values, stored.scales->as_f32().reshaped(layout->shape), layout->block};
 }
 
 }  // namespace
@@ -85,6 +81,7 @@ OwnedInput read_operand(const std::string& source, const std::optional<Block>& s
   const Tensor values = shape.size() == 1 ? stored.values.reshaped({1, shape[0]}) : stored.values;
   OwnedInput operand = stored.scales ? with_scales(values, stored, stated) : OwnedInput{values};
   operand.was_vector = shape.size() == 1;
+  operand.checkpoint_files = stored.checkpoint_files;
   return operand;
 }
 
@@ -96,7 +93,7 @@ OwnedInput quantized(const OwnedInput& wide, DType type, const Block& block, Dev
   const Tensor::Order order =
       block[0] == 1 && view.rank() == 2 ? Tensor::Order::column_major : Tensor::Order::row_major;
   OwnedInput narrow{Tensor(type, view.shape(), device),
-                    Tensor(DType::f32, scales_shape(view.shape(), block), device, order), block, wide.was_vector};
+                    Tensor(DType::f32, detail::scale_grid(view.shape(), block), device, order), block, wide.was_vector};
   quantize(source.view(), *narrow.input().scaled, {.max_threads = threads});
   synchronize(device);
   return narrow;

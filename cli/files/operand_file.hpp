@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "bench_device/input.hpp"
 #include "files/tensor.hpp"
@@ -14,7 +15,8 @@ struct OwnedInput {
   Tensor values;
   std::optional<Tensor> scales{};
   Block block{};
-  bool was_vector = false;  // The file held one axis, which is now a single row.
+  bool was_vector = false;  // The file held one axis, which is a single row here.
+  std::vector<std::string> checkpoint_files{};
 
   [[nodiscard]] Input input() const;
   [[nodiscard]] OwnedInput transposed() const;
@@ -23,8 +25,8 @@ struct OwnedInput {
   [[nodiscard]] std::string description() const;
 };
 
-/// `source` is FILE.npy or FILE.safetensors[:TENSOR]. Stored scales are for blocks of the shape `stated` or, without
-/// one, of 128x128 or 1x128, or for whole rows or the whole matrix.
+/// `source` is FILE.npy or CHECKPOINT[:TENSOR]. Stored scales are for blocks of the shape `stated` or, without one, as
+/// `detail::scale_layout` finds.
 OwnedInput read_operand(const std::string& source, const std::optional<Block>& stated);
 
 /// Quantises `[rows, K]` on `device`, into the layout that the fastest kernels take. FP8 is only moved there.

@@ -1,13 +1,39 @@
+// One .safetensors file, and the index that joins several into a checkpoint.
 #pragma once
 
+#include <map>
 #include <string>
+#include <vector>
 
+#include <nlohmann/json.hpp>
+
+#include "files/file.hpp"
 #include "files/tensor.hpp"
 
 namespace estoc::cli {
 
-/// Reads one tensor and, if it is FP8, the scales named as it is with `_scale_inv` or `_scale` added. The name may be
-/// empty if the file holds only one tensor besides scales.
-StoredTensor read_safetensors(const std::string& path, const std::string& name);
+enum class TensorRole { operand, scales };
+
+class SafetensorsFile {
+ public:
+  /// Reads only the header.
+  explicit SafetensorsFile(const std::string& path);
+
+  [[nodiscard]] std::vector<std::string> names() const;
+  /// Scales that are stored as U8 are e8m0.
+  [[nodiscard]] Tensor read(const std::string& name, TensorRole role) const;
+
+ private:
+  [[nodiscard]] const nlohmann::json& field(const std::string& name, const std::string& key) const;
+
+  InputFile file_;
+  nlohmann::json entries_;
+  std::uint64_t data_start_ = 0;
+};
+
+/// The path of the file that holds each tensor.
+using ShardMap = std::map<std::string, std::string>;
+
+ShardMap read_shard_index(const std::string& path);
 
 }  // namespace estoc::cli

@@ -1,7 +1,6 @@
 #include "files/spreadsheet.hpp"
 
 #include <csv.h>
-#include <iconv.h>
 
 #include <algorithm>
 #include <new>
@@ -14,21 +13,6 @@
 
 namespace estoc::cli {
 namespace {
-
-/// iconv takes the byte order from the mark at the start.
-std::string from_utf16(std::string bytes, const std::string& path) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (converter == reinterpret_cast<iconv_t>(-1)) fail("cannot decode {}: {}", path, system_error_text());
-  std::string utf8(2 * bytes.size(), '\0');
-  char* from = bytes.data();
-  char* to = utf8.data();
-  std::size_t unread = bytes.size();
-  std::size_t room = utf8.size();
-  iconv(converter, &from, &unread, &to, &room);
-  iconv_close(converter);
-  if (unread > 0) fail("{} starts as UTF-16, but is not from byte {} on", path, bytes.size() - unread);
-  return utf8.substr(0, utf8.size() - room);
-}
 
 void replace_all(std::string& contents, std::string_view from, std::string_view to) {
   std::string replaced;
@@ -93,7 +77,7 @@ std::string without_exponent(std::string_view name, const std::string& cell) {
 std::string read_sheet_text(const std::string& path) {
   std::string contents = read_small_file(path);
   if (contents.starts_with("PK\x03\x04")) fail("{} is a workbook or a zip archive; save the sheet as CSV", path);
-  if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff")) contents = from_utf16(contents, path);
+  contents = as_utf8(std::move(contents), path);
   if (contents.find('\0') < 2) fail("{} is binary, or UTF-16 with no byte-order mark; save it as CSV in UTF-8", path);
   std::replace(contents.begin(), contents.end(), '\0', '?');  // A pattern would take it for the end of the cell.
   // A byte-order mark, line ends, no-break spaces, the multiplication sign, and the end-of-file mark of DOS.

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include <estoc/buffer.hpp>
 #include <estoc/view.hpp>
@@ -43,8 +45,9 @@ class Tensor {
 /// What a file holds for one operand.
 struct StoredTensor {
   Tensor values;
-  std::optional<Tensor> scales{};  // In f32, shaped as stored.
+  std::optional<Tensor> scales{};  // As stored.
   std::string scales_name{};
+  std::vector<std::string> checkpoint_files{};  // The shards and the index that were read.
 };
 
 }  // namespace estoc::cli

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "files/file.hpp"
+#include "files/output.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -29,8 +29,8 @@ void add_to_tuning(const std::string& path, const TuningTable& measured) {
 }
 
 void require_extendable_tuning(const std::string& path) {
-  require_writable(path);
-  if (holds_something(path)) load_tuning(path);
+  claim_output(path);
+  if (!is_stream(path) && holds_something(path)) load_tuning(path);
 }
 
 }  // namespace estoc::cli

@@ -12,7 +12,7 @@ TuningTable load_tuning(const std::string& path);
 /// Adds to the table in a file, which need not exist. Any number of processes may do so at once.
 void add_to_tuning(const std::string& path, const TuningTable& measured);
 
-/// Throws if `add_to_tuning` would, so that no measurement is wasted.
+/// Claims the output, and throws if `add_to_tuning` would, so that no measurement is wasted.
 void require_extendable_tuning(const std::string& path);
 
 }  // namespace estoc::cli

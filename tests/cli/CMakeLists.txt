@@ -5,6 +5,9 @@ endif()
 estoc_add_test(bench_test SOURCES bench_test.cpp LIBRARIES estoc_commands LABEL cli)
 target_compile_options(bench_test PRIVATE -O1)
 
+add_library(cli_stand_in MODULE stand_in.cpp)
+estoc_target_defaults(cli_stand_in)
+
 # The command is tested from outside, on files that NumPy and safetensors write. `make test` installs those.
 find_package(Python3 COMPONENTS Interpreter)
 execute_process(COMMAND ${Python3_EXECUTABLE} -c "import ml_dtypes, numpy, pytest, safetensors"

@@ -9,6 +9,7 @@
 #include "bench/peers.hpp"
 #include "bench/plain_read.hpp"
 #include "bench/report.hpp"
+#include "bench/rerun.hpp"
 #include "bench/suites.hpp"
 
 namespace estoc::cli {
@@ -385,6 +386,40 @@ TEST(Trials, ASweepSpendsItsSamplesOnTheFastest) {
     const double time = result.microseconds.value();
     EXPECT_EQ(result.note, time <= 5 ? "" : time <= 12 ? "3 of 9 samples" : "1 of 9 samples") << time;
   }
+}
+
+/// The kernel that `estoc tune` saves when the planner's takes 419 us, and each other one has a time in the sweep and
+/// another in a rerun.
+std::string tuned_among(const std::vector<std::pair<double, double>>& others, bool planned_is_swept = true) {
+  ScriptedDevice device;
+  bool rerunning = false;
+  Trial trial{.providers = {device.taking(419, "estoc", Role::estoc)}};
+  if (planned_is_swept) trial.providers.push_back(device.taking(419, "estoc:", Role::candidate));
+  for (const auto& [first, second] : others) {
+    Provider& provider = trial.providers.emplace_back(device.taking(first, "estoc:", Role::candidate));
+    provider.call = [&rerunning, early = provider.call, late = device.taking(second, "", Role::candidate).call](
+                        int copy) { (rerunning ? late : early)(copy); };
+  }
+  Outcome outcome = run_trial(device, trial, 3);
+  rerunning = true;
+  choose_by_rerun(device, trial, 3, outcome);
+  return outcome.choice ? outcome.results.at(*outcome.choice).kernel : "";
+}
+
+TEST(Tuning, AChoiceMustBeatTheDefaultAgain) {
+  EXPECT_EQ(tuned_among({{400, 410}}), "400");
+  EXPECT_EQ(tuned_among({{400, 505}}), "419");
+  EXPECT_EQ(tuned_among({{400, 419}}), "419");
+  EXPECT_EQ(tuned_among({{400, 505}, {405, 600}, {410, 415}}), "410");
+  EXPECT_EQ(tuned_among({{505, 505}, {600, 600}}, false), "419");
+}
+
+TEST(Tuning, ASingleCandidateIsAnOrder) { EXPECT_EQ(tuned_among({{505, 505}}, false), "505"); }
+
+TEST(Elements, AnUnknownTypeIsRefused) {
+  std::int64_t element = 7;
+  EXPECT_EQ(read_element(&element, DType::s64, 0), 7);
+  EXPECT_THROW(read_element(&element, DType::u4, 0), Error);
 }
 
 TEST(Trials, AFaultNamesItsProviderAndEndsTheTrial) {

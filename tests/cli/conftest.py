@@ -41,3 +41,12 @@ def device(request, estoc):
     if request.param == "cuda" and "no GPU" in estoc("device"):
         pytest.skip("there is no GPU")
     return request.param
+
+
+@pytest.fixture
+def stand_in():
+    """The library that stand_in.cpp builds."""
+    path = Command.path.parent / "tests" / "cli" / "libcli_stand_in.so"
+    if not path.exists():
+        pytest.skip(f"{path} is not built")
+    return str(path)

@@ -135,3 +135,12 @@ def test_kernels(estoc):
     for operation in ("quantize", "dequantize", "reduce"):
         assert {line.split()[1] for line in estoc(f"kernels ^{operation.upper()}$").splitlines()} == {operation}
     assert "matches none" in estoc.fails("kernels nothing-like-it")
+
+
+def test_openblas_is_moved_to_its_best_kernels_or_left_out(estoc, stand_in):
+    words, environment = "bench --shape 8x8x8 --device cpu --samples 1", os.environ | {"ESTOC_OPENBLAS": stand_in}
+    output = estoc(words, env=environment)
+    core = "SkylakeX" if ", avx512," in output else "Haswell" if ", avx2," in output else "Prescott"
+    assert f"peer: OpenBLAS stand-in, its {core} kernels" in output
+    withheld = "no peer: OpenBLAS keeps to its Prescott kernels" in estoc(words, env=environment | {"FIXED_CORE": "1"})
+    assert withheld == (core != "Prescott")

@@ -36,3 +36,9 @@ def test_every_row_is_read(estoc, form):
 def test_a_refusal_names_the_cause(estoc, cause):
     Path("shapes.csv").write_bytes(CAUSES[cause])
     assert cause in estoc.fails("bench --shapes shapes.csv")
+
+
+def test_the_last_of_200000_rows(estoc):
+    Path("many.csv").write_text("M,N,K\n" + "".join(f"{m},8,8\n" for m in range(200_000, 0, -1)))
+    rows = estoc.bench("--shapes many.csv --case ^1x8x8$ --device cpu --no-peers")
+    assert [row["case"] for row in rows] == ["1x8x8"]

@@ -1,0 +1,199 @@
+#include "files/checkpoint.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "bench_device/elements.hpp"
+#include "checkpoint/scale_names.hpp"
+#include "files/safetensors.hpp"
+#include "text.hpp"
+#include "values.hpp"
+
+namespace estoc::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// diffusers puts a variant before the ending, as in "model.safetensors.index.fp8.json".
+const Pattern& is_index_name() {
+  static const Pattern matches = pattern("^[^.].*\\.safetensors\\.index(\\.[^.]+)?\\.json$");
+  return matches;
+}
+
+/// In order of name. A folder that cannot be listed has none.
+std::vector<std::string> files_in(const fs::path& folder, const Pattern& wanted) {
+  std::vector<std::string> files;
+  std::error_code unused;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder.empty() ? "." : folder, unused)) {
+    if (wanted(entry.path().filename())) files.push_back(folder / entry.path().filename());
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
+std::string only_checkpoint_in(const std::string& folder) {
+  std::vector<std::string> files = files_in(folder, is_index_name());
+  if (files.empty()) files = files_in(folder, pattern("^[^.].*\\.safetensors$"));
+  if (files.empty()) fail("{} is a folder with no .safetensors file and no index of them", folder);
+  if (files.size() > 1) fail("{} is a folder that holds both {} and {}, so name one", folder, files[0], files[1]);
+  return files.front();
+}
+
+std::vector<std::string> names_in(const ShardMap& shards) {
+  std::vector<std::string> names;
+  for (const auto& [name, shard] : shards) names.push_back(name);
+  return names;
+}
+
+/// The stored form of `name` or, for no name, the only tensor.
+std::string resolve(const std::string& path, std::vector<std::string> names, const std::string& name) {
+  const detail::TensorNames known(names);
+  if (const auto stored = known.stored_name(name)) return *stored;
+  if (names.size() > 1) {
+    std::erase_if(names, [&](const std::string& other) { return known.is_scale(other) || detail::is_unused(other); });
+  }
+  if (names.empty()) fail("{} holds no tensors", path);
+  if (name.empty() && names.size() == 1) return names.front();
+
+  constexpr std::size_t most_listed = 6;
+  std::stable_partition(names.begin(), names.end(),
+                        [&](const std::string& other) { return other.find(name) != std::string::npos; });
+  std::string listed;
+  for (std::size_t index = 0; index < std::min(names.size(), most_listed); ++index) {
+    append(listed, excerpt(names[index], 100));
+  }
+  if (names.size() > most_listed) listed += text(" and {} more", names.size() - most_listed);
+  if (name.empty()) fail("{0} holds several tensors, so name one as {0}:TENSOR; it has {1}", path, listed);
+  fail("{} has no tensor \"{}\"; it has {}", path, name, listed);
+}
+
+/// The files of a checkpoint, of which only those that are needed are opened.
+class Shards {
+ public:
+  explicit Shards(const std::string& path) : path_(path) {
+    if (lower_case(path).ends_with(".json")) {
+      shard_of_ = read_shard_index(path);
+      files_.push_back(path);
+      offered_ = names_in(shard_of_);
+    } else {
+      offered_ = open(path).names();
+      join_index_beside();
+    }
+  }
+
+  [[nodiscard]] StoredTensor read(const std::string& name) {
+    const std::string weight = resolve(path_, offered_, name);
+    StoredTensor stored{read(weight, TensorRole::operand)};
+    const DType type = stored.values.view().dtype();
+    detail::WeightCompanions companions = companions_of(weight, type);
+    const bool lacks_scales = !companions.scales && (is_fp8(type) || is_integer(type));
+    if (lacks_scales) {
+      open_all();  // An index that was edited may have lost the scales' line.
+      companions = companions_of(weight, type);
+    }
+    if (lacks_scales && !companions.scales && !doubt_.empty()) {
+      fail("{}:{} may have scales in another shard, but {}", path_, weight, doubt_);
+    }
+    for (const detail::NeutralTensor& neutral : companions.neutral) require_neutral(neutral);
+    for (const std::string& unused : companions.unused) {
+      complain(text("note: {} is not used, since it does not change the value of {}", excerpt(unused, 200), weight));
+    }
+    if (companions.scales) {
+      stored.scales = read(*companions.scales, TensorRole::scales);
+      stored.scales_name = text("{}:{}", shard_of_.at(*companions.scales), *companions.scales);
+    }
+    stored.checkpoint_files = files_;
+    return stored;
+  }
+
+ private:
+  /// What a shard really holds counts for more than what an index says of it.
+  const SafetensorsFile& open(const std::string& path) {
+    const auto [place, is_new] = open_.try_emplace(path, path);
+    if (is_new) {
+      files_.push_back(path);
+      for (const std::string& name : place->second.names()) shard_of_.try_emplace(name, path);
+    }
+    return place->second;
+  }
+
+  /// Only a part of a checkpoint may have been fetched, so a shard that is absent is taken at the index's word.
+  void open_all() {
+    std::set<std::string> paths;
+    for (const auto& [name, path] : shard_of_) paths.insert(path);
+    std::error_code unused;
+    for (const std::string& path : paths) {
+      if (fs::exists(path, unused)) open(path);
+    }
+  }
+
+  void join_index_beside() {
+    static const Pattern is_one_of_several = pattern("-[0-9]+-of-0*([2-9]|[1-9][0-9]+)\\.[^/]*$");
+    const fs::path own_name = fs::path(path_).filename();
+    if (is_one_of_several(own_name)) doubt_ = "no index beside it lists this one";
+    for (const std::string& index : files_in(fs::path(path_).parent_path(), is_index_name())) {
+      try {
+        ShardMap listed = read_shard_index(index);
+        const auto is_here = [&](const auto& entry) { return fs::path(entry.second).filename() == own_name; };
+        if (std::none_of(listed.begin(), listed.end(), is_here)) continue;
+        shard_of_.merge(listed);
+        files_.push_back(index);
+        doubt_.clear();
+        return;
+      } catch (const std::runtime_error& damage) {
+        doubt_ = damage.what();
+      }
+    }
+  }
+
+  [[nodiscard]] Tensor read(const std::string& name, TensorRole role) {
+    const std::string shard = shard_of_.at(name);
+    try {
+      return open(shard).read(name, role);
+    } catch (const std::runtime_error& cause) {
+      if (shard == path_) throw;
+      fail("the index puts {} in another file: {}", name, cause.what());
+    }
+  }
+
+  [[nodiscard]] detail::WeightCompanions companions_of(const std::string& weight, DType type) const {
+    try {
+      return detail::TensorNames(names_in(shard_of_)).companions(weight, type);
+    } catch (const Error& refusal) {
+      fail("{}: {}", path_, excerpt(refusal.what(), 1000));
+    }
+  }
+
+  void require_neutral(const detail::NeutralTensor& neutral) {
+    const Tensor tensor = read(neutral.name, neutral.value == 1 ? TensorRole::scales : TensorRole::operand);
+    const View& view = tensor.view();
+    for (std::int64_t index = 0; index < static_cast<std::int64_t>(tensor.bytes()) / size_of(view.dtype()); ++index) {
+      if (read_element(view.data(), view.dtype(), index) != neutral.value) fail("{}: {}", path_, neutral.refusal);
+    }
+  }
+
+  std::string path_;
+  std::vector<std::string> offered_;  // The tensors of the file that was named.
+  ShardMap shard_of_;
+  std::map<std::string, SafetensorsFile> open_;
+  std::vector<std::string> files_;
+  std::string doubt_;  // Why the checkpoint may have tensors that `shard_of_` lacks.
+};
+
+}  // namespace
+
+bool is_checkpoint(const std::string& path) {
+  std::error_code unused;
+  const std::string lowered = lower_case(path);
+  return lowered.ends_with(".safetensors") || lowered.ends_with(".json") || fs::is_directory(path, unused);
+}
+
+StoredTensor read_checkpoint(const std::string& path, const std::string& name) {
+  std::error_code unused;
+  return Shards(fs::is_directory(path, unused) ? only_checkpoint_in(path) : path).read(name);
+}
+
+}  // namespace estoc::cli
