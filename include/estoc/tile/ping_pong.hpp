@@ -22,7 +22,14 @@ class PingPong {
     if (warpgroup == 1) pass();
   }
 
-  ESTOC_DEVICE void wait() const { arch::named_barrier_sync(first_barrier_ + warpgroup_, threads); }
+  ESTOC_DEVICE void wait() const {
+    // Working out the barrier's number here, and not ahead of the caller's loop, lets ptxas start the wait among the
+    // arithmetic before it. Otherwise the wait follows all of that, and an FP8 GEMM is up to 5% slower.
+    int warpgroup = warpgroup_;
+    arch::pin(warpgroup);
+    arch::named_barrier_sync(first_barrier_ + warpgroup, threads);
+  }
+
   ESTOC_DEVICE void pass() const { arch::named_barrier_arrive(first_barrier_ + 1 - warpgroup_, threads); }
 
  private:

@@ -119,26 +119,23 @@ class ThreadScales {
   float witness_;  // Computed from each different scale.
 };
 
-/// As `ThreadScales`, where a scale for each column is too many for the registers. The first few are read at once, and
-/// the others from the stage as they are used.
+/// As `ThreadScales`, where a scale for each column is too many for the registers. The first pair is read at once, and
+/// the others from the stage as they are used. Reading more of them early measured slower.
 template <class Acc>
 class LateScales {
-  static constexpr int early = 8;
-
  public:
   template <class RowScales, class ColumnScales>
   ESTOC_DEVICE LateScales(const RowScales& rows, int first_row, const ColumnScales& columns, int first_column)
       : columns_(columns.values + first_column + Acc::column(lane_index(), 0)) {
     ESTOC_UNROLL
     for (int i = 0; i < 2; ++i) rows_[i] = rows.at(first_row, Acc::row(lane_index(), 2 * i));
-    ESTOC_UNROLL
-    for (int i = 0; i < early / 2; ++i) early_[i] = pair(i);
+    first_pair_ = pair(0);
   }
 
   ESTOC_DEVICE void promote(Acc& acc, const Acc& block_acc) const {
     ESTOC_UNROLL
     for (int i = 0; i < Acc::count; ++i) {
-      const float2 two = i / 4 < early / 2 ? early_[i / 4 % (early / 2)] : pair(i / 4);
+      const float2 two = i < 4 ? first_pair_ : pair(i / 4);
       const float column = i % 2 == 0 ? two.x : two.y;
       acc.values[i] = fmaf(rows_[i / 2 % 2] * column, block_acc.values[i], acc.values[i]);
     }
@@ -151,7 +148,7 @@ class LateScales {
 
   const float* columns_;
   float rows_[2];
-  float2 early_[early / 2];
+  float2 first_pair_;
 };
 
 }  // namespace estoc::detail
