@@ -30,6 +30,7 @@ struct QuantizeOptions {
 };
 
 /// Fills `out.data` (e4m3 or e5m2) and `out.scales` from `x` (f32, f16 or bf16), a matrix or a batch of them.
+/// An f64 `x` is rounded to f32 first.
 /// Each block gets `s = max(amax, eps) / largest finite value`, and each element `x / s`, rounded to nearest even and
 /// saturating. A block that holds NaN or infinity gets that as its scale. The CPU and the GPU give the same bits,
 /// except with `swiglu`. To transpose as well, pass `out.transposed()`. Scales of e8m0 need `pow2`.

@@ -80,7 +80,8 @@ void repack(const ScaledMatrix& from, const Matrix& to, const Extent& extent, in
     case 1: return through(std::uint8_t{});
     case 2: return through(std::uint16_t{});
     case 4: return through(std::uint32_t{});
-    default: return through(std::uint64_t{});
+    case 8: return through(std::uint64_t{});
+    default: refuse_type("copying a matrix", to.type, "a type of whole bytes");
   }
 }
 

@@ -190,7 +190,7 @@ TEST_F(BadInput, LimitsAndKernelNames) {
 }
 
 TEST_F(BadInput, Quantize) {
-  quantize_refused(Kind::type, {"quantize: x is f64, but it must be f32, f16 or bf16"}, fresh(f64, {4, 6}), codes);
+  quantize_refused(Kind::type, {"quantize: x is s32, but it must be f64, f32"}, fresh(s32, {4, 6}), codes);
   quantize_refused(Kind::type, {"quantize: out is f16, but it must be e4m3 or e5m2"}, a,
                    {fresh(f16, {4, 6}), codes.scales, {1, 4}});
   quantize_refused(Kind::value, {"quantize: x is 24, but it must have 2 axes"}, fresh(f32, {24}), codes);

@@ -27,3 +27,10 @@ def test_ends_may_be_a_cumulative_sum(strided):
     assert_same(strided.get(result), np.concatenate([a[:2] @ b[0], a[2:] @ b[2]]), np.float32)
     quantized = estoc.quantize(strided.put(a), pow2=True, ends=strided.put(ends[:2]))
     assert_same(strided.get(quantized.dequantize()), a * (np.arange(7) < 2)[:, None], np.float32)
+
+
+def test_f64_is_quantised(strided):
+    x = np.random.default_rng(0).standard_normal((5, 300)).astype(np.float32)
+    wide, narrow = (strided.get_scaled(estoc.quantize(strided.put(x, dtype))) for dtype in (np.float64, np.float32))
+    for actual, expected in zip(wide, narrow, strict=True):
+        assert_same(actual, expected, expected.dtype)

@@ -44,7 +44,7 @@ QuantizeProblem checked_quantize(const View& x, const Scaled& out, const Quantiz
   const Argument input{call, "x", x};
   const Argument output{call, "out", out.data};
   require_matrix(input);
-  require_type(input, wide_types);
+  require_type(input, {DType::f64, DType::f32, DType::f16, DType::bf16});
   require_type(output, narrow_types);
   require_reachable(input, input);
   require_reachable(output, input);

@@ -197,10 +197,15 @@ class PatchQuantizer {
   float values_[lines][vector_width];
 };
 
+/// As many CTAs share an SM as leave each thread the registers to issue all its loads at once.
 template <class Word, class Shape>
-__global__ void __launch_bounds__(patch_threads, Shape::rows > 1     ? 2
-                                                 : sizeof(Word) == 2 ? 4
-                                                                     : 3)
+inline constexpr int usual_ctas_per_sm = Shape::rows > 1     ? 2
+                                         : Shape::lines == 1 ? 5
+                                         : sizeof(Word) == 2 ? 4
+                                                             : 3;
+
+template <class Word, class Shape, int CtasPerSm>
+__global__ void __launch_bounds__(patch_threads, CtasPerSm)
     quantize_patches(const __grid_constant__ QuantizeProblem problem, const __grid_constant__ QuantizePlan plan) {
   for_each_patch<Shape>({problem.columns, problem.rows, problem.batches}, problem.grouping,
                         [&](const Patch& patch) { PatchQuantizer<Shape>(problem, plan, patch).template run<Word>(); });

@@ -68,6 +68,7 @@ class TunedQuantize final : public StreamingKernel<QuantizeProblem> {
                         "and later") {}
 
   [[nodiscard]] std::string refusal(const QuantizeProblem& given) const override {
+    if (given.x.type == DType::f64) return "x is f64, but it must be f32, f16 or bf16";
     const QuantizeProblem problem = upright(given);
     if (problem.grouping.present() && max(problem.rows, problem.batches) > INT32_MAX - group_alignment)
       return "the groups have too many rows";
@@ -110,15 +111,16 @@ class TunedQuantize final : public StreamingKernel<QuantizeProblem> {
     const bool small = extent.volume() <= std::int64_t{gpu_info(problem.device.index).sm_count} * 1024 * vector_width;
     if (small || plan.cell_columns < widest_cell || problem.columns < Wide::width)
       return run_in<Word, Single>(problem, plan, stream);
-    run_in<Word, Wide>(problem, plan, stream);
+    // SwiGLU has twice the loads.
+    problem.gated ? run_in<Word, Wide, 3>(problem, plan, stream) : run_in<Word, Wide>(problem, plan, stream);
   }
 
-  template <class Word, class Shape>
+  template <class Word, class Shape, int CtasPerSm = usual_ctas_per_sm<Word, Shape>>
   static void run_in(const QuantizeProblem& problem, QuantizePlan plan, Stream stream) {
     Launch shape = launch_over_patches<Shape>({problem.columns, problem.rows, problem.batches}, problem.device,
                                               problem.limits.max_sms, stream);
     shape.shared_bytes = Shape::rows > 1 ? shared_bytes_of<ColumnMaxima>() : 0;
-    const auto kernel = quantize_patches<Word, Shape>;
+    const auto kernel = quantize_patches<Word, Shape, CtasPerSm>;
     if (plan.pass == Pass::only) return launch(kernel, shape, problem, plan);
 
     const Extent blocks{problem.out.columns.count(problem.columns), problem.out.rows.count(problem.rows),
