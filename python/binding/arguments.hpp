@@ -14,6 +14,7 @@
 #include <estoc/tuning.hpp>
 
 #include "arrays.hpp"
+#include "memory.hpp"
 
 namespace estoc::python {
 
@@ -76,9 +77,13 @@ class Arguments {
   /// which depends on every array of the call, so this comes last.
   Stream finish(std::initializer_list<const char*> of_the_result) {
     for (const char* name : of_the_result) take(name);
+    memory_.use(arrays_.gpu_framework(), arrays_.first_device().index);
     if (unread_.empty()) return arrays_.stream();
     throw Error(Error::Kind::type, std::string(call_) + ": there is no keyword " + std::string(unread_.front().first));
   }
+
+  /// Valid after `finish`.
+  FrameworkMemory& memory() { return memory_; }
 
  private:
   nb::handle take(const char* name) {
@@ -143,6 +148,7 @@ class Arguments {
 
   const char* call_;
   ArrayReader arrays_;
+  FrameworkMemory memory_;
   std::optional<TuningTable> tuning_;
   std::vector<std::pair<std::string_view, nb::handle>> unread_;
 };

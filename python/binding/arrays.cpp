@@ -197,6 +197,8 @@ Scaled ArrayReader::scaled(nb::handle value, const Subject& subject) {
   return nb::cast<bool>(stored[transposed]) ? result.transposed() : result;
 }
 
+nb::handle ArrayReader::gpu_framework() const { return gpu_owner_ != nullptr ? gpu_owner_->framework : nb::handle(); }
+
 Stream ArrayReader::stream() const {
   if (gpu_owner_ == nullptr) return nullptr;
   if (gpu_owner_->exchange == nullptr) {

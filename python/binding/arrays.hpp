@@ -44,6 +44,8 @@ class ArrayReader {
 
   /// The current stream of the framework whose arrays were read, on their GPU.
   [[nodiscard]] Stream stream() const;
+  /// The framework of the arrays on a GPU, or null if none has been read.
+  [[nodiscard]] nb::handle gpu_framework() const;
   /// The device of the first array that was read.
   [[nodiscard]] Device first_device() const { return first_device_.value_or(Device::cpu()); }
 

@@ -24,6 +24,7 @@ GemmOptions gemm_options(Arguments& arguments) {
   arguments.read("constant_b", options.constant_b);
   arguments.read("tuning", options.tuning);
   options.stream = arguments.finish({"out_dtype"});
+  options.allocator = arguments.memory().allocator();
   return options;
 }
 
@@ -88,7 +89,7 @@ void run_gemm_list(const nb::list& problems, const nb::dict& given) {
   }
   const GemmOptions options = gemm_options(arguments);
   const nb::gil_scoped_release released;
-  gemm_list(items, options);
+  arguments.memory().retrying([&] { gemm_list(items, options); });
 }
 
 }  // namespace

@@ -27,15 +27,16 @@ void add_operation(nb::module_& native, const char* name, std::index_sequence<in
         Arguments arguments(name, given);
         const Call call(arguments, arrays...);
         const nb::gil_scoped_release released;
-        call.run();
+        arguments.memory().retrying([&] { call.run(); });
       },
       any(index)..., nb::arg());
   binding.def(
       "candidates",
       [](const char* caller, Argument<index>... arrays, const nb::dict& given) {
         Arguments arguments(caller, given);
+        const Call call(arguments, arrays...);
         nb::list rows;
-        for (const Candidate& row : Call(arguments, arrays...).candidates()) {
+        for (const Candidate& row : arguments.memory().retrying([&] { return call.candidates(); })) {
           rows.append(nb::make_tuple(row.name, row.refusal, row.estimated_microseconds, row.workspace_bytes));
         }
         return rows;

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from estoc._dtypes import FP8
 from estoc._scaled import Operand, Scaled, array_of
 
 
@@ -32,7 +33,11 @@ def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
     records = differentiable and torch.is_grad_enabled()
     for tensor in operands:
         if type(tensor) is not tensor_type:
-            tensor = tensor._stored.data if isinstance(tensor, Scaled) else tensor
+            if isinstance(tensor, Scaled):
+                stored = tensor._stored
+                tensor = stored.data
+                if type(tensor) is tensor_type and stored.dtype in FP8 and not (records or tensor.is_meta):
+                    continue  # Negated views come from complex tensors, so none is of FP8.
             if not isinstance(tensor, tensor_type):
                 continue
             if type(tensor) is not tensor_type and type(tensor) is not torch.nn.Parameter:
@@ -45,11 +50,13 @@ def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
 def announce_write(call: str, out: Operand) -> None:
     """Bumps the version counter, as PyTorch's own `out=` does, so a backward pass that needs the old values raises."""
     torch = sys.modules.get("torch")
-    if isinstance(out, Scaled):
-        announce_write(call, out._stored.data)
-        announce_write(call, out._stored.scales)
-    elif torch is not None and isinstance(out, torch.Tensor):
+    if torch is None:
+        return
+    if isinstance(out, torch.Tensor):
         if out.requires_grad and torch.is_grad_enabled():
             raise ValueError(f"{call}: out requires a gradient, but autograd does not see a call with out")
         if not torch.compiler.is_dynamo_compiling():
             torch._C._increment_version((out,))
+    elif isinstance(out, Scaled):
+        announce_write(call, out._stored.data)
+        announce_write(call, out._stored.scales)

@@ -27,6 +27,13 @@ class Memory(NamedTuple):
     writable: bool = True
 
 
+class Scratch(NamedTuple):
+    """GPU memory for one call. The binding drops it once the call's kernels are queued."""
+
+    address: int
+    owner: object
+
+
 class Framework(ABC):
     exchange_api: object = None
     """DLPack's table of C functions. Where there is one, it takes the place of `describe` and `stream`."""
@@ -62,6 +69,13 @@ class Framework(ABC):
 
     def stream(self, gpu: int) -> int:
         return 0
+
+    def scratch(self, size: int, gpu: int) -> Scratch:
+        """`size` bytes that, once dropped, are reused only after the work that is queued on `stream`."""
+        raise NotImplementedError
+
+    def free_cache(self, gpu: int) -> None:  # noqa: B027
+        """Gives the driver the memory that the framework holds but does not use, if it can."""
 
     def finish(self, array: Array) -> Array:
         """Turns what `allocate` gave into the array to return, once the call that fills it is queued."""
@@ -106,6 +120,10 @@ class _NumPy(_LikeNumPy):
 
 
 class _CuPy(_LikeNumPy):
+    def __init__(self, module: Any) -> None:
+        super().__init__(module)
+        self._captured: list[Any] = []
+
     def describe(self, array: Array, subject: str) -> Memory:
         if type(array) is not self.module.ndarray:
             self.require_plain(array, subject)
@@ -119,6 +137,18 @@ class _CuPy(_LikeNumPy):
 
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.get_current_stream(gpu).ptr)
+
+    def scratch(self, size: int, gpu: int) -> Scratch:
+        memory = self.module.cuda.alloc(size)  # The library has made the GPU current.
+        if self.module.cuda.get_current_stream(gpu).is_capturing():
+            # CuPy's pool knows nothing of graphs, and would give this memory to an array that each replay then spoils.
+            self._captured.append(memory)
+        return Scratch(memory.ptr, memory)
+
+    def free_cache(self, gpu: int) -> None:
+        if not self.module.cuda.get_current_stream(gpu).is_capturing():
+            with self.module.cuda.Device(gpu):
+                self.module.get_default_memory_pool().free_all_blocks()
 
 
 class _PyTorch(Framework):
@@ -163,6 +193,14 @@ class _PyTorch(Framework):
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.current_stream(gpu).cuda_stream)
 
+    def scratch(self, size: int, gpu: int) -> Scratch:
+        tensor = self.module.empty(size, dtype=self.module.uint8, device=gpu)
+        return Scratch(tensor.data_ptr(), tensor)
+
+    def free_cache(self, gpu: int) -> None:
+        if not self.module.cuda.is_current_stream_capturing():
+            self.module.cuda.empty_cache()
+
     def _refuse_form(self, array: Array, subject: str) -> NoReturn:
         form = "nested" if array.is_nested else array.layout
         raise TypeError(f"{subject} is a {form} tensor on {array.device}, but it must be a dense one on cpu or cuda")
@@ -174,6 +212,16 @@ class _Unpublished:
     def __init__(self, array: Array) -> None:
         self.array = array
         self.dtype = array.dtype
+
+
+class _InUse(NamedTuple):
+    """JAX reuses a freed array's memory at once, on streams of its own, so dropping this first waits for the GPU."""
+
+    array: Array
+    gpu: int
+
+    def __del__(self) -> None:
+        _native.synchronize(self.gpu)
 
 
 class _Jax(Framework):
@@ -199,6 +247,12 @@ class _Jax(Framework):
             return _Unpublished(self.module.numpy.zeros(shape, _numpy_dtype(dtype), device=device))
 
     allocate_by_columns = allocate  # JAX has no strides.
+
+    def scratch(self, size: int, gpu: int) -> Scratch:
+        device = next(each for each in self.module.local_devices(backend="gpu") if each.local_hardware_id == gpu)
+        with self._allowing_64_bits():
+            array = self.module.numpy.zeros(size, "uint8", device=device)
+        return Scratch(self.describe(array, "the scratch memory").address, _InUse(array, gpu))
 
     def finish(self, array: Array) -> Array:
         array = array.array

@@ -1,6 +1,7 @@
 #include "core/workspace.hpp"
 
 #include <new>
+#include <optional>
 
 #include "core/message.hpp"
 
@@ -55,6 +56,9 @@ LaunchScope::LaunchScope(Device device, const AnyKernel* kernel, const Offer& of
     : current_(device), resources_{options.stream, options.workspace} {
   if (offer.workspace_bytes == 0 || options.workspace != nullptr) return;
   Allocator& allocator = options.allocator != nullptr ? *options.allocator : default_allocator(device);
+  // A caching allocator may call cudaMalloc, which would otherwise break another thread's capture.
+  std::optional<gpu::RelaxedCapture> relaxed;
+  if (device.kind == Device::Kind::cuda) relaxed.emplace();
   scratch_ = {allocator.allocate(offer.workspace_bytes, device, options.stream), {&allocator, options.stream}};
   if (scratch_ == nullptr) {
     fail<Error::Kind::device>(options.call, ": ", kernel->name_with(offer.schedule), " needs ", offer.workspace_bytes,

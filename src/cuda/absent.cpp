@@ -23,6 +23,8 @@ gpu::DeviceScope::DeviceScope(Device device) {
   if (device.kind == Device::Kind::cuda) refuse(device.index);
 }
 gpu::DeviceScope::~DeviceScope() = default;
+gpu::RelaxedCapture::RelaxedCapture() : mode_(0) {}
+gpu::RelaxedCapture::~RelaxedCapture() = default;
 void gpu::load_modules() { refuse(); }
 void* gpu::allocate(std::size_t /*bytes*/) { refuse(); }
 void gpu::release(void* /*data*/) noexcept {}

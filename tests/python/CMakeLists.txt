@@ -20,5 +20,9 @@ foreach(script IN LISTS scripts)
   set_tests_properties(python.${name} PROPERTIES LABELS python SKIP_RETURN_CODE 5 ENVIRONMENT
     "PYTHONPATH=${PROJECT_BINARY_DIR}/python;ESTOC_BUILD=${PROJECT_BINARY_DIR};OMP_WAIT_POLICY=passive")
 endforeach()
+if(TARGET CUDA::cudart_static)
+  # It fills the GPU's memory.
+  set_tests_properties(python.test_guest PROPERTIES RUN_SERIAL ON)
+endif()
 # The longest goes first.
 set_tests_properties(python.test_install PROPERTIES COST 1000)

@@ -55,6 +55,17 @@ def test_grouped_gradients(device, kind, values, shapes, bias_shape):
     check_gradients(function, *shapes, bias_shape, device=device)
 
 
+@pytest.mark.parametrize(
+    ("kind", "shapes"), [("ends", [(12, 5), (3, 5, 4), (12, 4)]), ("k_ends", [(6, 12), (12, 4), (3, 6, 4)])]
+)
+@pytest.mark.parametrize("values", [[2, 4, 7], [1, 6, 11]])
+def test_padding_between_aligned_groups_has_no_gradient(device, kind, shapes, values):
+    def function(a, b, c, bias):
+        return estoc.grouped_gemm(a, b, c=c, bias=bias, alignment=4, **{kind: torch.tensor(values, device=device)})
+
+    check_gradients(function, *shapes, (3, 4), device=device)
+
+
 @pytest.mark.parametrize("reduction", ["sum", "mean", "prod", "min", "max", "absmax", "sumsq"])
 def test_reduce_gradients(device, reduction):
     check_gradients(lambda x, c: estoc.reduce(x, reduction, (0, -1), c=c, alpha=3), (2, 4, 3), (4,), device=device)

@@ -84,8 +84,8 @@ def gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GemmKeyw
 def grouped_gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GroupedKeywords]) -> Any:
     """`gemm` for each of G groups, with all its keywords. `bias` may also be [G, N].
 
-    One vector of int32, on the operands' device, says what the groups are. A row in no group is zero in a new result,
-    and is left as it is in `out`.
+    One vector of int32 or int64, on the operands' device, says what the groups are. A row in no group is zero in a new
+    result, and is left as it is in `out`.
 
     Args:
         ends: Where each group's rows end, for `a` [rows, K] and `b` [G, K, N].
@@ -211,12 +211,24 @@ def _dense_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shar
     }
 
 
+def _rows_in_groups(rows: int, ends: Tensor, alignment: int) -> Tensor:
+    """Whether each row is in a group, and not in the padding between two or after the last."""
+    import torch
+
+    row = torch.arange(rows, device=ends.device)
+    starts = torch.cat(
+        [ends.new_zeros(1), (ends[:-1] + alignment - 1) // alignment * alignment, ends.new_full((1,), rows)]
+    )
+    return row >= starts[torch.searchsorted(ends.contiguous(), row, right=True)]
+
+
 def _row_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: Keywords) -> Formulas:
     import torch
 
     ends, ids = keywords["ends"], keywords["group_ids"]
     groups: Keywords = {"ends": ends, "group_ids": ids}
-    real = ids >= 0 if ends is None else torch.arange(a.shape[0], device=a.device) < ends[-1]
+    alignment = {"alignment": keywords.get("alignment")}
+    real = ids >= 0 if ends is None else _rows_in_groups(a.shape[0], ends, keywords.get("alignment") or 1)
     grad = sorted_grad = grad.where(real[:, None], 0)
     sorted_a = a
     if ids is not None:
@@ -226,19 +238,20 @@ def _row_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords,
         ends = torch.searchsorted(sorted_ids, last_ids, right=True, out_int32=True)
         sorted_a, sorted_grad = a[order], grad[order]
     return {
-        "a": lambda: grouped_gemm(grad, b.mT, **groups, **shared),
-        "b": lambda: grouped_gemm(sorted_a.mT, sorted_grad, k_ends=ends, **shared),
+        "a": lambda: grouped_gemm(grad, b.mT, **groups, **alignment, **shared),
+        "b": lambda: grouped_gemm(sorted_a.mT, sorted_grad, k_ends=ends, **alignment, **shared),
         "c": lambda: grad * beta_of(keywords),
         "bias": lambda: grouped_gemm(
-            grad.new_ones(1, grad.shape[0]), sorted_grad, k_ends=ends, out_dtype=_accumulator_dtype(grad)
+            grad.new_ones(1, grad.shape[0]), sorted_grad, k_ends=ends, **alignment, out_dtype=_accumulator_dtype(grad)
         )[:, 0],
     }
 
 
 def _k_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: Keywords) -> Formulas:
+    groups = {"ends": keywords["k_ends"], "alignment": keywords.get("alignment")}
     return _dense_gradient(grad, a, b, keywords, shared) | {
-        "a": lambda: grouped_gemm(b, grad.mT, ends=keywords["k_ends"], **shared).mT,
-        "b": lambda: grouped_gemm(a.mT, grad, ends=keywords["k_ends"], **shared),
+        "a": lambda: grouped_gemm(b, grad.mT, **groups, **shared).mT,
+        "b": lambda: grouped_gemm(a.mT, grad, **groups, **shared),
     }
 
 
