@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fit the coefficients of the Hopper GEMM's cost model to sweeps of its candidates. See docs/planner.md."""
+"""Fit the coefficients of the GPU GEMMs' cost models to sweeps of their candidates. See docs/planner.md."""
 
 import argparse
 import csv
@@ -20,7 +20,14 @@ from scipy.optimize import least_squares
 
 ROOT = Path(__file__).resolve().parents[1]
 MEMBER = re.compile(r"^(  double (?P<name>\w+) = )(?P<value>[\d.e+-]+)(;.*)$", re.MULTILINE)
+CASE = re.compile(r"(?P<type>\w+):(?:(?P<batches>\d+)x)?(?P<m>\d+)x(?P<n>\d+)x(?P<k>\d+):(?P<order>[nt][nt])")
+GPU_FIGURES = ("compute_capability", "sm_count", "shared_bytes_per_sm", "clock_hertz", "memory_bytes_per_second")
 Floats: TypeAlias = NDArray[np.float64]
+
+
+def clustered(candidate: str) -> str:
+    """The part of a name on which the size of its clusters depends."""
+    return candidate.partition("/slices")[0]
 
 
 class Model:
@@ -33,23 +40,26 @@ class Model:
         self.library = library = ctypes.CDLL(str(path.resolve()))
         doubles = np.ctypeslib.ndpointer(np.float64, flags="C_CONTIGUOUS")
         library.measure_gpu.argtypes = [doubles]
-        library.use_gpu.argtypes = [ctypes.c_int, ctypes.c_double, ctypes.c_double]
-        library.add_trial.argtypes = [ctypes.c_char_p, *[ctypes.c_int64] * 3, ctypes.c_int]
+        library.use_gpu.argtypes = [doubles]
+        library.use_problem.argtypes = [ctypes.c_char_p, *[ctypes.c_int64] * 4, ctypes.c_char_p]
         library.estimate_trials.argtypes = [doubles, ctypes.c_size_t, doubles]
-        library.measure_gpu.restype = library.add_trial.restype = library.estimate_trials.restype = ctypes.c_bool
+        for function in (library.measure_gpu, library.use_problem, library.add_trial, library.estimate_trials):
+            function.restype = ctypes.c_bool
         self.trials = 0
 
     def add(self, sweep: Path) -> list["Case"]:
         data = json.loads(sweep.read_text(encoding="utf-8"))
-        gpu = data["gpu"]
-        self.library.use_gpu(gpu["sm_count"], gpu["clock_hertz"], gpu["memory_bytes_per_second"])
+        self.library.use_gpu(np.array([data["gpu"][figure] for figure in GPU_FIGURES], dtype=np.float64))
         cases = []
         for name, times in data["cases"].items():
-            m, n, k = map(int, re.findall(r"(\d+)x(\d+)x(\d+)", name)[0])
+            case = CASE.fullmatch(name)
+            extents = [int(extent or 1) for extent in case.group("batches", "m", "n", "k")] if case else []
+            if not case or not self.library.use_problem(case["type"].encode(), *extents, case["order"].encode()):
+                sys.exit(f"{sweep} has the case {name}, but a case must be like bf16:8x64x64x256:nt")
             for candidate in times:
-                if not self.library.add_trial(candidate.encode(), m, n, k, data["active_clusters"][candidate]):
+                if not self.library.add_trial(candidate.encode(), data["active_clusters"].get(clustered(candidate), 0)):
                     sys.exit(f"{sweep} times {candidate}, but this build has no such kernel")
-            cases.append(Case(slice(self.trials, self.trials + len(times)), np.array(list(times.values()))))
+            cases.append(Case(name, slice(self.trials, self.trials + len(times)), np.array(list(times.values()))))
             self.trials += len(times)
         return cases
 
@@ -64,6 +74,7 @@ class Model:
 class Case:
     """One problem, and the measured time of each of its candidates."""
 
+    name: str
     trials: slice
     microseconds: Floats
 
@@ -171,7 +182,7 @@ def main() -> None:
     fitting.add_argument("sweeps", nargs="+", type=Path)
     fitting.add_argument("--check", nargs="+", type=Path, default=[], help="sweeps to judge the fit on, and not to fit")
     fitting.add_argument("--write", action="store_true", help="put the result in the header")
-    fitting.add_argument("--header", type=Path, default=ROOT / "src/ops/gemm/cuda/hopper/cost_coefficients.hpp")
+    fitting.add_argument("--header", type=Path, default=ROOT / "src/ops/gemm/cuda/cost_coefficients.hpp")
     fitting.set_defaults(run=fit)
 
     arguments = parser.parse_args()

@@ -8,6 +8,7 @@ std::string AnyKernel::name_with(const Schedule& schedule) const {
   std::string name = info_.name;
   if (schedule.split > 1) name += "/split" + std::to_string(schedule.split);
   if (schedule.stream_k) name += "/stream-k";
+  if (schedule.slices > 1) name += "/slices" + std::to_string(schedule.slices);
   return name.append(suffix_);
 }
 

@@ -4,11 +4,12 @@
 #include <estoc/tile/grid.hpp>
 
 #include "cuda/limited_grid.hpp"
+#include "cuda/pdl.hpp"
 
 namespace estoc::detail {
 namespace {
 
-constexpr int tile = 64;
+constexpr int tile = repack_tile;
 constexpr int tile_threads_y = 4;
 
 /// Rows are padded by one bank, so that reading down a column has no conflicts.
@@ -17,44 +18,71 @@ struct Patch {
   Word words[tile][tile + ceil_div(4, sizeof(Word))];
 };
 
+/// One thread's elements of a tile. Neighbouring threads take neighbouring elements, whichever way the matrix lies.
+class OwnElements {
+ public:
+  static constexpr int most = tile / tile_threads_y;
+
+  ESTOC_DEVICE OwnElements(const Matrix& matrix, std::int64_t rows_left, std::int64_t columns_left)
+      : down_(matrix.row_stride == 1) {
+    const auto lines = static_cast<int>(min(down_ ? columns_left : rows_left, tile) - threadIdx.y);
+    count = threadIdx.x < (down_ ? rows_left : columns_left) && lines > 0 ? ceil_div(lines, tile_threads_y) : 0;
+  }
+
+  [[nodiscard]] ESTOC_DEVICE int row(int i) const { return down_ ? place() : line(i); }
+  [[nodiscard]] ESTOC_DEVICE int column(int i) const { return down_ ? line(i) : place(); }
+  /// From one element to the next.
+  [[nodiscard]] ESTOC_DEVICE std::int64_t step(const Matrix& matrix) const {
+    return tile_threads_y * (down_ ? matrix.column_stride : matrix.row_stride);
+  }
+
+  int count;
+
+ private:
+  ESTOC_DEVICE static int place() { return static_cast<int>(threadIdx.x); }
+  ESTOC_DEVICE static int line(int i) { return static_cast<int>(threadIdx.y) + i * tile_threads_y; }
+
+  bool down_;
+};
+
 /// Moves `Word`s or, if they are floating-point, converts through them.
 template <class Word>
 __global__ void __launch_bounds__(tile* tile_threads_y) repack_tiles(ScaledMatrix from, Matrix to, Extent extent) {
   auto& patch = arch::shared_memory<Patch<Word>>();
+  arch::wait_for_previous_kernel();
+  arch::allow_next_kernel();
   for_each_block(blocks_covering(extent, {tile, tile}), [&](std::int64_t x, std::int64_t y, std::int64_t batch) {
-    // Neighbouring threads take neighbouring elements, whichever way the matrix lies.
-    const auto for_each_element = [&](const Matrix& matrix, auto visit) {
-      constexpr int run = std::is_integral_v<Word> ? tile : 2 * tile_threads_y;  // Conversions are too long to unroll.
-      const bool down = matrix.row_stride == 1;
+    const std::int64_t top = y * tile, left = x * tile;
+    const OwnElements read(from.values, extent.y - top, extent.x - left);
+    const OwnElements written(to, extent.y - top, extent.x - left);
+    if constexpr (std::is_integral_v<Word>) {
+      const Word* source = &from.values.at<Word>(batch, top + read.row(0), left + read.column(0));
+      Word held[OwnElements::most];  // So that all the loads are in flight together.
+      ESTOC_UNROLL
+      for (int i = 0; i < OwnElements::most; ++i, source += read.step(from.values)) held[i] = i < read.count ? *source : 0;
+      ESTOC_UNROLL
+      for (int i = 0; i < OwnElements::most; ++i) patch.words[read.row(i)][read.column(i)] = held[i];
+      __syncthreads();
+      Word* target = &to.at<Word>(batch, top + written.row(0), left + written.column(0));
+      ESTOC_UNROLL
+      for (int i = 0; i < OwnElements::most; ++i, target += written.step(to)) {
+        if (i < written.count) *target = patch.words[written.row(i)][written.column(i)];
+      }
+    } else {
       ESTOC_NO_UNROLL
-      for (int first = 0; first < tile; first += run) {
-        ESTOC_UNROLL
-        for (int step = 0; step < run; step += tile_threads_y) {
-          const auto row = static_cast<int>(down ? threadIdx.x : threadIdx.y + first + step);
-          const auto column = static_cast<int>(down ? threadIdx.y + first + step : threadIdx.x);
-          if (y * tile + row < extent.y && x * tile + column < extent.x) {
-            visit(y * tile + row, x * tile + column, patch.words[row][column]);
-          }
-        }
+      for (int i = 0; i < read.count; ++i) {
+        const std::int64_t row = top + read.row(i), column = left + read.column(i);
+        patch.words[read.row(i)][read.column(i)] =
+            from.values.type == DType::e8m0 ? static_cast<float>(from.values.at<e8m0>(batch, row, column))
+                                            : load<Word>(from.values, batch, row, column) * from.scale(batch, row, column);
       }
       __syncthreads();
-    };
-    for_each_element(from.values, [&](std::int64_t row, std::int64_t column, Word& word) {
-      if constexpr (std::is_integral_v<Word>) {
-        word = __ldg(&from.values.at<Word>(batch, row, column));
-      } else if (from.values.type == DType::e8m0) {
-        word = static_cast<float>(from.values.at<e8m0>(batch, row, column));
-      } else {
-        word = load<Word>(from.values, batch, row, column) * from.scale(batch, row, column);
+      ESTOC_NO_UNROLL
+      for (int i = 0; i < written.count; ++i) {
+        store(to, batch, top + written.row(i), left + written.column(i), patch.words[written.row(i)][written.column(i)]);
       }
-    });
-    for_each_element(to, [&](std::int64_t row, std::int64_t column, Word word) {
-      if constexpr (std::is_integral_v<Word>) {
-        to.at<Word>(batch, row, column) = word;
-      } else {
-        store(to, batch, row, column, word);
-      }
-    });
+    }
+    __syncthreads();
   });
 }
 
@@ -66,13 +94,14 @@ __global__ void clear(std::uint32_t* counters, Extent extent) {
 
 }  // namespace
 
-void repack(const ScaledMatrix& from, const Matrix& to, const Extent& extent, int max_sms, Stream stream) {
+void repack(const ScaledMatrix& from, const Matrix& to, const Extent& extent, Device device, int max_sms, Stream stream) {
   const auto through = [&]<class Word>(Word) {
     launch(repack_tiles<Word>,
            {.grid = limited_grid(extent, {tile, tile}, max_sms),
             .block = {tile, tile_threads_y},
             .shared_bytes = shared_bytes_of<Patch<Word>>(),
-            .stream = static_cast<cudaStream_t>(stream)},
+            .stream = static_cast<cudaStream_t>(stream),
+            .dependent = supports_pdl(device)},
            from, to, extent);
   };
   if (from.values.type != to.type || from.scales.present()) return to.type == DType::f64 ? through(0.0) : through(0.0F);

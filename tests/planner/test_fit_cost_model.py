@@ -17,7 +17,7 @@ import numpy as np
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ["ESTOC_BUILD"])
 SWEEP = ROOT / "docs/performance/h100-sweep-1.json"
-HEADER = ROOT / "src/ops/gemm/cuda/hopper/cost_coefficients.hpp"
+HEADER = ROOT / "src/ops/gemm/cuda/cost_coefficients.hpp"
 
 
 def coefficients(header):

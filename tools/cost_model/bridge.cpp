@@ -1,76 +1,105 @@
 // The library's own cost model behind a C interface, so that scripts/fit_cost_model.py fits the very code that the
 // planner runs. Only the two `measure` functions need a GPU.
+#include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <deque>
 #include <vector>
 
 #include "core/manifest.hpp"
-#include "ops/gemm/cuda/hopper/entry.hpp"
+#include "ops/gemm/cuda/priced_gemm.hpp"
 
 namespace estoc::detail {
 namespace {
 
-std::deque<GpuInfo> gpus;
-std::vector<CostInputs> trials;
+struct Trial {
+  const PricedGemm* kernel;
+  GemmProblem problem;
+  Schedule schedule;
+  const GpuInfo* gpu;
+  int active_clusters;
+};
 
-const HopperGemm* kernel_of(const char* candidate) {
-  return dynamic_cast<const HopperGemm*>(manifest().find(candidate));
+std::deque<GpuInfo> gpus;
+GemmProblem latest;
+std::vector<Trial> trials;
+
+const PricedGemm* kernel_of(const char* candidate) {
+  return dynamic_cast<const PricedGemm*>(manifest().find(candidate));
 }
 
 Schedule schedule_of(std::string_view candidate) {
-  constexpr std::string_view split = "/split";
-  const std::size_t at = candidate.find(split);
-  return {.split = at == std::string_view::npos ? 1 : candidate[at + split.size()] - '0',
-          .stream_k = candidate.ends_with("/stream-k")};
+  const auto count_after = [&](std::string_view mark) {
+    int count = 1;
+    const std::size_t at = candidate.find(mark);
+    if (at != std::string_view::npos) std::from_chars(&candidate[at + mark.size()], std::to_address(candidate.end()), count);
+    return count;
+  };
+  return {count_after("/split"), candidate.ends_with("/stream-k"), count_after("/slices")};
 }
 
-/// A case of `estoc bench`: K is contiguous in both operands. The model reads no element, and no scale.
-GemmProblem layer(const HopperGemmConfig& config, std::int64_t m, std::int64_t n, std::int64_t k) {
-  void* const aligned = reinterpret_cast<void*>(workspace_alignment);
-  const DType output = is_fp8(config.a) ? DType::bf16 : is_integer(config.a) ? DType::s32 : config.a;
-  return {.device = Device::cuda(),
-          .m = m,
-          .n = n,
-          .k = k,
-          .a = {{aligned, config.a, 0, k, 1}},
-          .b = {{aligned, config.b, 0, 1, k}},
-          .d = {aligned, output, 0, n, 1}};
+/// Packed, as `estoc bench` makes its operands. The models read no element, and no scale.
+Matrix packed(DType type, std::int64_t batches, std::int64_t rows, std::int64_t columns, bool transposed) {
+  const std::int64_t row_stride = transposed ? 1 : columns, column_stride = transposed ? rows : 1;
+  return {reinterpret_cast<void*>(workspace_alignment), type, batches == 1 ? 0 : rows * columns,
+          rows == 1 ? 0 : row_stride, columns == 1 ? 0 : column_stride};
 }
 
 }  // namespace
 
 extern "C" {
 
-/// Fills in the SM count, the clock and the memory's rate. Returns false if there is no GPU.
+/// Fills in the figures that `use_gpu` takes. Returns false if there is no GPU.
 bool measure_gpu(double* figures) {
   if (gpu_count() == 0) return false;
-  figures[0] = gpu_info().sm_count;
-  figures[1] = gpu_info().clock_hertz;
-  figures[2] = gpu_info().memory_bytes_per_second;
+  const GpuInfo& gpu = gpu_info();
+  std::ranges::copy(std::initializer_list<double>{static_cast<double>(gpu.compute_capability), static_cast<double>(gpu.sm_count),
+                                                  static_cast<double>(gpu.shared_bytes_per_sm), gpu.clock_hertz,
+                                                  gpu.memory_bytes_per_second},
+                    figures);
   return true;
 }
 
-/// Returns 0 for a candidate that the model does not price.
+/// Returns 0 for a kernel that does not run in clusters.
 int measure_active_clusters(const char* candidate) {
-  const HopperGemm* const kernel = kernel_of(candidate);
-  if (kernel == nullptr) return 0;
-  return kernel->max_active_clusters({kernel->config().cluster_ctas() * schedule_of(candidate).split}, 0);
+  return kernel_of(candidate)->active_clusters(schedule_of(candidate), 0);
 }
 
 /// The GPU of the trials that are added next.
-void use_gpu(int sm_count, double clock_hertz, double memory_bytes_per_second) {
-  gpus.push_back(
-      {.sm_count = sm_count, .clock_hertz = clock_hertz, .memory_bytes_per_second = memory_bytes_per_second});
+void use_gpu(const double* figures) {
+  gpus.push_back({.compute_capability = static_cast<int>(figures[0]),
+                  .sm_count = static_cast<int>(figures[1]),
+                  .shared_bytes_per_sm = static_cast<std::int64_t>(figures[2]),
+                  .clock_hertz = figures[3],
+                  .memory_bytes_per_second = figures[4]});
+}
+
+/// The problem of the trials that are added next, as `estoc bench` names it. Returns false for an unknown type.
+bool use_problem(const char* type_name, std::int64_t batches, std::int64_t m, std::int64_t n, std::int64_t k,
+                 const char* order) {
+  const bool tf32 = std::string_view(type_name) == "tf32";
+  for (const DType type : {DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8, DType::u8}) {
+    if (std::string_view(tf32 ? "f32" : type_name) != name_of(type)) continue;
+    const DType output = is_fp8(type) ? DType::bf16 : is_integer(type) ? DType::s32 : type;
+    latest = {.device = Device::cuda(),
+              .batches = batches,
+              .m = m,
+              .n = n,
+              .k = k,
+              .a = {packed(type, batches, m, k, order[0] == 't')},
+              .b = {packed(type, batches, k, n, order[1] == 't')},
+              .d = packed(output, batches, m, n, false),
+              .math = tf32 ? Math::tf32 : Math::ieee};
+    return true;
+  }
+  return false;
 }
 
 /// Returns false if this build has no such kernel.
-bool add_trial(const char* candidate, std::int64_t m, std::int64_t n, std::int64_t k, int active_clusters) {
-  const HopperGemm* const kernel = kernel_of(candidate);
-  if (kernel == nullptr) return false;
-  const GemmProblem problem = kernel->in_kernel_terms(layer(kernel->config(), m, n, k)).typical();
-  const WorkDivision work = divide_work(problem, kernel->config(), schedule_of(candidate), active_clusters);
-  trials.push_back({problem, kernel->config(), kernel->instance().stages, work, &gpus.back()});
-  return true;
+bool add_trial(const char* candidate, int active_clusters) {
+  const PricedGemm* const kernel = kernel_of(candidate);
+  if (kernel != nullptr) trials.push_back({kernel, latest, schedule_of(candidate), &gpus.back(), active_clusters});
+  return kernel != nullptr;
 }
 
 /// Prices every trial. Returns false unless `values` has one number for each member of `CostCoefficients`.
@@ -78,7 +107,9 @@ bool estimate_trials(const double* values, std::size_t count, double* microsecon
   CostCoefficients coefficients;
   if (count * sizeof(double) != sizeof(coefficients)) return false;
   std::memcpy(static_cast<void*>(&coefficients), values, sizeof(coefficients));
-  for (const CostInputs& trial : trials) *microseconds++ = estimate_microseconds(trial, coefficients);
+  for (const Trial& trial : trials) {
+    *microseconds++ = trial.kernel->price(trial.problem, trial.schedule, {*trial.gpu, trial.active_clusters, coefficients});
+  }
   return true;
 }
 }

@@ -3,7 +3,8 @@ estoc_sources(
   cpu/entries.cpp cpu/few_rows.cpp cpu/packed.cpp cpu/routines.cpp cpu/tasks.cpp cpu/wide_range.cpp)
 
 estoc_gpu_sources(HOST
-  cuda/entries.cpp cuda/kernel_arguments.cpp cuda/kernel_problem.cpp cuda/operands.cpp cuda/sm80/entry.cpp
+  cuda/entries.cpp cuda/kernel_arguments.cpp cuda/kernel_problem.cpp cuda/operands.cpp cuda/portable_gemm.cpp
+  cuda/slices.cpp cuda/direct/entry.cpp cuda/direct/mapping.cpp cuda/sm80/entry.cpp cuda/strided/entry.cpp
   cuda/hopper/cost_model.cpp cuda/hopper/custom.cpp cuda/hopper/entry.cpp cuda/hopper/list.cpp
   cuda/hopper/memory_plan.cpp cuda/hopper/names.cpp cuda/hopper/offers.cpp cuda/hopper/refusal.cpp)
 estoc_gpu_sources(HOPPER
@@ -11,4 +12,5 @@ estoc_gpu_sources(HOPPER
   cuda/hopper/fp8_many_rows.cu cuda/hopper/fp8_rare.cu cuda/hopper/tf32_and_integers.cu)
 estoc_gpu_sources(SM80 cuda/sm80/narrow.cu cuda/sm80/wide.cu)
 estoc_gpu_sources(SM89 cuda/sm80/sm89_fp8.cu)
-estoc_gpu_sources(PORTABLE cuda/sm80/f64.cu reference/device.cu)
+estoc_gpu_sources(PORTABLE
+  cuda/add_slices.cu cuda/direct/kernels.cu cuda/sm80/f64.cu cuda/strided/kernels.cu reference/device.cu)

@@ -1,6 +1,7 @@
 // The arguments that the host builds for the parts in this folder. They are plain data, so host code needs no nvcc.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include <estoc/activation.hpp>
@@ -64,6 +65,55 @@ struct StreamKWorkspace {
 ESTOC_HOST_DEVICE constexpr int dsmem_partials_needed(int warps, int split) {
   return ceil_div(warps, split) * (split - 1);
 }
+
+/// K cut into slices, each of which has its own matrices of partial sums in D: batch `b` of slice `s` is matrix
+/// `s * batches + b`. A later kernel adds them. A problem that is not sliced has one.
+struct KSlices {
+  struct Part {
+    int batch;
+    int first_k;
+    int end_k;
+  };
+
+  FastDivisor<std::uint32_t> batches;
+  int slice_depth = 0;
+  int depth = 0;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE Part part_for(int matrix) const {
+    const auto [slice, batch] = batches.divmod(static_cast<std::uint32_t>(matrix));
+    const int first_k = static_cast<int>(slice) * slice_depth;
+    return {static_cast<int>(batch), first_k, first_k + estoc::min(slice_depth, depth - first_k)};
+  }
+};
+
+/// The bits of a thread's index that say which share of K it sums: the lowest, or else the highest. See k_lanes.hpp.
+struct KLanes {
+  static constexpr int threads = 256;
+
+  int bits = 0;
+  int shift = 0;
+
+  /// `count` is a power of two. If not `adjacent`, neighbouring threads have neighbouring outputs.
+  static constexpr KLanes of(int count, bool adjacent) {
+    return {floor_log2(count), adjacent ? 0 : floor_log2(threads / count)};
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE int count() const { return 1 << bits; }
+  /// Of one CTA.
+  [[nodiscard]] ESTOC_HOST_DEVICE int outputs() const { return threads >> bits; }
+};
+
+/// An operand of any strides, as M or N by K. The strides are in bytes.
+struct StridedOperand {
+  const std::byte* data = nullptr;
+  std::int64_t batch_stride = 0;
+  int mn_stride = 0;
+  int k_stride = 0;
+  int extent = 0;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE const std::byte* at(int batch, int mn, int k) const {
+    return data + batch * batch_stride + std::int64_t{mn} * mn_stride + std::int64_t{k} * k_stride;
+  }
+};
 
 /// A problem as a grid of tiles for each group. Without groups, each batch is one.
 struct GroupGrid {

@@ -37,8 +37,9 @@ struct WorkTile {
 };
 
 /// Clusters take work tiles in turn. The first are whole tiles, and each of the remaining tiles is cut into `parts`
-/// along K: among the CTAs of one cluster (split-K), or among clusters (stream-K, for the last wave). All tiles are cut
-/// at the same places, so CTAs that share rows still read them at the same time. A part is always its CTA's last work.
+/// along K: among the CTAs of one cluster (split-K), or among clusters (stream-K, for the last wave, or `KSlices`). All
+/// tiles are cut at the same places, so CTAs that share rows still read them at the same time. But for slices, a part
+/// is always its CTA's last work.
 struct TileSchedule {
   std::uint32_t work_tiles = 0;
   std::uint32_t whole_tiles = 0;
@@ -46,6 +47,7 @@ struct TileSchedule {
   bool split_in_cluster = false;
   FastDivisor<std::uint32_t> parts;
   BatchedSwizzle<BandedSwizzle> rasterization;
+  int slice_batches = 0;  // If the parts are slices, the matrices of D that each has.
 };
 
 /// For one batched problem, whose work every thread can compute for itself. A `Tiling` says how a kernel's CTAs lie in

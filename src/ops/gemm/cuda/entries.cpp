@@ -6,6 +6,8 @@ namespace estoc::detail {
 
 void add_hopper_list(Manifest& manifest, const HopperInstance& instance);
 void add_sm80_gemm(Manifest& manifest, const Sm80Instance& instance);
+void add_strided_gemm(Manifest& manifest, StridedInstance instance);
+void add_direct_gemm(Manifest& manifest, const DirectInstance& instance);
 
 namespace {
 
@@ -35,6 +37,8 @@ void add_gpu_gemm(Manifest& manifest) {
   for (const auto table : {sm80_wide, sm80_narrow, sm80_f64, sm89_fp8}) {
     for (const Sm80Instance& instance : table()) add_sm80_gemm(manifest, instance);
   }
+  for (const StridedInstance& instance : strided_gemms()) add_strided_gemm(manifest, instance);
+  for (const DirectInstance& instance : direct_gemms()) add_direct_gemm(manifest, instance);
 }
 
 }  // namespace estoc::detail

@@ -30,6 +30,14 @@ ScaleSource scale_source(const GemmOperand& operand, int depth) {
           .last_index = static_cast<int>(operand.extent - 1)};
 }
 
+StridedOperand strided_operand(const GemmOperand& operand) {
+  const Matrix& matrix = operand.matrix.values;
+  const int bytes = size_of(matrix.type);
+  return {static_cast<const std::byte*>(matrix.data), matrix.batch_stride * bytes,
+          static_cast<int>(matrix.row_stride * bytes), static_cast<int>(matrix.column_stride * bytes),
+          static_cast<int>(operand.extent)};
+}
+
 EpilogueParams epilogue_of(const KernelProblem& problem) {
   const bool activates = problem.activation != Activation::none && !problem.gated();
   return {.plain = problem.alpha == 1 && !problem.c.present() && !problem.bias.present() && !activates &&

@@ -10,6 +10,8 @@ namespace estoc::detail {
 /// The kernel counts K in steps of `depth`, over each of which the scales are uniform.
 ScaleSource scale_source(const GemmOperand& operand, int depth);
 
+StridedOperand strided_operand(const GemmOperand& operand);
+
 EpilogueParams epilogue_of(const KernelProblem& problem);
 
 GroupGrid group_grid(const KernelProblem& problem, int tile_m, int tile_n, std::int64_t band);

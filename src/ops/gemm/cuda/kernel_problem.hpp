@@ -22,6 +22,8 @@ struct Arithmetic {
   friend bool operator==(const Arithmetic&, const Arithmetic&) = default;
 };
 
+inline bool is_column_major(const Matrix& matrix) { return matrix.row_stride == 1 && matrix.column_stride > 1; }
+
 struct KernelProblem : GemmProblem {
   explicit KernelProblem(const GemmProblem& given);
 

@@ -60,10 +60,10 @@ OperandCopies::Copies::Copies(const GemmOperand& operand, DType type, bool folds
   }
 }
 
-void OperandCopies::Copies::make(ScaledMatrix& matrix, int max_sms, Stream stream) const {
+void OperandCopies::Copies::make(ScaledMatrix& matrix, const GemmProblem& problem, Stream stream) const {
   for (const auto& [copy, target] : {std::pair{&values, &matrix.values}, std::pair{&scales, &matrix.scales}}) {
     if (copy->extent.empty()) continue;
-    repack(copy->from, copy->to, copy->extent, max_sms, stream);
+    repack(copy->from, copy->to, copy->extent, problem.device, problem.limits.max_sms, stream);
     *target = copy->to;
   }
   if (values.from.scales.present()) matrix.scales = {};
@@ -76,21 +76,24 @@ OperandCopies::OperandCopies(const KernelProblem& problem, const std::array<Oper
 
 bool OperandCopies::needed() const { return a_.needed() || b_.needed(); }
 
-double OperandCopies::microseconds(const GpuInfo& gpu) const {
+double OperandCopies::microseconds(const Pricing& pricing) const {
+  const CostCoefficients& c = pricing.coefficients;
   double total = 0;
   for (const Copy* copy : {&a_.values, &a_.scales, &b_.values, &b_.scales}) {
+    if (copy->extent.empty()) continue;
     const double bytes =
         static_cast<double>(copy->extent.volume()) * (size_of(copy->from.values.type) + size_of(copy->to.type));
-    // A launch, and half of the memory's speed.
-    if (!copy->extent.empty()) total += 2 + 2e6 * bytes / gpu.memory_bytes_per_second;
+    const auto tiles = static_cast<double>(blocks_covering(copy->extent, {repack_tile, repack_tile}).volume());
+    total += c.copy_launch_microseconds + max(c.copy_slowdown * pricing.microseconds_to_move(bytes),
+                                              pricing.microseconds_of(c.copy_per_tile * tiles / pricing.gpu.sm_count));
   }
   return total;
 }
 
 void OperandCopies::make(KernelProblem& problem, Stream stream) const {
   ScaledMatrix b = problem.b.transposed();
-  a_.make(problem.a, problem.limits.max_sms, stream);
-  b_.make(b, problem.limits.max_sms, stream);
+  a_.make(problem.a, problem, stream);
+  b_.make(b, problem, stream);
   problem.b = b.transposed();
   // A copy of the caller's B is not constant. In a transposed problem that is A.
   if (b_.needed() || (a_.needed() && problem.transposed)) problem.constant_b = false;

@@ -8,6 +8,7 @@
 
 #include "core/workspace.hpp"
 #include "ops/gemm/cuda/kernel_problem.hpp"
+#include "ops/gemm/cuda/pricing.hpp"
 
 namespace estoc::detail {
 
@@ -50,7 +51,7 @@ class OperandCopies {
   OperandCopies(const KernelProblem& problem, const std::array<OperandFormat, 2>& formats, WorkspaceArena& arena);
 
   [[nodiscard]] bool needed() const;
-  [[nodiscard]] double microseconds(const GpuInfo& gpu) const;
+  [[nodiscard]] double microseconds(const Pricing& pricing) const;
   /// Queues the copies, and points `problem` at them.
   void make(KernelProblem& problem, Stream stream) const;
 
@@ -71,7 +72,7 @@ class OperandCopies {
 
     Copies(const GemmOperand& operand, DType type, bool folds_scales, WorkspaceArena& arena);
     [[nodiscard]] bool needed() const { return !values.extent.empty() || !scales.extent.empty(); }
-    void make(ScaledMatrix& matrix, int max_sms, Stream stream) const;
+    void make(ScaledMatrix& matrix, const GemmProblem& problem, Stream stream) const;
   };
 
   Copies a_;

@@ -7,8 +7,10 @@
 #include <span>
 #include <utility>
 
+#include <estoc/kernel/gemm/direct/config.hpp>
 #include <estoc/kernel/gemm/hopper/config.hpp>
 #include <estoc/kernel/gemm/sm80/config.hpp>
+#include <estoc/kernel/gemm/strided/config.hpp>
 
 namespace estoc::detail {
 
@@ -22,6 +24,8 @@ std::span<const Sm80Instance> sm80_wide();
 std::span<const Sm80Instance> sm80_narrow();
 std::span<const Sm80Instance> sm80_f64();
 std::span<const Sm80Instance> sm89_fp8();
+std::span<const StridedInstance> strided_gemms();
+std::span<const DirectInstance> direct_gemms();
 
 /// A table has `configs`, and these types of the caller's operands.
 template <DType A, DType B = A>

@@ -55,7 +55,7 @@ class GpuDequantize final : public StreamingKernel<DequantizeProblem> {
     const Extent extent{problem.columns, problem.rows, problem.batches};
     if (!moves_in_vectors(x.values) || !moves_in_vectors(problem.out) || problem.columns % vector_width != 0 ||
         !x.columns.uniform_over(vector_width, problem.columns)) {
-      return repack(x, problem.out, extent, 0, resources.stream);
+      return repack(x, problem.out, extent, problem.device, 0, resources.stream);
     }
     launch(x.values.type == DType::e4m3 ? dequantize_patches<e4m3> : dequantize_patches<e5m2>,
            launch_over_patches<Shape>(extent, problem.device, 0, resources.stream), problem,

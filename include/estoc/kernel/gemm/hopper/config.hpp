@@ -67,6 +67,7 @@ struct HopperGemmConfig {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool can_split() const {
     return dense() && cluster_ctas() == 1 && tile_m * tile_n <= 128 * 192;
   }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool can_slice() const { return dense() && !scaled() && !gated_or_quantized; }
 };
 
 struct OperandMaps {

@@ -19,6 +19,7 @@ class ElementwiseEpilogue {
   static constexpr int halves = config.halves();
   static constexpr bool defers_stores = config.scaled();
   static constexpr bool ragged = config.grouped();
+  static constexpr bool can_slice = config.can_slice();
   static constexpr bool has_functor = !std::is_same_v<Functor, Unchanged>;
   static constexpr bool has_spare_registers = !config.scaled() && Shared::Roles::shifts_registers;
   using Output = WarpOutput<typename Shared::Staging, Acc, halves>;
@@ -60,7 +61,9 @@ class ElementwiseEpilogue {
  private:
   [[nodiscard]] ESTOC_DEVICE Output output_of(const WorkTile& tile) const {
     const HopperGemmParams& params = scheduler_.params(tile);
-    return {params.epilogue, params.d, shared_.stores[warp_], warp_place(scheduler_, tile, warp_), ragged};
+    Place place = warp_place(scheduler_, tile, warp_);
+    if constexpr (can_slice) place.corner.batch += static_cast<int>(tile.share.part) * params.schedule.slice_batches;
+    return {params.epilogue, params.d, shared_.stores[warp_], place, ragged};
   }
 
   [[nodiscard]] ESTOC_DEVICE bool multiplies_next() const {
@@ -85,7 +88,7 @@ class ElementwiseEpilogue {
     return !carry_.unstored;
   }
 
-  /// For a tile that is cut along K. Returns whether this warp now holds the whole sum.
+  /// For a tile that is cut along K. Returns whether this warp now holds a sum to store.
   ESTOC_DEVICE bool reduce_parts(Accs& acc) const {
     constexpr HopperGemmConfig local = Shared::config;  // Device code cannot call members of a static constant.
     const HopperGemmParams& params = scheduler_.params(tile_);
@@ -96,6 +99,7 @@ class ElementwiseEpilogue {
       }
     }
     if constexpr (local.stream_k) {
+      if (can_slice && schedule.slice_batches > 0) return true;
       // Working the share out again costs less than holding it in registers through the mainloop.
       const TileShare share = TileScheduler::share_of(schedule, tile_.number);
       const std::uint32_t cta = (share.tile - schedule.whole_tiles) * local.cluster_ctas() + Shared::Tiling::rank();

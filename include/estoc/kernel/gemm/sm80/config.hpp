@@ -38,7 +38,8 @@ struct Sm80GemmParams {
   int scale_depth = 0;  // How much of K shares its scales: a power of two, up to a stage.
   ScaleSource a_scales;
   ScaleSource b_scales;
-  GroupGrid grid;
+  GroupGrid grid;  // Its batches are the matrices of D.
+  KSlices slices;  // Of a problem without groups.
   EpilogueParams epilogue;
 };
 

@@ -70,7 +70,12 @@ __global__ void __launch_bounds__(Spec::config.threads(), Spec::config.ctas_per_
   for (std::uint32_t number = blockIdx.x; scheduler.find(number, tile); number += gridDim.x) {
     if (tile.row >= tile.row_end) continue;
     typename Shared::Acc acc[Shared::accs];
-    MultistageMainloop<Shared>(params, tile, shared, acc).run();
+    GroupTile source = tile;
+    if (!params.grid.grouping.present()) {
+      const KSlices::Part part = params.slices.part_for(tile.group);
+      source = {part.batch, tile.row, tile.row_end, tile.column, part.first_k, part.end_k};
+    }
+    MultistageMainloop<Shared>(params, source, shared, acc).run();
     store_from_registers<Shared>(params, tile, acc);
   }
 }

@@ -4,31 +4,23 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
 
 #include "ops/gemm/cuda/hopper/memory_plan.hpp"
 
 namespace estoc::detail {
 namespace {
 
-/// A little above the largest: limits that are close to one another get in each other's way.
-double bottleneck(double sharpness, std::initializer_list<double> limits) {
-  double sum = 0;
-  for (const double limit : limits) sum += std::pow(limit, sharpness);
-  return std::pow(sum, 1 / sharpness);
-}
-
 double ramp(double value, double width) { return std::clamp(value / width, 0.0, 1.0); }
 
 class Estimate {
  public:
-  Estimate(const CostInputs& inputs, const CostCoefficients& coefficients)
-      : problem_(inputs.problem),
-        config_(inputs.config),
-        stages_(inputs.stages),
-        work_(inputs.work),
-        gpu_(*inputs.gpu),
-        c_(coefficients) {}
+  Estimate(const GemmProblem& problem, const HopperInstance& instance, const WorkDivision& work, const Pricing& pricing)
+      : problem_(problem),
+        config_(instance.config),
+        stages_(instance.stages),
+        work_(work),
+        gpu_(pricing.gpu),
+        c_(pricing.coefficients) {}
 
   [[nodiscard]] double microseconds() const {
     const double clocks_per_microsecond = c_.clock_under_load * 1e-6 * gpu_.clock_hertz;
@@ -51,7 +43,8 @@ class Estimate {
   /// K tiles that the busiest CTA multiplies, and that all of them do.
   [[nodiscard]] double steps() const {
     const std::int64_t part = work_.whole_tiles < work_.tiles ? ceil_div(work_.k_tiles, work_.parts) : 0;
-    return static_cast<double>(ceil_div(work_.whole_tiles, work_.clusters) * work_.k_tiles + part);
+    const std::int64_t parts = work_.slices > 1 ? ceil_div(work_.work_tiles, work_.clusters) : 1;
+    return static_cast<double>(ceil_div(work_.whole_tiles, work_.clusters) * work_.k_tiles + parts * part);
   }
   [[nodiscard]] double all_steps() const {
     return static_cast<double>(work_.tiles) * static_cast<double>(work_.k_tiles) * config_.cluster_ctas();
@@ -73,12 +66,19 @@ class Estimate {
     return per_tile + (config_.mma_n() % 64 == 0 ? 0 : c_.odd_width_promotion * config_.halves() * config_.halves());
   }
 
+  /// An MN-major operand has no map for its edge, and TMA is slow to fill with zeros.
+  [[nodiscard]] double rows_loaded(arch::Major major, double inside, int tile) const {
+    return inside + (major == arch::Major::mn ? c_.zero_fill_per_row * (tile - inside) : 0);
+  }
+
   [[nodiscard]] double step() const {
     const double tensor_core =
         config_.consumers() * (product() + promotion()) + (config_.consumers() == 3 ? c_.third_consumer : 0);
     // Each row of a stage is written to shared memory, and then read from it.
     const double intake =
-        depth() * (in_step() ? c_.intake_per_row_in_step : c_.intake_per_row) * (rows_inside() + columns_inside());
+        depth() * (in_step() ? c_.intake_per_row_in_step : c_.intake_per_row) * 
+                          (rows_loaded(config_.a_major, rows_inside(), config_.tile_m) +
+                           rows_loaded(config_.b_major, columns_inside(), config_.tile_n));
     // Where an SM has room to spare, some SMs get more than their share.
     const double sharers =
         resident() + (resident() < config_.ctas_per_sm ? c_.spare_room_crowding * min(ctas_per_sm(), 1) : 0);
@@ -95,7 +95,19 @@ class Estimate {
             ((config_.scaled() ? c_.scaled_store_per_element : c_.store_per_element) +
              (config_.gated_or_quantized ? c_.gated_store_per_element : 0)) +
         (config_.scaled() && config_.halves() == 1 ? c_.whole_width_store_per_column * config_.tile_n : 0);
-    return steps() * step() + static_cast<double>(ceil_div(work_.work_tiles, work_.clusters) - 1) * store;
+    return steps() * step() + static_cast<double>(ceil_div(work_.work_tiles, work_.clusters) - 1) * (store + c_.tile_latency) +
+           static_cast<double>(ceil_div(work_.work_tiles, work_.clusters)) * slow_store();
+  }
+
+  /// What a tile's store takes beyond one of 16-bit elements by TMA.
+  [[nodiscard]] double slow_store() const {
+    const std::int64_t width = config_.swapped ? problem_.m : problem_.n;
+    const bool wide = size_of(problem_.d.type) > 2;
+    const bool from_registers = width * size_of(problem_.d.type) % 16 != 0 || (wide && config_.swapped);
+    const double per_element = !from_registers ? (wide ? c_.wide_store_per_element : 0)
+                               : width % 2 == 0 && !config_.swapped ? c_.paired_store_per_element
+                                                                    : c_.single_store_per_element;
+    return per_element * resident() * rows_inside() * columns_inside();
   }
 
   /// Requests for one line from neighbouring SMs merge if they are close in time, and multicast merges them for
@@ -168,8 +180,9 @@ class Estimate {
 
 }  // namespace
 
-double estimate_microseconds(const CostInputs& inputs, const CostCoefficients& coefficients) {
-  return Estimate(inputs, coefficients).microseconds() + inputs.copy_microseconds;
+double estimate_microseconds(const GemmProblem& problem, const HopperInstance& instance, const WorkDivision& work,
+                             const Pricing& pricing) {
+  return Estimate(problem, instance, work, pricing).microseconds();
 }
 
 }  // namespace estoc::detail

@@ -1,21 +1,12 @@
 #pragma once
 
-#include "ops/gemm/cuda/hopper/cost_coefficients.hpp"
 #include "ops/gemm/cuda/hopper/division.hpp"
+#include "ops/gemm/cuda/pricing.hpp"
 
 namespace estoc::detail {
 
-/// One schedule of one kernel, on one problem and one GPU.
-struct CostInputs {
-  GemmProblem problem;  // Dense, and in the kernel's terms.
-  HopperGemmConfig config;
-  int stages = 0;
-  WorkDivision work;
-  const GpuInfo* gpu = nullptr;
-  double copy_microseconds = 0;  // For operands that must be repacked first.
-};
-
-/// How long the call takes, back to back with others, with its operands in memory and not in L2.
-double estimate_microseconds(const CostInputs& inputs, const CostCoefficients& coefficients = {});
+/// The time of one schedule of a Hopper kernel. The problem is dense, and in the kernel's terms.
+double estimate_microseconds(const GemmProblem& problem, const HopperInstance& instance, const WorkDivision& work,
+                             const Pricing& pricing);
 
 }  // namespace estoc::detail

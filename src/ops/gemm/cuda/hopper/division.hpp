@@ -17,6 +17,7 @@ struct WorkDivision {
   std::int64_t tiles = 0;
   std::int64_t k_tiles = 0;
   int split = 1;
+  int slices = 1;
   int cluster_ctas = 1;
   std::int64_t capacity = 0;  // Clusters that may run at once.
   std::int64_t clusters = 0;  // In the grid.
@@ -26,8 +27,8 @@ struct WorkDivision {
   double fill = 0;              // The grid's share of the clusters that the GPU could hold.
 
   [[nodiscard]] std::int64_t first_wave_parts() const { return whole_tiles == 0 ? parts : 1; }
-  /// Those whose parts meet in global memory.
-  [[nodiscard]] std::int64_t streamed_tiles() const { return split > 1 ? 0 : tiles - whole_tiles; }
+  /// Those of stream-K.
+  [[nodiscard]] std::int64_t streamed_tiles() const { return split > 1 || slices > 1 ? 0 : tiles - whole_tiles; }
 };
 
 /// CTAs spread over the SMs before they double up, so a limit on SMs is a limit on CTAs.
@@ -44,12 +45,14 @@ inline WorkDivision divide_work(const GemmProblem& problem, const HopperGemmConf
                     .tile_columns = ceil_div(problem.n, config.tile_n * config.cluster_n),
                     .k_tiles = ceil_div(problem.k, config.tile_k()),
                     .split = schedule.split,
+                    .slices = schedule.slices,
                     .cluster_ctas = cluster_ctas,
                     .capacity = capacity};
   work.work_tiles = work.whole_tiles = work.tiles = work.tile_rows * work.tile_columns * problem.batches;
-  if (schedule.split > 1) {
+  if (schedule.split > 1 || schedule.slices > 1) {
     work.whole_tiles = 0;
-    work.parts = schedule.split;
+    work.parts = std::int64_t{schedule.split} * schedule.slices;
+    work.work_tiles *= schedule.slices;
   } else if (const std::int64_t tail = work.tiles % capacity; schedule.stream_k && tail > 0) {
     // One CTA adds all of a tile's parts, and takes about as long over each as over two K tiles.
     const auto worthwhile = static_cast<std::int64_t>(std::sqrt(static_cast<double>(work.k_tiles) / 2));
@@ -63,25 +66,6 @@ inline WorkDivision divide_work(const GemmProblem& problem, const HopperGemmConf
       all_needed ? min(work.work_tiles, capacity) : ceil_div(work.work_tiles, ceil_div(work.work_tiles, capacity));
   work.fill = static_cast<double>(work.clusters) / active_clusters;
   return work;
-}
-
-/// The bytes of each operand, which must cross to or from memory at least once.
-struct Traffic {
-  double a;
-  double b;
-  double d;
-
-  [[nodiscard]] double total() const { return a + b + d; }
-};
-
-inline Traffic least_traffic(const GemmProblem& problem) {
-  const auto bytes = [&](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
-    const std::int64_t batches = matrix.batch_stride == 0 ? 1 : problem.batches;
-    return static_cast<double>(batches) * static_cast<double>(rows) * static_cast<double>(columns) *
-           size_of(matrix.type);
-  };
-  return {bytes(problem.a.values, problem.m, problem.k), bytes(problem.b.values, problem.k, problem.n),
-          bytes(problem.d, problem.m, problem.n) * (problem.c.present() ? 2 : 1)};
 }
 
 }  // namespace estoc::detail

@@ -40,17 +40,17 @@ bool map_scales(const GemmOperand& operand, int tile_k, const Box& box, arch::Te
 }
 
 /// Fills `map` if TMA can write D. It clips a row only at a multiple of 16 bytes.
-StorePath map_output(const GemmProblem& problem, const HopperInstance& instance, arch::TensorMap& map) {
+StorePath map_output(const GemmProblem& problem, std::int64_t matrices, const HopperInstance& instance, arch::TensorMap& map) {
   const bool swapped = instance.config.swapped;
   const Matrix d = swapped ? problem.d.transposed() : problem.d;
   const std::int64_t rows = swapped ? problem.n : problem.m;
   const std::int64_t columns = swapped ? problem.m : problem.n;
   const int bytes = size_of(d.type);
   const Box& box = bytes == 2 ? instance.d_16bit_box : instance.d_32bit_box;
-  if (box.rows == 0 || columns * bytes % 16 != 0 || !suits_tma(d, rows, columns, problem.batches)) {
+  if (box.rows == 0 || columns * bytes % 16 != 0 || !suits_tma(d, rows, columns, matrices)) {
     return StorePath::registers;
   }
-  map = make_tensor_map(source_of(d, rows, columns, problem.batches), box);
+  map = make_tensor_map(source_of(d, rows, columns, matrices), box);
   if (bytes == 2) return StorePath::tma_16bit;
   const bool accumulates = d.type == DType::f32 && problem.c == problem.d && problem.beta == 1 &&
                            problem.activation == Activation::none && problem.functor == nullptr;
@@ -60,7 +60,7 @@ StorePath map_output(const GemmProblem& problem, const HopperInstance& instance,
 }  // namespace
 
 HopperWorkspace::HopperWorkspace(const KernelProblem& problem, const HopperInstance& instance, const WorkDivision& work,
-                                 std::byte* workspace)
+                                 WorkspaceArena workspace)
     : arena(workspace), copies(problem, formats_of(instance.config), arena) {
   if (work.streamed_tiles() == 0) return;
   counters = work.streamed_tiles() * work.cluster_ctas * instance.config.consumer_warps();
@@ -69,9 +69,11 @@ HopperWorkspace::HopperWorkspace(const KernelProblem& problem, const HopperInsta
 }
 
 void HopperGemm::run(const GemmProblem& given, const Schedule& schedule, const Resources& resources) const {
-  KernelProblem problem = in_kernel_terms(given);
+  WorkspaceArena arena(resources.workspace);
+  const SlicedGemm sliced(given, schedule.slices, arena);
+  KernelProblem problem = in_kernel_terms(sliced.first_step());
   const WorkDivision work = divide(problem, schedule);
-  const HopperWorkspace workspace(problem, instance_, work, resources.workspace);
+  const HopperWorkspace workspace(problem, instance_, work, arena);
   workspace.copies.make(problem, resources.stream);
   if (workspace.counters > 0) clear_counters(workspace.stream_k.arrivals, workspace.counters, resources.stream);
 
@@ -81,13 +83,14 @@ void HopperGemm::run(const GemmProblem& given, const Schedule& schedule, const R
   const std::int64_t clusters =
       config().grouped() ? min(work.capacity, problem.most_tiles(config().tile_m, config().tile_n)) : work.clusters;
   launch({&params, 1}, work.cluster_ctas, clusters, resources.stream, problem.functor);
+  sliced.finish(resources.stream);
 }
 
 /// With swap-AB, the kernel computes the transpose of D, as the transpose of B by that of A.
 KernelProblem HopperGemm::in_kernel_terms(const GemmProblem& given) const {
   KernelProblem problem(given);
   // A column-major D is stored fastest as the row-major D of the transposed product.
-  const bool flips = problem.d.row_stride == 1 && problem.d.column_stride > 1 && !problem.scaled() &&
+  const bool flips = is_column_major(problem.d) && !problem.scaled() &&
                      !config().swapped && config().a == config().b && !config().grouped() &&
                      !config().gated_or_quantized && problem.functor == nullptr;
   if (flips) problem.constant_b = false;
@@ -124,7 +127,7 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
   }
   params.epilogue = epilogue_of(problem);
   params.epilogue.prefetches_c = problem.c.present() && suits_tma(problem.c, problem.m, problem.n, problem.batches);
-  params.epilogue.path = map_output(problem, instance_, params.d);
+  params.epilogue.path = map_output(problem, problem.batches * work.slices, instance_, params.d);
   if (config.grouped()) {
     params.groups = group_grid(problem, config.tile_m, config.tile_n, memory.band);
   } else {
@@ -134,7 +137,8 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
         .k_tiles = static_cast<std::uint32_t>(work.k_tiles),
         .split_in_cluster = work.split > 1,
         .parts = FastDivisor(static_cast<std::uint32_t>(work.parts)),
-        .rasterization = {BandedSwizzle(work.tile_rows, work.tile_columns, memory.band), problem.batches}};
+        .rasterization = {BandedSwizzle(work.tile_rows, work.tile_columns, memory.band), problem.batches},
+        .slice_batches = work.slices > 1 ? static_cast<int>(problem.batches) : 0};
   }
   return params;
 }

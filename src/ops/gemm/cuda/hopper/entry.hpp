@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "cuda/cluster_capacity.hpp"
-#include "ops/gemm/cuda/hopper/cost_model.hpp"
+#include "ops/gemm/cuda/hopper/division.hpp"
 #include "ops/gemm/cuda/operands.hpp"
-#include "ops/gemm/kernel.hpp"
+#include "ops/gemm/cuda/priced_gemm.hpp"
 
 namespace estoc::detail {
 
@@ -26,10 +26,10 @@ struct HopperWorkspace {
   StreamKWorkspace stream_k;
 
   HopperWorkspace(const KernelProblem& problem, const HopperInstance& instance, const WorkDivision& work,
-                  std::byte* workspace);
+                  WorkspaceArena workspace);
 };
 
-class HopperGemm final : public GemmKernel {
+class HopperGemm final : public PricedGemm {
  public:
   explicit HopperGemm(const HopperInstance& instance) : HopperGemm(instance, name_and_description(instance)) {}
 
@@ -37,22 +37,21 @@ class HopperGemm final : public GemmKernel {
     return config().gated_or_quantized || GemmKernel::considers(problem);
   }
   [[nodiscard]] std::string refusal(const GemmProblem& given) const override;
-  [[nodiscard]] std::vector<Offer> offers(const GemmProblem& given) const override;
   void run(const GemmProblem& given, const Schedule& schedule, const Resources& resources) const override;
   [[nodiscard]] int max_active_clusters(ClusterShape cluster, int gpu_index) const override;
+  [[nodiscard]] int active_clusters(const Schedule& schedule, int gpu_index) const override;
   void preload(Device gpu) const override {
     if (gpu_info(gpu.index).compute_capability == 90)
       static_cast<void>(max_active_clusters({config().cluster_ctas()}, gpu.index));
   }
 
-  // The steps of the above, for lists and for fitting the cost model.
+  // The steps of the above, for lists.
   [[nodiscard]] const HopperInstance& instance() const { return instance_; }
   [[nodiscard]] const HopperGemmConfig& config() const { return instance_.config; }
   [[nodiscard]] KernelProblem in_kernel_terms(const GemmProblem& given) const;
   /// How many clusters of this size may run at once.
   [[nodiscard]] int capacity(const GemmProblem& problem, int cluster_ctas) const;
   [[nodiscard]] WorkDivision divide(const KernelProblem& problem, const Schedule& schedule) const;
-  [[nodiscard]] CostInputs cost_inputs(const KernelProblem& problem, const Schedule& schedule) const;
   /// The problem needs no copies.
   [[nodiscard]] HopperGemmParams make_params(const KernelProblem& problem, const WorkDivision& work) const;
   void launch(std::span<const HopperGemmParams> problems, int cluster_ctas, std::int64_t clusters, Stream stream,
@@ -60,8 +59,12 @@ class HopperGemm final : public GemmKernel {
 
  private:
   HopperGemm(const HopperInstance& instance, std::pair<std::string, std::string> words)
-      : GemmKernel(std::move(words.first), Device::Kind::cuda, std::move(words.second)), instance_(instance) {}
+      : PricedGemm(std::move(words.first), Device::Kind::cuda, std::move(words.second)), instance_(instance) {}
 
+  [[nodiscard]] std::vector<Schedule> schedules(const GemmProblem& given) const override;
+  [[nodiscard]] double microseconds(const GemmProblem& given, const Schedule& schedule,
+                                    const Pricing& pricing) const override;
+  [[nodiscard]] std::size_t scratch_bytes(const GemmProblem& given, const Schedule& schedule) const override;
   [[nodiscard]] Launch cta_shape() const {
     return {.block = {static_cast<unsigned>(instance_.threads)}, .shared_bytes = instance_.shared_bytes};
   }

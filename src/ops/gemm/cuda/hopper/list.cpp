@@ -17,7 +17,7 @@ class HopperGemmList final : public Kernel<GemmList> {
     for (const GemmProblem& given : list.problems) {
       if (std::string reason = gemm_.refusal(given); !reason.empty()) return reason;
       const KernelProblem problem = gemm_.in_kernel_terms(given);
-      if (HopperWorkspace(problem, gemm_.instance(), {}, nullptr).copies.needed()) {
+      if (HopperWorkspace(problem, gemm_.instance(), {}, WorkspaceArena(nullptr)).copies.needed()) {
         return "an operand needs a copy, but a list has no workspace";
       }
       if (problem.most_tiles(gemm_.config().tile_m, gemm_.config().tile_n) > INT32_MAX / most_listed_problems) {

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "ops/gemm/cuda/pricing.hpp"
+
 namespace estoc::detail {
 namespace {
 

@@ -1,17 +1,12 @@
 // The schedules that a Hopper GEMM kernel offers for a problem, and their prices.
+#include "ops/gemm/cuda/hopper/cost_model.hpp"
 #include "ops/gemm/cuda/hopper/entry.hpp"
 
 namespace estoc::detail {
 
-std::vector<Offer> HopperGemm::offers(const GemmProblem& given) const {
+std::vector<Schedule> HopperGemm::schedules(const GemmProblem& given) const {
   const KernelProblem problem = in_kernel_terms(given);
-  std::vector<Offer> all;
-  const auto offer = [&](const Schedule& schedule) {
-    const CostInputs inputs = cost_inputs(problem, schedule);
-    all.push_back({schedule, estimate_microseconds(inputs),
-                   HopperWorkspace(problem, instance_, inputs.work, nullptr).arena.used()});
-  };
-  offer({});
+  std::vector<Schedule> all{{}};
   // Without split-K, every kernel adds an element's products in the same order, whatever its tile.
   if (problem.limits.batch_invariant) return all;
 
@@ -19,14 +14,35 @@ std::vector<Offer> HopperGemm::offers(const GemmProblem& given) const {
   const WorkDivision whole = divide(problem, {});
   for (int split = 2; config().can_split() && split <= min(largest_split, whole.k_tiles); ++split) {
     const bool partials_fit = dsmem_partials_needed(config().consumer_warps(), split) <= instance_.dsmem_partials;
-    if (partials_fit && whole.tiles <= capacity(problem, split)) offer({.split = split});
+    if (partials_fit && whole.tiles <= capacity(problem, split)) all.push_back({.split = split});
   }
-  if (config().stream_k && divide(problem, {.stream_k = true}).parts > 1) offer({.stream_k = true});
+  if (config().stream_k && divide(problem, {.stream_k = true}).parts > 1) all.push_back({.stream_k = true});
+  if (!config().can_slice()) return all;
+  constexpr int least_k_tiles = 4;
+  const UnslicedWork work{whole.tiles, whole.k_tiles, whole.capacity, config().ctas_per_sm, least_k_tiles};
+  for (const int slices : slice_counts(problem, work)) all.push_back({.slices = slices});
   return all;
+}
+
+double HopperGemm::microseconds(const GemmProblem& given, const Schedule& schedule, const Pricing& pricing) const {
+  const KernelProblem problem = in_kernel_terms(given);
+  const GemmProblem dense = problem.typical();
+  WorkspaceArena arena(nullptr);
+  return estimate_microseconds(dense, instance_, divide_work(dense, config(), schedule, pricing.active_clusters), pricing) +
+         OperandCopies(problem, formats_of(config()), arena).microseconds(pricing);
+}
+
+std::size_t HopperGemm::scratch_bytes(const GemmProblem& given, const Schedule& schedule) const {
+  const KernelProblem problem = in_kernel_terms(given);
+  return HopperWorkspace(problem, instance_, divide(problem, schedule), WorkspaceArena(nullptr)).arena.used();
 }
 
 int HopperGemm::max_active_clusters(ClusterShape cluster, int gpu_index) const {
   return capacity_.get(instance_.count_clusters, cta_shape(), cluster.x * cluster.y * cluster.z, gpu_index);
+}
+
+int HopperGemm::active_clusters(const Schedule& schedule, int gpu_index) const {
+  return max_active_clusters({config().cluster_ctas() * schedule.split}, gpu_index);
 }
 
 int HopperGemm::capacity(const GemmProblem& problem, int cluster_ctas) const {
@@ -34,15 +50,7 @@ int HopperGemm::capacity(const GemmProblem& problem, int cluster_ctas) const {
 }
 
 WorkDivision HopperGemm::divide(const KernelProblem& problem, const Schedule& schedule) const {
-  return divide_work(problem.typical(), config(), schedule,
-                     max_active_clusters({config().cluster_ctas() * schedule.split}, problem.device.index));
-}
-
-CostInputs HopperGemm::cost_inputs(const KernelProblem& problem, const Schedule& schedule) const {
-  const GpuInfo& gpu = gpu::usable(problem.device);
-  const WorkDivision work = divide(problem, schedule);
-  const double copies = HopperWorkspace(problem, instance_, work, nullptr).copies.microseconds(gpu);
-  return {problem.typical(), config(), instance_.stages, work, &gpu, copies};
+  return divide_work(problem.typical(), config(), schedule, active_clusters(schedule, problem.device.index));
 }
 
 }  // namespace estoc::detail

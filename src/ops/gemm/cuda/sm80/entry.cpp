@@ -1,12 +1,10 @@
 // A kernel for sm_80 and later as an entry of the manifest: what it refuses, its price, and its launch.
 #include <estoc/kernel/gemm/sm80/config.hpp>
-#include <estoc/tile/launch.hpp>
 
 #include "core/manifest.hpp"
 #include "core/message.hpp"
-#include "cuda/once_per.hpp"
 #include "ops/gemm/cuda/kernel_arguments.hpp"
-#include "ops/gemm/kernel.hpp"
+#include "ops/gemm/cuda/portable_gemm.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -32,19 +30,12 @@ std::string description_of(const Sm80Instance& instance) {
                  " and later");
 }
 
-/// What one SM multiplies in a clock: the makers' figures, but for Hopper, where mma.sync is well short of wgmma.
-double products_per_clock(const Sm80GemmConfig& config, int capability) {
-  const bool data_centre = capability == 80 || capability / 10 == 9 || capability == 100;
-  if (config.a == DType::f64) return !data_centre ? 2 : capability / 10 == 9 ? 128 : 64;
-  if (config.uses_fp32_units()) return (capability == 80 ? 64 : 128) * (config.a_major == arch::Major::k ? 0.65 : 0.85);
-  const double halves = !data_centre ? 512 : capability == 80 ? 1024 : 2400;
-  return (config.widens ? halves : halves * 2 / size_of(config.a)) * (config.scaled ? 0.6 : 1);
-}
-
-class Sm80GemmEntry final : public GemmKernel {
+class Sm80GemmEntry final : public PortableGemm {
  public:
   explicit Sm80GemmEntry(const Sm80Instance& instance)
-      : GemmKernel(name_of(instance.config), Device::Kind::cuda, description_of(instance), Family::portable),
+      : PortableGemm(name_of(instance.config), description_of(instance),
+                     {reinterpret_cast<const void*>(instance.kernel), instance.config.threads(), instance.shared_bytes,
+                      instance.config.ctas_per_sm, least_capability(instance.config)}),
         instance_(instance) {}
 
   [[nodiscard]] std::string refusal(const GemmProblem& given) const override {
@@ -70,19 +61,11 @@ class Sm80GemmEntry final : public GemmKernel {
     return {};
   }
 
-  [[nodiscard]] std::vector<Offer> offers(const GemmProblem& given) const override {
-    const KernelProblem problem(given);
-    const GpuInfo& gpu = gpu::usable(problem.device);
-    WorkspaceArena arena(nullptr);
-    const OperandCopies copies(problem, formats_of(instance_.config), arena);
-    return {{.microseconds = microseconds(problem.typical(), gpu) * rescaling(problem) + copies.microseconds(gpu),
-             .workspace_bytes = arena.used()}};
-  }
-
-  void run(const GemmProblem& given, const Schedule& /*schedule*/, const Resources& resources) const override {
+  void run(const GemmProblem& given, const Schedule& schedule, const Resources& resources) const override {
     const Sm80GemmConfig& config = instance_.config;
-    KernelProblem problem(given);
     WorkspaceArena arena(resources.workspace);
+    const SlicedGemm sliced(given, schedule.slices, arena);
+    KernelProblem problem(sliced.first_step());
     OperandCopies(problem, formats_of(config), arena).make(problem, resources.stream);
 
     int scale_depth = config.tile_k();
@@ -91,7 +74,7 @@ class Sm80GemmEntry final : public GemmKernel {
     const GemmOperand b = operand_b(problem, config.b_major);
     constexpr int band_rows = 1024;
     const std::int64_t band = ceil_div(min(problem.typical().m, band_rows), config.tile_m);
-    const Sm80GemmParams params{
+    Sm80GemmParams params{
         .a = a.matrix.values,
         .b = b.matrix.values,
         .columns = static_cast<int>(problem.n),
@@ -99,49 +82,33 @@ class Sm80GemmEntry final : public GemmKernel {
         .a_scales = config.scaled ? scale_source(a, Sm80GemmConfig::scale_depth) : ScaleSource{},
         .b_scales = config.scaled ? scale_source(b, Sm80GemmConfig::scale_depth) : ScaleSource{},
         .grid = group_grid(problem, config.tile_m, config.tile_n, band),
+        .slices = k_slices(problem, schedule.slices, config.tile_k()),
         .epilogue = epilogue_of(problem)};
-    const std::int64_t blocks = min(problem.most_tiles(config.tile_m, config.tile_n), capacity(problem));
-    const Launch shape{.grid = {static_cast<unsigned>(blocks)},
-                       .block = {static_cast<unsigned>(config.threads())},
-                       .shared_bytes = instance_.shared_bytes,
-                       .stream = static_cast<cudaStream_t>(resources.stream)};
-    preload(problem.device);
-    launch_prepared(instance_.kernel, shape, params);
-  }
-
-  void preload(Device device) const override {
-    prepared_.get(gpu::DeviceScope(device).context(), [&] {
-      if (!card_refusal(device).empty()) return false;
-      check_cuda(cudaFuncSetAttribute(reinterpret_cast<const void*>(instance_.kernel),
-                                      cudaFuncAttributeMaxDynamicSharedMemorySize, instance_.shared_bytes),
-                 "opting in to shared memory");
-      return true;
-    });
+    params.grid.batches *= schedule.slices;
+    const std::int64_t tiles = problem.most_tiles(config.tile_m, config.tile_n) * schedule.slices;
+    launch(instance_.kernel, params, min(tiles, capacity(problem, gpu::usable(problem.device))), problem.device,
+           resources.stream, false);
+    sliced.finish(resources.stream);
   }
 
  private:
-  [[nodiscard]] std::string card_refusal(Device device) const {
+  [[nodiscard]] std::vector<Schedule> schedules(const GemmProblem& given) const override {
     const Sm80GemmConfig& config = instance_.config;
-    const GpuInfo& gpu = gpu_info(device.index);
-    if (gpu.compute_capability < least_capability(config)) {
-      return message("the GPU is sm_", gpu.compute_capability, ", but it must be sm_", least_capability(config),
-                     " or later");
-    }
-    if (gpu.shared_bytes_per_block < instance_.shared_bytes) {
-      return message("a block can have ", gpu.shared_bytes_per_block, " bytes of shared memory, but it needs ",
-                     instance_.shared_bytes);
-    }
-    return {};
+    return sliced_schedules(given, KernelProblem(given).most_tiles(config.tile_m, config.tile_n), config.tile_k());
   }
 
-  /// CTAs that run at once. They spread over the SMs before they double up, so a limit on SMs is a limit on CTAs.
-  [[nodiscard]] std::int64_t capacity(const GemmProblem& problem) const {
-    const GpuInfo& gpu = gpu::usable(problem.device);
-    constexpr int reserved = 1024;  // The driver's, in each block.
-    const std::int64_t per_sm =
-        min(instance_.config.ctas_per_sm, gpu.shared_bytes_per_sm / (instance_.shared_bytes + reserved));
-    const int limit = problem.limits.max_sms;
-    return limit > 0 && limit < gpu.sm_count ? limit : gpu.sm_count * max(per_sm, 1);
+  [[nodiscard]] std::size_t scratch_bytes(const GemmProblem& given, const Schedule& /*schedule*/) const override {
+    WorkspaceArena arena(nullptr);
+    const OperandCopies copies(KernelProblem(given), formats_of(instance_.config), arena);
+    return arena.used();
+  }
+
+  [[nodiscard]] double microseconds(const GemmProblem& given, const Schedule& schedule,
+                                    const Pricing& pricing) const override {
+    const KernelProblem problem(given);
+    WorkspaceArena arena(nullptr);
+    return kernel_microseconds(problem.typical(), schedule.slices, pricing) * rescaling(problem) +
+           OperandCopies(problem, formats_of(instance_.config), arena).microseconds(pricing);
   }
 
   /// The slowdown from scales that change within 128 of K. It was measured for 32, and is a guess for 64.
@@ -150,33 +117,38 @@ class Sm80GemmEntry final : public GemmKernel {
     return problem.scales_uniform_over(64) ? 2 : 3;
   }
 
-  /// The busiest SM's tiles, each limited by its units, by shared memory, or by what L2 delivers.
-  [[nodiscard]] double microseconds(const GemmProblem& problem, const GpuInfo& gpu) const {
+  /// The clocks in which an SM's units multiply one K tile.
+  [[nodiscard]] double unit_clocks(const Pricing& pricing) const {
     const Sm80GemmConfig& config = instance_.config;
-    const auto tiles = problem.batches * ceil_div(problem.m, config.tile_m) * ceil_div(problem.n, config.tile_n);
-    const double units =
-        config.tile_m * config.tile_n * config.tile_k() / products_per_clock(config, gpu.compute_capability);
-    // These are in SM clocks, and are estimates: only an H100 has checked them.
-    constexpr double per_fragment_row = 0.5, per_loaded_row = 5, per_barrier = 150;
-    constexpr double per_stored_element = 0.15, per_tile = 1500;
+    const CostCoefficients& c = pricing.coefficients;
+    const double slowdown = config.a == DType::f64             ? c.sm80_f64_slowdown
+                            : !config.uses_fp32_units()        ? c.sm80_mma_slowdown
+                            : config.a_major == arch::Major::k ? c.sm80_k_major_fp32_slowdown
+                                                               : c.sm80_fp32_slowdown;
+    const Arithmetic multiplied = config.widens ? Arithmetic{DType::f16, DType::f16} : arithmetic_of(config);
+    return slowdown * (config.scaled ? c.sm80_scaled_slowdown : 1) * config.tile_m * config.tile_n * config.tile_k() /
+           products_per_clock(multiplied, pricing.gpu.compute_capability);
+  }
+
+  /// The busiest SM's tiles, each limited by its units, by shared memory, or by what L2 delivers.
+  [[nodiscard]] double kernel_microseconds(const GemmProblem& problem, int slices, const Pricing& pricing) const {
+    const Sm80GemmConfig& config = instance_.config;
+    const CostCoefficients& c = pricing.coefficients;
+    const std::int64_t matrices = problem.batches * slices;
+    const std::int64_t tiles = matrices * ceil_div(problem.m, config.tile_m) * ceil_div(problem.n, config.tile_n);
     const double fragment_rows = config.warps_m * config.warps_n * (config.warp_m() + config.warp_n());
     const double intake =
-        per_loaded_row * static_cast<double>(min(config.tile_m, problem.m) + min(config.tile_n, problem.n));
-    const double stage = max(units + per_fragment_row * fragment_rows, intake) + per_barrier;
-    const double tile = static_cast<double>(ceil_div(problem.k, config.tile_k())) * stage +
-                        per_stored_element * config.tile_m * config.tile_n + per_tile;
-    const double busiest = static_cast<double>(ceil_div(tiles, min(capacity(problem), gpu.sm_count))) * tile;
-    const auto elements =
-        static_cast<double>(problem.batches * (problem.m + problem.n)) * static_cast<double>(problem.k);
-    constexpr double launch_microseconds = 3, clock_under_load = 0.9;
-    constexpr double memory_slowdown = 1.6;  // At its best it streams at two thirds of the speed that TMA does.
-    return launch_microseconds +
-           max(busiest / (clock_under_load * 1e-6 * gpu.clock_hertz),
-               memory_slowdown * 1e6 * elements * size_of(config.a) / gpu.memory_bytes_per_second);
+        c.sm80_per_loaded_row * static_cast<double>(min(config.tile_m, problem.m) + min(config.tile_n, problem.n));
+    const double stage = max(unit_clocks(pricing) + c.sm80_per_fragment_row * fragment_rows, intake) + c.sm80_per_barrier;
+    const double tile = static_cast<double>(ceil_div(ceil_div(problem.k, config.tile_k()), slices)) * stage +
+                        c.sm80_per_stored * config.tile_m * config.tile_n + c.sm80_per_tile;
+    const double busiest = static_cast<double>(ceil_div(tiles, pricing.sms(problem))) * tile +
+                           c.sm80_per_batch * static_cast<double>(matrices);
+    const double memory = c.sm80_memory_slowdown * pricing.microseconds_to_move(least_traffic(problem).total());
+    return c.sm80_launch_microseconds + bottleneck(c.body_sharpness, {pricing.microseconds_of(busiest), memory});
   }
 
   Sm80Instance instance_;
-  mutable PerContext<bool> prepared_;
 };
 
 }  // namespace

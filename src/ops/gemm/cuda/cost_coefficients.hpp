@@ -1,0 +1,151 @@
+// The coefficients of the cost models of the GPU's GEMMs. scripts/fit_cost_model.py reads this struct, and rewrites its
+// numbers, so each member is a `double` on a line of its own. Those marked "Fixed" are thresholds, or are not reached
+// by a sweep, and are left as they are. Times are in SM clocks, unless their names say otherwise.
+#pragma once
+
+namespace estoc::detail {
+
+struct CostCoefficients {
+  // The device.
+  double clock_under_load = 0.9;  // Fixed. As a share of the highest clock.
+  double body_sharpness = 4;      // Fixed. The higher, the less that limits which are close get in each other's way.
+  double step_sharpness = 6;      // Fixed. The same, for the limits on one K tile.
+
+  // Hopper: one K tile.
+  double narrow_wgmma_per_row = 1.22;      // Of A and B, when a wgmma waits for shared memory.
+  double column_scales_per_column = 2.75;  // Promotion, with a scale for each column.
+  double block_scales_per_column = 0.245;  // Promotion, with a scale for each block of columns,
+  double block_scales_per_block = 3.97;    // and for each such block.
+  double odd_width_promotion = 12.4;       // For a wgmma whose width is no multiple of 64.
+  double third_consumer = 51.8;            // Three warpgroups share the tensor core less smoothly than two.
+  double intake_per_row = 1.62;            // Writing a row of a stage to shared memory, and reading it.
+  double intake_per_row_in_step = 1.09;    // The same, in a grid that started together.
+  double zero_fill_per_row = 1;  // In rows that are loaded, for one past the edge of an MN-major operand.
+  double spare_room_crowding = 0.923;      // Where SMs have room to spare, some get this many more CTAs.
+  double exposed_promotion = 171;          // One consumer's wait for a product that it must promote.
+  double consumer_latency = 43.9;          // The same, for a consumer that need not wait.
+  double load_latency = 2030;              // From memory, which the stages share between them.
+
+  // Hopper: between one tile and the next.
+  double tile_latency = 50;
+  double store_per_element = 0.0587;
+  double scaled_store_per_element = 0.0726;
+  double gated_store_per_element = 0.08;       // Fixed. Added for SwiGLU or an FP8 output.
+  double wide_store_per_element = 0.06;  // Added for 32-bit elements,
+  double paired_store_per_element = 0.3;  // for pairs that leave from registers,
+  double single_store_per_element = 0.5;  // or for single elements that do.
+  double whole_width_store_per_column = 4.41;  // FP8 in one half, of which nothing is stored before the mainloop ends.
+
+  // Hopper: L2. Requests for one line from neighbouring SMs merge if they are close in time.
+  double neighbours = 18.7;             // The SMs whose requests can merge.
+  double merging_in_step = 0.885;       // The share that does: in a grid that started together,
+  double merging_in_waves = 0.669;      // over several waves,
+  double merging_with_split = 0.233;    // under split-K,
+  double merging_otherwise = 0.703;     // and in one wave that started unevenly.
+  double common_rows_unmerged = 0.283;  // The share that remains of rows that every CTA reads.
+  double multicast_saving = 0.33;       // For each further CTA that shares a load.
+  double l2_bytes_per_clock = 27.9;     // For each SM.
+
+  // Hopper: memory.
+  double memory_slowdown = 1.02;        // Over the time at its peak rate.
+  double uneven_sms_slowdown = 0.0237;  // For each share by which the busiest SM exceeds the average.
+  double crowded_slowdown = 0.0835;     // Where clusters of the smallest CTAs pile up on some SMs,
+  double crowded_below_fill = 0.687;    // Fixed. which they do in a grid that fills less of the GPU than this.
+
+  // Hopper: the last tile.
+  double last_store_per_element = 0.0894;
+  double split_per_part = 70.3;
+  double split_per_element = 0.306;  // That is sent through DSMEM.
+  double stream_k_base = 6260;
+  double stream_k_per_element = 0.104;  // Of each part.
+
+  // Hopper: the start.
+  double launch_microseconds = 1.2;
+  double multicast_launch_microseconds = 1.47;
+  double lone_start_microseconds = 1.44;         // For a grid that waits for the GPU to empty.
+  double late_start_microseconds = 0.343;        // For one that does not fit beside the previous grid:
+  double late_from_fill = 0.5;                   // from this fill on,
+  double large_clusters_late_from_fill = 0.435;  // or this one in clusters of over two,
+  double late_ramp = 0.0408;                     // and fully so this much further on.
+  double straggler_microseconds = 0.506;         // For one that nearly fits:
+  double stragglers_below_fill = 0.878;          // below this fill,
+  double straggler_ramp = 0.151;                 // fully so this much lower,
+  double straggler_memory_microseconds = 3.17;   // and if its loads take at least this long.
+  double doubling_up_microseconds = 0.0943;      // For small CTAs that double up on the SMs that were left empty,
+  double doubling_up_from = 0.497;               // Fixed. from this many CTAs an SM
+  double doubling_up_until = 0.75;               // Fixed. to this many.
+
+  // Copying an operand first.
+  double copy_launch_microseconds = 2;
+  double copy_slowdown = 1.5;  // Over the time to read and write it at the memory's peak rate.
+  double copy_per_tile = 300;  // However little of a tile lies inside the operand.
+
+  // Adding K slices.
+  double slices_launch_microseconds = 2;
+  double slices_per_round = 500;  // Of loads, in one thread.
+  double slices_per_lane_doubling = 50;
+  double slices_per_element = 0.5;
+  double slices_per_byte = 0.06;  // Of the partial sums, which are written and then read.
+
+  // The multistage kernel for sm_80.
+  double sm80_launch_microseconds = 3;
+  double sm80_fp32_slowdown = 1.18;         // Over the unit's peak rate, from MN-major tiles,
+  double sm80_k_major_fp32_slowdown = 1.54;  // from K-major ones,
+  double sm80_f64_slowdown = 1;              // in f64,
+  double sm80_mma_slowdown = 1;              // in other types,
+  double sm80_scaled_slowdown = 1.67;        // Fixed. and again with scales.
+  double sm80_per_fragment_row = 0.5;
+  double sm80_per_loaded_row = 5;
+  double sm80_per_barrier = 150;
+  double sm80_per_stored = 0.15;
+  double sm80_per_tile = 1500;
+  double sm80_per_batch = 4;  // Each CTA's tile scheduler walks through them all.
+  double sm80_memory_slowdown = 1.6;
+
+  // The strided kernel.
+  double strided_launch_microseconds = 2;
+  double strided_sharpness = 3;
+  double strided_fp32_slowdown = 1.1;  // Over the unit's peak rate.
+  double strided_f64_slowdown = 1;
+  double strided_mma_slowdown = 1;
+  double strided_per_fp32_fragment = 0.03;    // Reading an element from shared memory for a warp: for the FP32 units,
+  double strided_per_half_fragment = 0.02;    // by ldmatrix,
+  double strided_per_fragment_byte = 0.008;   // or for tf32 and f64.
+  double strided_per_vector_byte = 0.015;     // Loading: by vectors,
+  double strided_per_element = 0.05;          // by elements,
+  double strided_per_transposed = 0.08;       // by elements along K,
+  double strided_per_half = 0.1;              // or through registers.
+  double strided_idle_copy = 0.3;             // The share of that which is paid even past the edges.
+  double strided_per_k_tile = 20;             // In each warp.
+  double strided_per_stored = 0.1;
+  double strided_per_warp = 40;               // That has a part of a tile to store.
+  double strided_per_tile = 30;               // In each warp.
+  double strided_lone_slowdown = 1;           // Of a CTA with no other to fill its gaps,
+  double strided_lone_warp_slowdown = 4;      // and this, shared between its warps.
+  double strided_load_latency = 1200;         // Which the stages share between them.
+  double strided_blocking_latency = 900;      // Of an operand that goes through registers.
+  double strided_l2_bytes_per_clock = 24;     // For each SM.
+  double strided_memory_slowdown = 1.1;       // Over the time at its peak rate: for vectors,
+  double strided_element_memory_slowdown = 1.2;  // for elements,
+  double strided_store_slowdown = 1.15;       // and for D.
+
+  // The direct kernel. Instructions are counted for one warp.
+  double direct_launch_microseconds = 1.5;
+  double direct_sharpness = 3;
+  double direct_per_product = 1;  // Over the unit's peak rate.
+  double direct_per_load = 0.8;
+  double direct_per_widening = 0.3;
+  double direct_per_patch = 30;
+  double direct_per_stored = 2;
+  double direct_per_shuffle = 1;
+  double direct_per_line = 1.5;
+  double direct_per_stored_sector = 1;
+  double direct_load_latency = 900;  // Of one round.
+  double direct_patch_latency = 200;
+  double direct_barrier_latency = 300;  // For lanes in different warps.
+  double direct_lone_slowdown = 8;      // Of a warp with no other to fill its gaps.
+  double direct_l2_bytes_per_clock = 24;
+  double direct_memory_slowdown = 1.12;
+};
+
+}  // namespace estoc::detail

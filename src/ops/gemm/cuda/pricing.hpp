@@ -1,0 +1,54 @@
+// What the cost models of all the GPU's GEMM kernels share.
+#pragma once
+
+#include <cmath>
+#include <initializer_list>
+
+#include "ops/gemm/cuda/cost_coefficients.hpp"
+#include "ops/gemm/problem.hpp"
+
+namespace estoc::detail {
+
+/// All that a price depends on besides the problem and the schedule, so that a sweep can be priced without its GPU.
+struct Pricing {
+  const GpuInfo& gpu;
+  int active_clusters;  // Of this kernel and schedule, if it runs in clusters.
+  const CostCoefficients& coefficients;
+
+  [[nodiscard]] int sms(const GemmProblem& problem) const {
+    return problem.limits.max_sms > 0 ? min(problem.limits.max_sms, gpu.sm_count) : gpu.sm_count;
+  }
+  [[nodiscard]] double microseconds_of(double clocks) const {
+    return clocks / (coefficients.clock_under_load * 1e-6 * gpu.clock_hertz);
+  }
+  /// At the memory's peak rate.
+  [[nodiscard]] double microseconds_to_move(double bytes) const { return 1e6 * bytes / gpu.memory_bytes_per_second; }
+};
+
+/// A little above the largest: limits that are close to one another get in each other's way.
+inline double bottleneck(double sharpness, std::initializer_list<double> limits) {
+  double sum = 0;
+  for (const double limit : limits) sum += std::pow(limit, sharpness);
+  return std::pow(sum, 1 / sharpness);
+}
+
+/// The bytes of each operand, which must cross to or from memory at least once.
+struct Traffic {
+  double a;
+  double b;
+  double d;
+
+  [[nodiscard]] double total() const { return a + b + d; }
+};
+
+inline Traffic least_traffic(const GemmProblem& problem) {
+  const auto bytes = [&](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
+    const std::int64_t batches = matrix.batch_stride == 0 ? 1 : problem.batches;
+    return static_cast<double>(batches) * static_cast<double>(rows) * static_cast<double>(columns) *
+           size_of(matrix.type);
+  };
+  return {bytes(problem.a.values, problem.m, problem.k), bytes(problem.b.values, problem.k, problem.n),
+          bytes(problem.d, problem.m, problem.n) * (problem.c.present() ? 2 : 1)};
+}
+
+}  // namespace estoc::detail
