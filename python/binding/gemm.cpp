@@ -15,7 +15,7 @@ GemmOptions gemm_options(Arguments& arguments) {
   arguments.read("beta", options.beta);
   arguments.read("bias", options.bias);
   arguments.read("activation", options.activation, {"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu"});
-  arguments.read("math", options.math, {"ieee", "tf32"});
+  arguments.read("math", options.math, {"ieee", "tf32", "fast"});
   arguments.read("workspace", options.workspace);
   arguments.read("kernel", options.kernel);
   arguments.read("max_threads", options.max_threads);

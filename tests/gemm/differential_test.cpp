@@ -106,6 +106,14 @@ void draw_output(Random& random, GemmSpec& spec) {
   if (random.one_in(3)) spec.bias_storage = any_input_storage(random);
 }
 
+/// One axis is long, be it the batch or K, and the others are tiny.
+void make_thin(Random& random, GemmSpec& spec) {
+  spec.batches = 1;
+  for (std::int64_t* extent : {&spec.m, &spec.n, &spec.k}) *extent = random.between(1, random.pick({2, 6, 20}));
+  *random.pick({&spec.m, &spec.n, &spec.k, &spec.k}) = random.between(100, 6000);
+  if (random.one_in(5)) std::tie(spec.batches, spec.m, spec.n, spec.k) = std::tuple(random.between(5, 90), 1 + spec.m % 17, 1 + spec.n % 17, 1 + spec.k % 200);
+}
+
 /// The shape, the output and the values.
 GemmSpec any_problem(Random& random, GemmSpec spec, std::int64_t most_terms) {
   draw_output(random, spec);
@@ -113,6 +121,7 @@ GemmSpec any_problem(Random& random, GemmSpec spec, std::int64_t most_terms) {
   spec.n = any_extent(random, 550);
   spec.k = any_extent(random, 1300);
   if (random.one_in(4)) spec.batches = random.between(2, 4);
+  if (random.one_in(4)) make_thin(random, spec);
   // The widths at which a kernel can fuse what mixes columns.
   const bool fusable = (spec.activation == Activation::swiglu || is_fp8(spec.d_type)) && !random.one_in(3);
   if (fusable) spec.n = random.pick({32, 96, 256, 256, 288, 512});
@@ -122,6 +131,12 @@ GemmSpec any_problem(Random& random, GemmSpec spec, std::int64_t most_terms) {
   if (random.one_in(4)) spec.specials = static_cast<int>(random.between(1, 5));
   spec.seed = random.bits();
   return suited_to_types(spec);
+}
+
+void make_fast(Factors& factors) {
+  factors.math = Math::fast;
+  if (factors.a.scaling) factors.a.scaling->block[1] = whole;
+  if (factors.b.scaling) factors.b.scaling->block[0] = whole;
 }
 
 /// Shares out the problem's rows, or its K.
@@ -168,7 +183,8 @@ testing::AssertionResult run_any_case(Random random) {
   const std::int64_t most_terms = simulated() ? 2'000'000 : 12'000'000;
   const GemmSpec shared = any_options(random);
   if (random.one_in(16)) return run_any_list(random, shared, most_terms);
-  const GemmSpec spec = any_problem(random, shared, most_terms);
+  GemmSpec spec = any_problem(random, shared, most_terms);
+  if (is_fp8(spec.factors.a.type) && random.one_in(6)) make_fast(spec.factors);
   GemmCase problem(random.one_in(3) ? with_any_groups(random, spec) : spec);
   GemmOptions options = problem.options(any_kernel(random, problem));
   options.max_threads = static_cast<int>(random.between(0, 3));

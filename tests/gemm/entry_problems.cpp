@@ -39,6 +39,8 @@ std::vector<Factors> main_families() {
   families.push_back(in_blocks(1, 1, 128));
   families.push_back(in_blocks(1, 1, whole));
   families.push_back(in_blocks(1, 32, 32, e8m0));
+  for (const Factors& factors : {in_blocks(1, 1, whole), in_blocks(whole, whole, whole), in_blocks(64, 256, whole, e8m0)})
+    families.push_back({factors.a, factors.b, Math::fast});
   return families;
 }
 
@@ -55,6 +57,7 @@ std::vector<Factors> all_families() {
     families.push_back({{type, by_columns}, {type, by_columns}});
   }
   families.push_back({{f32, by_columns}, {f32}, Math::tf32});
+  families.push_back({{f32}, {f32}, Math::tf32});
   for (const std::int64_t m : {1, 64, 128}) {
     for (const std::int64_t n : {1, 32, 64, 128, 256}) families.push_back(in_blocks(m, n, 128));
   }

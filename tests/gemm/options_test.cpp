@@ -44,6 +44,17 @@ GemmCandidate hungry_candidate(const GemmCase& problem) {
   return found == all.end() ? all.front() : *found;
 }
 
+TEST_F(GemmOption, FastMathRefusesScalesThatChangeAlongK) {
+  GemmSpec spec{.m = 8, .n = 8, .k = 256, .factors = blockwise_factors()};
+  spec.factors.math = Math::fast;
+  const auto call = [&] { static_cast<void>(GemmCase(spec).candidates()); };
+  EXPECT_TRUE(throws(Error::Kind::value, {"a has 2 scales along K", "fast math"}, call));
+  spec.factors.a.scaling->block[1] = whole;
+  EXPECT_TRUE(throws(Error::Kind::value, {"b has 2 scales along K", "fast math"}, call));
+  spec.factors.b.scaling->block[0] = whole;
+  EXPECT_TRUE(GemmCase(spec).run());
+}
+
 TEST_F(GemmOption, AWorkspaceMayBeDirtyMisalignedAndReused) {
   for (const Factors& factors : usual_factors) {
     GemmCase problem(uneven_waves(factors));

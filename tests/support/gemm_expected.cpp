@@ -51,7 +51,9 @@ double sum_error(const GemmSpec& spec, Device where) {
   }
   if (where.kind == Device::Kind::cpu || !is_fp8(factors.a.type) || !is_fp8(factors.b.type)) return error;
   // Inside a block of 128, an FP8 tensor core cuts each term, and its running sum 4 times, to 13 bits.
-  return error + static_cast<double>(std::min<std::int64_t>(spec.k, 128) + 4) * 0x1p-13;
+  // With fast math, all of K is one block.
+  const std::int64_t block = factors.math == Math::fast ? spec.k : std::min<std::int64_t>(spec.k, 128);
+  return error + static_cast<double>(block + std::max<std::int64_t>(block / 32, 4)) * 0x1p-13;
 }
 
 std::uint32_t wrapped(double whole_number) {

@@ -36,7 +36,7 @@ class ListKeywords(EpilogueKeywords, PlannerKeywords, total=False):
     """The options of every GEMM. `gemm_options` in binding/gemm.cpp reads them."""
 
     activation: Activation | None
-    math: Literal["ieee", "tf32"] | None
+    math: Literal["ieee", "tf32", "fast"] | None
     batch_invariant: bool | None
     constant_b: bool | None
     workspace: Workspace
@@ -64,7 +64,7 @@ def gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GemmKeyw
         bias: [N].
         activation: "relu", "gelu", "gelu_tanh", "silu", or "swiglu", which takes the gate from the first N / 2
             columns and gives [M, N / 2].
-        math: "tf32" lets f32 inputs use the tensor cores.
+        math: "tf32" lets f32 inputs use the tensor cores, and "fast" lets them sum FP8 products along all of K.
         batch_invariant: Makes the bits of each row independent of M.
         kernel, tuning, workspace, max_sms, max_threads, constant_b: As in C++.
     """

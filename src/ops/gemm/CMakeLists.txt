@@ -8,7 +8,7 @@ estoc_gpu_sources(HOST
   cuda/hopper/cost_model.cpp cuda/hopper/custom.cpp cuda/hopper/entry.cpp cuda/hopper/list.cpp
   cuda/hopper/memory_plan.cpp cuda/hopper/names.cpp cuda/hopper/offers.cpp cuda/hopper/refusal.cpp)
 estoc_gpu_sources(HOPPER
-  cuda/hopper/f16_and_bf16.cu cuda/hopper/fp8_few_rows.cu cuda/hopper/fp8_grouped.cu
+  cuda/hopper/f16_and_bf16.cu cuda/hopper/fp8_fast.cu cuda/hopper/fp8_few_rows.cu cuda/hopper/fp8_grouped.cu
   cuda/hopper/fp8_many_rows.cu cuda/hopper/fp8_rare.cu cuda/hopper/tf32_and_integers.cu)
 estoc_gpu_sources(SM80 cuda/sm80/narrow.cu cuda/sm80/wide.cu)
 estoc_gpu_sources(SM89 cuda/sm80/sm89_fp8.cu)

@@ -16,6 +16,12 @@ const char* name_of(Activation activation) {
   return names.at(static_cast<std::size_t>(activation));
 }
 
+/// `matrix` has K along its columns.
+void require_constant_along_k(const Argument& operand, const ScaledMatrix& matrix, std::int64_t k) {
+  if (!matrix.scales.present() || matrix.columns.count(k) <= 1) return;
+  fail(operand.subject(), " has ", matrix.columns.count(k), " scales along K, but with fast math it must have one");
+}
+
 class ProductCheck {
  public:
   ProductCheck(const Product& product, const GemmOptions& options)
@@ -49,6 +55,10 @@ class ProductCheck {
     problem.bias = checked_bias(problem.batches);
     problem.d = matrix_of(d_.view);
     problem.d_scales = checked_output_scales();
+    if (problem.sums_fast()) {
+      require_constant_along_k(a_, problem.a, problem.k);
+      require_constant_along_k(b_, problem.b.transposed(), problem.k);
+    }
     check_overlaps();
     return problem;
   }

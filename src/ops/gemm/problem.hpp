@@ -35,7 +35,7 @@ struct GemmProblem {
     require_not_negative(call, "max_threads", options.max_threads);
     require_not_negative(call, "max_sms", options.max_sms);
     require_enumerator(call, "activation", options.activation, Activation::swiglu, "estoc::Activation");
-    require_enumerator(call, "math", options.math, Math::tf32, "estoc::Math");
+    require_enumerator(call, "math", options.math, Math::fast, "estoc::Math");
     return {.alpha = options.alpha,
             .activation = options.activation,
             .math = options.math,
@@ -57,7 +57,7 @@ struct GemmProblem {
                                                   batches_field,
                                                   threads_field,
                                                   sms_field,
-                                                  {"math", TuningField::Kind::word, "tf32", "ieee"},
+                                                  {"math", TuningField::Kind::word, "tf32 fast", "ieee"},
                                                   swiglu_field};
   static constexpr Operation operation{"gemm", "a GEMM", "MxNxK", tuning_fields};
 
@@ -69,7 +69,7 @@ struct GemmProblem {
                        {"b", matrix_text(b, k, n)},
                        {"d", matrix_text({.values = d}, m, n)},
                        {"batches", std::to_string(batches)},
-                       {"math", math == Math::tf32 && has_operand_of(DType::f32) ? "tf32" : "ieee"},
+                       {"math", math == Math::tf32 && has_operand_of(DType::f32) ? "tf32" : sums_fast() ? "fast" : "ieee"},
                        {"activation", gated() ? "swiglu" : "none"}}};
   }
 
@@ -83,6 +83,8 @@ struct GemmProblem {
   [[nodiscard]] ESTOC_HOST_DEVICE bool has_operand_of(DType type) const {
     return a.values.type == type || b.values.type == type;
   }
+
+  [[nodiscard]] bool sums_fast() const { return math == Math::fast && is_fp8(a.values.type) && is_fp8(b.values.type); }
 
   /// Every back end then accumulates in FP64.
   [[nodiscard]] bool has_f64() const {

@@ -28,8 +28,9 @@ namespace estoc {
 /// `e8m0`, a power of two, is only for scales. `u4`, `s4` and `e2m1` are packed two to a byte, the even one low.
 enum class DType : std::uint8_t { f64, f32, f16, bf16, e4m3, e5m2, s8, u8, s32, s64, e8m0, u4, s4, e2m1 };
 
-/// How f32 operands are multiplied. `tf32` allows the tensor cores, which read only 10 bits of each mantissa.
-enum class Math : std::uint8_t { ieee, tf32 };
+/// What precision a product may give up for speed. `tf32` lets the tensor cores multiply f32 operands, of which they
+/// read only 10 bits of each mantissa. `fast` lets them sum FP8 products along all of K, in about 14 bits.
+enum class Math : std::uint8_t { ieee, tf32, fast };
 
 namespace detail {
 

@@ -18,6 +18,7 @@ std::span<const HopperInstance> hopper_fp8_many_rows();
 std::span<const HopperInstance> hopper_fp8_few_rows();
 std::span<const HopperInstance> hopper_fp8_rare();
 std::span<const HopperInstance> hopper_fp8_grouped();
+std::span<const HopperInstance> hopper_fp8_fast();
 std::span<const HopperInstance> hopper_bf16();
 std::span<const HopperInstance> hopper_tf32_and_integers();
 std::span<const Sm80Instance> sm80_wide();

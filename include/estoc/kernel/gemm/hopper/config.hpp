@@ -42,8 +42,10 @@ struct HopperGemmConfig {
   bool gated_or_quantized = false;  // The output is SwiGLU, or FP8, and nothing else.
   Scheduler scheduler = Scheduler::dense;
   bool also_f16 = false;  // A bf16 kernel has a second mainloop, for f16, so that all the rest is compiled only once.
+  bool fast = false;  // FP8 is summed in the tensor core, as other types are, and the epilogue applies its scales.
 
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return is_fp8(a); }
+  /// Whether the mainloop applies scales.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return is_fp8(a) && !fast; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int tile_k() const { return depth_bytes / size_of(a); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int halves() const { return mainloop == Fp8Mainloop::two_halves ? 2 : 1; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int mma_n() const { return tile_n / halves(); }
@@ -60,7 +62,7 @@ struct HopperGemmConfig {
     return swapped ? gcd(tile_m, scale_columns) : 1;
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int b_scale_group() const {
-    return gcd(tile_n, swapped ? scale_rows : scale_columns);
+    return fast ? tile_n : gcd(tile_n, swapped ? scale_rows : scale_columns);
   }
 
   /// A cluster either multicasts or splits K, and the widest tiles take too long to send.

@@ -40,6 +40,7 @@ class ElementwiseEpilogue {
                    output_.takes(StorePath::tma_16bit) && scheduler.is_whole(tile);
     if (params.prefetches_c) output_.prefetch_c();
     if (has_spare_registers && !params.plain) ops_.load_terms(params, output_.places());
+    if constexpr (config.fast) load_scales();
   }
 
   ESTOC_DEVICE void store_previous_tile(const Accs& acc) const {
@@ -51,6 +52,7 @@ class ElementwiseEpilogue {
   }
 
   ESTOC_DEVICE void finish(Accs& acc, const Functor& functor) {
+    if constexpr (config.fast) apply_scales(acc[0]);
     carry_.tile = tile_;
     // The tensor core idles from here to the next tile's first wgmma, so the usual way there has few branches.
     carry_.unstored = defers_stores && only_rounds_ && multiplies_next();
@@ -64,6 +66,19 @@ class ElementwiseEpilogue {
     Place place = warp_place(scheduler_, tile, warp_);
     if constexpr (can_slice) place.corner.batch += static_cast<int>(tile.share.part) * params.schedule.slice_batches;
     return {params.epilogue, params.d, shared_.stores[warp_], place, ragged};
+  }
+
+  ESTOC_DEVICE void load_scales() {
+    const HopperGemmParams& params = scheduler_.params(tile_);
+    const int row = output_.place.corner.row + Acc::row(lane_index(), 0);
+    row_scales_[0] = *first_scale(params.a_scales, tile_.corner.batch, row);
+    row_scales_[1] = *first_scale(params.a_scales, tile_.corner.batch, row + 8);
+    tile_scale_ = *first_scale(params.b_scales, tile_.corner.batch, tile_.corner.column);
+  }
+
+  ESTOC_DEVICE void apply_scales(Acc& acc) const {
+    ESTOC_UNROLL
+    for (int i = 0; i < Acc::count; ++i) acc.values[i] *= row_scales_[Acc::row(0, i) / 8] * tile_scale_;
   }
 
   [[nodiscard]] ESTOC_DEVICE bool multiplies_next() const {
@@ -117,6 +132,9 @@ class ElementwiseEpilogue {
   Output output_;
   bool only_rounds_;  // The accumulators are only rounded, and leave by TMA as 16-bit elements.
   EpilogueOps<Acc, halves> ops_;
+  // In a `fast` kernel: those of A in this lane's two rows, and that of B unless `ops_` has one for each column.
+  float row_scales_[2];
+  float tile_scale_;
 };
 
 }  // namespace estoc::detail

@@ -114,9 +114,9 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
   params.in_f16 = config.a == DType::f16;
   params.pdl = memory.pdl;
   params.weight_eviction = memory.weight_eviction;
+  params.a_scales = scale_source(a, config.tile_k());
+  params.b_scales = scale_source(b, config.tile_k());
   if (config.scaled()) {
-    params.a_scales = scale_source(a, config.tile_k());
-    params.b_scales = scale_source(b, config.tile_k());
     params.a_scales_by_tma = map_scales(a, config.tile_k(), instance_.a_scale_box, params.a_scale_map);
     params.b_scales_by_tma = map_scales(b, config.tile_k(), instance_.b_scale_box, params.b_scale_map);
     const int gathered = max(params.a_scales_by_tma ? 0 : config.tile_m / config.a_scale_group(),

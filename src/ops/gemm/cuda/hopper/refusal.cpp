@@ -24,7 +24,7 @@ std::string operand_refusal(bool is_a, const GemmOperand& operand, int scale_gro
     return message(name, " must be contiguous along M or N, with its address and strides multiples of 16 bytes");
   }
   if (!matrix.scales.present() || config.a == DType::f32) return {};
-  if (!config.scaled()) return message(name, " has scales, which only FP8 kernels apply");
+  if (!is_fp8(config.a)) return message(name, " has scales, which only FP8 kernels apply");
   const auto blocks_refusal = [&](const Blocking& blocking, int group, std::int64_t extent, const char* axis) {
     if (blocking.uniform_over(group, extent)) return std::string();
     return message(name, " has scale blocks of ", blocking.block, " from origin ", blocking.origin, " along ", axis,
@@ -56,6 +56,10 @@ std::string HopperGemm::refusal(const GemmProblem& given) const {
   if (capability != 90) return message("the GPU is sm_", capability, ", but it must be sm_90");
   std::string reason = problem.refusal(arithmetic_of(config), config.tile_m, config.tile_n);
   if (reason.empty() && problem.k == 0) reason = "K is 0, but it must be at least 1";
+  if (reason.empty() && config.fast && !problem.sums_fast()) reason = "math is not fast, but it must be";
+  if (reason.empty() && config.fast && problem.limits.batch_invariant) {
+    reason = "batch_invariant is set, and the kernels for fewer rows would round differently";
+  }
   if (reason.empty()) reason = grouping_refusal(problem, config);
   if (reason.empty())
     reason = operand_refusal(!problem.transposed, operand_a(problem, config.a_major), config.a_scale_group(), config);

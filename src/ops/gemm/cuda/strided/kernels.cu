@@ -9,6 +9,7 @@ struct StridedTable {
   // Type; the tile's M, N and K; a warp's M and N; stages; CTAs on an SM.
   static constexpr StridedGemmConfig configs[] = {
       {f32, 128, 128, 16, 64, 32, 4, 2},
+      {f32, 128, 128, 32, 64, 32, 2, 2},
       {f32, 128, 64, 16, 64, 32, 4, 3},
       {f32, 64, 64, 32, 32, 32, 3, 3},
       {f32, 32, 32, 32, 32, 16, 3, 7},
