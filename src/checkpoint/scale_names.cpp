@@ -65,6 +65,11 @@ bool is_own_member(std::string_view member, const Path& weight) {
   return first == member || first == weight.member || first.find("quant") != std::string_view::npos;
 }
 
+/// No list of words holds every producer's name for scales: "weight_sf" and "weight_exponent" have none of ours.
+bool is_named_after_weight(std::string_view member, const Path& weight) {
+  return weight.member == "weight" && (member.starts_with("weight_") || member.starts_with("weight."));
+}
+
 }  // namespace
 
 bool is_unused(std::string_view name) {
@@ -91,7 +96,9 @@ TensorNames::TensorNames(const std::vector<std::string>& names) : names_(names.b
 
 std::optional<std::string> TensorNames::stored_name(const std::string& weight) const {
   const auto [layer, member] = path_of(weight);
-  for (const std::string& name : {weight, weight + "._data", layer + "_" + member + "_qdata"}) {
+  const std::string quanto = weight + "._data";
+  const std::string torchao = layer + "_" + member + "_qdata";
+  for (const std::string& name : {weight, quanto, torchao}) {
     if (names_.contains(name)) return name;
   }
   return std::nullopt;
@@ -129,6 +136,7 @@ WeightCompanions TensorNames::companions(const std::string& stored, DType type) 
                             ", but a weight that has scales must be FP8");
   }
 
+  const bool lacks_scales = is_fp8(type) && !found.scales && names_.contains(stored);
   for (auto next = names_.lower_bound(weight.layer); next != names_.end() && next->starts_with(weight.layer); ++next) {
     const std::string& name = *next;
     const std::string member = name.substr(weight.layer.size());
@@ -139,7 +147,7 @@ WeightCompanions TensorNames::companions(const std::string& stored, DType type) 
     } else if (member == weight.member + "_zero_point" || member == "_" + weight.member + "_zero_point") {
       found.neutral.push_back(
           {name, 0, message(name, " is not all zeros, but estoc applies no zero point to ", stored)});
-    } else if (may_change_values(member)) {
+    } else if (may_change_values(member) || (lacks_scales && is_named_after_weight(member, weight))) {
       fail(name, " may be a scale or a zero point of ", stored,
            ", but estoc does not know that name; if it multiplies ", "the weight, fold it into ",
            found.scales.value_or(weight.layer + weight.member + "_scale"), ", and otherwise remove it");

@@ -121,6 +121,19 @@ def test_a_tensor_that_may_change_the_weight_is_refused_by_name(multiply, name):
     assert f"l.{name}" in multiply("m.safetensors:l.weight", 1)
 
 
+@pytest.mark.parametrize("name", ["l.weight_sf", "l.weight_exponent", "l.weight.s"])
+def test_scales_under_an_unknown_name_are_refused(multiply, name):
+    save_file({"l.weight": WEIGHT, name: SCALES}, "m.safetensors")
+    assert f"{name} may be a scale" in multiply("m.safetensors:l.weight", 1)
+    save_file({"l.weight": WEIGHT, "l.weight_scale": SCALES, name: SCALES}, "m.safetensors")
+    assert multiply("m.safetensors:l.weight") == EXPECTED
+
+
+def test_a_weight_may_have_no_scales(multiply):
+    save_file({"l.weight": WEIGHT, "l.bias": SCALES, "l.input": WEIGHT}, "m.safetensors")
+    assert multiply("m.safetensors:l.weight") == [128] * 192
+
+
 def test_tensors_that_do_not_change_the_weight(estoc, multiply):
     others = {"l.weight_zero_point": 0 * SCALES, "l.input_scale": SCALES, "l.norm.scale": SCALES, "l2.scales": SCALES}
     save_file({"l.weight": WEIGHT, "l.weight_scale": SCALES, **others}, "m.safetensors")
