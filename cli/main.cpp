@@ -8,6 +8,7 @@
 
 #include "bench_command.hpp"
 #include "device_command.hpp"
+#include "files/output.hpp"
 #include "gemm_command.hpp"
 #include "kernels_command.hpp"
 #include "layout_command.hpp"
@@ -177,6 +178,7 @@ int main(int count, char** words) {
   using namespace estoc::cli;
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then fails the write, which cleans up after itself.
   try {
+    reserve_standard_descriptors();
     return run(count, words);
   } catch (const UsageError& error) {
     return exit_with(usage_status, error.what());

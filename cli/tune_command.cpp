@@ -11,6 +11,7 @@ int run_tune(const TuneArguments& arguments) {
   const ProviderOptions asked{.sweep = parse_pattern("--kernel", arguments.selection.kernel_pattern), .choose = true};
   const std::vector<Case> cases = select_cases(arguments.selection);
   require_distinct("-o", arguments.table, arguments.selection.shape_files);
+  require_ending("-o", arguments.table, ".tuning");
   claim_csv(arguments.selection, arguments.table);
   require_extendable_tuning(arguments.table);
 

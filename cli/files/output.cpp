@@ -88,6 +88,13 @@ void remove_temporary_files(int signal) {
 
 }  // namespace
 
+void reserve_standard_descriptors() {
+  for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // Opening takes the lowest free number. The file is read-only, so that a write to it still fails.
+    if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0) fail_to("read", "/dev/null");
+  }
+}
+
 bool is_stream(const std::string& path) { return descriptor_named(path) || fs::is_other(status_of(path)); }
 
 void require_ending(std::string_view option, const std::string& path, std::string_view own) {

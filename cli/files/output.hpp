@@ -11,6 +11,9 @@
 
 namespace estoc::cli {
 
+/// If the caller closed the standard output, the next file to be opened would take its number, and get the messages.
+void reserve_standard_descriptors();
+
 /// Whether this is a pipe, a device or one of the process's descriptors, which can be neither read back nor replaced.
 bool is_stream(const std::string& path);
 

@@ -71,6 +71,14 @@ def test_another_descriptor_is_appended_to(command, words):
     assert WRITERS[words](data)
 
 
+def test_messages_for_a_closed_standard_output_reach_no_file(command):
+    words = command(f"bench {QUICK} --no-peers --csv new.csv")
+    run = subprocess.run(words, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: os.close(1))
+    assert run.returncode == 1
+    assert "cannot write to the standard output" in run.stderr
+    assert all(row.startswith(("suite,", "shapes")) for row in Path("new.csv").read_text().splitlines())
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -85,6 +93,7 @@ def test_another_descriptor_is_appended_to(command, words):
         ("gemm a.npy a.npy -o d.npz", "written as .npy"),
         ("gemm a.npy a.npy -o d.CSV", "written as .npy"),
         ("bench --shapes s.csv --csv rows.xlsx", "written as .csv"),
+        ("tune --shapes s.csv -o table.json", "written as .tuning"),
         ("layout 4:1 --svg picture.png", "written as .svg"),
         ("chart rows.csv --svg picture.png", "written as .svg"),
     ],
