@@ -6,6 +6,10 @@ add_test(NAME host.Architectures.FollowTheCardsNamedOrPresent
   COMMAND ${CMAKE_COMMAND} -DWORK=${CMAKE_CURRENT_BINARY_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/architectures_test.cmake)
 set_tests_properties(host.Architectures.FollowTheCardsNamedOrPresent PROPERTIES LABELS host)
 
+add_test(NAME host.Loads.NoneIsNonCoherentUnderPdl
+  COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/loads_test.cmake)
+set_tests_properties(host.Loads.NoneIsNonCoherentUnderPdl PROPERTIES LABELS host)
+
 function(estoc_add_guest_test name)
   estoc_add_test(${name} ${ARGN})
   estoc_unity_build(${name})
@@ -22,6 +26,14 @@ endif()
 if(TARGET estoc_simulated)
   estoc_add_guest_test(guest_tests_sim SOURCES captures_test.cpp contexts_test.cpp
     LIBRARIES ${harness} estoc_simulated LABEL sim)
+  if(TARGET estoc_cli)
+    # The command is linked to the real runtime, so its choice of a device is compiled again for the simulator's cards.
+    find_package(fmt REQUIRED)
+    set(cli ${PROJECT_SOURCE_DIR}/cli)
+    target_sources(guest_tests_sim PRIVATE command_test.cpp ${cli}/text.cpp ${cli}/values.cpp)
+    target_include_directories(guest_tests_sim PRIVATE ${cli})
+    target_link_libraries(guest_tests_sim PRIVATE fmt::fmt-header-only)
+  endif()
   estoc_add_test_as_card(GuestAsSm86 guest_tests_sim 86)
   estoc_add_test_as_card(GuestAsSm70 guest_tests_sim 70 Cards.*)
 endif()

@@ -1,0 +1,19 @@
+# Under PDL the previous kernel may still be writing, and ptxas may move a non-coherent load above the wait for it. No run
+# shows that reliably, so this test reads the sources for whatever makes such a load.
+cmake_minimum_required(VERSION 3.22)
+cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../..)
+file(GLOB_RECURSE sources RELATIVE ${root} ${root}/include/*.hpp ${root}/src/*.cu ${root}/src/*.hpp)
+set(found)
+foreach(source IN LISTS sources)
+  file(READ ${root}/${source} code)
+  string(REGEX REPLACE "//[^\n]*" "" code "${code}")
+  string(REGEX MATCHALL "__ldg|__restrict__|ld\\.global\\.nc" loads "${code}")
+  list(TRANSFORM loads PREPEND "${source}: ")
+  list(APPEND found ${loads})
+endforeach()
+
+# repack_tiles is an ordinary launch, which starts only after the previous kernel has ended.
+set(allowed "src/cuda/repack.cu: __ldg")
+if(NOT found STREQUAL allowed)
+  message(FATAL_ERROR "The non-coherent loads are [${found}], but only [${allowed}] is known to be safe under PDL")
+endif()
