@@ -76,12 +76,18 @@ void add_gemm(Commands& commands) {
 
 void add_selection(CLI::App& command, Selection& selection) {
   command.add_option("--suite", selection.suites, "Any of " + suite_names())->type_name("NAME")->delimiter(',');
-  command.add_option("--shape", selection.shapes, "A problem of your own")->type_name("MxNxK")->delimiter(',');
+  command.add_option("--shape", selection.shapes, "A problem of your own; in full, [TYPE:][Bx]MxNxK[:ORDER]")
+      ->type_name("MxNxK")
+      ->delimiter(',');
   command.add_option("--shapes", selection.shape_files, "A CSV file with the columns M, N, K and perhaps dtype")
       ->type_name("FILE");
   command.add_option("--random", selection.random_shapes, "Random shapes from well-known models")
       ->type_name("COUNT")
       ->check(between(1, 10'000));
+  command.add_option("--regime", selection.regimes, "Instead draw them from any of " + regime_names())
+      ->type_name("NAME")
+      ->delimiter(',')
+      ->needs("--random");
   command.add_option("--seed", selection.seed, "The seed of --random")->type_name("S")->needs("--random");
   command.add_option("--dtype", selection.types, "The type of those shapes (e4m3 on a GPU, f32 on the CPU)")
       ->type_name("T")

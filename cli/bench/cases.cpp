@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "bench/gemm_trial.hpp"
+#include "bench/named_case.hpp"
+#include "bench/regimes.hpp"
 #include "bench/shapes_file.hpp"
 #include "bench/suites.hpp"
 #include "text.hpp"
@@ -30,31 +32,27 @@ void add_suite(std::vector<Case>& cases, const Suite& suite, const std::string& 
   for (Case& member : suite.cases(device)) add(cases, std::move(member), std::string(suite.name), device);
 }
 
-GemmShape parse_shape(std::string_view shape, OperandType type) {
-  const std::vector<std::int64_t> extents = extents_in(shape);
-  if (extents.size() != 3) fail<UsageError>("--shape is \"{}\", but it must be MxNxK, such as 16x4096x7168", shape);
-  GemmShape parsed{extents[0], extents[1], extents[2], type.type, type.math};
-  if (const std::string why = parsed.objection(); !why.empty()) fail<UsageError>("--shape is {}, but {}", shape, why);
-  return parsed;
-}
-
 void add_shapes(std::vector<Case>& cases, const Selection& selection) {
   const Device device = parse_device(selection.device);
   std::vector<OperandType> types;
   for (const std::string& name : selection.types) types.push_back(parse_operand_type("--dtype", name));
+  const std::vector<Case> from_regimes =
+      regime_cases(selection.regimes, selection.random_shapes, selection.seed, types);
+  const int from_models = selection.regimes.empty() ? selection.random_shapes : 0;
   if (types.empty()) types.push_back({device.kind == Device::Kind::cuda ? DType::e4m3 : DType::f32});
-  const auto add_shape = [&](const GemmShape& shape, std::string_view source) {
-    const Case added = gemm_case(shape);
+  const auto add_shape = [&](const Case& added, std::string_view source) {
     add(cases, added, text("{}-{}", source, added.type), device);
   };
   for (const std::string& path : selection.shape_files) {
-    for (const GemmShape& shape : read_shapes(path, types)) add_shape(shape, "shapes");
+    for (const GemmShape& shape : read_shapes(path, types)) add_shape(gemm_case(shape), "shapes");
   }
   for (const OperandType type : types) {
-    for (const std::string& shape : selection.shapes) add_shape(parse_shape(shape, type), "shapes");
-    for (const GemmShape& shape : random_shapes(selection.random_shapes, selection.seed, type))
-      add_shape(shape, "random");
+    for (const std::string& shape : selection.shapes) add_shape(named_case(shape, type), "shapes");
+    for (const GemmShape& shape : random_shapes(from_models, selection.seed, type)) {
+      add_shape(gemm_case(shape), "random");
+    }
   }
+  for (const Case& drawn : from_regimes) add(cases, drawn, drawn.suite, device);
 }
 
 }  // namespace

@@ -105,7 +105,9 @@ std::string GemmShape::objection() const {
   if (std::min({m, n, k}) < 1 || std::max({m, n, k}) > largest) {
     return text("each of M, N and K must be from 1 to {}", largest);
   }
-  return std::max({m * n, m * k, n * k}) > std::int64_t{1} << 40 ? "no matrix may have more than 2^40 elements" : "";
+  if (batches < 1) return "there must be at least one batch";
+  const bool fits = std::max({m * n, m * k, n * k}) <= (std::int64_t{1} << 40) / batches;
+  return fits ? "" : "no matrix may have more than 2^40 elements, over all its batches";
 }
 
 }  // namespace estoc::cli

@@ -103,13 +103,17 @@ void Report::print_case(const Case& measured, const Outcome& outcome) {
   write_line(line);
   if (time > 0 && peer_time > 0) record(measured, peer->provider, peer_time / time);
 
+  const std::size_t provider_width = std::max<std::size_t>(progress_width + name_width_ - 3, 19);
   for (const Result& result : outcome.results) {
     if (result.role == Role::candidate) continue;
     if (result.role == Role::variant && result.microseconds) {
-      print_line("    {:<{}} {:10.2f}  {}", result.provider,
-                 std::max<std::size_t>(progress_width + name_width_ - 3, 19), *result.microseconds,
+      print_line("    {:<{}} {:10.2f}  {}", result.provider, provider_width, *result.microseconds,
                  remarks_on(result, ours, peer));
       if (time > 0) record(measured, result.provider, *result.microseconds / time);
+    }
+    if (result.role == Role::prelude && result.microseconds) {
+      print_line("    {:<{}} {:10.2f}  subtracted from the others", result.provider, provider_width,
+                 *result.microseconds);
     }
     if (!result.note.empty()) print_note(result);
   }

@@ -30,7 +30,7 @@ std::optional<std::size_t> default_row(const Rows& candidates, const Outcome& ou
 }
 
 void rerun(BenchDevice& device, const Trial& trial, const Rows& rows, int samples, Outcome& outcome) {
-  Trial again{.load = trial.load};
+  Trial again{.load = trial.load, .prelude = trial.prelude};
   for (const std::size_t row : rows) {
     again.providers.push_back(trial.providers[row]);
     again.providers.back().role = Role::variant;  // Unlike candidates, these all get every sample.

@@ -13,6 +13,7 @@ struct Selection {
   std::vector<std::string> shape_files;
   std::vector<std::string> types;
   int random_shapes = 0;
+  std::vector<std::string> regimes;
   std::uint64_t seed = 0;
   std::string case_pattern;
   std::string device;
@@ -25,5 +26,6 @@ struct Selection {
 
 /// For help and errors.
 std::string suite_names();
+std::string regime_names();
 
 }  // namespace estoc::cli

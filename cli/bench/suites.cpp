@@ -5,6 +5,7 @@
 #include <random>
 
 #include "bench/gemm_trial.hpp"
+#include "bench/named_case.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -33,6 +34,27 @@ constexpr std::array<Layer, 52> other_layers{{
     // Vocabularies, as shards of 8.
     {16032, 4096}, {16160, 7168},
 }};
+
+constexpr auto ordinary_calls = std::to_array<std::string_view>({
+    // A long K with few outputs, and weight gradients.
+    "f32:1x1x4000000:nt", "f32:3x3x1000000:tn", "f32:64x64x1000000:tn", "f64:64x64x1000000:tn", "tf32:64x64x1000000:tn",
+    "bf16:64x64x1000000:tn", "f32:256x10x60000:tn", "f32:768x768x16384:tn", "bf16:768x768x65536:tn",
+    "bf16:4096x16x16384:tn",
+    // Batches of tiny matrices.
+    "f32:50000x1x1x128:nt", "f32:100000x4x4x4:nn", "f64:20000x8x8x8:nn", "bf16:20000x16x16x16:nn",
+    "f32:10000x32x32x32:nn",
+    // A tiny K or N.
+    "f32:1000000x3x3:nn", "bf16:1000000x16x16:nn", "f32:200000x64x64:nn", "f32:4096x4096x16:nn",
+    // A matrix by a vector, and few rows.
+    "f32:8192x1x8192:tn", "f32:1x4096x4096:nt", "f32:8x4096x4096:nn", "tf32:16x4096x4096:nn", "f64:16x4096x4096:nn",
+    "f32:128x1024x4096:nt",
+    // Small or unaligned.
+    "f32:64x64x64:nn", "bf16:100x100x100:nn", "f64:512x512x512:nn", "f32:1001x1001x1001:nn", "tf32:2048x2048x2048:nn",
+    "f16:384x197x64x197:nn", "f16:384x197x197x64:nt",
+    // Between the round sizes.
+    "bf16:300x8192x8192:nt", "bf16:700x5120x4096:nt", "bf16:900x4096x7168:nt", "bf16:1200x6144x4096:nt",
+    "bf16:2500x1536x8192:nt", "bf16:5000x2048x7168:nt",
+});
 // clang-format on
 
 void add(std::vector<Case>& cases, DType type, std::initializer_list<std::int64_t> rows,
@@ -63,6 +85,23 @@ std::vector<Case> fp8_decode(Device /*device*/) {
   return cases;
 }
 
+/// In a model, a product follows a norm or an activation, which does not let it start early.
+std::vector<Case> fp8_decode_between(Device id) {
+  std::vector<Case> cases = fp8_decode(id);
+  for (Case& member : cases) {
+    member.prepare = [plain = member.prepare](BenchDevice& device, const ProviderOptions& asked) {
+      Trial trial = plain(device, asked);
+      if (asked.host_time) return trial;
+      constexpr int count = 4096;
+      auto* const values = device.take_array<float>(count);
+      device.fill_normal(values, DType::f32, count, 1);
+      trial.prelude = [&device, values] { device.increment(values, count); };
+      return trial;
+    };
+  }
+  return cases;
+}
+
 std::vector<Case> fp8_prefill(Device /*device*/) {
   std::vector<Case> cases;
   add(cases, DType::e4m3, {512, 4096}, deepseek_v3);
@@ -74,6 +113,12 @@ std::vector<Case> plain_bf16(Device /*device*/) {
   std::vector<Case> cases;
   add(cases, DType::bf16, {1, 32, 256, 4096}, llama3_8b);
   add_cubes(cases, DType::bf16, {1024, 2048, 8192});
+  return cases;
+}
+
+std::vector<Case> ordinary(Device /*device*/) {
+  std::vector<Case> cases;
+  for (const std::string_view name : ordinary_calls) cases.push_back(named_case(name, {}));
   return cases;
 }
 
@@ -96,8 +141,10 @@ const std::vector<Suite>& suites() {
   static const std::vector<Suite> all{
       {"quick", std::nullopt, quick},
       {"fp8-decode", gpu, fp8_decode},
+      {"fp8-decode-between", gpu, fp8_decode_between},
       {"fp8-prefill", gpu, fp8_prefill},
       {"bf16", gpu, plain_bf16},
+      {"ordinary", gpu, ordinary},
       {"coverage", gpu, [](Device) { return coverage_cases(4096); }},
       {"moe-contiguous", gpu, [](Device) { return contiguous_expert_cases(deepseek_v3_experts); }},
       {"moe-masked", gpu, [](Device) { return masked_expert_cases(deepseek_v3_experts); }},

@@ -38,7 +38,13 @@ struct Runner {
 
   /// Takes the first sample and verifies its output, so the calls that are timed are the ones that are checked.
   void start(BenchDevice& device, const Trial& trial) {
-    const Work work{provider->call, load.copies, load.operations};
+    Work work{provider->call, load.copies, load.operations};
+    if (trial.prelude && provider->role != Role::prelude) {
+      work.call = [prelude = trial.prelude, call = provider->call](int copy) {
+        prelude();
+        call(copy);
+      };
+    }
     timer = trial.host_time ? host_timer(device, work) : device.timer(work);
     if (provider->poison) provider->poison();
     samples.push_back(timer());
@@ -114,6 +120,20 @@ void merge_peers(std::vector<Result>& results) {
   results = std::move(merged);
 }
 
+/// The last result is the prelude's own.
+void subtract_prelude(std::vector<Result>& results) {
+  const std::optional<double> own = results.back().microseconds;
+  for (Result& result : results) {
+    if (result.role == Role::prelude || !result.microseconds) continue;
+    if (own && *own < *result.microseconds) {
+      *result.microseconds -= *own;
+    } else {
+      result.microseconds.reset();
+      append(result.note, "its time could not be told from that of the kernel before it");
+    }
+  }
+}
+
 }  // namespace
 
 void Trial::add(const std::string& name, Role role, const std::function<Provider()>& make) {
@@ -141,11 +161,14 @@ const Result* Outcome::fastest(Role role) const {
 Outcome run_trial(BenchDevice& device, const Trial& trial, int samples) {
   Outcome outcome{.tuning_for = trial.tuning_for};
   std::vector<Runner> runners;
-  runners.reserve(trial.providers.size());
+  runners.reserve(trial.providers.size() + 1);
   for (const Provider& provider : trial.providers) {
     const Load load = provider.load.value_or(trial.load);
     runners.push_back({&provider, trial.host_time ? Load{.copies = load.copies} : load});
   }
+  const Provider prelude{
+      .name = "kernel-between", .role = Role::prelude, .call = [&trial](int /*copy*/) { trial.prelude(); }};
+  if (trial.prelude) runners.push_back({&prelude, {.copies = trial.load.copies}});
 
   for (int round = 0; round < samples && outcome.fatal.empty(); ++round) {
     thin_out(runners, round);
@@ -165,6 +188,7 @@ Outcome run_trial(BenchDevice& device, const Trial& trial, int samples) {
   }
 
   for (const Runner& runner : runners) outcome.results.push_back(runner.result(samples));
+  if (trial.prelude) subtract_prelude(outcome.results);
   merge_peers(outcome.results);
   return outcome;
 }

@@ -18,6 +18,7 @@ enum class Role {
   variant,    // The same with a setting changed, or a baseline to compare it with.
   candidate,  // One kernel of a sweep.
   peer,       // Another library. Of several providers that share its name, only the fastest is reported.
+  prelude,    // The trial's prelude, timed alone.
 };
 
 /// What one call does.
@@ -50,7 +51,8 @@ struct Trial {
   Load load;
   bool host_time = false;  // Times how long a call holds the host, not the device.
   std::vector<Provider> providers;
-  TuningFor tuning_for;  // Empty if no table can hold this problem.
+  TuningFor tuning_for;           // Empty if no table can hold this problem.
+  std::function<void()> prelude;  // If there is one, it precedes every timed call, and its own time is subtracted.
 
   /// Adds what `make` gives, under this name. If that throws, the row fails, or for a peer is refused, with the reason.
   void add(const std::string& name, Role role, const std::function<Provider()>& make);

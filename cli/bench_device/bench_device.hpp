@@ -52,7 +52,7 @@ class BenchDevice {
   /// Sets every bit, which is NaN in every floating-point type.
   virtual void poison(void* data, std::size_t bytes) = 0;
   virtual void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) = 0;
-  /// The Euclidean norm of each row.
+  /// The Euclidean norm of each row of each batch.
   virtual void row_norms(const OperandMatrix& matrix, double* norms) = 0;
   virtual void fold(const Fold& fold) = 0;
   virtual Tally compare(const Comparison& comparison) = 0;
@@ -60,6 +60,8 @@ class BenchDevice {
   virtual Timer timer(const Work& work) = 0;
   /// Launches a kernel that does nothing, in the way that estoc launches its own.
   virtual void launch_nothing() = 0;
+  /// Adds 1 to each value, as a framework's kernel would: with no dependent launch.
+  virtual void increment(float* values, int count) = 0;
 
  protected:
   BenchDevice(Device id, std::size_t least_block_bytes) : id_(id), least_block_bytes_(least_block_bytes) {}

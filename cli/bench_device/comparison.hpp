@@ -7,7 +7,7 @@
 
 namespace estoc::cli {
 
-/// What a comparison found. A position is an element's index in row-major order.
+/// What a comparison found. A position is an element's index in row-major order, through all the batches.
 struct Tally {
   struct Example {
     double found = 0;
@@ -38,9 +38,18 @@ struct Expectation {
   // A sum may be off by `summing * (|sum| + partial_sum_of_norms * row_norms[i] * column_norms[j])`.
   double summing = 0;
   double partial_sum_of_norms = 0;
-  const double* row_norms = nullptr;  // Null stands for ones, here and in `column_norms`.
+  const double* row_norms = nullptr;  // Null stands for ones, here and in `column_norms`. Each batch has its own.
   const double* column_norms = nullptr;
   double staging = 0;  // The unit roundoff of the type in which an unfused path stores the activation's input.
+
+  [[nodiscard]] ESTOC_HOST_DEVICE Expectation in_batch(std::int64_t batch) const {
+    Expectation one = *this;
+    one.accumulator = accumulator.in_batch(batch);
+    one.addend = addend.from_batch(batch);
+    if (row_norms != nullptr) one.row_norms += batch * accumulator.rows;
+    if (column_norms != nullptr) one.column_norms += batch * accumulator.columns;
+    return one;
+  }
 
   ESTOC_HOST_DEVICE Estimate operator()(std::int64_t row, std::int64_t column) const {
     const Estimate input = before_activation(row, column);
@@ -82,16 +91,19 @@ struct Comparison {
 
   [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t begin() const { return only < 0 ? 0 : only; }
   [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t end() const {
-    return only < 0 ? actual.rows * actual.columns : only + 1;
+    return only < 0 ? actual.batches * actual.rows * actual.columns : only + 1;
   }
 
   ESTOC_HOST_DEVICE void judge(std::int64_t position, Tally& tally) const {
-    const std::int64_t row = position / actual.columns;
+    const std::int64_t batch = position / actual.columns / actual.rows;
+    const std::int64_t row = position / actual.columns % actual.rows;
     const std::int64_t column = position % actual.columns;
-    const double found = actual(row, column);
-    const Estimate wanted = expected(row, column);
-    const float share =
-        starts_overscaled_block(row, column) ? HUGE_VALF : share_of_bound(found, wanted, actual.scale(row, column));
+    const OperandMatrix matrix = actual.in_batch(batch);
+    const double found = matrix(row, column);
+    const Estimate wanted = expected.in_batch(batch)(row, column);
+    const float share = starts_overscaled_block(matrix, row, column)
+                            ? HUGE_VALF
+                            : share_of_bound(found, wanted, matrix.scale(row, column));
     tally.worst_share = fmaxf(tally.worst_share, share);
     if (share <= 1) return;
     tally.example = {found, wanted.value};
@@ -113,13 +125,14 @@ struct Comparison {
 
   /// Whether this is the first element of a scale block in which no element reaches `full_scale`. That block's scale is
   /// too large, and would widen the error bound enough to hide wrong values.
-  [[nodiscard]] ESTOC_HOST_DEVICE bool starts_overscaled_block(std::int64_t row, std::int64_t column) const {
-    if (actual.scales.data == nullptr || row % actual.block_rows != 0 || column % actual.block_columns != 0) {
+  [[nodiscard]] ESTOC_HOST_DEVICE bool starts_overscaled_block(const OperandMatrix& matrix, std::int64_t row,
+                                                               std::int64_t column) const {
+    if (matrix.scales.data == nullptr || row % matrix.block_rows != 0 || column % matrix.block_columns != 0) {
       return false;
     }
-    for (std::int64_t i = row; i < row + actual.block_rows && i < actual.rows; ++i) {
-      for (std::int64_t j = column; j < column + actual.block_columns && j < actual.columns; ++j) {
-        if (fabs(actual.values(i, j)) == rounding.full_scale) return false;
+    for (std::int64_t i = row; i < row + matrix.block_rows && i < matrix.rows; ++i) {
+      for (std::int64_t j = column; j < column + matrix.block_columns && j < matrix.columns; ++j) {
+        if (fabs(matrix.values(i, j)) == rounding.full_scale) return false;
       }
     }
     return true;

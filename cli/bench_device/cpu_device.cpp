@@ -56,9 +56,11 @@ class CpuDevice final : public BenchDevice {
   }
 
   void row_norms(const OperandMatrix& matrix, double* norms) override {
-    for (std::int64_t row = 0; row < matrix.rows; ++row) {
+    for (std::int64_t row = 0; row < matrix.batches * matrix.rows; ++row) {
+      const OperandMatrix own = matrix.in_batch(row / matrix.rows);
+      const std::int64_t own_row = row % matrix.rows;
       double squares = 0;
-      for (std::int64_t column = 0; column < matrix.columns; ++column) squares += std::pow(matrix(row, column), 2);
+      for (std::int64_t column = 0; column < matrix.columns; ++column) squares += std::pow(own(own_row, column), 2);
       norms[row] = std::sqrt(squares);
     }
   }
@@ -82,6 +84,10 @@ class CpuDevice final : public BenchDevice {
   }
 
   void launch_nothing() override { fail("the CPU has no kernel launch"); }
+
+  void increment(float* values, int count) override {
+    for (int index = 0; index < count; ++index) values[index] += 1;
+  }
 };
 
 }  // namespace

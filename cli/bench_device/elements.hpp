@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <utility>
 
 #include <estoc/dtype.hpp>
 #include <estoc/numeric/floats.hpp>
@@ -52,19 +53,25 @@ ESTOC_HOST_DEVICE void write_normal(void* data, DType type, std::int64_t index, 
   with_elements(data, type, [=]<class T>(T* elements) { elements[index] = static_cast<T>(value); });
 }
 
-/// One matrix of a `View`, in a form that a kernel can take.
+/// The matrices of a `View`, in a form that a kernel can take. Calling it reads the first.
 struct Strided {
   void* data = nullptr;
   DType type = DType::f32;
   std::int64_t row_stride = 0;
   std::int64_t column_stride = 0;
+  std::int64_t batch_stride = 0;
+  std::int64_t offset = 0;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE Strided from_batch(std::int64_t batch) const {
+    return {data, type, row_stride, column_stride, batch_stride, offset + batch * batch_stride};
+  }
 
   ESTOC_HOST_DEVICE double operator()(std::int64_t row, std::int64_t column) const {
-    return read_element(data, type, row * row_stride + column * column_stride);
+    return read_element(data, type, offset + row * row_stride + column * column_stride);
   }
 };
 
-/// One matrix of an `Operand`. Calling it gives the value that an element stands for.
+/// The matrices of an `Operand`. Calling it gives the value that an element of the first stands for.
 struct OperandMatrix {
   Strided values;
   Strided scales;  // Null data means none.
@@ -74,6 +81,25 @@ struct OperandMatrix {
   std::int64_t block_columns = 1;
   std::int64_t origin_row = 0;
   std::int64_t origin_column = 0;
+  std::int64_t batches = 1;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE OperandMatrix in_batch(std::int64_t batch) const {
+    OperandMatrix one = *this;
+    one.values = values.from_batch(batch);
+    one.scales = scales.from_batch(batch);
+    one.batches = 1;
+    return one;
+  }
+
+  [[nodiscard]] OperandMatrix transposed() const {
+    OperandMatrix turned = *this;
+    std::swap(turned.values.row_stride, turned.values.column_stride);
+    std::swap(turned.scales.row_stride, turned.scales.column_stride);
+    std::swap(turned.rows, turned.columns);
+    std::swap(turned.block_rows, turned.block_columns);
+    std::swap(turned.origin_row, turned.origin_column);
+    return turned;
+  }
 
   [[nodiscard]] ESTOC_HOST_DEVICE double scale(std::int64_t row, std::int64_t column) const {
     if (scales.data == nullptr) return 1;

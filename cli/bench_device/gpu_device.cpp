@@ -119,18 +119,34 @@ class GpuDevice final : public BenchDevice {
 
   Timer timer(const Work& work) override {
     // A first call outside the graph loads the kernel, and lets a library set itself up.
-    work.call(0);
-    wait_at_most(patience_for(work.operations));
+    Seconds once = time_alone(work);
+    // A kernel that is far from suiting its problem would make a sweep last minutes, and look as if it had hung.
+    constexpr Seconds very_slow = 5ms;
+    if (once > very_slow) once = time_alone(work);
 
     constexpr double largest_cases = 4e11;
-    const int calls = round_up(work.operations >= largest_cases ? 4 : 8, work.copies);
+    const bool is_large = work.operations >= largest_cases;
+    const int calls = once > very_slow && !is_large ? 1 : round_up(is_large ? 4 : 8, work.copies);
     return [this, calls, graph = capture(stream_.get(), work, calls, hung_),
-            patience = patience_for(2 * calls * work.operations)] { return sample(graph.get(), patience) / calls; };
+            patience = patience_for(2 * calls * work.operations) + 2 * calls * once] {
+      return sample(graph.get(), patience) / calls;
+    };
   }
 
   void launch_nothing() override { check(launch_empty(stream_.get(), has_pdl_), "launching a kernel"); }
 
+  void increment(float* values, int count) override {
+    check(launch_increment(stream_.get(), values, count), "launching a kernel");
+  }
+
  private:
+  Seconds time_alone(const Work& work) {
+    const auto start = Clock::now();
+    work.call(0);
+    wait_at_most(patience_for(work.operations));
+    return Clock::now() - start;
+  }
+
   void wait_at_most(Seconds patience) {
     const auto give_up = Clock::now() + patience;
     cudaError_t status = cudaStreamQuery(stream_.get());

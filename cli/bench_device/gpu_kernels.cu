@@ -1,5 +1,7 @@
 #include "bench_device/gpu_kernels.hpp"
 
+#include <estoc/numeric/arithmetic.hpp>
+
 namespace estoc::cli {
 namespace {
 
@@ -20,10 +22,12 @@ __global__ void fill_normal(void* data, DType type, std::int64_t count, std::uin
 /// One warp to a row.
 __global__ void row_norms(OperandMatrix matrix, double* norms) {
   const int lane = threadIdx.x % lanes;
-  for (std::int64_t row = thread_number() / lanes; row < matrix.rows; row += all_threads / lanes) {
+  for (std::int64_t row = thread_number() / lanes; row < matrix.batches * matrix.rows; row += all_threads / lanes) {
+    const OperandMatrix own = matrix.in_batch(row / matrix.rows);
+    const std::int64_t own_row = row % matrix.rows;
     double squares = 0;
     for (std::int64_t column = lane; column < matrix.columns; column += lanes) {
-      const double value = matrix(row, column);
+      const double value = own(own_row, column);
       squares += value * value;
     }
     for (int distance = lanes / 2; distance > 0; distance /= 2)
@@ -54,6 +58,10 @@ __global__ void compare(Comparison comparison, Tally* total) {
   atomicMin(&total->first_wrong, own.first_wrong);
   atomicMax(&total->last_wrong, own.last_wrong);
   if (comparison.only >= 0) total->example = own.example;
+}
+
+__global__ void increment(float* values, int count) {
+  if (thread_number() < count) values[thread_number()] += 1;
 }
 
 /// About the size of a GEMM kernel's tensor maps and arguments.
@@ -89,6 +97,14 @@ cudaError_t launch_fold(cudaStream_t stream, const Fold& fold) {
 
 cudaError_t launch_compare(cudaStream_t stream, const Comparison& comparison, Tally* tally) {
   return launch(compare, stream, comparison, tally);
+}
+
+cudaError_t launch_increment(cudaStream_t stream, float* values, int count) {
+  cudaLaunchConfig_t config{};
+  config.gridDim = ceil_div(count, threads_per_block);
+  config.blockDim = threads_per_block;
+  config.stream = stream;
+  return cudaLaunchKernelEx(&config, increment, values, count);
 }
 
 cudaError_t launch_empty(cudaStream_t stream, bool dependent) {

@@ -13,6 +13,7 @@ cudaError_t launch_row_norms(cudaStream_t stream, const OperandMatrix& matrix, d
 cudaError_t launch_fold(cudaStream_t stream, const Fold& fold);
 /// Adds to a tally in the GPU's memory.
 cudaError_t launch_compare(cudaStream_t stream, const Comparison& comparison, Tally* tally);
+cudaError_t launch_increment(cudaStream_t stream, float* values, int count);
 /// `dependent` asks for programmatic dependent launch (PDL), as the library's own launches do.
 cudaError_t launch_empty(cudaStream_t stream, bool dependent);
 

@@ -7,11 +7,18 @@
 namespace estoc::cli {
 namespace {
 
-Strided strided_of(const View& view, std::int64_t batch) {
+std::int64_t batches_of(const View& view) { return view.rank() == 3 ? view.shape()[0] : 1; }
+
+Strided strided_of(const View& view) {
   const int rank = view.rank();
-  const std::int64_t offset = rank == 3 && view.shape()[0] > 1 ? batch * view.strides()[0] : 0;
-  return {static_cast<std::byte*>(view.data()) + offset * size_of(view.dtype()), view.dtype(), view.strides()[rank - 2],
-          view.strides()[rank - 1]};
+  return {view.data(), view.dtype(), view.strides()[rank - 2], view.strides()[rank - 1],
+          batches_of(view) > 1 ? view.strides()[0] : 0};
+}
+
+std::string indices_of(const OperandMatrix& matrix, std::int64_t position) {
+  const std::int64_t row = position / matrix.columns;
+  const std::string batch = matrix.batches > 1 ? text("{},", row / matrix.rows) : "";
+  return text("[{}{},{}]", batch, row % matrix.rows, position % matrix.columns);
 }
 
 }  // namespace
@@ -22,13 +29,14 @@ void Verdict::include(const Verdict& part, const std::string& place) {
   failure = place.empty() ? part.failure : text("in {}, {}", place, part.failure);
 }
 
-OperandMatrix matrix_of(Operand operand, std::int64_t batch) {
+OperandMatrix matrix_of(Operand operand) {
   const View& data = operand.data();
-  OperandMatrix matrix{.values = strided_of(data, batch),
+  OperandMatrix matrix{.values = strided_of(data),
                        .rows = data.shape()[data.rank() - 2],
-                       .columns = data.shape()[data.rank() - 1]};
+                       .columns = data.shape()[data.rank() - 1],
+                       .batches = batches_of(data)};
   if (const Scaled* scaled = operand.scaled()) {
-    matrix.scales = strided_of(scaled->scales, batch);
+    matrix.scales = strided_of(scaled->scales);
     matrix.block_rows = scaled->block[0];
     matrix.block_columns = scaled->block[1];
     matrix.origin_row = scaled->origin[0];
@@ -56,15 +64,14 @@ Verdict compare(BenchDevice& device, const OperandMatrix& actual, const Expectat
 
   const auto first = static_cast<std::int64_t>(tally.first_wrong);
   const auto last = static_cast<std::int64_t>(tally.last_wrong);
-  const std::int64_t columns = actual.columns;
   comparison.only = first;
   const auto [found, wanted] = device.compare(comparison).example;
-  return {
-      text("{} of {} elements are wrong{}, by up to {:.3g} times the bound: [{},{}] is {:.6g}, not {:.6g}; the last "
-           "is [{},{}]",
-           tally.wrong, actual.rows * columns, actual.scales.data == nullptr ? "" : " or have too large a scale",
-           tally.worst_share, first / columns, first % columns, found, wanted, last / columns, last % columns),
-      tally.worst_share};
+  return {text("{} of {} elements are wrong{}, by up to {:.3g} times the bound: {} is {:.6g}, not {:.6g}; the last "
+               "is {}",
+               tally.wrong, actual.batches * actual.rows * actual.columns,
+               actual.scales.data == nullptr ? "" : " or have too large a scale", tally.worst_share,
+               indices_of(actual, first), found, wanted, indices_of(actual, last)),
+          tally.worst_share};
 }
 
 }  // namespace estoc::cli

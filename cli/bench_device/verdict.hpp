@@ -17,8 +17,8 @@ struct Verdict {
   void include(const Verdict& part, const std::string& place);
 };
 
-/// Matrix `batch` of an operand. An operand that has only one matrix is broadcast to every batch.
-OperandMatrix matrix_of(Operand operand, std::int64_t batch = 0);
+/// An operand that has only one matrix is broadcast to every batch.
+OperandMatrix matrix_of(Operand operand);
 
 Rounding rounding_to(DType type);
 

@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include <estoc/gemm.hpp>
 
@@ -28,7 +27,7 @@ class Verifier {
 
  private:
   BenchDevice* device_;
-  std::vector<Expectation> batches_;
+  Expectation expected_;
 };
 
 }  // namespace estoc::cli

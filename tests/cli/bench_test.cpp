@@ -6,8 +6,10 @@
 #include <set>
 
 #include "bench/gemm_operands.hpp"
+#include "bench/named_case.hpp"
 #include "bench/peers.hpp"
 #include "bench/plain_read.hpp"
+#include "bench/regimes.hpp"
 #include "bench/report.hpp"
 #include "bench/rerun.hpp"
 #include "bench/suites.hpp"
@@ -102,6 +104,58 @@ TEST_P(Checks, OneMissingBlockOfKIsCaught) {
                         multiply(copy.a.data.slice(1, 16, deep_.k), copy.b.data.slice(0, 16, deep_.k), copy.d.view());
                       }),
               HasSubstr("elements are wrong"));
+}
+
+TEST_P(Checks, AFewMissingTermsOfAVeryLongSumAreCaught) {
+  const GemmShape shape{3, 3, 1'000'000, DType::f32};
+  const auto skipping = [&](std::int64_t terms) {
+    return failure(shape, [&](const GemmCopy& copy) {
+      multiply(copy.a.data.slice(1, terms, shape.k), copy.b.data.slice(0, terms, shape.k), copy.d.view());
+    });
+  };
+  EXPECT_EQ(skipping(0), "");
+  EXPECT_THAT(skipping(64), HasSubstr("elements are wrong"));
+}
+
+TEST_P(Checks, ALongKIsSummedInSlicesThatLeaveNothingOut) {
+  // Integers must be exact, and f64 nearly so. The sums of u8 wrap.
+  for (const DType type : {DType::u8, DType::f64, DType::bf16}) {
+    for (const std::int64_t k : {32768, 300'007}) {
+      GemmShape shape{.m = 2, .n = 3, .k = k, .type = type, .batches = k % 2 + 1};
+      shape.a.k_major = k % 2 == 0;
+      const auto right = [&](const GemmCopy& copy) { multiply(copy.a.operand(), copy.b.operand(), copy.d.view()); };
+      EXPECT_EQ(failure(shape, right), "") << name_of(type) << ' ' << k;
+    }
+  }
+}
+
+TEST_P(Checks, AMissingSliceOfAVeryLongSumOfNarrowTypesIsCaught) {
+  const GemmShape shape{4, 4, 1'000'000, DType::bf16};
+  EXPECT_THAT(failure(shape,
+                      [&](const GemmCopy& copy) {
+                        multiply(copy.a.data.slice(1, 1024, shape.k), copy.b.data.slice(0, 1024, shape.k),
+                                 copy.d.view());
+                      }),
+              HasSubstr("elements are wrong"));
+}
+
+TEST_P(Checks, OneWrongElementAmongManyBatchesIsCaught) {
+  const GemmShape shape{.m = 2, .n = 3, .k = 4, .batches = 5000};
+  EXPECT_THAT(failure(shape,
+                      [&](const GemmCopy& copy) {
+                        multiply(copy.a.operand(), copy.b.operand(), copy.d.view());
+                        float* const element = static_cast<float*>(copy.d.view().data()) + 4321 * 6 + 5;
+                        upload<float>({fetch<float>(element, 1)[0] + 0.001F}, element);
+                      }),
+              AllOf(HasSubstr("1 of 30000 elements"), HasSubstr("[4321,1,2] is")));
+}
+
+TEST_P(Checks, IncrementAddsOneToEachValue) {
+  float* const values = upload(std::vector<float>(301, 2));
+  device_->increment(values, 300);
+  std::vector<float> wanted(300, 3);
+  wanted.push_back(2);
+  EXPECT_EQ(fetch<float>(values, 301), wanted);
 }
 
 TEST_P(Checks, OneScaleThatIsATenthOffIsCaught) {
@@ -269,7 +323,7 @@ std::string device_name(const testing::TestParamInfo<Device>& instance) { return
 INSTANTIATE_TEST_SUITE_P(On, Checks, testing::Values(Device::cpu(), Device::cuda()), device_name);
 INSTANTIATE_TEST_SUITE_P(On, SmallSuites, testing::Values(Device::cpu(), Device::cuda()), device_name);
 
-/// A device whose clock reads whatever the last call set, so that no test depends on a real time.
+/// A device whose clock advances by what each call says, so that no test depends on a real time.
 class ScriptedDevice final : public BenchDevice {
  public:
   ScriptedDevice() : BenchDevice(Device::cpu(), 0) {}
@@ -278,7 +332,7 @@ class ScriptedDevice final : public BenchDevice {
     return {.name = name,
             .role = role,
             .kernel = std::to_string(static_cast<int>(microseconds)),
-            .call = [this, microseconds](int /*copy*/) { time_ = microseconds; },
+            .call = [this, microseconds](int /*copy*/) { time_ += microseconds; },
             .check = [failure] { return Verdict{failure}; }};
   }
 
@@ -291,6 +345,7 @@ class ScriptedDevice final : public BenchDevice {
 
   Timer timer(const Work& work) override {
     return [this, work] {
+      time_ = 0;
       work.call(0);
       return time_;
     };
@@ -307,6 +362,7 @@ class ScriptedDevice final : public BenchDevice {
   void fold(const Fold& /*fold*/) override {}
   Tally compare(const Comparison& /*comparison*/) override { return {}; }
   void launch_nothing() override {}
+  void increment(float* /*values*/, int /*count*/) override {}
 
  private:
   double time_ = 0;
@@ -378,6 +434,16 @@ TEST(Trials, APeerIsItsFastestRightChoice) {
   EXPECT_FALSE(written.failed);
 }
 
+TEST(Trials, APreludePrecedesEveryProviderAndIsSubtracted) {
+  ScriptedDevice device;
+  const Trial trial{.providers = {device.taking(4, "estoc", Role::estoc), device.taking(6, "peer", Role::peer)},
+                    .prelude = [call = device.taking(1.5, "", Role::prelude).call] { call(0); }};
+  const Written written = report_on(run_trial(device, trial, 3));
+  EXPECT_THAT(written.rows,
+              ElementsAre(testing::_, "s,c,estoc,4,,,4,,", "s,c,peer,6,,,6,,", "s,c,kernel-between,1.5,,,,,"));
+  EXPECT_THAT(written.terminal, HasSubstr("1.50  subtracted"));
+}
+
 TEST(Trials, ASweepSpendsItsSamplesOnTheFastest) {
   ScriptedDevice device;
   Trial trial;
@@ -434,6 +500,25 @@ TEST(Trials, AFaultNamesItsProviderAndEndsTheTrial) {
   EXPECT_EQ(outcome.results.at(2).note, "not run");
 }
 
+TEST(Regimes, DrawEveryWideTypeAndOrderUnderNamesThatCanBeReadBack) {
+  const std::vector<std::string> all{"all"};
+  std::set<std::string> suites;
+  std::set<std::string> kinds;
+  std::set<std::string> names;
+  for (const Case& drawn : regime_cases(all, 700, 1, {})) {
+    EXPECT_EQ(named_case(drawn.name, {}).name, drawn.name);
+    suites.insert(drawn.suite);
+    kinds.insert(drawn.type + drawn.name.substr(drawn.name.rfind(':')));
+    names.insert(drawn.name);
+  }
+  EXPECT_EQ(suites.size(), 7);
+  EXPECT_EQ(kinds.size(), 5 * 4);
+  EXPECT_GT(names.size(), 690);
+  const std::vector<std::string> one{"tall"};
+  for (const Case& drawn : regime_cases(one, 5, 1, {})) EXPECT_THAT(names, Contains(drawn.name));
+  for (const Case& drawn : regime_cases(one, 5, 2, {})) EXPECT_FALSE(names.contains(drawn.name));
+}
+
 TEST(Suites, HoldTheirCases) {
   const auto names = [](const std::string& suite) {
     std::vector<std::string> found;
@@ -441,6 +526,9 @@ TEST(Suites, HoldTheirCases) {
     return found;
   };
   EXPECT_THAT(names("fp8-decode"), AllOf(testing::SizeIs(28), Contains("1x576x7168"), Contains("128x7168x2048")));
+  EXPECT_EQ(names("fp8-decode-between"), names("fp8-decode"));
+  EXPECT_THAT(names("ordinary"),
+              AllOf(testing::SizeIs(38), Contains("f32:100000x4x4x4:nn"), Contains("tf32:64x64x1000000:tn")));
   EXPECT_THAT(names("fp8-prefill"), AllOf(testing::SizeIs(16), Contains("4096x4096x7168"), Contains("8192x8192x8192")));
   EXPECT_THAT(names("bf16"), AllOf(testing::SizeIs(19), Contains("4096x4096x4096"), Contains("32x4096x14336")));
   EXPECT_THAT(names("cpu"), AllOf(testing::SizeIs(12), Contains("1x4096x4096"), Contains("e4m3:1x4096x4096")));

@@ -27,6 +27,32 @@ def test_the_other_types_of_factor(estoc, device):
     assert [row["suite"] for row in rows if row["us"]] == ["shapes-tf32", "shapes-f64", "shapes-s8", "shapes-u8"]
 
 
+def test_a_shape_may_give_its_type_batches_and_order(estoc, device):
+    shapes = "bf16:7x5x6x40:tn 5x6x40:TT 3x5x6x40 e4m3:2x8x16x256:nn"
+    rows = estoc.bench(f"--shape {shapes} --dtype f64 --no-peers --device {device}")
+    assert [(row["suite"], row["case"]) for row in rows if row["us"]] == [
+        ("shapes-bf16", "bf16:7x5x6x40:tn"),
+        ("shapes-f64", "f64:5x6x40:tt"),
+        ("shapes-f64", "3x5x6x40"),
+        ("shapes-e4m3", "e4m3:2x8x16x256:nn"),
+    ]
+    for shape, cause in [("f32:4x4x4:nx", "nn, nt, tn or tt"), ("f31:4x4x4", '"f31"'), ("0x4x4x4", "one batch")]:
+        assert cause in estoc.run(f"bench --shape {shape}", 2).stderr
+
+
+def test_random_shapes_may_come_from_a_regime(estoc, device):
+    rows = estoc.bench(f"--random 2 --regime small --seed 3 --dtype f16 --no-peers --device {device}")
+    assert [(row["suite"], row["case"][:4]) for row in rows if row["us"]] == [("random-small", "f16:")] * 2
+    assert "long-k" in estoc.run("bench --random 1 --regime short", 2).stderr
+    assert "--random" in estoc.run("bench --regime all", 2).stderr
+
+
+def test_the_kernel_between_calls_has_a_row_of_its_own(estoc, device):
+    rows = estoc.bench(f"--suite fp8-decode-between --case ^1x576x --all-kernels --no-peers --device {device}")
+    assert (rows[0]["provider"], rows[-1]["provider"]) == ("estoc", "kernel-between")
+    assert rows[1]["provider"] == f"estoc:{rows[0]['kernel']}"
+
+
 def test_a_quantiser_s_bytes_are_those_read_and_written(estoc, device):
     [row] = estoc.bench(f"--suite quantize --case :64x7168: --device {device}")
     assert float(row["gbps"]) == pytest.approx(64 * (3 * 7168 + 4 * 56) / float(row["us"]) / 1e3, rel=1e-4)

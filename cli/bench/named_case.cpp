@@ -1,0 +1,43 @@
+#include "bench/named_case.hpp"
+
+#include <cctype>
+
+#include "bench/gemm_trial.hpp"
+#include "text.hpp"
+
+namespace estoc::cli {
+
+Case named_case(std::string_view name, OperandType type) {
+  std::string_view rest = name;
+  const bool has_type =
+      rest.find(':') != std::string_view::npos && std::isalpha(static_cast<unsigned char>(rest[0])) != 0;
+  if (has_type) {
+    type = parse_operand_type("the type in --shape", rest.substr(0, rest.find(':')));
+    rest.remove_prefix(rest.find(':') + 1);
+  }
+  const std::size_t colon = rest.find(':');
+  const bool has_order = colon != std::string_view::npos;
+  const std::string order = has_order ? lower_case(rest.substr(colon + 1)) : "nt";
+  if (order.size() != 2 || order.find_first_not_of("nt") != std::string::npos) {
+    fail<UsageError>("--shape is \"{}\", but the order after its extents must be nn, nt, tn or tt", name);
+  }
+  std::vector<std::int64_t> extents = extents_in(rest.substr(0, colon));
+  if (extents.size() == 3) extents.insert(extents.begin(), 1);
+  if (extents.size() != 4) {
+    fail<UsageError>("--shape is \"{}\", but it must be MxNxK, such as 16x4096x7168, or [TYPE:][Bx]MxNxK[:ORDER]",
+                     name);
+  }
+
+  GemmShape shape{
+      .m = extents[1], .n = extents[2], .k = extents[3], .type = type.type, .math = type.math, .batches = extents[0]};
+  shape.a.k_major = order[0] == 'n';
+  shape.b.k_major = order[1] == 't';
+  if (const std::string why = shape.objection(); !why.empty()) fail<UsageError>("--shape is {}, but {}", name, why);
+  return has_type || has_order ? fully_named_case(shape) : gemm_case(shape);
+}
+
+Case fully_named_case(const GemmShape& shape) {
+  return labelled(gemm_case(shape), std::string{shape.a.k_major ? 'n' : 't', shape.b.k_major ? 't' : 'n'});
+}
+
+}  // namespace estoc::cli

@@ -1,0 +1,18 @@
+// A product as --shape and the `ordinary` suite spell it: [TYPE:][Bx]MxNxK[:ORDER].
+#pragma once
+
+#include <string_view>
+
+#include "bench/cases.hpp"
+#include "bench/gemm_shape.hpp"
+
+namespace estoc::cli {
+
+/// `type` serves if the name has none. The order has a letter for A and for B: `n` for a row-major [M, K] or [K, N],
+/// and `t` for the transpose of a row-major matrix. It is `nt`, a linear layer, unless given.
+Case named_case(std::string_view name, OperandType type);
+
+/// Named with its type and its order.
+Case fully_named_case(const GemmShape& shape);
+
+}  // namespace estoc::cli
