@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -138,29 +138,34 @@ def fit(arguments: argparse.Namespace) -> None:
         arguments.header.write_text(rewritten, encoding="utf-8")
 
 
+def case_name(row: dict[str, str], dtype: str) -> str:
+    """A model's layer is named by its extents alone."""
+    return row["case"] if CASE.fullmatch(row["case"]) else f"{dtype}:{row['case']}:nt"
+
+
 def sweep(arguments: argparse.Namespace) -> None:
     library = Model(arguments.build).library
-    figures = np.zeros(3)
+    figures = np.zeros(len(GPU_FIGURES))
     if not library.measure_gpu(figures):
         sys.exit("a sweep needs a GPU, but there is none")
     cases: dict[str, dict[str, float]] = {}
     clusters: dict[str, int] = {}
-    for dtype in arguments.dtype:
+    # The regimes draw their own types.
+    for dtype in arguments.dtype or ([""] if arguments.regime else ["e4m3", "bf16"]):
         with tempfile.NamedTemporaryFile("r", suffix=".csv", encoding="utf-8") as table:
-            shapes = ["--random", str(arguments.shapes), "--seed", str(arguments.seed), "--dtype", dtype]
-            method = ["--all-kernels", "--within", "1.6", "--samples", "3", "--no-peers", "--csv", table.name]
+            shapes = ["--random", str(arguments.shapes), "--seed", str(arguments.seed)]
+            shapes += ["--dtype", dtype] if dtype else []
+            shapes += ["--regime", *arguments.regime] if arguments.regime else []
+            method = ["--all-kernels", "--within", arguments.within, "--samples", "3", "--no-peers", "--csv", table.name]
             subprocess.run([arguments.build / "estoc", "bench", *shapes, *method], check=True)
             rows = list(csv.DictReader(Path(table.name).read_text(encoding="utf-8").splitlines()))
         for row in rows:
             candidate = row["provider"].removeprefix("estoc:")
-            if row["us"] and (count := library.measure_active_clusters(candidate.encode())):
-                clusters[candidate] = count
-                cases.setdefault(f"{dtype} {row['case']}", {})[candidate] = float(f"{float(row['us']):.4g}")
-    gpu: dict[str, Any] = {
-        "sm_count": int(figures[0]),
-        "clock_hertz": figures[1],
-        "memory_bytes_per_second": figures[2],
-    }
+            if row["us"] and candidate != row["provider"]:
+                cases.setdefault(case_name(row, dtype), {})[candidate] = float(f"{float(row['us']):.4g}")
+                if count := library.measure_active_clusters(candidate.encode()):
+                    clusters[clustered(candidate)] = count
+    gpu = dict(zip(GPU_FIGURES, figures, strict=True))
     lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(times)}" for name, times in cases.items())
     text = f'{{"gpu": {json.dumps(gpu)},\n"active_clusters": {json.dumps(clusters)},\n"cases": {{\n{lines}\n}}}}\n'
     arguments.output.write_text(text, encoding="utf-8")
@@ -175,7 +180,9 @@ def main() -> None:
     measuring.add_argument("output", type=Path, help="the JSON file to write")
     measuring.add_argument("--shapes", type=int, default=100, help="how many, for each type (100)")
     measuring.add_argument("--seed", type=int, default=1)
-    measuring.add_argument("--dtype", nargs="+", default=["e4m3", "bf16"])
+    measuring.add_argument("--dtype", nargs="+", help="e4m3 and bf16 for layers, or every wide type for regimes")
+    measuring.add_argument("--regime", nargs="+", help="draw from these of `estoc bench`, and not from models' layers")
+    measuring.add_argument("--within", default="1.6", help="time what is estimated at up to this times the cheapest")
     measuring.set_defaults(run=sweep)
 
     fitting = commands.add_parser("fit", help="fit the coefficients to sweeps; it needs no GPU")

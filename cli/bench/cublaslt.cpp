@@ -136,13 +136,14 @@ class Scalar {
   alignas(double) std::array<std::byte, sizeof(double)> bytes_{};
 };
 
-/// One problem, in cuBLASLt's terms. Fast accumulation stays off, since estoc adds each block of an FP8 sum in FP32.
+/// One problem, in cuBLASLt's terms. It has fast accumulation only where estoc does.
 class Product {
  public:
   Product(cublasLtHandle_t handle, std::shared_ptr<const GemmOperands> operands)
       : handle_(handle), operands_(std::move(operands)) {
     set(CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{left_.column_major ? CUBLAS_OP_N : CUBLAS_OP_T});
     set(CUBLASLT_MATMUL_DESC_TRANSB, std::int32_t{right_.column_major ? CUBLAS_OP_T : CUBLAS_OP_N});
+    if (operands_->shape().math == Math::fast) set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
     describe_epilogue();
     describe_scales();
   }

@@ -102,10 +102,17 @@ std::vector<Case> fp8_decode_between(Device id) {
   return cases;
 }
 
-std::vector<Case> fp8_prefill(Device /*device*/) {
+std::vector<Case> fp8_prefill(Math math) {
   std::vector<Case> cases;
-  add(cases, DType::e4m3, {512, 4096}, deepseek_v3);
-  add_cubes(cases, DType::e4m3, {4096, 8192});
+  const auto add_shape = [&](std::int64_t m, std::int64_t n, std::int64_t k) {
+    GemmShape shape{m, n, k, DType::e4m3, math};
+    if (math == Math::fast) shape.a.scaling = shape.b.scaling = {per_tensor};
+    cases.push_back(gemm_case(shape));
+  };
+  for (const std::int64_t m : {512, 4096}) {
+    for (const Layer& layer : deepseek_v3) add_shape(m, layer.n, layer.k);
+  }
+  for (const std::int64_t side : {4096, 8192}) add_shape(side, side, side);
   return cases;
 }
 
@@ -142,7 +149,8 @@ const std::vector<Suite>& suites() {
       {"quick", std::nullopt, quick},
       {"fp8-decode", gpu, fp8_decode},
       {"fp8-decode-between", gpu, fp8_decode_between},
-      {"fp8-prefill", gpu, fp8_prefill},
+      {"fp8-prefill", gpu, [](Device) { return fp8_prefill(Math::ieee); }},
+      {"fp8-prefill-fast", gpu, [](Device) { return fp8_prefill(Math::fast); }},
       {"bf16", gpu, plain_bf16},
       {"ordinary", gpu, ordinary},
       {"coverage", gpu, [](Device) { return coverage_cases(4096); }},

@@ -30,7 +30,10 @@ double summing_error(const BenchDevice& device, Operand a, Operand b, Inputs inp
   const double additions = roundings_in_sum(device, a, inputs, math) + 128;
   if (left == DType::f64 && right == DType::f64) return additions * 0x1p-52;
   // An FP8 tensor core keeps 13 fraction bits while it sums a block of 128, whose errors add as a random walk.
-  const double short_sums = device.on_gpu() && is_fp8(left) && is_fp8(right) ? 4 * std::sqrt(128.0) * 0x1p-13 : 0;
+  // With fast math it also truncates its running sum after every 32 of K, always towards zero.
+  const double truncations = math == Math::fast ? static_cast<double>(matrix_of(a).columns) / 32 : 0;
+  const bool short_accumulator = device.on_gpu() && is_fp8(left) && is_fp8(right);
+  const double short_sums = short_accumulator ? (4 * std::sqrt(128.0) + truncations) * 0x1p-13 : 0;
   // tf32 keeps 10 fraction bits of each operand. These errors also add as a random walk.
   const double short_operands = math == Math::tf32 ? 4 * 0x1p-9 : 0;
   return additions * 0x1p-23 + short_sums + short_operands;
