@@ -26,10 +26,13 @@ std::optional<Block> parse_block(std::string_view option, const std::string& val
 
 std::optional<DType> parse_type(std::string_view option, const std::string& value, bool fp8) {
   if (value.empty()) return std::nullopt;
-  const std::optional<DType> type = lower_case(value) == "s32" ? DType::s32 : float_type_named(value);
+  std::optional<DType> type = float_type_named(value);
+  for (const DType other : {DType::s32, DType::c64, DType::c128}) {
+    if (lower_case(value) == name_of(other)) type = other;
+  }
   if (type && is_fp8(*type) == fp8) return type;
   fail<UsageError>("{} is \"{}\", but it must be {}", option, value,
-                   fp8 ? "e4m3 or e5m2" : "s32, f64, f32, f16 or bf16");
+                   fp8 ? "e4m3 or e5m2" : "c128, c64, s32, f64, f32, f16 or bf16");
 }
 
 Math parse_math(const std::string& value) {
@@ -47,6 +50,10 @@ void require_same_kind(DType a, DType b, const GemmArguments& arguments) {
   if (is_integer(a) && !arguments.quantize.empty()) {
     fail("--quantize takes floating-point operands, but A ({}) is {}", arguments.a, name_of(a));
   }
+  if ((is_complex(a) || is_complex(b)) && (arguments.verify || !arguments.quantize.empty())) {
+    fail("{} takes real operands, but A ({}) is {} and B ({}) is {}", arguments.verify ? "--verify" : "--quantize",
+         arguments.a, name_of(a), arguments.b, name_of(b));
+  }
 }
 
 /// The narrowest type that holds both, except that FP8 gives the other type, or bf16 if both are FP8. Integers give
@@ -55,7 +62,9 @@ DType output_type_for(DType a, DType b) {
   if (is_integer(a)) return DType::s32;
   if (is_fp8(a)) return is_fp8(b) ? DType::bf16 : b;
   if (is_fp8(b) || a == b) return a;
-  return a == DType::f64 || b == DType::f64 ? DType::f64 : DType::f32;
+  const bool doubles = real_type(a) == DType::f64 || real_type(b) == DType::f64;
+  if (is_complex(a) || is_complex(b)) return doubles ? DType::c128 : DType::c64;
+  return doubles ? DType::f64 : DType::f32;
 }
 
 std::int64_t from_last(const Dims& shape, int position) {
@@ -73,17 +82,22 @@ Dims product_shape(const Dims& a, const Dims& b, const GemmArguments& arguments)
     fail("{}, but B must have as many rows as A has columns{}", operands(),
          from_last(a, 1) == from_last(b, 1) ? hint : "");
   }
-  if (a.size() == 2 && b.size() == 2) return {a[0], b[1]};
-  if (from_last(a, 3) != from_last(b, 3) && from_last(a, 3) != 1 && from_last(b, 3) != 1) {
-    fail("{}, but their batches must be equal, or one of them 1", operands());
+  Dims shape;
+  for (int axis = std::max(a.size(), b.size()); axis > 2; --axis) {
+    if (from_last(a, axis) != from_last(b, axis) && from_last(a, axis) != 1 && from_last(b, axis) != 1) {
+      fail("{}, but their batches must be equal, or one of them 1", operands());
+    }
+    shape.push_back(from_last(from_last(a, axis) == 1 ? b : a, axis));
   }
-  return {from_last(from_last(a, 3) == 1 ? b : a, 3), from_last(a, 2), from_last(b, 1)};
+  shape.push_back(from_last(a, 2));
+  shape.push_back(from_last(b, 1));
+  return shape;
 }
 
 /// As in NumPy, a vector's axis of extent 1 is left out of the result.
 Dims stored_shape(const Dims& product, const OwnedInput& a, const OwnedInput& b) {
   Dims shape;
-  if (product.size() == 3) shape.push_back(product[0]);
+  for (int axis = 0; axis < product.size() - 2; ++axis) shape.push_back(product[axis]);
   if (!a.was_vector) shape.push_back(from_last(product, 2));
   if (!b.was_vector) shape.push_back(from_last(product, 1));
   return shape;
@@ -92,7 +106,13 @@ Dims stored_shape(const Dims& product, const OwnedInput& a, const OwnedInput& b)
 void verify(const Input& a, const Input& b, const View& product, Math math) {
   if (product.empty()) return write_line("verified: the product is empty");
   const std::unique_ptr<BenchDevice> device = make_bench_device(product.device());
-  const Verdict verdict = Verifier(*device, a.operand(), b.operand(), Inputs::arbitrary, {.math = math}).check(product);
+  const Dims& shape = product.shape();
+  Verdict verdict;
+  for (std::int64_t batch = 0; batch < count_batches(shape) && verdict.failure.empty(); ++batch) {
+    const Verifier verifier(*device, batch_at(a, shape, batch).operand(), batch_at(b, shape, batch).operand(),
+                            Inputs::arbitrary, {.math = math});
+    verdict.include(verifier.check(batch_at(product, shape, batch)), shape.size() > 3 ? text("part {}", batch) : "");
+  }
   if (!verdict.failure.empty()) fail("the product failed verification, and was not written: {}", verdict.failure);
   if (is_integer(product.dtype())) return write_line("verified against the reference: every element is exact");
   print_line("verified against the FP64 reference: the largest error in a sum is {:.2g} of its bound",

@@ -13,9 +13,11 @@ namespace estoc::cli {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::array<std::pair<std::string_view, DType>, 6> type_codes{{{"f8", DType::f64},
+constexpr std::array<std::pair<std::string_view, DType>, 8> type_codes{{{"f8", DType::f64},
                                                                         {"f4", DType::f32},
                                                                         {"f2", DType::f16},
+                                                                        {"c8", DType::c64},
+                                                                        {"c16", DType::c128},
                                                                         {"i1", DType::s8},
                                                                         {"u1", DType::u8},
                                                                         {"i4", DType::s32}}};
@@ -123,12 +125,13 @@ DType element_type(std::string_view description, const std::string& path) {
     fail("{} holds '{}', which does not say which narrow type it is; save it as float32, or as .safetensors", path,
          description);
   }
-  fail("{} holds '{}', but it must hold float16, float32, float64, int8 or uint8", path, excerpt(description));
+  fail("{} holds '{}', but it must hold float16, float32, float64, complex64, complex128, int8 or uint8", path,
+       excerpt(description));
 }
 
 void swap_bytes(const Tensor& tensor) {
   auto* const start = static_cast<std::byte*>(tensor.view().data());
-  const int size = size_of(tensor.view().dtype());
+  const int size = size_of(real_type(tensor.view().dtype()));
   for (std::byte* element = start; element != start + tensor.bytes(); element += size) {
     std::reverse(element, element + size);
   }

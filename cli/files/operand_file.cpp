@@ -71,11 +71,18 @@ std::string OwnedInput::description() const {
   return is_fp8(view.dtype()) ? plain + " with no scales" : plain;
 }
 
+Input batch_at(const Input& input, const Dims& shape, std::int64_t number) {
+  Input part{batch_at(input.data, shape, number)};
+  if (input.scaled) part.scaled = Scaled{part.data, batch_at(input.scaled->scales, shape, number), input.scaled->block};
+  return part;
+}
+
 OwnedInput read_operand(const std::string& source, const std::optional<Block>& stated) {
   const StoredTensor stored = read_source(source);
   const Dims& shape = stored.values.view().shape();
-  if (shape.size() < 1 || shape.size() > 3) {
-    fail("{} has {} axes, but it must be a vector, a matrix, or a batch of matrices", source, shape.size());
+  if (shape.size() == 0) fail("{} has 0 axes, but it must be a vector, a matrix, or batches of matrices", source);
+  if (stored.scales && shape.size() > 3) {
+    fail("{} has {} axes, but with stored scales it may have only one batch axis", source, shape.size());
   }
   if (stated && !stored.scales) fail("a block is stated for {}, but it has no scales", source);
   const Tensor values = shape.size() == 1 ? stored.values.reshaped({1, shape[0]}) : stored.values;
@@ -94,7 +101,10 @@ OwnedInput quantized(const OwnedInput& wide, DType type, const Block& block, Dev
       block[0] == 1 && view.rank() == 2 ? Tensor::Order::column_major : Tensor::Order::row_major;
   OwnedInput narrow{Tensor(type, view.shape(), device),
                     Tensor(DType::f32, detail::scale_grid(view.shape(), block), device, order), block, wide.was_vector};
-  quantize(source.view(), *narrow.input().scaled, {.max_threads = threads});
+  for (std::int64_t batch = 0; !view.empty() && batch < count_batches(view.shape()); ++batch) {
+    quantize(batch_at(source.view(), view.shape(), batch), *batch_at(narrow.input(), view.shape(), batch).scaled,
+             {.max_threads = threads});
+  }
   synchronize(device);
   return narrow;
 }

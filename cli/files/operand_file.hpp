@@ -10,7 +10,7 @@
 
 namespace estoc::cli {
 
-/// A matrix or a batch of them, which owns its values and any scales.
+/// A matrix or batches of them, which owns its values and any scales.
 struct OwnedInput {
   Tensor values;
   std::optional<Tensor> scales{};
@@ -24,6 +24,9 @@ struct OwnedInput {
   /// Such as "576x7168 e4m3 in 128x128 blocks".
   [[nodiscard]] std::string description() const;
 };
+
+/// As `batch_at` of a view, with any scales. Quantising and verifying take only one batch axis.
+Input batch_at(const Input& input, const Dims& shape, std::int64_t number);
 
 /// `source` is FILE.npy or CHECKPOINT[:TENSOR]. Stored scales are for blocks of the shape `stated` or, without one, as
 /// `detail::scale_layout` finds.

@@ -32,6 +32,29 @@ std::uint64_t bytes_of(DType type, const Dims& shape, std::string_view subject) 
   return std::find(shape.begin(), shape.end(), 0) == shape.end() ? static_cast<std::uint64_t>(bytes) : 0;
 }
 
+std::int64_t count_batches(const Dims& shape) {
+  std::int64_t count = 1;
+  for (int axis = 0; axis < shape.size() - 3; ++axis) count *= shape[axis];
+  return count;
+}
+
+View batch_at(const View& view, const Dims& shape, std::int64_t number) {
+  View part = view;
+  for (int from_end = 4; from_end <= view.rank(); ++from_end) {
+    const std::int64_t extent = shape[shape.size() - from_end];
+    const std::int64_t index = view.shape()[view.rank() - from_end] == 1 ? 0 : number % extent;
+    part = part.slice(-from_end, index, index + 1);
+    number /= extent;
+  }
+  Dims extents;
+  Dims strides;
+  for (int axis = std::max(view.rank() - 3, 0); axis < view.rank(); ++axis) {
+    extents.push_back(view.shape()[axis]);
+    strides.push_back(view.strides()[axis]);
+  }
+  return {part.data(), view.dtype(), extents, strides, view.device()};
+}
+
 Tensor::Tensor(DType type, const Dims& shape, Device device, Order order)
     : bytes_(bytes_of(type, shape, "an array")),
       memory_(std::make_shared<Buffer>(device, bytes_)),

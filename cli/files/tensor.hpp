@@ -15,6 +15,12 @@ namespace estoc::cli {
 /// Throws, naming `subject`, if the count does not fit in 63 bits.
 std::uint64_t bytes_of(DType type, const Dims& shape, std::string_view subject);
 
+/// The number of 3-D batches that an array is made of: the product of the extents before its last three.
+std::int64_t count_batches(const Dims& shape);
+
+/// The last three axes of `view`, at the place of batch `number` in an array of `shape`, to which it broadcasts.
+View batch_at(const View& view, const Dims& shape, std::int64_t number);
+
 /// A view that keeps its memory alive. The elements fill that memory, in whichever order of axes.
 class Tensor {
  public:

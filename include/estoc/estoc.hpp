@@ -4,6 +4,7 @@
 #include <estoc/allocator.hpp>
 #include <estoc/buffer.hpp>
 #include <estoc/device.hpp>
+#include <estoc/einsum.hpp>
 #include <estoc/error.hpp>
 #include <estoc/gemm.hpp>
 #include <estoc/grouped_gemm.hpp>

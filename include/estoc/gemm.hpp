@@ -19,7 +19,8 @@ class TuningTable;
 
 /// Fields are only ever added at the end.
 struct GemmOptions {
-  std::optional<View> c{};  ///< [M, N], of D's type or, if that is FP8, of f32, f16 or bf16. It may be exactly D.
+  /// It broadcasts to D's shape, and is of D's type or, if that is FP8, of f32, f16 or bf16. It may be exactly D.
+  std::optional<View> c{};
   double alpha = 1;
   std::optional<double> beta{};  ///< 1 when C is given, unless stated. At 0, C is not read.
   std::optional<View> bias{};    ///< [N], in f64, f32, f16 or bf16; in s32 for integers.
@@ -42,13 +43,14 @@ struct GemmOptions {
   Allocator* allocator = nullptr;
 };
 
-/// A is [M, K], B is [K, N] and D is [M, N], each with any strides and optionally a leading batch axis. An input
-/// without that axis, or with one of extent 1, serves every batch. D may overlap nothing, except by being exactly C.
+/// The shapes are `numpy.matmul`'s: A is [..., M, K], B is [..., K, N] and D is [..., M, N], each with any strides. The
+/// inputs' batch axes broadcast to D's. A or B may instead be a vector [K], and D then lacks M or N. D may overlap
+/// nothing, except by being exactly C.
 ///
 /// Floating-point operands may be of any two types. D is then f64, f32, f16 or bf16, or else FP8 in 1x128 blocks, which
 /// is the FP32 result as `quantize` with `reciprocal` would give it. With `Activation::swiglu`, D is [M, N / 2].
 /// Operands of s8 or u8 give s32, modulo 2^32. They take no scales, only whole alpha and beta, and no activation but
-/// relu.
+/// relu. If A or B is c64 or c128, so is D, and there are no scales, bias or activation.
 ///
 /// On a GPU the call queues work on `options.stream` and returns; it may be captured in a CUDA graph. It is safe from
 /// any thread, and gives the same bits on every run. If it throws, D is as it was.

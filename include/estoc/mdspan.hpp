@@ -1,6 +1,7 @@
 // Views of an `mdspan`. Any one with the standard's members will do, so this includes neither std's nor CUDA's.
 #pragma once
 
+#include <complex>
 #include <cstdint>
 #include <optional>
 #include <string>

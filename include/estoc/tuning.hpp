@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <estoc/einsum.hpp>
 #include <estoc/gemm.hpp>
 #include <estoc/quantize.hpp>
 #include <estoc/reduce.hpp>
@@ -46,6 +47,9 @@ class TuningTable {
   void record_dequantize(const Scaled& x, const View& out, const DequantizeOptions& options, double microseconds);
   void record_reduce(const View& x, Reduction reduction, const View& out, const ReduceOptions& options,
                      double microseconds);
+  /// The choice is that of the GEMM which the contraction folds into.
+  void record_einsum(std::string_view subscripts, const View& a, const View& b, const View& out,
+                     const EinsumOptions& options, double microseconds);
   /// Adds another table's choices, which replace any for the same device and problem.
   void merge(const TuningTable& newer);
 

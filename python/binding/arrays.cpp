@@ -36,7 +36,9 @@ constexpr struct {
                     {DType::s8, kDLInt},
                     {DType::u8, kDLUInt},
                     {DType::e5m2, kDLFloat8_e5m2},
-                    {DType::e8m0, kDLFloat8_e8m0fnu}};
+                    {DType::e8m0, kDLFloat8_e8m0fnu},
+                    {DType::c64, kDLComplex},
+                    {DType::c128, kDLComplex}};
 
 /// A DLPack element with several lanes packs that many values, as PyTorch's float4_e2m1fn_x2 does.
 [[noreturn]] void refuse_lanes(const std::string& subject, const DLTensor& tensor) {
@@ -150,6 +152,11 @@ DType dtype_named(std::string_view name) {
 
 void require_plain_number(nb::handle value, const Subject& subject) {
   if (PyFloat_CheckExact(value.ptr()) || PyLong_CheckExact(value.ptr()) || PyBool_Check(value.ptr())) return;
+  // NumPy's complex scalars would convert by dropping their imaginary part.
+  const nb::module_ numbers = nb::module_::import_("numbers");
+  if (nb::isinstance(value, numbers.attr("Complex")) && !nb::isinstance(value, numbers.attr("Real"))) {
+    subject.refuse_type(value, "it must be a real number");
+  }
   const ArrayType& type = type_of(value);
   if (!type.framework.is_none()) type.framework.attr("require_plain")(value, subject.text().c_str());
 }
@@ -167,6 +174,13 @@ View ArrayReader::view(nb::handle array, const Subject& subject) {
       type.exchange != nullptr && type.is_plain && !is_mixed_ && !(is_scales && nb::cast<bool>(type.is_negated(array)));
   std::optional<View> found = can_borrow ? borrowed_view(*type.exchange, array, subject) : std::nullopt;
   if (!found) found = described_view(type.framework.attr("describe")(array, subject.text().c_str()));
+  // DLPack has no place for PyTorch's flag of a lazy conjugate either.
+  if (is_complex(found->dtype()) && nb::hasattr(array, "is_conj") && nb::cast<bool>(array.attr("is_conj")())) {
+    if (subject.name == std::string_view("out") || subject.name == std::string_view("workspace")) {
+      subject.refuse_type(array, "it is a conjugated view, and a result must be stored as it is");
+    }
+    return view(resolved_.emplace_back(array.attr("resolve_conj")()), subject);
+  }
 
   if (!first_device_) first_device_ = found->device();
   if (found->device().kind == Device::Kind::cuda) {

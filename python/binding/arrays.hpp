@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <estoc/view.hpp>
 
@@ -29,7 +30,7 @@ struct Subject {
 /// Takes the spellings of `name_of`.
 DType dtype_named(std::string_view name);
 
-/// Refuses an array that is given as a number if it has a mask, a unit or the like.
+/// Refuses an array that is given as a number if it has a mask, a unit or the like, and a complex number.
 void require_plain_number(nb::handle value, const Subject& subject);
 
 struct ArrayType;
@@ -54,7 +55,8 @@ class ArrayReader {
   int gpu_index_ = 0;
   std::optional<Device> first_device_;
   nb::handle first_framework_;
-  bool is_mixed_ = false;  ///< Whether arrays of several frameworks have been read.
+  bool is_mixed_ = false;             ///< Whether arrays of several frameworks have been read.
+  std::vector<nb::object> resolved_;  ///< Copies of conjugated views, which must outlive the call.
 };
 
 /// The address and the strides, in elements, that a DLPack capsule gives. The capsule is not consumed.

@@ -90,6 +90,7 @@ NB_MODULE(_native, native) {  // NOLINT(performance-unnecessary-value-param)
   estoc::python::add_machine(native);
   estoc::python::add_tuning(native);
   estoc::python::add_gemm(native);
+  estoc::python::add_einsum(native);
   estoc::python::add_quantize(native);
   estoc::python::add_reduce(native);
   estoc::python::add_checkpoint(native);

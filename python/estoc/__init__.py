@@ -11,6 +11,7 @@ from estoc import _native, layout
 from estoc._dispatch import Candidate
 from estoc._machine import CpuInfo, GpuInfo, KernelInfo, cpu_info, gpu_count, gpu_info, kernels, max_active_clusters
 from estoc._native import DeviceError
+from estoc._ops.einsum import einsum, einsum_candidates
 from estoc._ops.gemm import gemm, gemm_candidates, gemm_list, grouped_gemm
 from estoc._ops.quantize import dequantize, dequantize_candidates, quantize, quantize_candidates
 from estoc._ops.reduce import reduce, reduce_candidates
@@ -35,6 +36,8 @@ __all__ = [
     "cpu_info",
     "dequantize",
     "dequantize_candidates",
+    "einsum",
+    "einsum_candidates",
     "gemm",
     "gemm_candidates",
     "gemm_list",

@@ -17,9 +17,12 @@ FRAMEWORK_NAMES = {
     "s32": "int32",
     "s64": "int64",
     "e8m0": "float8_e8m0fnu",
+    "c64": "complex64",
+    "c128": "complex128",
 }
 FP8 = ("e4m3", "e5m2")
 INTEGERS = ("s8", "u8", "s32", "s64")
+COMPLEX = ("c64", "c128")
 
 _NAMES = {spelling: name for name, theirs in FRAMEWORK_NAMES.items() for spelling in (name, theirs, f"torch.{theirs}")}
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from estoc._dtypes import dtype_name
+from estoc._dtypes import COMPLEX, FP8, INTEGERS, dtype_name
 from estoc._frameworks import Array, Framework, framework_of
+from estoc._keywords import Keywords
 from estoc._scaled import Operand, Scaled, Stored, block_count, unchecked
 
 ROW_BLOCK = (1, 128)
@@ -42,3 +43,21 @@ def dtype_of(operand: Operand, subject: str) -> str:
         return operand.dtype
     framework_of(operand, subject)
     return dtype_name(operand.dtype, subject)
+
+
+def product_dtype(call: str, a: Operand, b: Operand, keywords: Keywords) -> str:
+    """`out_dtype`, or else that of `c`, or else the narrowest that holds both operands."""
+    left, right = dtype_of(a, f"{call}: a"), dtype_of(b, f"{call}: b")
+    stated: str | None = keywords.get("out_dtype")
+    if stated:
+        return stated
+    if keywords.get("c") is not None:
+        return dtype_of(keywords["c"], f"{call}: c")
+    if left in INTEGERS or right in INTEGERS:
+        return "s32"
+    wide = {dtype for dtype in (left, right) if dtype not in FP8} or {"bf16"}
+    if len(wide) == 1:
+        return wide.pop()
+    if left in COMPLEX or right in COMPLEX:
+        return "c128" if "c128" in wide or "f64" in wide else "c64"
+    return "f64" if "f64" in wide else "f32"

@@ -131,9 +131,13 @@ class Scaled:
             raise IndexError(f"Scaled: the index is {index}, but rows and columns take only slices of step 1")
 
         scales = self.scales
-        if batch and scales.ndim == rank:
-            shared = scales.shape[0] == 1
-            scales = scales[0] if shared else scales[batch[0]]
+        if 2 < scales.ndim <= rank:
+            # Scales broadcast along an axis of extent 1, which may be left out only if it is their first.
+            picks = [
+                item if scales.shape[axis] != 1 else slice(None) if axis > 0 and isinstance(item, slice) else 0
+                for axis, item in enumerate(batch[rank - scales.ndim :])
+            ]
+            scales = scales[tuple(picks)]
         spans, origins = [], []
         for axis, extent, block, origin in zip((rows, columns), self.shape[-2:], self.block, self.origin, strict=True):
             assert isinstance(axis, slice)

@@ -187,7 +187,8 @@ def _register_gradient(op: Any, schema: Schema, gradient: Gradient) -> None:
             # A scaled or FP8 operand is a constant.
             if name not in formulas or inputs.get(f"{name}_scales") is not None or tensor.element_size() == 1:
                 return None
-            return formulas[name]().sum_to_size(tensor.shape).to(tensor.dtype)
+            whole = formulas[name]().sum_to_size(tensor.shape)
+            return (whole.real if whole.is_complex() and not tensor.is_complex() else whole).to(tensor.dtype)
 
         wanted = zip(schema.positional, ctx.needs_input_grad, strict=False)  # It omits trailing defaults.
         return tuple(gradient_of(name) if needed else None for name, needed in wanted)

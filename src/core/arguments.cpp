@@ -30,9 +30,10 @@ void require_reachable(const Argument& argument, const Argument& other) {
   if (view.empty()) return;
   if (view.data() == nullptr) fail(argument.subject(), " is a null pointer, but its shape is ", view.shape());
   if (listed_bits(view.dtype()) < 8) return;  // Any address serves, and `require_type` names an unknown type.
-  if (reinterpret_cast<std::uintptr_t>(view.data()) % static_cast<std::uintptr_t>(size_of(view.dtype())) != 0) {
+  const int alignment = size_of(real_type(view.dtype()));
+  if (reinterpret_cast<std::uintptr_t>(view.data()) % static_cast<std::uintptr_t>(alignment) != 0) {
     fail(argument.subject(), " starts at ", view.data(), ", but ", view.dtype(), " elements must be aligned to ",
-         size_of(view.dtype()), " bytes");
+         alignment, " bytes");
   }
 }
 
@@ -41,8 +42,23 @@ void require_matrix(const Argument& argument) {
   fail(argument.subject(), " is ", argument.view.shape(), ", but it must have 2 axes, or 3 with the batch first");
 }
 
-void require_batches_of(const Argument& argument, const Argument& other) {
-  if (argument.batches() == 1 || argument.batches() == other.batches()) return;
+bool broadcasts_to(const Dims& shape, const Dims& to) {
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const int other = axis + to.size() - shape.size();
+    if (shape[axis] != 1 && (other < 0 || shape[axis] != to[other])) return false;
+  }
+  return true;
+}
+
+Dims batch_shape(const View& view, int matrix_axes) {
+  Dims shape;
+  for (int axis = 0; axis < view.rank() - matrix_axes; ++axis) shape.push_back(view.shape()[axis]);
+  return shape;
+}
+
+void require_batches_of(const Argument& argument, const Argument& other, int others_matrix_axes) {
+  if (argument.view.rank() <= 2) return;
+  if (broadcasts_to(batch_shape(argument.view), batch_shape(other.view, others_matrix_axes))) return;
   fail(argument.subject(), " is ", argument.view.shape(), " and ", other.path(), " is ", other.view.shape(),
        ", but the batch must be the same in both, or 1 in ", argument.path());
 }
@@ -74,11 +90,7 @@ void fail_for_enumerator(std::string_view call, std::string_view name, int value
 }
 
 Matrix matrix_of(const View& view) {
-  const auto stride = [&](int from_last) {
-    const int axis = view.rank() - from_last;
-    return axis < 0 || view.shape()[axis] == 1 ? 0 : view.strides()[axis];
-  };
-  return {view.data(), view.dtype(), stride(3), stride(2), stride(1)};
+  return {view.data(), view.dtype(), stride_from_end(view, 3), stride_from_end(view, 2), stride_from_end(view, 1)};
 }
 
 ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled) {
@@ -104,7 +116,7 @@ ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled) {
   const Argument scales = data.scales(*scaled);
   require_type(scales, {DType::f32, DType::e8m0});
   require_reachable(scales, data);
-  require_matrix(scales);
+  if (data.view.rank() <= 3 || scales.view.rank() < 2) require_matrix(scales);
   require_batches_of(scales, data);
   if (!covers(scales.rows(), rows, data.rows()) || !covers(scales.columns(), columns, data.columns())) {
     fail(scales.subject(), " is ", Dims{scales.rows(), scales.columns()}, ", but a ", Dims{data.rows(), data.columns()},
@@ -117,8 +129,8 @@ ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled) {
 ScaledMatrix checked_scaled_output(const Argument& data, const Scaled& scaled) {
   const ScaledMatrix matrix = checked_scaled_matrix(data, &scaled);
   const Argument scales = data.scales(scaled);
-  if (scales.batches() != data.batches()) {
-    fail(scales.subject(), " is ", scaled.scales.shape(), ", but each of the ", data.batches(),
+  if (data.view.rank() > 2 && !broadcasts_to(batch_shape(data.view), batch_shape(scaled.scales))) {
+    fail(scales.subject(), " is ", scaled.scales.shape(), ", but each of the ", batch_shape(data.view),
          " batches needs scales of its own");
   }
   require_output(scales);

@@ -33,8 +33,14 @@ void require_reachable(const Argument& argument, const Argument& other);
 
 void require_matrix(const Argument& argument);
 
-/// Either one batch, which serves them all, or as many as `other` has.
-void require_batches_of(const Argument& argument, const Argument& other);
+/// Whether each extent is 1 or that of `to`, with the two aligned at their last axes.
+bool broadcasts_to(const Dims& shape, const Dims& to);
+
+/// The axes before a matrix's own, which are the last `matrix_axes`.
+Dims batch_shape(const View& view, int matrix_axes = 2);
+
+/// Its batch axes broadcast to those of `other`.
+void require_batches_of(const Argument& argument, const Argument& other, int others_matrix_axes = 2);
 
 /// Writable, with an element of its own for every index.
 void require_output(const Argument& argument);
@@ -51,6 +57,14 @@ void require_enumerator(std::string_view call, std::string_view name, Enum value
   if (value > last) fail_for_enumerator(call, name, static_cast<int>(value), type);
 }
 
+/// The last axis is 1 from the end. A view is broadcast along an axis that it lacks or in which its extent is 1, so the
+/// stride there is 0.
+inline std::int64_t stride_from_end(const View& view, int from_end) {
+  const int axis = view.rank() - from_end;
+  return axis < 0 || view.shape()[axis] == 1 ? 0 : view.strides()[axis];
+}
+
+/// Of the last three axes.
 Matrix matrix_of(const View& view);
 
 /// Checks the scales, block and origin against `data`.

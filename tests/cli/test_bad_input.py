@@ -52,7 +52,6 @@ BAD_NPY = {
     "expected an extent": npy(shape="(-3, -3)"),
     "expected an extent from 0 to 2^63": npy(shape="(99999999999999999999, 1)"),
     "more than 8 axes": npy(shape=str((1,) * 9), data=4),
-    "has 4 axes": npy(shape="(1, 1, 3, 3)"),
     "has 0 axes": npy(shape="()", data=4),
     "True or False": npy(order="0"),
     "it needs 'descr'": npy().replace(b"'descr': '<f4',", b" " * 15),

@@ -45,6 +45,9 @@ def test_every_form_of_npy(estoc, version, order, dtype):
         ((6,), (6, 5)),
         ((2, 4, 6), (6,)),
         ((6,), (6,)),
+        ((2, 1, 3, 4, 6), (5, 1, 6, 2)),
+        ((6,), (2, 3, 6, 5)),
+        ((2, 0, 1, 4, 6), (6, 5)),
         ((0, 6), (6, 5)),
         ((4, 0), (0, 5)),
         ((4, 6), (0, 6, 5)),
@@ -58,6 +61,19 @@ def test_shapes_follow_numpy(estoc, device, a_shape, b_shape, options):
     assert "verified" in estoc(f"gemm a.npy b.npy -o d.npy --verify --device {device} {options}")
     np.testing.assert_allclose(np.load("d.npy"), np.asarray(a @ b), rtol=0, atol=1e-5 if options else 0)
     assert np.load("d.npy").shape == (a @ b).shape
+
+
+@pytest.mark.parametrize(("a_type", "b_type"), [("<c8", ">c8"), (">c16", "<c8"), ("<f8", "<c8"), ("<c8", "<f2")])
+def test_complex_products(estoc, device, a_type, b_type):
+    def drawn(dtype, *shape):
+        return (integers(*shape) + (1j * integers(1, *shape)[0] if "c" in dtype else 0)).astype(dtype)
+
+    a, b = drawn(a_type, 2, 5, 19), drawn(b_type, 19, 7)
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    estoc(f"gemm a.npy b.npy -o d.npy --device {device}")
+    assert_product(a @ b, (a @ b).dtype)
+    assert "--verify takes real operands" in estoc.fails("gemm a.npy b.npy -o d.npy --verify")
 
 
 def test_transposes(estoc, device):

@@ -16,9 +16,8 @@ TEST_F(BadInput, Shapes) {
   gemm_refused(Kind::value, {"gemm: a is 4x6 and b is 7x5, but b must have as many rows as a has columns"}, a,
                fresh(f32, {7, 5}), d);
   gemm_refused(Kind::value, {"gemm: d is 5x4, but the product of 4x6 and 6x5 is 4x5"}, a, b, d.transposed());
-  gemm_refused(Kind::value, {"gemm: b is 6, but it must have 2 axes, or 3"}, a, fresh(f32, {6}), d);
+  gemm_refused(Kind::value, {"gemm: d is 4x5, but for the product of 4x6 and 6 it must be 4x4"}, a, fresh(f32, {6}), d);
   gemm_refused(Kind::value, {"gemm: a is a scalar"}, fresh(f32, {}), b, d);
-  gemm_refused(Kind::value, {"gemm: d is 1x1x4x5, but it must have 2 axes"}, a, b, fresh(f32, {1, 1, 4, 5}));
   gemm_refused(Kind::value, {"gemm: a is 2x4x6 and d is 3x4x5, but the batch"}, fresh(f32, {2, 4, 6}), b,
                fresh(f32, {3, 4, 5}));
   gemm_refused(Kind::value, {"gemm: b is 2x6x5 and d is 4x5, but the batch"}, a, fresh(f32, {2, 6, 5}), d);
@@ -103,8 +102,9 @@ TEST_F(BadInput, ViewsThatOnlyInterleaveAreValid) {
 
 TEST_F(BadInput, Epilogue) {
   option_refused(Kind::type, {"gemm: c is f16, but it must have d's type, f32"}, {.c = fresh(f16, {4, 5})});
-  option_refused(Kind::value, {"gemm: c is 1x5, but it must have d's shape, 4x5"}, {.c = fresh(f32, {1, 5})});
-  option_refused(Kind::value, {"gemm: c is 2x4x5 and d is 4x5"}, {.c = fresh(f32, {2, 4, 5})});
+  option_refused(Kind::value, {"gemm: c is 2x5, but it must broadcast to d's shape, 4x5"}, {.c = fresh(f32, {2, 5})});
+  option_refused(Kind::value, {"gemm: c is 2x4x5, but it must broadcast to d's shape, 4x5"},
+                 {.c = fresh(f32, {2, 4, 5})});
   option_refused(Kind::value, {"gemm: beta is 0.5, but there is no c"}, {.beta = 0.5});
   option_refused(Kind::value, {"gemm: bias is 4, but it must be a vector of 5"}, {.bias = fresh(f32, {4})});
   option_refused(Kind::value, {"gemm: bias is 1x5"}, {.bias = fresh(f32, {1, 5})});
@@ -144,7 +144,7 @@ TEST_F(BadInput, Swiglu) {
   gemm_refused(Kind::value, {"gemm: d is 4x10, but swiglu of the product of 4x6 and 6x10 is 4x5"}, a, both,
                fresh(f32, {4, 10}), {.activation = swiglu});
   gemm_refused(Kind::type, {"gemm: d is f64, but with swiglu"}, a, both, fresh(f64, {4, 5}), {.activation = swiglu});
-  gated_refused({"gemm: c is 4x5, but it must have the shape of the product before swiglu, 4x10"}, {.c = d});
+  gated_refused({"gemm: c is 4x5, but it must broadcast to the shape of the product before swiglu, 4x10"}, {.c = d});
   gated_refused({"gemm: bias is 5, but it must be a vector of 10"}, {.bias = fresh(f32, {5})});
   const View wide = fresh(f32, {4, 10});
   gemm_refused(Kind::value, {"gemm: d at", "overlaps c"}, a, both, wide.slice(1, 0, 5),

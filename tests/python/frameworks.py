@@ -35,11 +35,15 @@ class NumPy:
 
 class Torch(NumPy):
     def upload(self, values):
+        if values.dtype.kind == "c":
+            return self.module.from_numpy(values).to(self.device)
         bits = self.module.from_numpy(values.view(f"i{values.itemsize}"))
         return bits.to(self.device).view(self.dtype(values.dtype))
 
     def get(self, array):
         assert array.device.type == self.device
+        if array.is_complex():
+            return array.cpu().numpy()
         name = str(array.dtype).removeprefix("torch.")
         bits = array.view(getattr(self.module, f"int{8 * array.element_size()}"))
         return bits.cpu().numpy().view(getattr(ml_dtypes, name, name))

@@ -131,8 +131,7 @@ def test_negated_and_conjugate_views(torch):
         gemm(x.numpy(), minus_ones(4, 4))
     with pytest.raises(TypeError, match=r"dequantize: x\.scales is a negated view"):
         dequantize(Scaled(x.to(torch.float8_e4m3fn), minus_ones(4, 1), (1, 128)))
-    with pytest.raises(TypeError, match=r"gemm: b is torch\.complex64"):
-        gemm(x, torch.complex(x, x).conj(), out=torch.empty(4, 4))
+    assert (gemm(x, torch.complex(x, x).conj(), out=torch.empty(4, 4, dtype=torch.complex64)) == 4 - 4j).all()
 
 
 def test_harmless_subclasses_of_pytorch(torch):

@@ -18,7 +18,7 @@ struct ElementOf;
     using Type = Element;                        \
     static_assert(bits_of<Type> == (bits));      \
   };
-ESTOC_DTYPES(ESTOC_ELEMENT)
+ESTOC_REAL_DTYPES(ESTOC_ELEMENT)
 #undef ESTOC_ELEMENT
 
 /// The C++ type that a `DType` names.

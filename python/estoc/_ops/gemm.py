@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import string
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from estoc import _native
 from estoc._autograd import announce_write, needs_torch_op
 from estoc._dispatch import Candidate, candidates, run
-from estoc._dtypes import FP8, INTEGERS
+from estoc._dtypes import FP8
 from estoc._frameworks import Array, shown
 from estoc._keywords import (
     EpilogueKeywords,
@@ -22,7 +23,8 @@ from estoc._keywords import (
     has_row_groups,
 )
 from estoc._operation import Blocks, Formulas, Gradient, Operation, Output, register
-from estoc._results import ROW_BLOCK, Result, dtype_of, finished
+from estoc._ops.einsum import contraction_gradient
+from estoc._results import ROW_BLOCK, Result, finished, product_dtype
 from estoc._scaled import SEQUENCES, Operand, Scaled
 
 if TYPE_CHECKING:
@@ -54,13 +56,16 @@ class GroupedKeywords(GemmKeywords, RowGroupKeywords, total=False):
 
 
 def gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GemmKeywords]) -> Any:
-    """`activation(alpha * a @ b + beta * c + bias)`, for `a` [M, K] and `b` [K, N], each with an optional batch axis.
+    """`activation(alpha * a @ b + beta * c + bias)`, with the shapes of `numpy.matmul`.
+
+    `a` is [..., M, K] and `b` is [..., K, N], and their batch axes broadcast. Either may be a vector [K] instead, and
+    the result then lacks M or N. A complex product takes no scales, bias or activation.
 
     Args:
         out: Where to put the result, which is then returned. It may be exactly `c`, and overlaps nothing else.
         out_dtype: By default that of `c`, or else the inputs'; bf16 for FP8, and s32 for 8-bit integers.
             An FP8 type gives a `Scaled` in 1x128 blocks.
-        c, alpha, beta: `beta` is 1 when `c` is given. At 0, `c` is not read.
+        c, alpha, beta: `c` broadcasts. `beta` is 1 when `c` is given. At 0, `c` is not read.
         bias: [N].
         activation: "relu", "gelu", "gelu_tanh", "silu", or "swiglu", which takes the gate from the first N / 2
             columns and gives [M, N / 2].
@@ -138,23 +143,21 @@ def gemm_candidates(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpa
     return candidates(GROUPED_GEMM, "gemm_candidates", (a, b), out, {**keywords})
 
 
-def _default_dtype(operand_dtypes: Sequence[str], c: Array, call: str) -> str:
-    if c is not None:
-        return dtype_of(c, f"{call}: c")
-    if operand_dtypes[0] in INTEGERS or operand_dtypes[1] in INTEGERS:
-        return "s32"
-    wide = {dtype for dtype in operand_dtypes if dtype not in FP8} or {"bf16"}
-    return wide.pop() if len(wide) == 1 else "f64" if "f64" in wide else "f32"
+def _broadcast(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
+    extra = len(other) - len(one)
+    if extra < 0:
+        return _broadcast(other, one)
+    shared = [theirs if own == 1 else own for own, theirs in zip(one, other[extra:], strict=True)]
+    return (*other[:extra], *shared)
 
 
 def _result(call: str, a: Operand, b: Operand, keywords: Keywords) -> Result:
-    operand_dtypes = dtype_of(a, f"{call}: a"), dtype_of(b, f"{call}: b")
+    dtype = product_dtype(call, a, b, keywords)
     c, k_ends = keywords.get("c"), keywords.get("k_ends")
-    dtype = keywords.get("out_dtype") or _default_dtype(operand_dtypes, c, call)
     a_shape, b_shape = a.shape, b.shape
-    rows, columns = (1, 1, *a_shape)[-2], (1, *b_shape)[-1]
-    if keywords.get("activation") == "swiglu":
-        columns //= 2
+    matrix: tuple[int, ...] = (a_shape[-2],) if len(a_shape) > 1 else ()
+    if len(b_shape) > 1:
+        matrix += (b_shape[-1] // 2 if keywords.get("activation") == "swiglu" else b_shape[-1],)
 
     grouped_rows = has_row_groups(keywords)
     if k_ends is not None:
@@ -163,10 +166,11 @@ def _result(call: str, a: Operand, b: Operand, keywords: Keywords) -> Result:
         batch = tuple(a_shape)[-3:-2]
     else:
         batch = ()
-        for shape in (a_shape, b_shape, getattr(c, "shape", ())):
-            if len(shape) == 3 and batch in ((), (1,)):  # A batch of 1 broadcasts.
-                batch = (shape[0],)
-    return Result((*batch, rows, columns), dtype, grouped_rows, ROW_BLOCK if dtype in FP8 else None)
+        for shape, matrix_axes in ((a_shape, 2), (b_shape, 2), (getattr(c, "shape", ()), len(matrix))):
+            if len(shape) > matrix_axes:
+                own = tuple(shape)[: len(shape) - matrix_axes]
+                batch = _broadcast(batch, own) if batch else own
+    return Result(batch + matrix, dtype, grouped_rows, ROW_BLOCK if dtype in FP8 else None)
 
 
 def _result_blocks(keywords: Keywords) -> Blocks | None:
@@ -209,6 +213,25 @@ def _dense_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shar
         "c": lambda: grad * beta_of(keywords),
         "bias": lambda: grad.sum(-2, dtype=_accumulator_dtype(grad)),
     }
+
+
+def _matmul_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords) -> Formulas:
+    """For any shapes. An operand's gradient sums over the batches that share it as part of K."""
+    rows, columns = "m" * (a.ndim > 1), "n" * (b.ndim > 1)
+    batch = string.ascii_uppercase[: grad.ndim - len(rows + columns)]
+    of_a, of_b = (batch + rows + "k")[-a.ndim :], (batch + "k" + columns)[-b.ndim :]
+    matrices = (grad if columns else grad[..., None])[None]
+    return contraction_gradient(grad, a, b, (of_a, of_b, batch + rows + columns), keywords) | {
+        "bias": lambda: matrices.sum(-2, dtype=_accumulator_dtype(grad))
+    }
+
+
+def _dequantized(x: Scaled, dtype: Any) -> Tensor:
+    """`dequantize` takes only one batch axis."""
+    if len(x.shape) <= 3:
+        return x.dequantize(dtype)
+    scales = x.scales.expand(*x.shape[:-2], -1, -1).flatten(0, -3)
+    return Scaled(x.data.flatten(0, -3), scales, x.block, x.origin, x.dtype).dequantize(dtype).view(x.shape)
 
 
 def _rows_in_groups(rows: int, ends: Tensor, alignment: int) -> Tensor:
@@ -267,7 +290,7 @@ def _gradient(
         grad = _through_activation(grad, keywords["activation"], before)
     narrow = grad.dtype if grad.element_size() == 2 else torch.float32
     a, b = (
-        x.dequantize(narrow) if isinstance(x, Scaled) else x.to(narrow) if x.element_size() == 1 else x
+        _dequantized(x, narrow) if isinstance(x, Scaled) else x.to(narrow) if x.element_size() == 1 else x
         for x in operands
     )
     shared = {name: keywords.get(name) for name in ("alpha", "math", "max_threads", "max_sms")}
@@ -275,6 +298,8 @@ def _gradient(
         return _k_groups_gradient(grad, a, b, keywords, shared)
     if keywords.get("ends") is not None or keywords.get("group_ids") is not None:
         return _row_groups_gradient(grad, a, b, keywords, shared)
+    if a.ndim < 2 or b.ndim < 2 or grad.ndim > 3 or grad.is_complex():
+        return _matmul_gradient(grad, a, b, keywords)
     return _dense_gradient(grad, a, b, keywords, shared)
 
 

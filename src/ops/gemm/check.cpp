@@ -23,7 +23,7 @@ class ProductCheck {
         options_(options),
         a_(product.argument("a", product.a.data())),
         b_(product.argument("b", product.b.data())),
-        d_(product.argument("d", product.d.data())),
+        d_(product.argument(product.d_name, product.d.data())),
         beta_(options.beta.value_or(product.c ? 1 : 0)) {}
 
   [[nodiscard]] GemmProblem problem() const {
@@ -36,12 +36,30 @@ class ProductCheck {
       require_batches_of(a_, d_);
       require_batches_of(b_, d_);
     }
-    const Matrix c = checked_addend();
-    problem.device = d_.view.device();
     problem.batches = product_.groups != nullptr ? problem.grouping.groups : d_.batches();
     problem.m = a_.rows();
     problem.n = b_.columns();
     problem.k = a_.columns();
+    add_operands(problem);
+    return problem;
+  }
+
+  [[nodiscard]] GemmProblem operands() const {
+    GemmProblem problem = GemmProblem::with_options(product_.call, options_);
+    for (const Argument* argument : {&a_, &b_, &d_}) require_reachable(*argument, a_);
+    is_complex(a_.view.dtype()) || is_complex(b_.view.dtype()) ? check_complex() : check_types();
+    add_operands(problem);
+    return problem;
+  }
+
+ private:
+  [[nodiscard]] bool gated() const { return options_.activation == Activation::swiglu; }
+  /// A vector is one column.
+  [[nodiscard]] std::int64_t columns_of_b() const { return b_.view.rank() < 2 ? 1 : b_.columns(); }
+
+  void add_operands(GemmProblem& problem) const {
+    const Matrix c = checked_addend();
+    problem.device = d_.view.device();
     problem.a = checked_scaled_matrix(a_, product_.a.scaled());
     problem.b = checked_scaled_matrix(b_, product_.b.scaled());
     problem.c = beta_ == 0 ? Matrix{} : c;
@@ -50,11 +68,7 @@ class ProductCheck {
     problem.d = matrix_of(d_.view);
     problem.d_scales = checked_output_scales();
     check_overlaps();
-    return problem;
   }
-
- private:
-  [[nodiscard]] bool gated() const { return options_.activation == Activation::swiglu; }
 
   void check_shapes() const {
     for (const Argument* argument : {&a_, &b_, &d_}) {
@@ -96,6 +110,25 @@ class ProductCheck {
     require_type(d_, wide_floats);
     if (gated() && output == DType::f64) {
       fail<Error::Kind::type>(d_.subject(), " is f64, but with swiglu it must be f32, f16, bf16 or FP8");
+    }
+  }
+
+  void check_complex() const {
+    for (const Argument* operand : {&a_, &b_}) {
+      require_type(*operand, {DType::c128, DType::c64, DType::f64, DType::f32, DType::f16, DType::bf16});
+    }
+    const DType output = d_.view.dtype();
+    if (!is_complex(output)) {
+      fail<Error::Kind::type>(d_.subject(), " is ", output, ", but with a complex operand it must be c64 or c128");
+    }
+    const bool scaled = product_.a.scaled() || product_.b.scaled() || product_.d.scaled();
+    if (scaled || product_.bias) {
+      fail<Error::Kind::type>(product_.call, ": there ", scaled ? "are scales" : "is a bias",
+                              ", but a complex product takes only alpha, beta and c, which broadcasts");
+    }
+    if (options_.activation != Activation::none) {
+      fail(product_.call, ": activation is ", name_of(options_.activation),
+           ", but with a complex operand it must be none");
     }
   }
 
@@ -141,18 +174,18 @@ class ProductCheck {
     }
     const Argument c = product_.argument("c", *product_.c);
     require_reachable(c, d_);
-    require_matrix(c);
     if (is_fp8(d_.view.dtype())) {
       require_type(c, {DType::f32, DType::f16, DType::bf16});
     } else if (c.view.dtype() != d_.view.dtype()) {
-      fail<Error::Kind::type>(c.subject(), " is ", c.view.dtype(), ", but it must have d's type, ", d_.view.dtype());
+      fail<Error::Kind::type>(c.subject(), " is ", c.view.dtype(), ", but it must have ", d_.name, "'s type, ",
+                              d_.view.dtype());
     }
-    if (c.rows() != a_.rows() || c.columns() != b_.columns()) {
-      fail(c.subject(), " is ", c.view.shape(), ", but it must have ",
-           gated() ? "the shape of the product before swiglu, " : "d's shape, ",
-           gated() ? Dims{a_.rows(), b_.columns()} : d_.view.shape());
+    Dims shape = d_.view.shape();
+    if (gated()) shape[shape.size() - 1] = b_.columns();
+    if (!broadcasts_to(c.view.shape(), shape)) {
+      fail(c.subject(), " is ", c.view.shape(), ", but it must broadcast to ",
+           gated() ? "the shape of the product before swiglu" : message(d_.name, "'s shape"), ", ", shape);
     }
-    require_batches_of(c, d_);
     return matrix_of(c.view);
   }
 
@@ -167,9 +200,10 @@ class ProductCheck {
     }
     const bool grouped = product_.groups != nullptr;
     const Dims& shape = bias.view.shape();
-    if (shape != Dims{b_.columns()} && (!grouped || shape != Dims{batches, b_.columns()})) {
-      fail(bias.subject(), " is ", shape, ", but it must be a vector of ", b_.columns(), ", one for each column of ",
-           gated() ? "b" : "d", grouped ? message(", or ", Dims{batches, b_.columns()}, " for a row per group") : "");
+    const std::int64_t columns = columns_of_b();
+    if (shape != Dims{columns} && (!grouped || shape != Dims{batches, columns})) {
+      fail(bias.subject(), " is ", shape, ", but it must be a vector of ", columns, ", one for each column of ",
+           gated() ? "b" : "d", grouped ? message(", or ", Dims{batches, columns}, " for a row per group") : "");
     }
     const Matrix rows = matrix_of(bias.view);
     return {rows.data, rows.type, rows.row_stride, 0, rows.column_stride};
@@ -190,7 +224,13 @@ class ProductCheck {
     return checked_scaled_output(d_, *scaled).scales;
   }
 
-  [[nodiscard]] bool c_is_d() const { return product_.c && !gated() && matrix_of(*product_.c) == matrix_of(d_.view); }
+  [[nodiscard]] bool c_is_d() const {
+    if (!product_.c || gated() || matrix_of(*product_.c) != matrix_of(d_.view)) return false;
+    for (int from_end = 4; from_end <= d_.view.rank(); ++from_end) {
+      if (stride_from_end(*product_.c, from_end) != stride_from_end(d_.view, from_end)) return false;
+    }
+    return true;
+  }
 
   void check_overlaps() const {
     const auto require_apart_from_inputs = [&](const Argument& written, bool except_c) {
@@ -224,6 +264,10 @@ class ProductCheck {
 
 GemmProblem checked_product(const Product& product, const GemmOptions& options) {
   return ProductCheck(product, options).problem();
+}
+
+GemmProblem checked_operands(const Product& product, const GemmOptions& options) {
+  return ProductCheck(product, options).operands();
 }
 
 GemmProblem checked_gemm(std::string_view call, Operand a, Operand b, Operand d, const GemmOptions& options,

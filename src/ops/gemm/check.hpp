@@ -21,6 +21,7 @@ struct Product {
   const std::optional<View>& bias;
   const Groups* groups = nullptr;
   std::int64_t item = -1;
+  std::string_view d_name = "d";
 
   [[nodiscard]] Argument argument(std::string_view name, const View& view) const {
     return {call, name, view, {}, item};
@@ -28,7 +29,7 @@ struct Product {
 
   template <class Visit>
   void for_each_output(Visit visit) const {
-    visit_operand("d", d, visit);
+    visit_operand(d_name, d, visit);
   }
 
   template <class Visit>
@@ -49,6 +50,10 @@ struct Product {
 
 /// Throws unless the arguments make a valid problem. It reads no group's numbers, nor `options.c` or `options.bias`.
 GemmProblem checked_product(const Product& product, const GemmOptions& options);
+
+/// The same for operands of any rank, whose shapes the caller has checked, and which may be complex. The problem has
+/// their addresses and types and the options, but no extents yet, and its strides mean nothing.
+GemmProblem checked_operands(const Product& product, const GemmOptions& options);
 
 GemmProblem checked_gemm(std::string_view call, Operand a, Operand b, Operand d, const GemmOptions& options,
                          const Groups* groups = nullptr);

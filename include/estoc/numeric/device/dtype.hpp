@@ -7,7 +7,7 @@
 
 // All that is known of each type: its enumerator, its bits, its kind, and the C++ type that `detail::ElementType`
 // gives. The enumerators' values are released, so a new type goes at the end.
-#define ESTOC_DTYPES(X)             \
+#define ESTOC_REAL_DTYPES(X)        \
   X(f64, 64, floating, double)      \
   X(f32, 32, floating, float)       \
   X(f16, 16, floating, f16)         \
@@ -23,17 +23,24 @@
   X(s4, 4, integer, s4)             \
   X(e2m1, 4, floating, e2m1)
 
+// Kernels see a complex number only as its two parts, so they need not include <complex>.
+#define ESTOC_DTYPES(X)                    \
+  ESTOC_REAL_DTYPES(X)                     \
+  X(c64, 64, complex, std::complex<float>) \
+  X(c128, 128, complex, std::complex<double>)
+
 namespace estoc {
 
 /// `e8m0`, a power of two, is only for scales. `u4`, `s4` and `e2m1` are packed two to a byte, the even one low.
-enum class DType : std::uint8_t { f64, f32, f16, bf16, e4m3, e5m2, s8, u8, s32, s64, e8m0, u4, s4, e2m1 };
+/// `c64` and `c128` are pairs of f32 and of f64, the real part first.
+enum class DType : std::uint8_t { f64, f32, f16, bf16, e4m3, e5m2, s8, u8, s32, s64, e8m0, u4, s4, e2m1, c64, c128 };
 
 /// How f32 operands are multiplied. `tf32` allows the tensor cores, which read only 10 bits of each mantissa.
 enum class Math : std::uint8_t { ieee, tf32 };
 
 namespace detail {
 
-enum class TypeKind : std::uint8_t { unknown, floating, integer, scale };
+enum class TypeKind : std::uint8_t { unknown, floating, integer, scale, complex };
 
 // A function for each column of the table, so that a kernel which asks for one does not carry the others.
 
@@ -85,6 +92,7 @@ ESTOC_HOST_DEVICE constexpr int size_of(DType type) {
   if (detail::listed_bits(type) < 8) {
     detail::refuse_type("size_of", type, "a type of whole bytes; size_in_bits takes narrower ones");
   }
+  if (detail::listed_kind(type) == detail::TypeKind::complex) return detail::listed_bits(type) / 8;
 #endif
   // Epilogues call this at run time, and a switch that the table generates takes them more branches.
   switch (type) {
@@ -100,7 +108,7 @@ ESTOC_HOST_DEVICE constexpr int size_of(DType type) {
 
 #define ESTOC_CHECK(name, bits, kind, Type) \
   static_assert((bits) < 8 || 8 * size_of(DType::name) == (bits), "size_of lacks a case for " #name);
-ESTOC_DTYPES(ESTOC_CHECK)
+ESTOC_REAL_DTYPES(ESTOC_CHECK)
 #undef ESTOC_CHECK
 
 ESTOC_HOST_DEVICE constexpr bool is_fp8(DType type) { return type == DType::e4m3 || type == DType::e5m2; }
@@ -111,6 +119,13 @@ ESTOC_HOST_DEVICE constexpr bool is_floating(DType type) {
 
 ESTOC_HOST_DEVICE constexpr bool is_integer(DType type) {
   return detail::listed_kind(type) == detail::TypeKind::integer;
+}
+
+ESTOC_HOST_DEVICE constexpr bool is_complex(DType type) { return type == DType::c64 || type == DType::c128; }
+
+/// The type of a complex number's parts. Any other type is its own.
+ESTOC_HOST_DEVICE constexpr DType real_type(DType type) {
+  return type == DType::c64 ? DType::f32 : type == DType::c128 ? DType::f64 : type;
 }
 
 /// The enumerator's spelling, such as "bf16".

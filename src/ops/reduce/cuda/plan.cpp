@@ -88,6 +88,8 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
   }
   plan.shuffles = plan.along_terms && plan.term_lanes <= 32 && plan.units <= rounds_in_run * plan.term_lanes;
   plan.tiles_at_once = min(plan.tiles, INT32_MAX / plan.splits);
+  // Only the copies of a contraction have this limit.
+  if (const int sms = problem.limits.max_sms; sms > 0) plan.tiles_at_once = min(plan.tiles, max(sms / plan.splits, 1));
   plan.order = plan.along_terms ? LinearSwizzle(plan.tiles_at_once, plan.splits)
                                 : LinearSwizzle(plan.splits, plan.tiles_at_once);
   return plan;
