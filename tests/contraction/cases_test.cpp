@@ -71,7 +71,9 @@ TEST_F(Contraction, OnlyTheSmallerOperandIsCopiedToMergeK) {
   EXPECT_EQ(bytes_copied(small, large, {"mn", f32, {40, 2}}), 8 * 8 * 2 * 4);
 }
 
-TEST_F(Contraction, OnlyTheSmallerComplexOperandIsExpanded) {
+TEST_F(Contraction, OnlyOneSmallComplexArrayIsExpanded) {
+  EXPECT_EQ(bytes_copied(input("km", {300, 4}, c64), input("kn", {300, 8}, c64), {"mn", c64, {4, 8}}), 2 * 4 * 8 * 8);
+  EXPECT_EQ(bytes_copied(input("k", {48}, c64), input("kn", {48, 64}, c64), {"n", c64, {64}}), 2 * 64 * 8);
   EXPECT_EQ(bytes_copied(input("mk", {64, 32}, c64), input("k", {32}, c64), {"m", c64, {64}}), 2 * 32 * 8);
   EXPECT_EQ(bytes_copied(input("k", {32}, c64), input("nk", {64, 32}, c64), {"n", c64, {64}}), 2 * 32 * 8);
 }
@@ -225,7 +227,7 @@ TEST_F(Contraction, BadOperandsOfEinsumAreNamed) {
   option_refused(Kind::type, "c is f16, but it must have out's type, f32", {.c = input("n", {5}, f16).view()});
   option_refused(Kind::value, "unless c is exactly out", {.c = out.view().slice(0, 0, 1)});
   option_refused(Kind::value, "beta is 2, but there is no c", {.beta = 2});
-  option_refused(Kind::value, "workspace has 0 aligned bytes, but the operands' copies need 256",
+  option_refused(Kind::value, "workspace has 0 aligned bytes, but the call's copies need 256",
                  {.workspace = std::span<std::byte>()});
   option_refused(Kind::value, "kernel is \"fastest\", which is not a GEMM", {.kernel = "fastest"});
   option_refused(Kind::value, "max_sms is -1", {.max_sms = -1});

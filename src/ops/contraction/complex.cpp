@@ -13,10 +13,11 @@ ContractionAxis output_parts(const GemmProblem& operands, Slot operand, std::int
 }
 
 Contraction with_expanded(Contraction real, Slot expanded) {
-  ContractionAxis summed_parts{.extent = 2, .role = Role::k};
-  summed_parts.strides[expanded == slot_a ? slot_b : slot_a] = 1;
-  real.axes.push_back(summed_parts);
-  real.axes.push_back(output_parts(real.operands, expanded, 0));
+  ContractionAxis rows{.extent = 2, .role = expanded == slot_d ? Role::m : Role::k};
+  rows.strides[expanded == slot_a ? slot_b : slot_a] = 1;
+  real.axes.push_back(rows);
+  real.axes.push_back(expanded == slot_d ? output_parts(real.operands, slot_b, 1)
+                                         : output_parts(real.operands, expanded, 0));
   real.expanded = expanded;
   return real;
 }
@@ -35,9 +36,9 @@ std::vector<Contraction> real_forms(const Contraction& contraction) {
   const bool b_is_complex = is_complex(contraction.operands.b.values.type);
   const bool has_terms = std::ranges::none_of(real.axes, [](const ContractionAxis& axis) { return axis.extent == 0; });
   if (a_is_complex && b_is_complex && has_terms) {
-    // The two forms add an element's terms in different orders, and which is cheaper depends on M.
+    // The forms add an element's terms in different orders, and which is cheapest depends on M.
     if (real.operands.limits.batch_invariant) return {with_expanded(real, slot_b)};
-    return {with_expanded(real, slot_b), with_expanded(real, slot_a)};
+    return {with_expanded(real, slot_b), with_expanded(real, slot_a), with_expanded(real, slot_d)};
   }
   real.axes.push_back(output_parts(real.operands, b_is_complex ? slot_b : slot_a, has_terms ? 1 : 0));
   return {real};

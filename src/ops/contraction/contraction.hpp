@@ -47,7 +47,7 @@ struct ContractionAxis {
 struct Contraction {
   GemmProblem operands;  // As `checked_operands` gives it.
   std::vector<ContractionAxis> axes;
-  /// A or B, if that stands for a complex operand as a real one of twice the size: see complex.hpp.
+  /// A, B or D, if that stands for a complex array as a real one of twice the size: see complex.hpp.
   std::optional<Slot> expanded{};
 
   /// Nothing is to be written.

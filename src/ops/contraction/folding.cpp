@@ -9,6 +9,9 @@
 namespace estoc::detail {
 namespace {
 
+/// A copy reads and writes each byte, at about half of the memory's speed.
+constexpr double copy_traffic = 4;
+
 bool is_summed_first(const Contraction& contraction, Slot slot) {
   return slot <= slot_b && std::ranges::any_of(contraction.axes, [&](const ContractionAxis& axis) {
            return axis.role == (slot == slot_a ? Role::sum_of_a : Role::sum_of_b);
@@ -31,7 +34,13 @@ double launch_microseconds(Device device, double bytes) {
 class Folder {
  public:
   Folder(const Contraction& contraction, SlotSet copied)
-      : contraction_(contraction), result_{.copied = copied, .operands = contraction.operands} {}
+      : contraction_(contraction), result_{.copied = copied, .operands = contraction.operands} {
+    // C is added when an expanded D becomes complex again.
+    if (contraction.expanded == slot_d) {
+      result_.operands.c = {};
+      result_.operands.beta = 0;
+    }
+  }
 
   /// Empty if K stays in several axes, which no loop can serve without rounding the sum between its parts.
   std::optional<Folding> fold() && {
@@ -68,7 +77,8 @@ class Folder {
     result_.places.resize(contraction_.axes.size());
     groups_.reserve(contraction_.axes.size());
     for (std::size_t index = 0; index < contraction_.axes.size(); ++index) {
-      const ContractionAxis& axis = contraction_.axes[index];
+      ContractionAxis axis = contraction_.axes[index];
+      if (!result_.operands.c.present()) axis.strides[slot_c] = 0;
       if (axis.role <= Role::batch && (axis.extent != 1 || axis.pinned)) groups_.push_back({axis, 1U << index});
     }
     // Where copies leave the order free, it follows memory, so that they move long runs.
@@ -131,6 +141,7 @@ class Folder {
   void lay_out_copy(Slot slot) {
     DType& type = matrix_in(result_.operands, slot).type;
     if (is_summed_first(contraction_, slot) && type != DType::f64) type = DType::f32;
+    if (slot == slot_d && contraction_.expanded == slot_d && result_.operands.has_f64()) type = DType::f64;
     int inner = slot <= slot_b ? Folding::k : Folding::n;
     int outer = slot == slot_b ? Folding::n : Folding::m;
     if (least_distance(outer, slot) < least_distance(inner, slot)) std::swap(inner, outer);
@@ -152,8 +163,16 @@ class Folder {
 
     const auto alignment = static_cast<double>(workspace_alignment);
     result_.copy_bytes[slot] = std::ceil(elements * size_of(type) / alignment) * alignment;
-    // It reads and writes each byte, at about half of the memory's speed.
-    result_.microseconds += launch_microseconds(result_.operands.device, 4 * result_.copy_bytes[slot]);
+    result_.microseconds += launch_microseconds(result_.operands.device, copy_traffic * result_.copy_bytes[slot]);
+  }
+
+  /// A matrix that is contiguous along neither axis costs a kernel about as much as a copy.
+  [[nodiscard]] double traffic_of(Slot slot, int rows, int columns, double passes) const {
+    const ContractionAxis& one = result_.axes[rows];
+    const ContractionAxis& other = result_.axes[columns];
+    const double elements = static_cast<double>(one.extent) * static_cast<double>(other.extent);
+    const bool scattered = elements > 1 && one.strides[slot] != 1 && other.strides[slot] != 1;
+    return elements * size_of(matrix_in(result_.operands, slot).type) * (passes + (scattered ? copy_traffic : 0));
   }
 
   /// Every folding has the same arithmetic. They differ in their launches, and in how often an operand is read: once
@@ -161,15 +180,12 @@ class Folder {
   [[nodiscard]] double products_microseconds() const {
     constexpr double tile = 128;
     const auto extent = [&](int axis) { return static_cast<double>(result_.axes[axis].extent); };
-    const auto bytes = [&](Slot slot) { return size_of(matrix_in(result_.operands, slot).type); };
-    const double m = extent(Folding::m);
-    const double n = extent(Folding::n);
-    const double reads = m * std::max(n / tile, 1.0) * bytes(slot_a) + n * std::max(m / tile, 1.0) * bytes(slot_b);
+    const double bytes = traffic_of(slot_a, Folding::m, Folding::k, std::max(extent(Folding::n) / tile, 1.0)) +
+                         traffic_of(slot_b, Folding::k, Folding::n, std::max(extent(Folding::m) / tile, 1.0)) +
+                         traffic_of(slot_d, Folding::m, Folding::n, 1);
     double launches = 1;
     for (int loop = Folding::first_loop; loop < std::ssize(result_.axes); ++loop) launches *= extent(loop);
-    return launches *
-           launch_microseconds(result_.operands.device,
-                               extent(Folding::batch) * (extent(Folding::k) * reads + m * n * bytes(slot_d)));
+    return launches * launch_microseconds(result_.operands.device, extent(Folding::batch) * bytes);
   }
 
   const Contraction& contraction_;
@@ -194,12 +210,12 @@ bool is_better(const Folding& one, const Folding& other, double most_bytes) {
 Folding best_folding(const Contraction& contraction, double most_bytes) {
   const GemmProblem& operands = contraction.operands;
   SlotSet needed;
-  for (const Slot slot : {slot_a, slot_b})
+  for (const Slot slot : {slot_a, slot_b, slot_d})
     needed[slot] = contraction.expanded == slot || is_summed_first(contraction, slot);
   SlotSet allowed;
   allowed[slot_a] = allowed[slot_b] =
       std::ranges::none_of(contraction.axes, [](auto& axis) { return axis.extent == 0; });
-  allowed[slot_c] = operands.c.present();
+  allowed[slot_c] = operands.c.present() && contraction.expanded != slot_d;
   allowed[slot_d] = !operands.gated_or_quantized();
 
   std::optional<Folding> best;

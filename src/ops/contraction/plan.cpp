@@ -57,8 +57,8 @@ ContractionPlan::ContractionPlan(const Contraction& contraction, const CallOptio
   own.tuning = nullptr;
   for (const auto& [copies, choices] :
        {std::pair{&steps.copies_in, &copies_in_}, std::pair{&steps.copies_out, &copies_out_}}) {
-    for (const ReduceProblem& copy : *copies) {
-      const Offer& offer = choices->emplace_back(plan(copy, own)).offer;
+    for (const ContractionSteps::Copy& copy : *copies) {
+      const Offer& offer = choices->emplace_back(plan(copy.problem, own)).offer;
       count(offer);
       whole_.microseconds += offer.microseconds;
     }
@@ -84,22 +84,23 @@ void ContractionPlan::run(const LaunchOptions& options) const {
   const auto in_workspace = [&](const void* stand_in) {
     return workspace + (reinterpret_cast<std::uintptr_t>(stand_in) - ContractionSteps::stand_in_workspace);
   };
+  const auto run_copies = [&](const auto& copies, const std::vector<Choice<ReduceProblem>>& choices) {
+    for (std::size_t index = 0; index < copies.size(); ++index) {
+      auto [problem, reads_scratch, writes_scratch] = copies[index];
+      if (reads_scratch) problem.x = in_workspace(problem.x);
+      if (writes_scratch) problem.out = in_workspace(problem.out);
+      if (writes_scratch && problem.c != nullptr) problem.c = in_workspace(problem.c);
+      choices[index].kernel->run(problem, choices[index].offer.schedule, rest);
+    }
+  };
 
-  for (std::size_t index = 0; index < copies_in_.size(); ++index) {
-    ReduceProblem copy = steps.copies_in[index];
-    copy.out = in_workspace(copy.out);
-    copies_in_[index].kernel->run(copy, {}, rest);
-  }
+  run_copies(steps.copies_in, copies_in_);
   GemmProblem first = steps.product;
   for (const Slot slot : all_slots) {
     if (steps.copied[slot]) matrix_in(first, slot).data = in_workspace(matrix_in(first, slot).data);
   }
   run_products(first, steps.loops, options.call, rest);
-  for (std::size_t index = 0; index < copies_out_.size(); ++index) {
-    ReduceProblem copy = steps.copies_out[index];
-    copy.x = in_workspace(copy.x);
-    copies_out_[index].kernel->run(copy, {}, rest);
-  }
+  run_copies(steps.copies_out, copies_out_);
 }
 
 void ContractionPlan::run_products(const GemmProblem& first, std::span<const ContractionAxis> loops,

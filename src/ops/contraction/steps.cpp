@@ -10,7 +10,7 @@
 namespace estoc::detail {
 namespace {
 
-/// `to = alpha * from`, summed over some axes.
+/// `to = alpha * from + beta * addend`, with `from` summed over some axes.
 struct StridedCopy {
   using Kept = AxisList<OutputPlace>::Axis;
 
@@ -19,21 +19,27 @@ struct StridedCopy {
   std::vector<Kept> kept;  // With a stride in each.
   AxisList<TermPlace> summed;
   double alpha = 1;
+  const void* addend = nullptr;  // Of `to`'s type.
+  double beta = 0;
+  bool reads_scratch = false;
+  bool writes_scratch = true;
 
-  [[nodiscard]] StridedCopy starting_at(std::int64_t in_from, std::int64_t in_to) const {
+  [[nodiscard]] StridedCopy starting_at(const OutputPlace& place) const {
     StridedCopy part = *this;
-    part.from.data = moved_by(from.data, in_from * size_of(from.type));
-    part.to.data = moved_by(to.data, in_to * size_of(to.type));
+    part.from.data = moved_by(from.data, place.x * size_of(from.type));
+    part.to.data = moved_by(to.data, place.out * size_of(to.type));
+    part.addend = moved_by(addend, place.c * size_of(to.type));
     return part;
   }
 
-  void append_to(std::vector<ReduceProblem>& problems, const GemmProblem& operands) const {
+  void append_to(std::vector<ContractionSteps::Copy>& copies, const GemmProblem& operands) const {
     if (std::ssize(kept) > AxisList<OutputPlace>::max_rank) {
       const auto shortest = std::ranges::min_element(kept, {}, &Kept::extent);
       StridedCopy rest = *this;
       rest.kept.erase(rest.kept.begin() + (shortest - kept.begin()));
       for (std::int64_t index = 0; index < shortest->extent; ++index) {
-        rest.starting_at(index * shortest->stride.x, index * shortest->stride.out).append_to(problems, operands);
+        rest.append_to(copies, operands);
+        rest = rest.starting_at(shortest->stride);
       }
       return;
     }
@@ -46,12 +52,14 @@ struct StridedCopy {
                           .out_type = as_bytes ? DType::u8 : to.type,
                           .x = from.data,
                           .out = to.data,
+                          .c = addend,
                           .reduced = summed,
                           .alpha = alpha,
+                          .beta = beta,
                           .limits = {operands.limits.max_threads, operands.limits.max_sms}};
     for (const Kept& axis : kept) problem.kept.axes[problem.kept.rank++] = axis;
     arrange_axes(problem);
-    problems.push_back(problem);
+    copies.push_back({problem, reads_scratch, writes_scratch});
   }
 };
 
@@ -69,23 +77,42 @@ StridedCopy copy_of(const Contraction& contraction, const Folding& folding, Slot
     if (slot <= slot_b && axis.role == (slot == slot_a ? Role::sum_of_a : Role::sum_of_b)) {
       copy.summed.axes[copy.summed.rank++] = {axis.extent, {axis.strides[slot]}};
     } else if (const std::int64_t stride = stride_in_copy(folding, index, slot); stride != 0) {
-      copy.kept.push_back({axis.extent, {axis.strides[slot], stride}});
+      const std::int64_t in_c = contraction.expanded == slot_d && slot == slot_d ? axis.strides[slot_c] : 0;
+      copy.kept.push_back({axis.extent, {axis.strides[slot], stride, in_c}});
     }
   }
   if (slot == slot_d) {
     std::swap(copy.from, copy.to);
+    std::swap(copy.reads_scratch, copy.writes_scratch);
     for (StridedCopy::Kept& axis : copy.kept) std::swap(axis.stride.x, axis.stride.out);
   }
   return copy;
 }
 
 /// The copies that write [[x, y], [-y, x]] for each x + iy, where `real_parts` would write only the first x.
-std::array<StridedCopy, 3> expansion_of(const StridedCopy& real_parts, const Folding& folding, Slot slot) {
-  const std::int64_t row = stride_in_copy(folding, folding.places.size() - 2, slot);
-  const std::int64_t column = stride_in_copy(folding, folding.places.size() - 1, slot);
-  std::array copies{real_parts, real_parts.starting_at(1, row), real_parts.starting_at(0, row + column)};
+std::array<StridedCopy, 3> expanding(const StridedCopy& real_parts, std::int64_t row, std::int64_t column) {
+  std::array copies{real_parts, real_parts.starting_at({1, row}), real_parts.starting_at({0, row + column})};
   copies[0].kept.push_back({2, {1, column}});
   copies[1].alpha = -1;
+  return copies;
+}
+
+/// The copies that make each [[p, q], [r, s]] into (p - s) + i(q + r), where `real_parts` would write only p. The sums
+/// are taken in scratch memory, so that only the last copy writes D.
+std::array<StridedCopy, 3> collapsing(const StridedCopy& real_parts, std::int64_t row, std::int64_t column,
+                                      const GemmProblem& operands) {
+  StridedCopy adding{.from = real_parts.from,
+                     .to = real_parts.from,
+                     .kept = real_parts.kept,
+                     .addend = real_parts.from.data,
+                     .beta = 1,
+                     .reads_scratch = true};
+  for (StridedCopy::Kept& axis : adding.kept) axis.stride.out = axis.stride.c = axis.stride.x;
+  std::array copies{adding.starting_at({row + column, 0, 0}), adding.starting_at({row, column, column}), real_parts};
+  copies[0].alpha = -1;
+  copies[2].kept.push_back({2, {column, 1, operands.c.present() ? 1 : 0}});
+  copies[2].addend = operands.c.data;
+  copies[2].beta = operands.beta;
   return copies;
 }
 
@@ -121,18 +148,18 @@ ContractionSteps::ContractionSteps(const Contraction& contraction, const CallOpt
       is_complex(contraction.operands.d.type) ? real_forms(contraction) : std::vector<Contraction>();
   const Contraction* real = forms.empty() ? &contraction : &forms.front();
   Folding folding = best_folding(*real, room);
-  if (forms.size() > 1) {
-    if (Folding other = best_folding(forms.back(), room); is_better(other, folding, room)) {
+  for (std::size_t form = 1; form < forms.size(); ++form) {
+    if (Folding other = best_folding(forms[form], room); is_better(other, folding, room)) {
       folding = std::move(other);
-      real = &forms.back();
+      real = &forms[form];
     }
   }
   const double bytes = folding.scratch_bytes();
   if (options.workspace && bytes > room) {
-    fail(options.call, ": workspace has ", options.workspace->size(), " aligned bytes, but the operands' copies need ",
+    fail(options.call, ": workspace has ", options.workspace->size(), " aligned bytes, but the call's copies need ",
          std::fixed, std::setprecision(0), bytes);
   }
-  if (bytes >= 0x1p58) fail(options.call, ": the operands' copies need ", bytes, " bytes, but the most is 2^58");
+  if (bytes >= 0x1p58) fail(options.call, ": the call's copies need ", bytes, " bytes, but the most is 2^58");
 
   product = product_of(folding);
   loops.assign(folding.axes.begin() + Folding::first_loop, folding.axes.end());
@@ -143,11 +170,15 @@ ContractionSteps::ContractionSteps(const Contraction& contraction, const CallOpt
     scratch.data = reinterpret_cast<void*>(stand_in_workspace + copy_bytes);
     copy_bytes += static_cast<std::size_t>(folding.copy_bytes[slot]);
     const StridedCopy copy = copy_of(*real, folding, slot, scratch);
-    if (real->expanded == slot) {
-      for (const StridedCopy& part : expansion_of(copy, folding, slot)) part.append_to(copies_in, product);
-    } else {
-      copy.append_to(slot == slot_d ? copies_out : copies_in, product);
+    std::vector<Copy>& copies = slot == slot_d ? copies_out : copies_in;
+    if (real->expanded != slot) {
+      copy.append_to(copies, product);
+      continue;
     }
+    const std::int64_t row = stride_in_copy(folding, folding.places.size() - 2, slot);
+    const std::int64_t column = stride_in_copy(folding, folding.places.size() - 1, slot);
+    const auto parts = slot == slot_d ? collapsing(copy, row, column, real->operands) : expanding(copy, row, column);
+    for (const StridedCopy& part : parts) part.append_to(copies, product);
   }
 }
 

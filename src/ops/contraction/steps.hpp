@@ -12,13 +12,20 @@ namespace estoc::detail {
 struct ContractionSteps {
   static constexpr std::size_t stand_in_workspace = workspace_alignment;
 
+  /// `reduce` over no axes is a strided copy. Its C is in the same memory as its output.
+  struct Copy {
+    ReduceProblem problem;
+    bool reads_scratch;
+    bool writes_scratch;
+  };
+
   /// For a contraction that is not empty. Throws if the copies that it needs do not fit in the options' workspace.
   ContractionSteps(const Contraction& contraction, const CallOptions& options);
 
-  std::vector<ReduceProblem> copies_in;  // `reduce` over no axes is a strided copy.
-  GemmProblem product;                   // At the first index of the loops.
+  std::vector<Copy> copies_in;
+  GemmProblem product;  // At the first index of the loops.
   std::vector<ContractionAxis> loops;
-  std::vector<ReduceProblem> copies_out;
+  std::vector<Copy> copies_out;
   SlotSet copied;
   std::size_t copy_bytes = 0;
 
