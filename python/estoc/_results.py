@@ -45,6 +45,11 @@ def dtype_of(operand: Operand, subject: str) -> str:
     return dtype_name(operand.dtype, subject)
 
 
+def broadcast_extent(one: int, other: int) -> int:
+    """Equality is tested first, because a tracer can settle that even for an extent that data decides."""
+    return one if one == other or one != 1 else other
+
+
 def product_dtype(call: str, a: Operand, b: Operand, keywords: Keywords) -> str:
     """`out_dtype`, or else that of `c`, or else the narrowest that holds both operands."""
     left, right = dtype_of(a, f"{call}: a"), dtype_of(b, f"{call}: b")

@@ -1,5 +1,5 @@
 // What is copied and what is not, the calls around a contraction, and its errors.
-#include <cmath>
+#include <estoc/mdspan.hpp>
 
 #include "contraction/labelled.hpp"
 #include "support/errors.hpp"
@@ -9,6 +9,9 @@ namespace {
 
 using enum DType;
 using Kind = Error::Kind;
+
+static_assert(size_of(c64) == 8 && size_of(c128) == 16 && !is_floating(c64) &&
+              detail::dtype_of<std::complex<double>>() == c128);
 
 class Contraction : public DeviceTest {
  protected:

@@ -81,7 +81,8 @@ TEST_F(BadGroups, Shapes) {
   grouped_refused({"d is 2x4x5, but", "each of the 1 groups in k_ends"}, a, b, layers, Groups::k_ends(numbers({6})));
   rows_refused({"grouped_gemm: bias is 3x5, but it must be a vector of 5", "or 2x5"}, Groups::ends(valid),
                {.bias = fresh(f32, {3, 5})});
-  rows_refused({"grouped_gemm: c is 2x4x5 and d is 4x5"}, Groups::ends(valid), {.c = layers});
+  rows_refused({"grouped_gemm: c is 2x4x5, but it must broadcast to d's shape, 4x5"}, Groups::ends(valid),
+               {.c = layers});
   rows_refused({"grouped_gemm: kernel is \"fastest\""}, Groups::ends(valid), {.kernel = "fastest"});
   refused(Kind::unsupported, {"cpu_few_rows_portable", "the problem is grouped"},
           [&] { grouped_gemm(a, experts, d, Groups::ends(valid), {.kernel = "cpu_few_rows_portable"}); });

@@ -177,5 +177,7 @@ def test_a_keyword_of_no_known_kind_is_refused():
 def test_the_binding_reads_every_declared_keyword(name):
     operation, x = estoc._operation.OPERATIONS[name], np.ones((4, 4), np.float32)
     needed = {"ends": np.array([4], np.int32)} if "ends" in operation.keywords else {}
-    operands = {"gemm": (x, x), "grouped_gemm": (x, x[None]), "dequantize": (estoc.quantize(x),)}.get(name, (x,))
+    needed |= {"subscripts": "ij,jk"} if name == "einsum" else {}
+    special = {"grouped_gemm": (x, x[None]), "dequantize": (estoc.quantize(x),)}
+    operands = special.get(name, (x,) * len(operation.operands))
     assert run(operation, operands, None, dict.fromkeys(operation.keywords) | needed).shape in [(4, 4), ()]

@@ -37,6 +37,8 @@ def test_every_call_takes_rows_that_the_data_decides(device, selections):
             estoc.grouped_gemm(estoc.quantize(rows, ends=ends), x.T[None], ends=ends),
             estoc.gemm(rows, x.T, out_dtype="e4m3").dequantize(),
             estoc.reduce(rows, axis=1),
+            estoc.gemm(rows[:, None], rows[..., None]),
+            estoc.einsum("mk,mk->m", rows, rows),
             layer(rows),
         )
 

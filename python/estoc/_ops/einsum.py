@@ -9,7 +9,7 @@ from estoc._dispatch import Candidate, candidates, run
 from estoc._frameworks import Array
 from estoc._keywords import EpilogueKeywords, Keywords, OptionalArray, PlannerKeywords, Workspace, beta_of
 from estoc._operation import Formulas, Gradient, Operation, Output, register
-from estoc._results import Result, product_dtype
+from estoc._results import Result, broadcast_extent, product_dtype
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -59,8 +59,8 @@ def _result(call: str, a: Array, b: Array, keywords: Keywords) -> Result:
     of_a, of_b, of_result = _labels(a, b, keywords)
     extents = dict(zip(of_a, a.shape, strict=True))
     for label, extent in zip(of_b, b.shape, strict=True):
-        if label in of_result and (label not in extents or extents[label] == 1):
-            extents[label] = extent
+        if label in of_result:
+            extents[label] = broadcast_extent(extents.get(label, extent), extent)
     return Result(tuple(extents[label] for label in of_result), dtype)
 
 

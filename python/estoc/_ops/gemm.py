@@ -24,7 +24,7 @@ from estoc._keywords import (
 )
 from estoc._operation import Blocks, Formulas, Gradient, Operation, Output, register
 from estoc._ops.einsum import contraction_gradient
-from estoc._results import ROW_BLOCK, Result, finished, product_dtype
+from estoc._results import ROW_BLOCK, Result, broadcast_extent, finished, product_dtype
 from estoc._scaled import SEQUENCES, Operand, Scaled
 
 if TYPE_CHECKING:
@@ -147,8 +147,7 @@ def _broadcast(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
     extra = len(other) - len(one)
     if extra < 0:
         return _broadcast(other, one)
-    shared = [theirs if own == 1 else own for own, theirs in zip(one, other[extra:], strict=True)]
-    return (*other[:extra], *shared)
+    return (*other[:extra], *map(broadcast_extent, one, other[extra:]))
 
 
 def _result(call: str, a: Operand, b: Operand, keywords: Keywords) -> Result:
