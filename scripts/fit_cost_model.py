@@ -124,7 +124,10 @@ def fit(arguments: argparse.Namespace) -> None:
     model = Model(arguments.build)
     cases = [case for sweep in arguments.sweeps for case in model.add(sweep)]
     held_out = [case for sweep in arguments.check for case in model.add(sweep)]
-    result = fitted(model.estimates, cases, start, np.array(["// Fixed" not in member[0] for member in members]))
+    free = np.array(["// Fixed" not in member[0] and bool(arguments.only.search(member["name"])) for member in members])
+    if not free.any():
+        sys.exit(f"--only is {arguments.only.pattern!r}, but it must match a coefficient that is not fixed")
+    result = fitted(model.estimates, cases, start, free)
 
     for member, old, new in zip(members, start, result, strict=True):
         if new != old:
@@ -156,7 +159,16 @@ def sweep(arguments: argparse.Namespace) -> None:
             shapes = ["--random", str(arguments.shapes), "--seed", str(arguments.seed)]
             shapes += ["--dtype", dtype] if dtype else []
             shapes += ["--regime", *arguments.regime] if arguments.regime else []
-            method = ["--all-kernels", "--within", arguments.within, "--samples", "3", "--no-peers", "--csv", table.name]
+            method = [
+                "--all-kernels",
+                "--within",
+                arguments.within,
+                "--samples",
+                "3",
+                "--no-peers",
+                "--csv",
+                table.name,
+            ]
             subprocess.run([arguments.build / "estoc", "bench", *shapes, *method], check=True)
             rows = list(csv.DictReader(Path(table.name).read_text(encoding="utf-8").splitlines()))
         for row in rows:
@@ -188,6 +200,7 @@ def main() -> None:
     fitting = commands.add_parser("fit", help="fit the coefficients to sweeps; it needs no GPU")
     fitting.add_argument("sweeps", nargs="+", type=Path)
     fitting.add_argument("--check", nargs="+", type=Path, default=[], help="sweeps to judge the fit on, and not to fit")
+    fitting.add_argument("--only", type=re.compile, default="", help="a pattern: fit only the coefficients it matches")
     fitting.add_argument("--write", action="store_true", help="put the result in the header")
     fitting.add_argument("--header", type=Path, default=ROOT / "src/ops/gemm/cuda/cost_coefficients.hpp")
     fitting.set_defaults(run=fit)

@@ -16,7 +16,7 @@ struct EinsumCall {
     arguments.read("c", options.c);
     arguments.read("alpha", options.alpha);
     arguments.read("beta", options.beta);
-    arguments.read("math", options.math, {"ieee", "tf32"});
+    arguments.read("math", options.math, {"ieee", "tf32", "fast"});
     arguments.read("workspace", options.workspace);
     arguments.read("kernel", options.kernel);
     arguments.read("tuning", options.tuning);

@@ -16,7 +16,7 @@ namespace estoc::detail {
 struct Schedule {
   int split = 1;          // Split-K: the CTAs of a cluster that share each tile, or the threads that share an output.
   bool stream_k = false;  // The tiles of the last, partial wave are cut along K.
-  int slices = 1;  // Split-K across the whole GPU, whose partial sums a second kernel adds.
+  int slices = 1;         // Split-K across the whole GPU, whose partial sums a second kernel adds.
 };
 
 /// One way in which a kernel can serve a problem.

@@ -59,7 +59,8 @@ __global__ void __launch_bounds__(tile* tile_threads_y) repack_tiles(ScaledMatri
       const Word* source = &from.values.at<Word>(batch, top + read.row(0), left + read.column(0));
       Word held[OwnElements::most];  // So that all the loads are in flight together.
       ESTOC_UNROLL
-      for (int i = 0; i < OwnElements::most; ++i, source += read.step(from.values)) held[i] = i < read.count ? *source : 0;
+      for (int i = 0; i < OwnElements::most; ++i, source += read.step(from.values))
+        held[i] = i < read.count ? *source : 0;
       ESTOC_UNROLL
       for (int i = 0; i < OwnElements::most; ++i) patch.words[read.row(i)][read.column(i)] = held[i];
       __syncthreads();
@@ -73,13 +74,15 @@ __global__ void __launch_bounds__(tile* tile_threads_y) repack_tiles(ScaledMatri
       for (int i = 0; i < read.count; ++i) {
         const std::int64_t row = top + read.row(i), column = left + read.column(i);
         patch.words[read.row(i)][read.column(i)] =
-            from.values.type == DType::e8m0 ? static_cast<float>(from.values.at<e8m0>(batch, row, column))
-                                            : load<Word>(from.values, batch, row, column) * from.scale(batch, row, column);
+            from.values.type == DType::e8m0
+                ? static_cast<float>(from.values.at<e8m0>(batch, row, column))
+                : load<Word>(from.values, batch, row, column) * from.scale(batch, row, column);
       }
       __syncthreads();
       ESTOC_NO_UNROLL
       for (int i = 0; i < written.count; ++i) {
-        store(to, batch, top + written.row(i), left + written.column(i), patch.words[written.row(i)][written.column(i)]);
+        store(to, batch, top + written.row(i), left + written.column(i),
+              patch.words[written.row(i)][written.column(i)]);
       }
     }
     __syncthreads();
@@ -94,7 +97,8 @@ __global__ void clear(std::uint32_t* counters, Extent extent) {
 
 }  // namespace
 
-void repack(const ScaledMatrix& from, const Matrix& to, const Extent& extent, Device device, int max_sms, Stream stream) {
+void repack(const ScaledMatrix& from, const Matrix& to, const Extent& extent, Device device, int max_sms,
+            Stream stream) {
   const auto through = [&]<class Word>(Word) {
     launch(repack_tiles<Word>,
            {.grid = limited_grid(extent, {tile, tile}, max_sms),

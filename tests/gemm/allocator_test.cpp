@@ -76,7 +76,7 @@ TEST_F(CallersAllocator, IsLeftAloneWithAWorkspaceOrNoNeed) {
 
 TEST_F(CallersAllocator, OutOfMemoryIsAnErrorAndNeverAnotherKernel) {
   // On a GPU, the reference could serve this one without the copy.
-  GemmCase problem(on_gpu() ? GemmSpec{37, 40, 107, {{.storage = unaligned}}} : hungry());
+  GemmCase problem(on_gpu() ? GemmSpec{37, 40, 107, {{.type = DType::e4m3, .storage = unaligned}}} : hungry());
   allocator_.full = true;
   problem.reset_output();
   try {

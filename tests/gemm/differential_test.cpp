@@ -111,7 +111,9 @@ void make_thin(Random& random, GemmSpec& spec) {
   spec.batches = 1;
   for (std::int64_t* extent : {&spec.m, &spec.n, &spec.k}) *extent = random.between(1, random.pick({2, 6, 20}));
   *random.pick({&spec.m, &spec.n, &spec.k, &spec.k}) = random.between(100, 6000);
-  if (random.one_in(5)) std::tie(spec.batches, spec.m, spec.n, spec.k) = std::tuple(random.between(5, 90), 1 + spec.m % 17, 1 + spec.n % 17, 1 + spec.k % 200);
+  if (random.one_in(5))
+    std::tie(spec.batches, spec.m, spec.n, spec.k) =
+        std::tuple(random.between(5, 90), 1 + spec.m % 17, 1 + spec.n % 17, 1 + spec.k % 200);
 }
 
 /// The shape, the output and the values.

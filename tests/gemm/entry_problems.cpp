@@ -39,7 +39,8 @@ std::vector<Factors> main_families() {
   families.push_back(in_blocks(1, 1, 128));
   families.push_back(in_blocks(1, 1, whole));
   families.push_back(in_blocks(1, 32, 32, e8m0));
-  for (const Factors& factors : {in_blocks(1, 1, whole), in_blocks(whole, whole, whole), in_blocks(64, 256, whole, e8m0)})
+  for (const Factors& factors :
+       {in_blocks(1, 1, whole), in_blocks(whole, whole, whole), in_blocks(64, 256, whole, e8m0)})
     families.push_back({factors.a, factors.b, Math::fast});
   return families;
 }

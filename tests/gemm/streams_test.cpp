@@ -198,7 +198,7 @@ TEST_F(OnHopper, AnOperandTooLargeToRepackStillGetsItsAnswer) {
   constexpr std::int64_t k = 1 << 16;
   const std::int64_t m = gpu_info().memory_bytes / k;  // Its copy would be twice the GPU's memory.
   Array one(DType::bf16, {1, 1}, {}, device());
-  Array b(DType::bf16, {k, 1}, by_columns, device());
+  Array b(DType::f16, {k, 1}, by_columns, device());  // No kernel but the reference takes two types as they lie.
   Array d(DType::f32, {m, 1}, {}, device());
   one.fill(1);
   b.fill(1);
@@ -223,11 +223,14 @@ TEST_F(OnHopper, CountsActiveClusters) {
   EXPECT_THROW(max_active_clusters({}, gpu_count()), Error);
 }
 
-TEST_F(OnHopper, ThePlannerTakesATensorCoreKernelWhateverTheStrides) {
+TEST_F(OnHopper, ThePlannerTakesATunedKernelWhateverTheStrides) {
   for (const DType type : {DType::bf16, DType::f16, DType::e4m3, DType::e5m2}) {
     for (const Storage& storage : {packed, by_columns, unaligned}) {
       GemmCase problem({37, 75, 107, {{.type = type, .storage = storage}, {.type = type, .storage = storage}}});
-      EXPECT_TRUE(problem.schedules().front().starts_with("sm90_")) << problem.spec;
+      const GemmCandidate choice = problem.candidates().front();
+      EXPECT_TRUE(is_fp8(type) ? choice.name.starts_with("sm90_")
+                               : !is_reference(choice.name) && choice.workspace_bytes == 0)
+          << choice.name << " for " << problem.spec;
       EXPECT_TRUE(problem.run());
     }
   }

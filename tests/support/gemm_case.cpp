@@ -132,7 +132,8 @@ std::ostream& operator<<(std::ostream& out, const GemmSpec& spec) {
   if (is_fp8(spec.d_type))
     out << "\n  d's scales: " << spec.d_scale_storage << ", and any c is " << name_of(spec.c_type);
   if (spec.groups) out << "\n  " << *spec.groups;
-  out << "\n  " << std::array{"", "tf32, ", "fast, "}.at(static_cast<std::size_t>(spec.factors.math)) << "alpha " << spec.alpha;
+  out << "\n  " << std::array{"", "tf32, ", "fast, "}.at(static_cast<std::size_t>(spec.factors.math)) << "alpha "
+      << spec.alpha;
   if (spec.beta) out << ", beta " << *spec.beta;
   return out << ", activation " << static_cast<int>(spec.activation) << ", max_sms " << spec.max_sms << ", "
              << (spec.values == Values::exact ? "exact" : "inexact") << " values, " << spec.specials

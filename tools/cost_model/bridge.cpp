@@ -32,7 +32,8 @@ Schedule schedule_of(std::string_view candidate) {
   const auto count_after = [&](std::string_view mark) {
     int count = 1;
     const std::size_t at = candidate.find(mark);
-    if (at != std::string_view::npos) std::from_chars(&candidate[at + mark.size()], std::to_address(candidate.end()), count);
+    if (at != std::string_view::npos)
+      std::from_chars(&candidate[at + mark.size()], std::to_address(candidate.end()), count);
     return count;
   };
   return {count_after("/split"), candidate.ends_with("/stream-k"), count_after("/slices")};
@@ -53,10 +54,11 @@ extern "C" {
 bool measure_gpu(double* figures) {
   if (gpu_count() == 0) return false;
   const GpuInfo& gpu = gpu_info();
-  std::ranges::copy(std::initializer_list<double>{static_cast<double>(gpu.compute_capability), static_cast<double>(gpu.sm_count),
-                                                  static_cast<double>(gpu.shared_bytes_per_sm), gpu.clock_hertz,
-                                                  gpu.memory_bytes_per_second},
-                    figures);
+  std::ranges::copy(
+      std::initializer_list<double>{static_cast<double>(gpu.compute_capability), static_cast<double>(gpu.sm_count),
+                                    static_cast<double>(gpu.shared_bytes_per_sm), gpu.clock_hertz,
+                                    gpu.memory_bytes_per_second},
+      figures);
   return true;
 }
 
@@ -78,7 +80,8 @@ void use_gpu(const double* figures) {
 bool use_problem(const char* type_name, std::int64_t batches, std::int64_t m, std::int64_t n, std::int64_t k,
                  const char* order) {
   const bool tf32 = std::string_view(type_name) == "tf32";
-  for (const DType type : {DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8, DType::u8}) {
+  for (const DType type :
+       {DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8, DType::u8}) {
     if (std::string_view(tf32 ? "f32" : type_name) != name_of(type)) continue;
     const DType output = is_fp8(type) ? DType::bf16 : is_integer(type) ? DType::s32 : type;
     latest = {.device = Device::cuda(),
@@ -108,7 +111,8 @@ bool estimate_trials(const double* values, std::size_t count, double* microsecon
   if (count * sizeof(double) != sizeof(coefficients)) return false;
   std::memcpy(static_cast<void*>(&coefficients), values, sizeof(coefficients));
   for (const Trial& trial : trials) {
-    *microseconds++ = trial.kernel->price(trial.problem, trial.schedule, {*trial.gpu, trial.active_clusters, coefficients});
+    *microseconds++ =
+        trial.kernel->price(trial.problem, trial.schedule, {*trial.gpu, trial.active_clusters, coefficients});
   }
   return true;
 }

@@ -6,7 +6,7 @@
 
 #include <estoc/element_index.hpp>
 #include <estoc/kernel/gemm/hopper/custom_entry.hpp>
-#include <estoc/kernel/gemm/hopper/instantiate.hpp>
+#include <estoc/kernel/gemm/hopper/kernel.hpp>
 #include <estoc/tile/block_swizzle.hpp>
 #include <estoc/tile/launch.hpp>
 

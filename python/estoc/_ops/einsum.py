@@ -21,7 +21,7 @@ Labels: TypeAlias = tuple[str, str, str]
 
 class EinsumKeywords(EpilogueKeywords, PlannerKeywords, total=False):
     c: OptionalArray
-    math: Literal["ieee", "tf32"] | None
+    math: Literal["ieee", "tf32", "fast"] | None
     workspace: Workspace
     max_sms: int | None
     max_threads: int | None

@@ -3,7 +3,7 @@
 #include <estoc/tuning.hpp>
 
 #include "ops/contraction/plan.hpp"
-#include "ops/gemm/check.hpp"
+#include "ops/gemm/call.hpp"
 
 namespace estoc {
 namespace detail {

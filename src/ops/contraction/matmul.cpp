@@ -1,7 +1,7 @@
 #include "ops/contraction/matmul.hpp"
 
 #include "core/message.hpp"
-#include "ops/gemm/check.hpp"
+#include "ops/gemm/call.hpp"
 
 namespace estoc::detail {
 namespace {

@@ -1,14 +1,155 @@
-// The calls that take one product. Each checks its arguments, and hands the problem to the dispatcher. A `gemm` that is
-// not one batch of real matrices gets there as a contraction.
-#include <estoc/grouped_gemm.hpp>
+// From a call's views to a `GemmProblem`, and on to the dispatcher. A `gemm` that is not one batch of real matrices
+// gets there as a contraction.
+#include "ops/gemm/call.hpp"
 
+#include "core/dispatch.hpp"
 #include "core/group_check.hpp"
-#include "core/record_choice.hpp"
 #include "ops/contraction/matmul.hpp"
 #include "ops/contraction/plan.hpp"
 #include "ops/gemm/check.hpp"
 
 namespace estoc {
+namespace detail {
+namespace {
+
+class ProductCheck : ProductRules {
+ public:
+  using ProductRules::ProductRules;
+
+  [[nodiscard]] GemmProblem problem() const {
+    GemmProblem problem = GemmProblem::with_options(product_.call, options_);
+    check_shapes();
+    check_types();
+    if (product_.groups != nullptr) {
+      problem.grouping = checked_groups(*product_.groups);
+    } else {
+      require_batches_of(a_, d_);
+      require_batches_of(b_, d_);
+    }
+    problem.batches = product_.groups != nullptr ? problem.grouping.groups : d_.batches();
+    problem.m = a_.rows();
+    problem.n = b_.columns();
+    problem.k = a_.columns();
+    add_operands(problem);
+    return problem;
+  }
+
+  [[nodiscard]] GemmProblem operands() const {
+    GemmProblem problem = GemmProblem::with_options(product_.call, options_);
+    for (const Argument* argument : {&a_, &b_, &d_}) require_reachable(*argument, a_);
+    is_complex(a_.view.dtype()) || is_complex(b_.view.dtype()) ? check_complex() : check_types();
+    add_operands(problem);
+    return problem;
+  }
+
+ private:
+  /// A vector is one column.
+  [[nodiscard]] std::int64_t columns_of_b() const { return b_.view.rank() < 2 ? 1 : b_.columns(); }
+
+  void add_operands(GemmProblem& problem) const {
+    const Matrix c = checked_addend();
+    problem.device = d_.view.device();
+    problem.a = checked_scaled_matrix(a_, product_.a.scaled());
+    problem.b = checked_scaled_matrix(b_, product_.b.scaled());
+    problem.c = beta_ == 0 ? Matrix{} : c;
+    problem.beta = beta_;
+    problem.bias = checked_bias(problem.batches);
+    problem.d = matrix_of(d_.view);
+    problem.d_scales = checked_output_scales();
+    if (problem.sums_fast()) check_fast_math(problem);
+    check_overlaps();
+  }
+
+  [[nodiscard]] Grouping checked_groups(const Groups& groups) const {
+    const Grouping grouping = checked_grouping(groups, d_, b_.batches());
+    if (groups.kind == GroupKind::counts) {
+      require_one_per_group(a_, groups, grouping.groups);
+    } else {
+      require_rank(a_, groups, 2);
+    }
+    if (groups.kind == GroupKind::k_ends) {
+      require_rank(b_, groups, 2);
+    } else {
+      require_one_per_group(b_, groups, grouping.groups);
+    }
+    return grouping;
+  }
+
+  [[nodiscard]] Matrix checked_addend() const {
+    if (!product_.c) {
+      if (beta_ == 0) return {};
+      fail(product_.call, ": beta is ", beta_, ", but there is no ", product_.argument("c", d_.view).path(),
+           " for it to multiply");
+    }
+    const Argument c = product_.argument("c", *product_.c);
+    require_reachable(c, d_);
+    if (is_fp8(d_.view.dtype())) {
+      require_type(c, {DType::f32, DType::f16, DType::bf16});
+    } else if (c.view.dtype() != d_.view.dtype()) {
+      fail<Error::Kind::type>(c.subject(), " is ", c.view.dtype(), ", but it must have ", d_.name, "'s type, ",
+                              d_.view.dtype());
+    }
+    Dims shape = d_.view.shape();
+    if (gated()) shape[shape.size() - 1] = b_.columns();
+    if (!broadcasts_to(c.view.shape(), shape)) {
+      fail(c.subject(), " is ", c.view.shape(), ", but it must broadcast to ",
+           gated() ? "the shape of the product before swiglu" : message(d_.name, "'s shape"), ", ", shape);
+    }
+    return matrix_of(c.view);
+  }
+
+  [[nodiscard]] Matrix checked_bias(std::int64_t batches) const {
+    if (!product_.bias) return {};
+    const Argument bias = product_.argument("bias", *product_.bias);
+    require_reachable(bias, d_);
+    if (is_integer(d_.view.dtype())) {
+      require_type(bias, {DType::s32});
+    } else {
+      require_type(bias, wide_floats);
+    }
+    const bool grouped = product_.groups != nullptr;
+    const Dims& shape = bias.view.shape();
+    const std::int64_t columns = columns_of_b();
+    if (shape != Dims{columns} && (!grouped || shape != Dims{batches, columns})) {
+      fail(bias.subject(), " is ", shape, ", but it must be a vector of ", columns, ", one for each column of ",
+           gated() ? "b" : "d", grouped ? message(", or ", Dims{batches, columns}, " for a row per group") : "");
+    }
+    const Matrix rows = matrix_of(bias.view);
+    return {rows.data, rows.type, rows.row_stride, 0, rows.column_stride};
+  }
+
+  [[nodiscard]] Matrix checked_output_scales() const {
+    const Scaled* const scaled = product_.d.scaled();
+    if (scaled == nullptr) return {};
+    if (scaled->block[0] != 1 || scaled->block[1] != output_block) {
+      fail(d_.subject(), ".block is ", Dims{scaled->block[0], scaled->block[1]}, ", but an FP8 output's must be ",
+           Dims{1, output_block});
+    }
+    if (scaled->origin[0] != 0 || scaled->origin[1] != 0) {
+      fail(d_.subject(), ".origin is (", scaled->origin[0], ", ", scaled->origin[1],
+           "), but an FP8 output's must be (0, 0)");
+    }
+    require_type(d_.scales(*scaled), {DType::f32});
+    return checked_scaled_output(d_, *scaled).scales;
+  }
+};
+
+}  // namespace
+
+GemmProblem checked_product(const Product& product, const GemmOptions& options) {
+  return ProductCheck(product, options).problem();
+}
+
+GemmProblem checked_operands(const Product& product, const GemmOptions& options) {
+  return ProductCheck(product, options).operands();
+}
+
+GemmProblem checked_gemm(std::string_view call, Operand a, Operand b, Operand d, const GemmOptions& options,
+                         const Groups* groups) {
+  return checked_product({call, a, b, d, options.c, options.bias, groups}, options);
+}
+
+}  // namespace detail
 
 using detail::CallOptions;
 using detail::checked_gemm;
@@ -23,13 +164,6 @@ void gemm(Operand a, Operand b, Operand d, const GemmOptions& options) {
   ContractionPlan(checked_matmul(a, b, d, options), common).run(common.for_launch());
 }
 
-std::vector<GemmCandidate> gemm_candidates(Operand a, Operand b, Operand d, const GemmOptions& options) {
-  CallOptions common = CallOptions::of("gemm", options);
-  common.tuning = nullptr;  // This list is always in the cost model's order. `GemmPlan::choice` shows a table's choice.
-  if (is_one_gemm(a, b, d)) return detail::candidates(checked_gemm("gemm", a, b, d, options), common);
-  return detail::contraction_candidates(checked_matmul(a, b, d, options), common);
-}
-
 void grouped_gemm(Operand a, Operand b, Operand d, const Groups& groups, const GemmOptions& options) {
   constexpr std::string_view call = "grouped_gemm";
   const GemmProblem problem = checked_gemm(call, a, b, d, options, &groups);
@@ -42,68 +176,5 @@ void grouped_gemm(Operand a, Operand b, Operand d, const Groups& groups, const G
   }
   detail::dispatch(problem, CallOptions::of(call, options));
 }
-
-std::vector<GemmCandidate> grouped_gemm_candidates(Operand a, Operand b, Operand d, const Groups& groups,
-                                                   const GemmOptions& options) {
-  constexpr std::string_view call = "grouped_gemm";
-  return detail::candidates(checked_gemm(call, a, b, d, options, &groups), CallOptions::of(call, options));
-}
-
-void TuningTable::record(Operand a, Operand b, Operand d, const GemmOptions& options, double microseconds) {
-  const CallOptions common = CallOptions::of("gemm", options);
-  if (is_one_gemm(a, b, d)) {
-    return detail::record_choice(*this, checked_gemm("gemm", a, b, d, options), common, "d", d.data(), microseconds);
-  }
-  detail::record_contraction(*this, checked_matmul(a, b, d, options), common, "d", d.data(), microseconds);
-}
-
-struct GemmPlan::State {
-  GemmProblem problem;
-  GemmOptions options;
-  bool empty = false;
-  const detail::gpu::Context* context = nullptr;
-  detail::Choice<GemmProblem> choice;
-  GemmCandidate description;
-  // If these are present, `problem` has only the device and the options, and there is no `choice`.
-  std::optional<detail::Contraction> contraction;
-  std::optional<ContractionPlan> steps;
-};
-
-GemmPlan::GemmPlan(Operand a, Operand b, Operand d, const GemmOptions& options) {
-  State state{.options = options};
-  state.options.tuning = nullptr;  // The table need not outlive the plan.
-  if (!is_one_gemm(a, b, d)) state.contraction = checked_matmul(a, b, d, options);
-  state.problem = state.contraction ? state.contraction->operands : checked_gemm("gemm", a, b, d, options);
-  state.empty = d.data().empty();
-  if (!state.empty) {
-    const CallOptions common = CallOptions::of("gemm", options);
-    if (state.contraction) {
-      state.description = state.steps.emplace(*state.contraction, common).describe();
-    } else {
-      state.choice = detail::plan(state.problem, common);
-      state.description = state.choice.describe();
-    }
-    state.context = detail::gpu::DeviceScope(state.problem.device).context();
-  }
-  state_ = std::make_shared<const State>(std::move(state));
-}
-
-void GemmPlan::run() const { run(state_->options.stream); }
-
-void GemmPlan::run(Stream stream) const {
-  const GemmProblem& problem = state_->problem;
-  if (state_->empty) return;
-  CallOptions options = CallOptions::of("gemm", state_->options);
-  options.stream = stream;
-  const detail::gpu::DeviceScope current(problem.device);
-  // A schedule and its scratch memory suit one context's SMs.
-  if (current.context() != state_->context) {
-    if (state_->contraction) return ContractionPlan(*state_->contraction, options).run(options.for_launch());
-    return detail::dispatch(problem, options);
-  }
-  state_->steps ? state_->steps->run(options.for_launch()) : state_->choice.launch(problem, options.for_launch());
-}
-
-const GemmCandidate& GemmPlan::choice() const { return state_->description; }
 
 }  // namespace estoc

@@ -1,61 +1,41 @@
+// The rules that the shapes, types and addresses of a product's arguments must keep. Each check only throws.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string_view>
-
-#include <estoc/grouped_gemm.hpp>
-
-#include "core/arguments.hpp"
-#include "ops/gemm/problem.hpp"
+#include "ops/gemm/call.hpp"
 
 namespace estoc::detail {
 
-/// The operands of one product: a whole call's, or those of an item of a list.
-struct Product {
-  std::string_view call;
-  Operand a;
-  Operand b;
-  Operand d;
-  const std::optional<View>& c;
-  const std::optional<View>& bias;
-  const Groups* groups = nullptr;
-  std::int64_t item = -1;
-  std::string_view d_name = "d";
+inline constexpr std::initializer_list<DType> wide_floats{DType::f64, DType::f32, DType::f16, DType::bf16};
 
-  [[nodiscard]] Argument argument(std::string_view name, const View& view) const {
-    return {call, name, view, {}, item};
-  }
+class ProductRules {
+ public:
+  ProductRules(const Product& product, const GemmOptions& options)
+      : product_(product),
+        options_(options),
+        a_(product.argument("a", product.a.data())),
+        b_(product.argument("b", product.b.data())),
+        d_(product.argument(product.d_name, product.d.data())),
+        beta_(options.beta.value_or(product.c ? 1 : 0)) {}
 
-  template <class Visit>
-  void for_each_output(Visit visit) const {
-    visit_operand(d_name, d, visit);
-  }
+ protected:
+  [[nodiscard]] bool gated() const { return options_.activation == Activation::swiglu; }
 
-  template <class Visit>
-  void for_each_input(Visit visit) const {
-    visit_operand("a", a, visit);
-    visit_operand("b", b, visit);
-    if (c) visit(argument("c", *c));
-    if (bias) visit(argument("bias", *bias));
-  }
+  void check_shapes() const;
+  void check_types() const;
+  void check_complex() const;
+  void check_fast_math(const GemmProblem& problem) const;
+  void check_overlaps() const;
 
-  template <class Visit>
-  void visit_operand(std::string_view name, Operand operand, Visit& visit) const {
-    const Argument data = argument(name, operand.data());
-    visit(data);
-    if (operand.scaled() != nullptr) visit(data.scales(*operand.scaled()));
-  }
+  const Product& product_;
+  const GemmOptions& options_;
+  Argument a_;
+  Argument b_;
+  Argument d_;
+  double beta_;
+
+ private:
+  void check_integers() const;
+  [[nodiscard]] bool c_is_d() const;
 };
-
-/// Throws unless the arguments make a valid problem. It reads no group's numbers, nor `options.c` or `options.bias`.
-GemmProblem checked_product(const Product& product, const GemmOptions& options);
-
-/// The same for operands of any rank, whose shapes the caller has checked, and which may be complex. The problem has
-/// their addresses and types and the options, but no extents yet, and its strides mean nothing.
-GemmProblem checked_operands(const Product& product, const GemmOptions& options);
-
-GemmProblem checked_gemm(std::string_view call, Operand a, Operand b, Operand d, const GemmOptions& options,
-                         const Groups* groups = nullptr);
 
 }  // namespace estoc::detail

@@ -7,7 +7,7 @@
 
 #include "core/dispatch.hpp"
 #include "core/list_overlap.hpp"
-#include "ops/gemm/check.hpp"
+#include "ops/gemm/call.hpp"
 
 namespace estoc {
 namespace detail {

@@ -69,7 +69,9 @@ struct GemmProblem {
                        {"b", matrix_text(b, k, n)},
                        {"d", matrix_text({.values = d}, m, n)},
                        {"batches", std::to_string(batches)},
-                       {"math", math == Math::tf32 && has_operand_of(DType::f32) ? "tf32" : sums_fast() ? "fast" : "ieee"},
+                       {"math", math == Math::tf32 && has_operand_of(DType::f32) ? "tf32"
+                                : sums_fast()                                    ? "fast"
+                                                                                 : "ieee"},
                        {"activation", gated() ? "swiglu" : "none"}}};
   }
 

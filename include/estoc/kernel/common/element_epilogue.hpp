@@ -29,7 +29,8 @@ template <class Value>
 ESTOC_DEVICE Value load_as(const Matrix& matrix, int batch, int row, int column) {
   Value value{};
   const std::int64_t offset = matrix.offset(batch, row, column);
-  with_stored_type<Value>(matrix.type, [&]<class T>(T) { value = static_cast<Value>(static_cast<T*>(matrix.data)[offset]); });
+  with_stored_type<Value>(matrix.type,
+                          [&]<class T>(T) { value = static_cast<Value>(static_cast<T*>(matrix.data)[offset]); });
   return value;
 }
 
@@ -41,7 +42,8 @@ ESTOC_DEVICE Value finished(const EpilogueParams& epilogue, Value product, int b
                          : -Value{0};  // Which leaves the sign of a zero as it is.
   Value value = multiply_add(static_cast<Value>(epilogue.alpha), product, bias);
   if (epilogue.c.matrix.present()) {
-    value = multiply_add(static_cast<Value>(epilogue.beta), load_as<Value>(epilogue.c.matrix, batch, row, column), value);
+    value =
+        multiply_add(static_cast<Value>(epilogue.beta), load_as<Value>(epilogue.c.matrix, batch, row, column), value);
   }
   if constexpr (std::is_integral_v<Value>) {
     return epilogue.activation == Activation::relu ? estoc::max(value, 0) : value;

@@ -13,7 +13,8 @@ __global__ void __launch_bounds__(KLanes::threads) add_and_finish(const __grid_c
   arch::wait_for_previous_kernel();
   // Only now, so that the next kernel's CTAs spread evenly over SMs that the products have left.
   arch::allow_next_kernel();
-  for (std::uint32_t first = blockIdx.x * lanes.outputs(); first < params.elements; first += gridDim.x * lanes.outputs()) {
+  for (std::uint32_t first = blockIdx.x * lanes.outputs(); first < params.elements;
+       first += gridDim.x * lanes.outputs()) {
     const std::uint32_t element = first + own_output(lanes);
     const int slices = element < params.elements ? params.slices : 0;
     Value sum[1] = {};
@@ -35,11 +36,13 @@ __global__ void __launch_bounds__(KLanes::threads) add_and_finish(const __grid_c
 
     const auto [line, place] = params.columns.divmod(element);
     const auto [matrix, line_in_matrix] = params.rows.divmod(line);
-    const int batch = static_cast<int>(matrix), row = static_cast<int>(line_in_matrix), column = static_cast<int>(place);
+    const int batch = static_cast<int>(matrix), row = static_cast<int>(line_in_matrix),
+              column = static_cast<int>(place);
     const EpilogueParams& epilogue = params.epilogue;
     const Value value = epilogue.plain ? sum[0] : finished(epilogue, sum[0], batch, row, column);
     const Matrix& d = epilogue.d.matrix;
-    with_stored_type<Value>(d.type, [&]<class Stored>(Stored) { d.at<Stored>(batch, row, column) = static_cast<Stored>(value); });
+    with_stored_type<Value>(
+        d.type, [&]<class Stored>(Stored) { d.at<Stored>(batch, row, column) = static_cast<Stored>(value); });
   }
 }
 

@@ -24,8 +24,8 @@ std::span<const HopperInstance> hopper_f16() {
 }  // namespace
 
 void add_gpu_gemm(Manifest& manifest) {
-  for (const auto table : {hopper_fp8_many_rows, hopper_fp8_few_rows, hopper_fp8_rare, hopper_fp8_grouped, hopper_fp8_fast, hopper_bf16,
-                           hopper_f16, hopper_tf32_and_integers}) {
+  for (const auto table : {hopper_fp8_many_rows, hopper_fp8_few_rows, hopper_fp8_rare, hopper_fp8_grouped,
+                           hopper_fp8_fast, hopper_bf16, hopper_f16, hopper_tf32_and_integers}) {
     for (const HopperInstance& instance : table()) {
       if (instance.config.scheduler == Scheduler::list) {
         add_hopper_list(manifest, instance);

@@ -84,8 +84,11 @@ double OperandCopies::microseconds(const Pricing& pricing) const {
     const double bytes =
         static_cast<double>(copy->extent.volume()) * (size_of(copy->from.values.type) + size_of(copy->to.type));
     const auto tiles = static_cast<double>(blocks_covering(copy->extent, {repack_tile, repack_tile}).volume());
-    total += c.copy_launch_microseconds + max(c.copy_slowdown * pricing.microseconds_to_move(bytes),
-                                              pricing.microseconds_of(c.copy_per_tile * tiles / pricing.gpu.sm_count));
+    total += c.copy_launch_microseconds +
+             max(c.copy_slowdown * pricing.microseconds_to_move(bytes),
+                 pricing.microseconds_of(
+                     (c.copy_per_tile * tiles + c.copy_per_element * static_cast<double>(copy->extent.volume())) /
+                     pricing.gpu.sm_count));
   }
   return total;
 }

@@ -47,7 +47,8 @@ void PortableGemm::preload(Device device) const {
 std::string PortableGemm::card_refusal(Device device) const {
   const GpuInfo& gpu = gpu_info(device.index);
   if (gpu.compute_capability < cta_.least_capability) {
-    return message("the GPU is sm_", gpu.compute_capability, ", but it must be sm_", cta_.least_capability, " or later");
+    return message("the GPU is sm_", gpu.compute_capability, ", but it must be sm_", cta_.least_capability,
+                   " or later");
   }
   if (gpu.shared_bytes_per_block < cta_.shared_bytes) {
     return message("a block can have ", gpu.shared_bytes_per_block, " bytes of shared memory, but it needs ",

@@ -36,7 +36,8 @@ class PortableGemm : public PricedGemm {
   /// CTAs that run at once.
   [[nodiscard]] std::int64_t capacity(const GemmProblem& problem, const GpuInfo& gpu) const;
   /// The whole of K, and then each count of slices.
-  [[nodiscard]] std::vector<Schedule> sliced_schedules(const GemmProblem& problem, std::int64_t tiles, int tile_k) const;
+  [[nodiscard]] std::vector<Schedule> sliced_schedules(const GemmProblem& problem, std::int64_t tiles,
+                                                       int tile_k) const;
 
   template <class Params>
   void launch(void (*kernel)(Params), const Params& params, std::int64_t ctas, Device device, Stream stream,

@@ -15,8 +15,8 @@ std::vector<int> slice_counts(const GemmProblem& problem, const UnslicedWork& wo
   std::vector<int> counts;
   if (problem.grouping.present() || problem.limits.batch_invariant || problem.functor != nullptr) return counts;
   // The kernels count K tiles and partial sums in 32 bits.
-  const std::int64_t most = min(work.k_tiles / work.least_k_tiles,
-                                INT32_MAX / max(work.k_tiles, problem.batches * problem.m * problem.n));
+  const std::int64_t most =
+      min(work.k_tiles / work.least_k_tiles, INT32_MAX / max(work.k_tiles, problem.batches * problem.m * problem.n));
   const std::int64_t sms = ceil_div(work.capacity, work.per_sm);
   // A second wave pays only if the first would be far from full.
   const std::int64_t second_wave = 8 * work.tiles > work.capacity ? 2 * work.capacity : 0;
@@ -44,8 +44,12 @@ SlicedGemm::SlicedGemm(const GemmProblem& problem, int slices, WorkspaceArena& a
   partials_ = {.data = arena.take(slices * elements() * size_of(type)),
                .type = type,
                .batch_stride = problem.m * problem.n,
-               .row_stride = problem.m == 1 ? 0 : down ? 1 : problem.n,
-               .column_stride = problem.n == 1 ? 0 : down ? problem.m : 1};
+               .row_stride = problem.m == 1 ? 0
+                             : down         ? 1
+                                            : problem.n,
+               .column_stride = problem.n == 1 ? 0
+                                : down         ? problem.m
+                                               : 1};
 }
 
 GemmProblem SlicedGemm::first_step() const {
@@ -94,7 +98,8 @@ double SlicedGemm::microseconds(const Pricing& pricing) const {
   const double rounds = ceil_div(slices_, SliceSums::unroll * lanes().count());
   return c.slices_launch_microseconds +
          pricing.microseconds_of(c.slices_per_round * rounds + c.slices_per_lane_doubling * lanes().bits +
-                                 per_sm * (c.slices_per_element + c.slices_per_byte * slices_ * size_of(partials_.type)));
+                                 per_sm *
+                                     (c.slices_per_element + c.slices_per_byte * slices_ * size_of(partials_.type)));
 }
 
 }  // namespace estoc::detail

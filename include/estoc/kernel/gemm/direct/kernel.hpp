@@ -13,21 +13,27 @@ namespace estoc::detail {
 template <class T, int Count>
 class DirectLines {
  public:
-  ESTOC_DEVICE DirectLines(const StridedOperand& operand, int batch, int first, int step) : operand_(operand) {
+  ESTOC_DEVICE DirectLines(const StridedOperand& operand, int batch, int first, int step, int first_k, int lanes) {
     ESTOC_UNROLL
-    for (int i = 0; i < Count; ++i) starts_[i] = operand.at(batch, estoc::min(first + i * step, operand.extent - 1), 0);
+    for (int i = 0; i < Count; ++i)
+      next_[i] = operand.at(batch, estoc::min(first + i * step, operand.extent - 1), first_k);
+    int stride = operand.k_stride;
+    arch::pin(stride);  // Or each load reads it from the parameters again.
+    step_ = std::int64_t{stride} * lanes;
   }
 
-  ESTOC_DEVICE void load(T (&elements)[Count], int k) const {
+  /// Moves on along K, whether or not it loads.
+  ESTOC_DEVICE void load_next(T (&elements)[Count], bool wanted) {
     ESTOC_UNROLL
     for (int i = 0; i < Count; ++i) {
-      elements[i] = *reinterpret_cast<const T*>(starts_[i] + std::int64_t{k} * operand_.k_stride);
+      elements[i] = wanted ? *reinterpret_cast<const T*>(next_[i]) : T{};
+      next_[i] += step_;
     }
   }
 
  private:
-  const StridedOperand& operand_;
-  const std::byte* starts_[Count];
+  const std::byte* next_[Count];
+  std::int64_t step_;
 };
 
 template <class Spec>
@@ -54,18 +60,18 @@ class DirectPatch {
   ESTOC_DEVICE void multiply() {
     if (!exists_) return;
     const KSlices::Part part = params_.slices.part_for(matrix_);
-    const DirectLines<T, rows> a_lines(params_.a, part.batch, row_, params_.row_step);
-    const DirectLines<T, columns> b_lines(params_.b, part.batch, column_, params_.column_step);
+    const int first_k = part.first_k + own_lane(params_.lanes);
     const int lanes = params_.lanes.count();
+    DirectLines<T, rows> a_lines(params_.a, part.batch, row_, params_.row_step, first_k, lanes);
+    DirectLines<T, columns> b_lines(params_.b, part.batch, column_, params_.column_step, first_k, lanes);
     ESTOC_NO_UNROLL
-    for (int k = part.first_k + own_lane(params_.lanes); k < part.end_k; k += unroll * lanes) {
-      T a[unroll][rows] = {};
-      T b[unroll][columns] = {};
+    for (int steps = (part.end_k - first_k + lanes - 1) >> params_.lanes.bits; steps > 0; steps -= unroll) {
+      T a[unroll][rows];
+      T b[unroll][columns];
       ESTOC_UNROLL
       for (int step = 0; step < unroll; ++step) {
-        if (k + step * lanes >= part.end_k) continue;
-        a_lines.load(a[step], k + step * lanes);
-        b_lines.load(b[step], k + step * lanes);
+        a_lines.load_next(a[step], step < steps);
+        b_lines.load_next(b[step], step < steps);
       }
       ESTOC_UNROLL
       for (int step = 0; step < unroll; ++step) {

@@ -42,7 +42,7 @@ struct HopperGemmConfig {
   bool gated_or_quantized = false;  // The output is SwiGLU, or FP8, and nothing else.
   Scheduler scheduler = Scheduler::dense;
   bool also_f16 = false;  // A bf16 kernel has a second mainloop, for f16, so that all the rest is compiled only once.
-  bool fast = false;  // FP8 is summed in the tensor core, as other types are, and the epilogue applies its scales.
+  bool fast = false;      // FP8 is summed in the tensor core, as other types are, and the epilogue applies its scales.
 
   /// Whether the mainloop applies scales.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return is_fp8(a) && !fast; }
@@ -57,6 +57,11 @@ struct HopperGemmConfig {
   /// Groups along K may end anywhere. Only such a kernel takes 16-bit ones, and it takes nothing else.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool ragged_k() const { return grouped() && a_major == arch::Major::mn; }
 
+  /// wgmma cannot, so the mainloop does.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool transposes_a() const {
+    return a == DType::f32 && a_major == arch::Major::mn;
+  }
+
   /// How many rows of A, and columns of B, must share a scale.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int a_scale_group() const {
     return swapped ? gcd(tile_m, scale_columns) : 1;
@@ -69,7 +74,34 @@ struct HopperGemmConfig {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool can_split() const {
     return dense() && cluster_ctas() == 1 && tile_m * tile_n <= 128 * 192;
   }
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool can_slice() const { return dense() && !scaled() && !gated_or_quantized; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool can_slice() const {
+    return dense() && !scaled() && !gated_or_quantized;
+  }
+};
+
+/// The consumer warps come first. The producers after them are the warp that loads the operands, then in FP8 the one
+/// that gathers scales, and for groups and lists the one that schedules tiles.
+template <HopperGemmConfig Config>
+struct WarpRoles {
+  static constexpr int consumer_warps = Config.consumer_warps();
+  static constexpr int loader = 0;  // These three count from the first producer.
+  static constexpr int gatherer = 1;
+  static constexpr int scheduler = Config.scaled() ? 2 : 1;
+
+  static constexpr int block_accs = !Config.scaled() ? 0 : Config.mainloop == Fp8Mainloop::double_buffered ? 2 : 1;
+  static constexpr int acc_registers = (Config.halves() + block_accs) * Config.mma_n() / 2;
+  /// The consumers need more than an even share, so the producers are a whole warpgroup, which gives up registers by
+  /// setmaxnreg.
+  static constexpr bool shifts_registers = Config.ctas_per_sm == 1 && Config.consumers() > 1 &&
+                                           acc_registers > (Config.consumers() == 2 ? 112 : 80);
+  static constexpr int consumer_registers =
+      Config.consumers() == 2 ? (acc_registers > 176 ? 232 : 224) : (acc_registers > 112 ? 160 : 152);
+  /// The rest of what the CTA was launched with.
+  static constexpr int producer_registers =
+      512 / (Config.consumers() + 1) / 8 * 8 * (Config.consumers() + 1) - Config.consumers() * consumer_registers;
+
+  static constexpr int producer_warps = shifts_registers ? 4 : scheduler + (Config.dense() ? 0 : 1);
+  static constexpr int threads = 32 * (consumer_warps + producer_warps);
 };
 
 struct OperandMaps {

@@ -3,7 +3,6 @@
 
 #include <estoc/kernel/common/split_k.hpp>
 #include <estoc/kernel/gemm/hopper/warp_output.hpp>
-#include <estoc/kernel/gemm/hopper/warp_roles.hpp>
 
 namespace estoc::detail {
 

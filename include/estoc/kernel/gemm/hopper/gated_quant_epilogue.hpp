@@ -3,7 +3,7 @@
 #pragma once
 
 #include <estoc/kernel/common/epilogue.hpp>
-#include <estoc/kernel/gemm/hopper/warp_roles.hpp>
+#include <estoc/kernel/gemm/hopper/warp_output.hpp>
 #include <estoc/tile/shared_tile.hpp>
 
 namespace estoc::detail {

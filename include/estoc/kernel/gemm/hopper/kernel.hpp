@@ -4,11 +4,13 @@
 
 #include <cstring>
 
+#include <estoc/kernel/common/count_clusters.hpp>
 #include <estoc/kernel/common/posted_scheduler.hpp>
 #include <estoc/kernel/gemm/hopper/elementwise_epilogue.hpp>
 #include <estoc/kernel/gemm/hopper/fp8_mainloops.hpp>
 #include <estoc/kernel/gemm/hopper/gated_quant_epilogue.hpp>
 #include <estoc/kernel/gemm/hopper/loader.hpp>
+#include <estoc/kernel/gemm/hopper/transposing_mainloop.hpp>
 #include <estoc/tile/pipeline.hpp>
 
 namespace estoc::detail {
@@ -139,7 +141,9 @@ template <class Shared>
 ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const typename Shared::Functor& functor,
                           Shared& shared, int warp) {
   constexpr HopperGemmConfig config = Shared::config;
-  using Mainloop = std::conditional_t<config.scaled(), Fp8MainloopOf<Shared>, PlainMainloop<Shared>>;
+  using Mainloop =
+      std::conditional_t<config.scaled(), Fp8MainloopOf<Shared>,
+                         std::conditional_t<config.transposes_a(), TransposingMainloop<Shared>, PlainMainloop<Shared>>>;
   using Epilogue =
       std::conditional_t<config.gated_or_quantized, GatedQuantEpilogue<Shared>, ElementwiseEpilogue<Shared>>;
   // The first wgmma overwrites the accumulator, but the compiler cannot tell. Where keeping the previous tile's values
@@ -216,6 +220,36 @@ cudaError_t launch_hopper_gemm(const cudaLaunchConfig_t& launch, std::span<const
   arguments.count = static_cast<int>(problems.size());
   if (functor != nullptr) std::memcpy(static_cast<void*>(&arguments.functor), functor, sizeof(arguments.functor));
   return cudaLaunchKernelEx(&launch, hopper_gemm<Spec>, arguments);
+}
+
+/// Compiles the kernel that `Spec::config` describes, whose epilogue ends with a `Spec::Functor`.
+template <class Spec>
+HopperInstance instantiate() {
+  using Shared = HopperGemmShared<Spec>;
+  using Staging = typename Shared::Staging;
+  using AScales = typename Shared::AScales;
+  using BScales = typename Shared::BScales;
+  constexpr int partial_bytes = sizeof(typename Shared::Partial);
+  HopperInstance instance{.config = Spec::config,
+                          .launch = launch_hopper_gemm<Spec>,
+                          .count_clusters = count_clusters<hopper_gemm<Spec>>,
+                          .threads = Shared::Roles::threads,
+                          .stages = Shared::stages,
+                          .shared_bytes = sizeof(Shared),
+                          .dsmem_partials = sizeof(Shared::tiles) / partial_bytes,
+                          .partial_bytes = partial_bytes,
+                          .a_boxes = Shared::ABoxes::kind,
+                          .b_boxes = Shared::BBoxes::kind,
+                          .a_box = Shared::ABoxes::box,
+                          .b_box = Shared::BBoxes::box,
+                          .a_scale_box = AScales::suits_tma ? AScales::box : Box{},
+                          .b_scale_box = BScales::suits_tma ? BScales::box : Box{}};
+  if constexpr (!Spec::config.gated_or_quantized) {
+    static_assert(Shared::Acc::columns % (Spec::config.swapped ? Staging::Slice::rows : Staging::Slice::columns) == 0);
+    instance.d_16bit_box = Staging::Slice::box();
+    if (stages_32bit<Staging, typename Shared::Acc> && !Spec::config.swapped) instance.d_32bit_box = Slice32::box();
+  }
+  return instance;
 }
 
 }  // namespace estoc::detail

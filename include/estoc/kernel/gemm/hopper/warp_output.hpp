@@ -3,9 +3,22 @@
 
 #include <estoc/element_index.hpp>
 #include <estoc/kernel/common/epilogue.hpp>
+#include <estoc/kernel/gemm/hopper/config.hpp>
 #include <estoc/tile/staged_store.hpp>
+#include <estoc/tile/warpgroup_mma.hpp>
 
 namespace estoc::detail {
+
+/// The first of a tile's rows that a consumer warp's warpgroup multiplies.
+ESTOC_DEVICE int warpgroup_row(int warp) { return warp / warpgroup_warps * wgmma_rows; }
+
+/// Where a consumer warp's 16 rows of a tile lie in D.
+template <class TileScheduler>
+ESTOC_DEVICE Place warp_place(const TileScheduler& scheduler, const WorkTile& tile, int warp) {
+  return {{tile.corner.column, tile.corner.row + wgmma_rows / warpgroup_warps * warp, tile.corner.batch},
+          scheduler.row_end(tile),
+          scheduler.params(tile).columns};
+}
 
 /// The functor of the library's own kernels.
 struct Unchanged {};

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include <estoc/kernel/gemm/outer_product.hpp>
 #include <estoc/kernel/gemm/sm80/config.hpp>
 #include <estoc/tile/warp_mma.hpp>
 
@@ -124,10 +125,6 @@ class DoubleProduct {
   TileCursor<typename Shared::BTile> b_;
 };
 
-struct alignas(16) FourFloats {
-  float values[4];
-};
-
 /// The value in a lane's own row `i` and its own column `j`.
 template <class Acc, int Count>
 ESTOC_DEVICE float& own_value(Acc (&acc)[Count], int i, int j) {
@@ -181,7 +178,7 @@ class FloatProduct {
 
 /// The same from MN-major tiles, a third faster. Until `arrange`, a lane's rows and columns come in fours.
 template <class Shared>
-class FloatOuterProduct {
+class FloatOuterProduct : OuterProduct {
   using Acc = typename Shared::Acc;
   static constexpr int count = Shared::accs;
 
@@ -200,13 +197,7 @@ class FloatOuterProduct {
       for (int i = 0; i < count / 2; ++i) a[i] = a_.template in<FourFloats>(stage.a, first_k + k, 32 * i);
       ESTOC_UNROLL
       for (int j = 0; j < Acc::columns / 16; ++j) b[j] = b_.template in<FourFloats>(stage.b, first_k + k, 16 * j);
-      ESTOC_UNROLL
-      for (int product = 0; product < count * Acc::count; ++product) {
-        // The rows are walked to and fro, so that each multiply-add reuses an operand of the one before.
-        const int j = product / (2 * count);
-        const int i = j % 2 == 0 ? product % (2 * count) : 2 * count - 1 - product % (2 * count);
-        own_value(acc, i, j) = fmaf(a[i / 4].values[i % 4], b[j / 4].values[j % 4], own_value(acc, i, j));
-      }
+      OuterProduct::add(a, b, [&](int i, int j) -> float& { return own_value(acc, i, j); });
     }
   }
 
@@ -229,9 +220,6 @@ class FloatOuterProduct {
   }
 
  private:
-  ESTOC_DEVICE static int row_of(int i) { return i / 4 * 32 + lane_index() / 4 * 4 + i % 4; }
-  ESTOC_DEVICE static int column_of(int j) { return j / 4 * 16 + lane_index() % 4 * 4 + j % 4; }
-
   TileCursor<typename Shared::ATile> a_;
   TileCursor<typename Shared::BTile> b_;
 };

@@ -20,14 +20,14 @@ struct StridedGemmConfig {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool uses_fp32_units() const { return type == DType::f32 && !tf32; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int warps() const { return tile_m / warp_m * (tile_n / warp_n); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int threads() const { return 32 * warps(); }
-  /// A K tile is multiplied in steps of this depth, and filled with zeros up to the next one.
+  /// A K tile is multiplied in steps of this depth.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int step_depth() const { return size_of(type) == 2 ? 16 : 8; }
 };
 
 /// How a CTA's threads walk over a K tile of an operand: along which axis, and whether 16 bytes at a time.
 struct Walk {
   bool along_k = false;
-  bool vectors = false;  // Along K, only for 16-bit types.
+  bool vectors = false;  // Along K, not for the FP32 units, which need it transposed.
 };
 
 struct StridedGemmParams {
@@ -36,7 +36,9 @@ struct StridedGemmParams {
   Walk a_walk;
   Walk b_walk;
   bool in_f16 = false;
+  bool b_is_one_tile = false;      // The same for every tile of D, so each stage keeps it.
   bool stores_down = false;        // Neighbouring lanes store neighbouring rows.
+  bool stores_fours = false;       // D's rows are contiguous and aligned, and a multiple of 4 long.
   bool starts_next_early = false;  // Under PDL.
   KSlices slices;
   BatchedSwizzle<BandedSwizzle> rasterization;  // Its batches are the matrices of D.

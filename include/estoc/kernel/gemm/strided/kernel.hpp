@@ -18,14 +18,14 @@ struct StridedGemmShared {
   using Element = std::conditional_t<size_of(config.type) == 2, std::uint16_t,
                                      std::conditional_t<config.tf32, std::uint32_t, ElementType<config.type>>>;
   using Value = AccumulatorValue<config.type>;
-  using Patch = OutputPatch<Value, estoc::min(warp_n, warp_threads)>;
+  using Patch = OutputPatch<Value, warp_n == 16 ? warp_m : 16, estoc::min(warp_n, warp_threads)>;
 
   ESTOC_DEVICE static int warp_row() { return static_cast<int>(threadIdx.x / warp_threads % warps_m) * warp_m; }
   ESTOC_DEVICE static int warp_column() { return static_cast<int>(threadIdx.x / warp_threads / warps_m) * warp_n; }
 
   struct Stage {
-    Panel<Element, config.tile_m, config.tile_k> a;
-    Panel<Element, config.tile_n, config.tile_k> b;
+    Panel<Element, config.tile_m, config.tile_k, !config.uses_fp32_units()> a;
+    Panel<Element, config.tile_n, config.tile_k, !config.uses_fp32_units()> b;
   } stages[config.stages];
   Patch patches[config.warps()];
 };
@@ -43,8 +43,11 @@ class StridedLoader {
   /// Commits one group of copies, which is empty once all the tiles are loaded.
   ESTOC_DEVICE void load_next(Stage& stage) {
     if (depth_left_ > 0) {
-      a_.load(stage.a, params_.a, params_.a_walk, estoc::min(depth_left_, tile_k));
-      b_.load(stage.b, params_.b, params_.b_walk, estoc::min(depth_left_, tile_k));
+      const int depth = estoc::min(depth_left_, tile_k);
+      a_.load(stage.a, params_.a, params_.a_walk, depth);
+      // All the SMs would otherwise queue for the same few lines of L2.
+      const bool holds_b = params_.b_is_one_tile && number_ >= Shared::config.stages * gridDim.x;
+      if (!holds_b) b_.load(stage.b, params_.b, params_.b_walk, depth);
       depth_left_ -= tile_k;
       if (depth_left_ <= 0 && (number_ += gridDim.x) < params_.rasterization.size()) start_tile();
     }
@@ -63,8 +66,8 @@ class StridedLoader {
   const StridedGemmParams& params_;
   std::uint32_t number_ = blockIdx.x;
   int depth_left_ = 0;
-  PanelLoader<decltype(Stage::a), config.threads(), config.step_depth()> a_;
-  PanelLoader<decltype(Stage::b), config.threads(), config.step_depth()> b_;
+  PanelLoader<decltype(Stage::a), config.threads()> a_;
+  PanelLoader<decltype(Stage::b), config.threads()> b_;
 };
 
 /// Patch by patch, in a loop, so that the epilogue is compiled once.
@@ -81,7 +84,7 @@ ESTOC_DEVICE void store_patches(const StridedGemmParams& params, const Products&
     });
     Place own = place.moved_by(index % across * Patch::columns);
     own.corner.row += index / across * Patch::rows;
-    patch.store(params.epilogue, own, params.stores_down);
+    patch.store(params, own);
   }
 }
 
@@ -90,7 +93,7 @@ __global__ void __launch_bounds__(Spec::config.threads(), Spec::config.ctas_per_
     strided_gemm(const __grid_constant__ StridedGemmParams params) {
   using Shared = StridedGemmShared<Spec>;
   constexpr StridedGemmConfig config = Spec::config;
-  using Products = std::conditional_t<config.uses_fp32_units(), OuterProducts<Shared>, MmaProducts<Shared>>;
+  using Products = std::conditional_t<config.uses_fp32_units(), Fp32Products<Shared>, MmaProducts<Shared>>;
   Shared& shared = arch::held_in_register(arch::shared_memory<Shared>());
   StridedLoader<Shared> loader(params);
   if (params.starts_next_early) arch::allow_next_kernel();
@@ -100,8 +103,8 @@ __global__ void __launch_bounds__(Spec::config.threads(), Spec::config.ctas_per_
   int lead = config.stages - 1;  // The turns that only load, to fill the pipeline.
   for (std::uint32_t number = blockIdx.x; number < params.rasterization.size(); number += gridDim.x) {
     const TileIndex index = params.rasterization(number);
-    const Place place{{index.column * config.tile_n + Shared::warp_column(), index.row * config.tile_m + Shared::warp_row(),
-                       index.batch},
+    const Place place{{index.column * config.tile_n + Shared::warp_column(),
+                       index.row * config.tile_m + Shared::warp_row(), index.batch},
                       params.a.extent,
                       params.b.extent};
     const KSlices::Part part = params.slices.part_for(index.batch);
@@ -118,8 +121,14 @@ __global__ void __launch_bounds__(Spec::config.threads(), Spec::config.ctas_per_
         continue;
       }
       const int depth = busy ? estoc::min(depth_left, config.tile_k) : 0;
-      ESTOC_NO_UNROLL
-      for (int k = 0; k < depth; k += config.step_depth()) products.add(params, shared.stages[stage], k);
+      // mma.sync's steps are so short that they must overlap. Those of the FP32 units would not fit in the cache.
+      if (!config.uses_fp32_units() && depth == config.tile_k) {
+        ESTOC_UNROLL
+        for (int k = 0; k < config.tile_k; k += config.step_depth()) products.add(params, shared.stages[stage], k);
+      } else {
+        ESTOC_NO_UNROLL
+        for (int k = 0; k < depth; k += config.step_depth()) products.add(params, shared.stages[stage], k);
+      }
       depth_left -= config.tile_k;
     }
     if (busy) store_patches<Shared>(params, products, place, shared.patches[threadIdx.x / warp_threads]);

@@ -7,29 +7,32 @@
 
 namespace estoc::detail {
 
-/// One K tile of an operand, in shared memory. It is MN-major, but for 16-bit elements that were walked along K, which
-/// cp.async cannot transpose and ldmatrix reads in either order. Padding keeps every walk and product off shared banks.
-template <class T, int Extent, int Depth>
+/// One K tile of an operand, in shared memory. With `BothOrders` it lies as it was walked, and else it is MN-major.
+/// Padding keeps every walk and every product off shared banks.
+template <class T, int Extent, int Depth, bool BothOrders>
 struct Panel {
   using Element = T;
   static constexpr int extent = Extent;
   static constexpr int depth = Depth;
   static constexpr int vector = 16 / sizeof(T);
-  static constexpr bool has_both_orders = sizeof(T) == 2;
+  static constexpr bool has_both_orders = BothOrders;
+  static constexpr int pitch = Depth + vector;
   static constexpr Layout mn_major{{Extent, Depth}, {1, Extent + vector}};
-  static constexpr Layout k_major{{Extent, Depth}, {Depth + vector, 1}};
+  /// The lanes that load together read `vector` neighbouring rows, which are spread over each eight.
+  static constexpr Layout k_major{{{vector, 8 / vector, Extent / 8}, Depth},
+                                  {{8 / vector * pitch, pitch, 8 * pitch}, 1}};
 
   template <bool KMajor = false>
   ESTOC_DEVICE static int offset(int mn, int k) {
     return KMajor ? at<k_major>(mn, k) : at<mn_major>(mn, k);
   }
 
-  alignas(16) T elements[Extent * Depth + vector * (has_both_orders ? estoc::max(Extent, Depth) : Depth)];
+  alignas(16) T elements[Extent * Depth + vector * (BothOrders ? estoc::max(Extent, Depth) : Depth)];
 };
 
-/// One thread's share of the copies, K tile after K tile. What lies past the edge along M or N is not loaded, since its
-/// products are never stored.
-template <class Panel, int Threads, int StepDepth>
+/// One thread's share of the copies, K tile after K tile. What lies past an edge becomes zeros, which takes fewer
+/// instructions than skipping it.
+template <class Panel, int Threads>
 class PanelLoader {
   using T = typename Panel::Element;
   static constexpr int element_bytes = sizeof(T);
@@ -37,7 +40,7 @@ class PanelLoader {
  public:
   ESTOC_DEVICE void start(const StridedOperand& operand, int batch, int first, int first_k) {
     corner_ = operand.at(batch, first, first_k);
-    extent_ = estoc::min(operand.extent - first, Panel::extent);
+    extent_ = operand.extent - first;
   }
 
   /// Loads the next K tile, of which `depth` lies inside K.
@@ -62,8 +65,10 @@ class PanelLoader {
     constexpr int across = estoc::min(per_line, AlongK && !k_major ? 16 : Threads);
     constexpr int down = Threads / across;
     constexpr int rounds = per_line / across;
-    constexpr int count = rounds * ceil_div(AlongK ? Panel::extent : Panel::depth, down);
+    constexpr int lines = AlongK ? Panel::extent : Panel::depth;
+    constexpr int count = rounds * ceil_div(lines, down);
     const auto thread = static_cast<int>(threadIdx.x);
+    if (down > lines && thread / across >= lines) return;
     const int own_mn = AlongK ? thread / across : thread % across * Width;
     const int own_k = AlongK ? thread % across * Width : thread / across;
     const std::byte* const source =
@@ -71,31 +76,30 @@ class PanelLoader {
     T* const landing = panel.elements + Panel::template offset<k_major>(own_mn, own_k);
     const int mn_left = extent_ - own_mn;
     const int k_left = depth - own_k;
-    const int k_to_fill = ((depth + StepDepth - 1) & -StepDepth) - own_k;
 
     const auto for_each_copy = [&](auto visit) {
       ESTOC_UNROLL
       for (int i = 0; i < count; ++i) {
         const int mn = AlongK ? i / rounds * down : i % rounds * across * Width;
         const int k = AlongK ? i % rounds * across * Width : i / rounds * down;
-        const int valid = k >= k_left ? 0 : Width == 1 ? 1 : estoc::min(AlongK ? k_left - k : mn_left - mn, Width);
-        visit(i, mn < mn_left && k < k_to_fill, landing + Panel::template offset<k_major>(mn, k),
+        const int valid = mn >= mn_left || k >= k_left ? 0
+                          : Width == 1                 ? 1
+                                                       : estoc::min(AlongK ? k_left - k : mn_left - mn, Width);
+        visit(i, landing + Panel::template offset<k_major>(mn, k),
               source + std::int64_t{operand.mn_stride} * mn + std::int64_t{operand.k_stride} * k, valid);
       }
     };
     if constexpr (Width * element_bytes >= 4) {
-      for_each_copy([](int /*i*/, bool wanted, T* to, const std::byte* from, int valid) {
-        if (wanted) arch::copy_async<Width * element_bytes>(to, from, valid * element_bytes);
+      for_each_copy([](int /*i*/, T* to, const std::byte* from, int valid) {
+        arch::copy_async<Width * element_bytes>(to, from, valid * element_bytes);
       });
     } else {
       // cp.async moves at least 4 bytes. All these loads are in flight before the first store waits for its own.
       T held[count];
-      for_each_copy([&](int i, bool wanted, T* /*to*/, const std::byte* from, int valid) {
-        held[i] = wanted && valid > 0 ? *reinterpret_cast<const T*>(from) : T{};
+      for_each_copy([&](int i, T* /*to*/, const std::byte* from, int valid) {
+        held[i] = valid > 0 ? *reinterpret_cast<const T*>(from) : T{};
       });
-      for_each_copy([&](int i, bool wanted, T* to, const std::byte* /*from*/, int /*valid*/) {
-        if (wanted) *to = held[i];
-      });
+      for_each_copy([&](int i, T* to, const std::byte* /*from*/, int /*valid*/) { *to = held[i]; });
     }
   }
 

@@ -2,46 +2,37 @@
 // writes the part of the result that starts at a constant row and column to the warp's `Patch`.
 #pragma once
 
+#include <estoc/kernel/gemm/outer_product.hpp>
 #include <estoc/kernel/gemm/strided/config.hpp>
 #include <estoc/tile/warp_mma.hpp>
 
 namespace estoc::detail {
 
-/// True FP32, which no tensor core has. A lane's rows and columns come in fours, so one load fetches each four.
 template <class Shared>
-class OuterProducts {
+class Fp32Products : OuterProduct {
   static constexpr StridedGemmConfig config = Shared::config;
   static constexpr int rows = config.warp_m / 8, columns = config.warp_n / 4;  // Of one lane.
   static constexpr int step_depth = config.step_depth();
   using Patch = typename Shared::Patch;
 
-  struct alignas(16) Four {
-    float values[4];
-  };
-
  public:
   ESTOC_DEVICE void add(const StridedGemmParams& /*params*/, const typename Shared::Stage& stage, int first_k) {
     ESTOC_UNROLL
     for (int k = 0; k < step_depth; ++k) {
-      Four a[rows / 4];
-      Four b[columns / 4];
+      FourFloats a[rows / 4];
+      FourFloats b[columns / 4];
       ESTOC_UNROLL
       for (int i = 0; i < rows; i += 4) a[i / 4] = four_of(stage.a, Shared::warp_row() + row_of(i), first_k + k);
       ESTOC_UNROLL
-      for (int j = 0; j < columns; j += 4) b[j / 4] = four_of(stage.b, Shared::warp_column() + column_of(j), first_k + k);
-      ESTOC_UNROLL
-      for (int product = 0; product < rows * columns; ++product) {
-        // The rows are walked to and fro, so that each multiply-add reuses an operand of the one before.
-        const int j = product / rows;
-        const int i = j % 2 == 0 ? product % rows : rows - 1 - product % rows;
-        sums_[i][j] = fmaf(a[i / 4].values[i % 4], b[j / 4].values[j % 4], sums_[i][j]);
-      }
+      for (int j = 0; j < columns; j += 4)
+        b[j / 4] = four_of(stage.b, Shared::warp_column() + column_of(j), first_k + k);
+      OuterProduct::add(a, b, [&](int i, int j) -> float& { return sums_[i][j]; });
     }
   }
 
   template <int Row, int Column>
   ESTOC_DEVICE void spill(Patch& patch) const {
-    if (row_of(0) / Patch::rows != Row / Patch::rows % 2) return;  // Half of the lanes hold these rows.
+    if (row_of(0) / Patch::rows != Row % 32 / Patch::rows) return;  // Only half of the lanes hold any 16 rows.
     ESTOC_UNROLL
     for (int i = 0; i < 4; ++i) {
       ESTOC_UNROLL
@@ -52,12 +43,9 @@ class OuterProducts {
   }
 
  private:
-  ESTOC_DEVICE static int row_of(int i) { return i / 4 * 32 + lane_index() / 4 * 4 + i % 4; }
-  ESTOC_DEVICE static int column_of(int j) { return j / 4 * 16 + lane_index() % 4 * 4 + j % 4; }
-
   template <class Panel>
-  ESTOC_DEVICE static Four four_of(const Panel& panel, int mn, int k) {
-    return reinterpret_cast<const Four&>(panel.elements[Panel::offset(mn, k)]);
+  ESTOC_DEVICE static FourFloats four_of(const Panel& panel, int mn, int k) {
+    return reinterpret_cast<const FourFloats&>(panel.elements[Panel::offset(mn, k)]);
   }
 
   float sums_[rows][columns] = {};
@@ -86,24 +74,16 @@ class MmaProducts {
       };
       params.in_f16 ? multiply_as(f16{}) : multiply_as(bf16{});
     } else {
-      // The order of K is free if both operands agree. With two neighbours to a lane, no two lanes share a bank.
-      const int own_k = k + lane_index() % 4 * 2;
-      const auto element = [&]<class Panel>(const Panel& panel, int mn, int next) {
-        return panel.elements[Panel::offset(mn + lane_index() / 4, own_k + next)];
-      };
-      T a[count][4];
-      T b[Acc::columns / 8][2];
-      ESTOC_UNROLL
-      for (int i = 0; i < 4 * count; ++i) {
-        a[i / 4][i % 4] = element(stage.a, Shared::warp_row() + i / 4 * Acc::rows + i % 2 * 8, i % 4 / 2);
-      }
-      ESTOC_UNROLL
-      for (int j = 0; j < Acc::columns / 4; ++j) b[j / 2][j % 2] = element(stage.b, Shared::warp_column() + j / 2 * 8, j % 2);
+      Pair a[2 * count];
+      Pair b[Acc::columns / 8];
+      load_pairs(a, stage.a, params.a_walk, Shared::warp_row(), k);
+      load_pairs(b, stage.b, params.b_walk, Shared::warp_column(), k);
       for_each_mma([&](auto& sums, int i, int j) {
+        const T rows[] = {a[2 * i].values[0], a[2 * i + 1].values[0], a[2 * i].values[1], a[2 * i + 1].values[1]};
         if constexpr (sizeof(T) == 8) {
-          arch::mma_f64(sums, a[i], b[j]);
+          arch::mma_f64(sums, rows, b[j].values);
         } else {
-          arch::mma<tf32, tf32>(sums, a[i], b[j]);
+          arch::mma<tf32, tf32>(sums, rows, b[j].values);
         }
       });
     }
@@ -111,14 +91,37 @@ class MmaProducts {
 
   template <int Row, int Column>
   ESTOC_DEVICE void spill(Patch& patch) const {
-    const auto part = acc_[Row / Acc::rows].template chunk<Patch::columns>(Column / Patch::columns);
     ESTOC_UNROLL
-    for (int i = 0; i < Patch::columns / 2; ++i) {
-      patch.values[Acc::row(lane_index(), i)][Acc::column(lane_index(), i)] = part.values[i];
+    for (int row = 0; row < Patch::rows; row += Acc::rows) {
+      const auto part = acc_[(Row + row) / Acc::rows].template chunk<Patch::columns>(Column / Patch::columns);
+      ESTOC_UNROLL
+      for (int i = 0; i < Patch::columns / 2; ++i) {
+        patch.values[row + Acc::row(lane_index(), i)][Acc::column(lane_index(), i)] = part.values[i];
+      }
     }
   }
 
  private:
+  struct alignas(2 * sizeof(T)) Pair {
+    T values[2];
+  };
+
+  /// A lane's part of each 8 rows or columns. The order of K is free if both operands agree, so it takes neighbours.
+  template <int Count, class Panel>
+  ESTOC_DEVICE static void load_pairs(Pair (&pairs)[Count], const Panel& panel, Walk walk, int mn, int k) {
+    const int line = lane_index() / 4;
+    k += lane_index() % 4 * 2;
+    if (walk.along_k) {
+      const T* const own = panel.elements + Panel::template offset<true>(line, k) + mn * Panel::pitch;
+      ESTOC_UNROLL
+      for (int i = 0; i < Count; ++i) pairs[i] = reinterpret_cast<const Pair&>(own[8 * i * Panel::pitch]);
+    } else {
+      const T* const own = panel.elements + Panel::offset(mn + line, k);
+      ESTOC_UNROLL
+      for (int i = 0; i < Count; ++i) pairs[i] = {own[Panel::offset(8 * i, 0)], own[Panel::offset(8 * i, 1)]};
+    }
+  }
+
   /// Calls `visit(four accumulators, which 16 rows, which 8 columns)`.
   template <class Visit>
   ESTOC_DEVICE void for_each_mma(Visit visit) {
@@ -132,7 +135,8 @@ class MmaProducts {
 
   /// ldmatrix loads 16 by 16 as four quarters. mma.sync takes A's along M first, and B's along K first.
   template <bool AlongKFirst, int Count, class Panel>
-  ESTOC_DEVICE static void load_quarters(std::uint32_t (&pairs)[Count][4], const Panel& panel, Walk walk, int mn, int k) {
+  ESTOC_DEVICE static void load_quarters(std::uint32_t (&pairs)[Count][4], const Panel& panel, Walk walk, int mn,
+                                         int k) {
     const int line = lane_index() % 8;
     const int quarter = lane_index() / 8;
     mn += (AlongKFirst ? quarter / 2 : quarter % 2) * 8;
@@ -140,7 +144,7 @@ class MmaProducts {
     if (walk.along_k) {
       ESTOC_UNROLL
       for (int i = 0; i < Count; ++i) {
-        arch::load_matrices<false>(pairs[i], panel.elements + Panel::template offset<true>(mn + 16 * i + line, k));
+        arch::load_matrices<false>(pairs[i], panel.elements + (mn + 16 * i + line) * Panel::pitch + k);
       }
     } else {
       ESTOC_UNROLL

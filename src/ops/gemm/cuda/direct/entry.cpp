@@ -111,11 +111,15 @@ class DirectGemm final : public PortableGemm {
         32 * words / products_per_clock({words == 2 ? DType::f64 : DType::f32}, pricing.gpu.compute_capability);
     const double step = c.direct_per_product * per_sum * sums +
                         loads * (c.direct_per_load + (size_of(config().type) < 4 ? c.direct_per_widening : 0));
-    const double ends = c.direct_per_patch + sums * (c.direct_per_stored + c.direct_per_shuffle * words * mapping.lanes.bits);
+    const double ends =
+        c.direct_per_patch + sums * (c.direct_per_stored + c.direct_per_shuffle * words * mapping.lanes.bits);
     const double issue = rounds * config().unroll * step + ends;
-    const double l1 = c.direct_per_line * steps * mapping.lines_loaded() + c.direct_per_stored_sector * mapping.lines_stored();
-    const double latency = rounds * c.direct_load_latency + c.direct_lone_slowdown * issue + c.direct_patch_latency +
-                           (mapping.lanes.count() << mapping.lanes.shift > 32 && schedule.split > 1 ? c.direct_barrier_latency : 0);
+    const double l1 = steps * (c.direct_per_line * mapping.pieces_loaded(DirectMapping::line_bytes) +
+                               c.direct_per_sector * mapping.pieces_loaded(DirectMapping::sector_bytes)) +
+                      c.direct_per_stored_sector * mapping.sectors_stored();
+    const double latency =
+        rounds * c.direct_load_latency + c.direct_lone_slowdown * issue + c.direct_patch_latency +
+        (mapping.lanes.count() << mapping.lanes.shift > 32 && schedule.split > 1 ? c.direct_barrier_latency : 0);
     const double l2 = ctas * mapping.bytes_fetched() / c.direct_l2_bytes_per_clock;
     const double clocks = bottleneck(c.direct_sharpness, {warps * issue, warps * l1, waves * latency, l2});
     const double memory = c.direct_memory_slowdown * pricing.microseconds_to_move(least_traffic(problem).total());

@@ -8,7 +8,7 @@ template <DType Type>
 struct DirectTable {
   static constexpr int words = Type == DType::f64 ? 2 : 1;  // Of an accumulator.
   static constexpr DirectGemmConfig configs[] = {
-      {.type = Type, .unroll = 8 / words, .ctas_per_sm = 6},
+      {.type = Type, .unroll = 8 / words, .ctas_per_sm = 5},
       {.type = Type, .rows = 4, .unroll = 4, .ctas_per_sm = 5 - words},
       {.type = Type, .rows = 4, .columns = 4, .unroll = 4 / words, .ctas_per_sm = 2},
   };

@@ -7,13 +7,16 @@
 namespace estoc::detail {
 namespace {
 
-constexpr int warp_size = 32, line_bytes = 128, sector_bytes = 32;
+constexpr int warp_size = 32;
 
 /// About how many aligned pieces of `piece_bytes` a box of elements touches.
 double pieces_touched(const Matrix& matrix, double batches, double rows, double columns, double piece_bytes) {
   const double bytes = size_of(matrix.type);
-  const auto axis = [&](std::int64_t stride, double count) { return std::pair(static_cast<double>(std::abs(stride)) * bytes, count); };
-  std::array axes{axis(matrix.batch_stride, batches), axis(matrix.row_stride, rows), axis(matrix.column_stride, columns)};
+  const auto axis = [&](std::int64_t stride, double count) {
+    return std::pair(static_cast<double>(std::abs(stride)) * bytes, count);
+  };
+  std::array axes{axis(matrix.batch_stride, batches), axis(matrix.row_stride, rows),
+                  axis(matrix.column_stride, columns)};
   std::ranges::sort(axes);
   double runs = 1;
   double run_bytes = bytes;
@@ -43,7 +46,7 @@ DirectMapping::DirectMapping(const KernelProblem& problem, const DirectGemmConfi
     follows_rows = order % 2 == 1;
     // Threads past the last patch do nothing, and would count as touching nothing.
     if (order >= 2 && patches < lanes.outputs()) break;
-    const double lines = static_cast<double>(steps()) * lines_loaded() + lines_stored();
+    const double lines = static_cast<double>(steps()) * pieces_loaded(line_bytes) + sectors_stored();
     if (lines >= fewest) continue;
     fewest = lines;
     best = {lanes, follows_rows};
@@ -65,13 +68,13 @@ DirectMapping::Reach DirectMapping::reach_of(int threads) const {
           follows_rows ? second : first, take(problem_.batches)};
 }
 
-double DirectMapping::lines_loaded() const {
+double DirectMapping::pieces_loaded(int piece_bytes) const {
   const Reach warp = reach_of(warp_size);
-  return config_.rows * pieces_touched(problem_.a.values, warp.batches, warp.rows, warp.lanes, line_bytes) +
-         config_.columns * pieces_touched(problem_.b.values, warp.batches, warp.lanes, warp.columns, line_bytes);
+  return config_.rows * pieces_touched(problem_.a.values, warp.batches, warp.rows, warp.lanes, piece_bytes) +
+         config_.columns * pieces_touched(problem_.b.values, warp.batches, warp.lanes, warp.columns, piece_bytes);
 }
 
-double DirectMapping::lines_stored() const {
+double DirectMapping::sectors_stored() const {
   const Reach warp = reach_of(warp_size);
   // L1 does not merge stores, so each sector goes to L2 on its own.
   return static_cast<double>(min(config_.rows, problem_.m) * min(config_.columns, problem_.n)) *

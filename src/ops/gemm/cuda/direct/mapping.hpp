@@ -12,6 +12,8 @@ class DirectMapping {
   /// Of the four ways to order the threads, it takes that in which a warp touches the fewest cache lines.
   DirectMapping(const KernelProblem& problem, const DirectGemmConfig& config, int lanes, int slices);
 
+  static constexpr int line_bytes = 128, sector_bytes = 32;
+
   std::int64_t row_patches;
   std::int64_t column_patches;
   std::int64_t patches;  // Of one slice.
@@ -21,9 +23,9 @@ class DirectMapping {
   [[nodiscard]] std::int64_t ctas_per_slice() const { return ceil_div(patches, lanes.outputs()); }
   /// Of K, in each thread.
   [[nodiscard]] std::int64_t steps() const { return ceil_div(slice_depth_, lanes.count()); }
-  /// The lines of L1 that a warp's loads of one step touch, and its stores.
-  [[nodiscard]] double lines_loaded() const;
-  [[nodiscard]] double lines_stored() const;
+  /// The lines or sectors that a warp's loads of one step touch.
+  [[nodiscard]] double pieces_loaded(int piece_bytes) const;
+  [[nodiscard]] double sectors_stored() const;
   /// What a CTA fetches into L1.
   [[nodiscard]] double bytes_fetched() const;
 

@@ -75,8 +75,7 @@ class Estimate {
     const double tensor_core =
         config_.consumers() * (product() + promotion()) + (config_.consumers() == 3 ? c_.third_consumer : 0);
     // Each row of a stage is written to shared memory, and then read from it.
-    const double intake =
-        depth() * (in_step() ? c_.intake_per_row_in_step : c_.intake_per_row) * 
+    const double intake = depth() * (in_step() ? c_.intake_per_row_in_step : c_.intake_per_row) *
                           (rows_loaded(config_.a_major, rows_inside(), config_.tile_m) +
                            rows_loaded(config_.b_major, columns_inside(), config_.tile_n));
     // Where an SM has room to spare, some SMs get more than their share.
@@ -86,7 +85,10 @@ class Estimate {
     const double one_consumer =
         product() + (waits_for_products ? c_.exposed_promotion * config_.halves() : c_.consumer_latency);
     const double load_latency = c_.load_latency / stages_;
-    return bottleneck(c_.step_sharpness, {sharers * std::max(tensor_core, intake), one_consumer, load_latency});
+    const bool gathers =
+        config_.scaled() && !config_.swapped && problem_.a.scales.present() && problem_.a.rows.block != 1;
+    return bottleneck(c_.step_sharpness, {sharers * std::max(tensor_core, intake), one_consumer, load_latency}) +
+           (gathers ? c_.gathered_scale_per_row * config_.tile_m : 0);
   }
 
   [[nodiscard]] double compute() const {
@@ -95,7 +97,8 @@ class Estimate {
             ((config_.scaled() ? c_.scaled_store_per_element : c_.store_per_element) +
              (config_.gated_or_quantized ? c_.gated_store_per_element : 0)) +
         (config_.scaled() && config_.halves() == 1 ? c_.whole_width_store_per_column * config_.tile_n : 0);
-    return steps() * step() + static_cast<double>(ceil_div(work_.work_tiles, work_.clusters) - 1) * (store + c_.tile_latency) +
+    return steps() * step() +
+           static_cast<double>(ceil_div(work_.work_tiles, work_.clusters) - 1) * (store + c_.tile_latency) +
            static_cast<double>(ceil_div(work_.work_tiles, work_.clusters)) * slow_store();
   }
 
@@ -104,7 +107,7 @@ class Estimate {
     const std::int64_t width = config_.swapped ? problem_.m : problem_.n;
     const bool wide = size_of(problem_.d.type) > 2;
     const bool from_registers = width * size_of(problem_.d.type) % 16 != 0 || (wide && config_.swapped);
-    const double per_element = !from_registers ? (wide ? c_.wide_store_per_element : 0)
+    const double per_element = !from_registers                      ? (wide ? c_.wide_store_per_element : 0)
                                : width % 2 == 0 && !config_.swapped ? c_.paired_store_per_element
                                                                     : c_.single_store_per_element;
     return per_element * resident() * rows_inside() * columns_inside();
@@ -140,7 +143,15 @@ class Estimate {
     const double unevenness = resident() * steps() / (all_steps() / gpu_.sm_count) - 1;
     // Clusters of the smallest CTAs pile up on some SMs, if the grid leaves most of the room empty.
     const bool crowded = config_.ctas_per_sm > 3 && work_.cluster_ctas > 1 && work_.fill < c_.crowded_below_fill;
-    return c_.memory_slowdown * 1e6 * least_traffic(problem_).total() / gpu_.memory_bytes_per_second *
+    const Traffic traffic = least_traffic(problem_);
+    const auto weighted = [&](double bytes, const Matrix& by_k, arch::Major major) {
+      const std::int64_t pitch = (major == arch::Major::k ? by_k.row_stride : by_k.column_stride) * size_of(by_k.type);
+      return bytes * (1 + (major == arch::Major::mn ? c_.mn_major_slowdown : 0) +
+                      (pitch % 128 != 0 ? c_.unaligned_line_slowdown : 0));
+    };
+    const double bytes = weighted(traffic.a, problem_.a.values, config_.a_major) +
+                         weighted(traffic.b, problem_.b.values.transposed(), config_.b_major) + traffic.d;
+    return c_.memory_slowdown * 1e6 * bytes / gpu_.memory_bytes_per_second *
            (1 + c_.uneven_sms_slowdown * max(unevenness, 0) + (crowded ? c_.crowded_slowdown : 0));
   }
 
@@ -167,7 +178,7 @@ class Estimate {
     const bool doubles_up = config_.ctas_per_sm > 1 && work_.cluster_ctas == 1 && ctas_per_sm() > c_.doubling_up_from &&
                             ctas_per_sm() < c_.doubling_up_until;
     return launch + c_.late_start_microseconds * late + c_.straggler_microseconds * stragglers +
-           (doubles_up ? c_.doubling_up_microseconds : 0);
+           (doubles_up ? c_.doubling_up_microseconds : 0) + c_.cold_cta_microseconds * max(ctas_per_sm() - 2, 0);
   }
 
   const GemmProblem& problem_;

@@ -2,7 +2,7 @@
 #include <estoc/kernel/gemm/hopper/custom_entry.hpp>
 
 #include "core/dispatch.hpp"
-#include "ops/gemm/check.hpp"
+#include "ops/gemm/call.hpp"
 #include "ops/gemm/cuda/hopper/entry.hpp"
 
 namespace estoc::detail {

@@ -40,7 +40,8 @@ bool map_scales(const GemmOperand& operand, int tile_k, const Box& box, arch::Te
 }
 
 /// Fills `map` if TMA can write D. It clips a row only at a multiple of 16 bytes.
-StorePath map_output(const GemmProblem& problem, std::int64_t matrices, const HopperInstance& instance, arch::TensorMap& map) {
+StorePath map_output(const GemmProblem& problem, std::int64_t matrices, const HopperInstance& instance,
+                     arch::TensorMap& map) {
   const bool swapped = instance.config.swapped;
   const Matrix d = swapped ? problem.d.transposed() : problem.d;
   const std::int64_t rows = swapped ? problem.n : problem.m;
@@ -90,9 +91,8 @@ void HopperGemm::run(const GemmProblem& given, const Schedule& schedule, const R
 KernelProblem HopperGemm::in_kernel_terms(const GemmProblem& given) const {
   KernelProblem problem(given);
   // A column-major D is stored fastest as the row-major D of the transposed product.
-  const bool flips = is_column_major(problem.d) && !problem.scaled() &&
-                     !config().swapped && config().a == config().b && !config().grouped() &&
-                     !config().gated_or_quantized && problem.functor == nullptr;
+  const bool flips = is_column_major(problem.d) && !problem.scaled() && !config().swapped && config().a == config().b &&
+                     !config().grouped() && !config().gated_or_quantized && problem.functor == nullptr;
   if (flips) problem.constant_b = false;
   if (flips || config().swapped) problem.transpose();
   return problem;

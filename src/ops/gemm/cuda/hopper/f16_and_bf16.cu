@@ -25,13 +25,14 @@ struct SixteenBits : Types<DType::bf16> {
       {.tile_m = 128, .tile_n = 32, .swapped = true, .ctas_per_sm = 2},
       // With swap-AB, the rows of D step by 16, which fills the SMs at sizes between the round ones.
       {.tile_m = 128, .tile_n = 160, .cluster_m = 2, .swapped = true},
-      {.tile_m = 128, .tile_n = 208, .cluster_m = 2, .swapped = true},
       {.tile_m = 128, .tile_n = 240, .cluster_m = 2, .swapped = true, .store_columns = 80},
       // A row-major B, as a plain product has it, and a column-major A, as a weight's gradient has it.
       {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .b_major = mn},
       {.tile_m = 128, .tile_n = 64, .b_major = mn},
       {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .a_major = mn, .b_major = mn},
       {.tile_m = 128, .tile_n = 128, .a_major = mn, .b_major = mn},
+      {.tile_m = 128, .tile_n = 128, .b_major = mn},
+      {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 2, .a_major = mn},
       {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2, .a_major = mn, .b_major = mn},
       {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .a_major = mn},
       {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .gated_or_quantized = true},

@@ -1,5 +1,6 @@
 #include "ops/gemm/cuda/hopper/memory_plan.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -58,9 +59,12 @@ MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& confi
 
   if (!starts_alone(config, work)) {
     // Memory idles from one kernel's last load to the next one's first. Past that, prefetches only delay real loads.
+    // After an ordinary kernel there is next to no such gap, and a short stream of weights cannot make the delay up.
     const bool memory_bound = streams || config.ctas_per_sm > 1;
-    const double idle_seconds = !memory_bound ? 0.6e-6 : weights > 0.9 * l2_bytes ? 2.4e-6 : 1.2e-6;
-    plan.pdl = prefetching(idle_seconds * gpu.memory_bytes_per_second, problem, config, work, plan.band);
+    const auto bytes_in = [&](double microseconds) { return 1e-6 * microseconds * gpu.memory_bytes_per_second; };
+    const double bytes =
+        memory_bound ? std::clamp(weights / 7, bytes_in(0.4), bytes_in(config.grouped() ? 2.4 : 3.6)) : bytes_in(0.6);
+    plan.pdl = prefetching(bytes, problem, config, work, plan.band);
   }
   if (problem.constant_b) plan.pdl.preloaded_k_tiles = max(plan.pdl.k_tiles, 2);
   return plan;

@@ -22,8 +22,8 @@ std::pair<std::string, std::string> name_and_description(const HopperInstance& i
   add(true, message("_s", instance.stages),
       message(instance.stages, " stages in ", ceil_div(instance.shared_bytes, 1024), " KiB"));
   add(config.swapped, "_swap", "swap-AB");
-  add(config.a_major == arch::Major::mn, "_am", "column-major A");
-  add(config.b_major == arch::Major::mn, "_bn", "row-major B");
+  add((config.swapped ? config.b_major : config.a_major) == arch::Major::mn, "_am", "column-major A");
+  add((config.swapped ? config.a_major : config.b_major) == arch::Major::mn, "_bn", "row-major B");
   add(config.depth_bytes < 128, message("_k", config.tile_k()), message("scales every ", config.tile_k(), " of K"));
   add(config.scale_columns < 128, message("_n", config.scale_columns),
       message("scales every ", config.scale_columns, " of N"));

@@ -28,7 +28,8 @@ double HopperGemm::microseconds(const GemmProblem& given, const Schedule& schedu
   const KernelProblem problem = in_kernel_terms(given);
   const GemmProblem dense = problem.typical();
   WorkspaceArena arena(nullptr);
-  return estimate_microseconds(dense, instance_, divide_work(dense, config(), schedule, pricing.active_clusters), pricing) +
+  return estimate_microseconds(dense, instance_, divide_work(dense, config(), schedule, pricing.active_clusters),
+                               pricing) +
          OperandCopies(problem, formats_of(config()), arena).microseconds(pricing);
 }
 

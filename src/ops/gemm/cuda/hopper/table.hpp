@@ -1,7 +1,7 @@
 // Turns tables of configurations into Hopper kernels.
 #pragma once
 
-#include <estoc/kernel/gemm/hopper/instantiate.hpp>
+#include <estoc/kernel/gemm/hopper/kernel.hpp>
 
 #include "ops/gemm/cuda/tables.hpp"
 

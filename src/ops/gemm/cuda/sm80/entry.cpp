@@ -74,16 +74,15 @@ class Sm80GemmEntry final : public PortableGemm {
     const GemmOperand b = operand_b(problem, config.b_major);
     constexpr int band_rows = 1024;
     const std::int64_t band = ceil_div(min(problem.typical().m, band_rows), config.tile_m);
-    Sm80GemmParams params{
-        .a = a.matrix.values,
-        .b = b.matrix.values,
-        .columns = static_cast<int>(problem.n),
-        .scale_depth = scale_depth,
-        .a_scales = config.scaled ? scale_source(a, Sm80GemmConfig::scale_depth) : ScaleSource{},
-        .b_scales = config.scaled ? scale_source(b, Sm80GemmConfig::scale_depth) : ScaleSource{},
-        .grid = group_grid(problem, config.tile_m, config.tile_n, band),
-        .slices = k_slices(problem, schedule.slices, config.tile_k()),
-        .epilogue = epilogue_of(problem)};
+    Sm80GemmParams params{.a = a.matrix.values,
+                          .b = b.matrix.values,
+                          .columns = static_cast<int>(problem.n),
+                          .scale_depth = scale_depth,
+                          .a_scales = config.scaled ? scale_source(a, Sm80GemmConfig::scale_depth) : ScaleSource{},
+                          .b_scales = config.scaled ? scale_source(b, Sm80GemmConfig::scale_depth) : ScaleSource{},
+                          .grid = group_grid(problem, config.tile_m, config.tile_n, band),
+                          .slices = k_slices(problem, schedule.slices, config.tile_k()),
+                          .epilogue = epilogue_of(problem)};
     params.grid.batches *= schedule.slices;
     const std::int64_t tiles = problem.most_tiles(config.tile_m, config.tile_n) * schedule.slices;
     launch(instance_.kernel, params, min(tiles, capacity(problem, gpu::usable(problem.device))), problem.device,
@@ -137,13 +136,17 @@ class Sm80GemmEntry final : public PortableGemm {
     const std::int64_t matrices = problem.batches * slices;
     const std::int64_t tiles = matrices * ceil_div(problem.m, config.tile_m) * ceil_div(problem.n, config.tile_n);
     const double fragment_rows = config.warps_m * config.warps_n * (config.warp_m() + config.warp_n());
-    const double intake =
-        c.sm80_per_loaded_row * static_cast<double>(min(config.tile_m, problem.m) + min(config.tile_n, problem.n));
-    const double stage = max(unit_clocks(pricing) + c.sm80_per_fragment_row * fragment_rows, intake) + c.sm80_per_barrier;
-    const double tile = static_cast<double>(ceil_div(ceil_div(problem.k, config.tile_k()), slices)) * stage +
-                        c.sm80_per_stored * config.tile_m * config.tile_n + c.sm80_per_tile;
-    const double busiest = static_cast<double>(ceil_div(tiles, pricing.sms(problem))) * tile +
-                           c.sm80_per_batch * static_cast<double>(matrices);
+    const auto rows = static_cast<double>(min(config.tile_m, problem.m) + min(config.tile_n, problem.n));
+    const double intake = c.sm80_per_loaded_row * rows;
+    const double stage =
+        max(unit_clocks(pricing) + c.sm80_per_fragment_row * fragment_rows, intake) + c.sm80_per_barrier;
+    const auto k_tiles = static_cast<double>(ceil_div(ceil_div(problem.k, config.tile_k()), slices));
+    const double tile = k_tiles * stage + c.sm80_per_stored * config.tile_m * config.tile_n + c.sm80_per_tile;
+    const auto per_sm = static_cast<double>(ceil_div(tiles, pricing.sms(problem)));
+    const double latency = std::ceil(per_sm / ctas_per_sm(problem, pricing.gpu)) * k_tiles * c.sm80_k_tile_latency;
+    const double l2 = per_sm * k_tiles * rows * Sm80GemmConfig::depth_bytes / c.sm80_l2_bytes_per_clock;
+    const double busiest =
+        bottleneck(c.body_sharpness, {per_sm * tile, latency, l2}) + c.sm80_per_batch * static_cast<double>(matrices);
     const double memory = c.sm80_memory_slowdown * pricing.microseconds_to_move(least_traffic(problem).total());
     return c.sm80_launch_microseconds + bottleneck(c.body_sharpness, {pricing.microseconds_of(busiest), memory});
   }

@@ -13,12 +13,19 @@ namespace {
 
 Arithmetic arithmetic_of(const StridedGemmConfig& config) { return {config.type, config.type, config.tf32}; }
 
-Walk walk_of(GemmOperand operand) {
+bool stores_fours(const GemmProblem& problem) {
+  const Matrix& d = problem.d;
+  const auto bytes = static_cast<std::uintptr_t>(min(4 * size_of(d.type), 16));
+  return d.column_stride == 1 && (problem.n | d.row_stride | d.batch_stride) % 4 == 0 &&
+         reinterpret_cast<std::uintptr_t>(d.data) % bytes == 0;
+}
+
+Walk walk_of(GemmOperand operand, const StridedGemmConfig& config) {
   const Matrix& matrix = operand.matrix.values;
   const bool along_k =
       operand.extent == 1 || (operand.depth > 1 && std::abs(matrix.column_stride) < std::abs(matrix.row_stride));
   operand.major = along_k ? arch::Major::k : arch::Major::mn;
-  return {along_k, operand.readable() && (!along_k || size_of(matrix.type) == 2)};
+  return {along_k, operand.readable() && !(along_k && config.uses_fp32_units())};
 }
 
 class StridedGemm final : public PortableGemm {
@@ -47,10 +54,13 @@ class StridedGemm final : public PortableGemm {
     const StridedGemmParams params{
         .a = strided_operand(a),
         .b = strided_operand(b),
-        .a_walk = walk_of(a),
-        .b_walk = walk_of(b),
+        .a_walk = walk_of(a, config()),
+        .b_walk = walk_of(b, config()),
         .in_f16 = config().type == DType::f16,
+        .b_is_one_tile =
+            problem.n <= config().tile_n && problem.k <= config().tile_k && problem.b.values.batch_stride == 0,
         .stores_down = problem.n == 1 || (problem.m > 1 && std::abs(d.row_stride) < std::abs(d.column_stride)),
+        .stores_fours = stores_fours(problem),
         // The next kernel's CTAs would otherwise double up on the SMs that have most room while this one runs.
         .starts_next_early = schedule.slices > 1 || 2 * work <= gpu.sm_count || work >= capacity(problem, gpu),
         .slices = k_slices(problem, schedule.slices, config().tile_k),
@@ -75,15 +85,16 @@ class StridedGemm final : public PortableGemm {
 
   [[nodiscard]] const StridedGemmConfig& config() const { return instance_.config; }
 
-  /// The long side of a tile goes along the long side of D.
+  /// The kernel's M is the long side of D: tiles are taller than wide, and only a small B can stay in shared memory.
   [[nodiscard]] KernelProblem in_kernel_terms(const GemmProblem& given) const {
     KernelProblem problem(given);
-    if (config().tile_m > config().tile_n && problem.n > problem.m) problem.transpose();
+    if (problem.n > problem.m) problem.transpose();
     return problem;
   }
 
   [[nodiscard]] std::vector<Schedule> schedules(const GemmProblem& given) const override {
-    return sliced_schedules(given, in_kernel_terms(given).most_tiles(config().tile_m, config().tile_n), config().tile_k);
+    return sliced_schedules(given, in_kernel_terms(given).most_tiles(config().tile_m, config().tile_n),
+                            config().tile_k);
   }
 
   /// The busiest SM's tiles, limited by the instructions of them all, by one CTA's latency, by L2 or by memory.
@@ -117,23 +128,32 @@ class StridedGemm final : public PortableGemm {
     double latency = c.strided_load_latency / (config().stages - 1);
     double memory = c.strided_store_slowdown * least_traffic(problem).d;
     const auto add_operand = [&](const GemmOperand& operand, double inside, int tile, double traffic) {
-      const Walk walk = walk_of(operand);
-      const double per_element = bytes == 2 ? c.strided_per_half : walk.along_k ? c.strided_per_transposed : c.strided_per_element;
-      loads += walk.vectors ? c.strided_per_vector_byte * bytes * inside * depth
+      const Walk walk = walk_of(operand, config());
+      const double per_element = bytes == 2                                   ? c.strided_per_half
+                                 : walk.along_k && config().uses_fp32_units() ? c.strided_per_transposed
+                                                                              : c.strided_per_element;
+      loads += walk.vectors ? c.strided_per_vector_byte * bytes *
+                                  (inside * depth + c.strided_idle_vector * tile * k_tiles * config().tile_k)
                             : per_element * (inside * depth + c.strided_idle_copy * tile * k_tiles * config().tile_k);
       if (!walk.vectors && bytes == 2) latency += c.strided_blocking_latency;
-      memory += traffic * (walk.vectors ? c.strided_memory_slowdown : c.strided_element_memory_slowdown);
+      memory += traffic * (walk.vectors ? c.strided_memory_slowdown
+                           : bytes == 2 ? c.strided_half_memory_slowdown
+                                        : c.strided_element_memory_slowdown);
     };
     add_operand(operand_a(problem, arch::Major::k), rows, config().tile_m, least_traffic(problem).a);
     add_operand(operand_b(problem, arch::Major::k), columns, config().tile_n, least_traffic(problem).b);
-    const double store = c.strided_per_stored * rows * columns + c.strided_per_warp * warps + c.strided_per_tile * config().warps();
+    const double store =
+        (stores_fours(problem) ? c.strided_per_stored_in_fours : c.strided_per_stored) * rows * columns +
+        c.strided_per_stored_row * rows * std::ceil(columns / 32) + c.strided_per_warp * warps +
+        c.strided_per_tile * config().warps();
     const double tile = products + loads + store;
 
     const double per_sm = std::ceil(work / pricing.sms(problem));
     const double waves = std::ceil(per_sm / ctas_per_sm(problem, pricing.gpu));
     const double lone_tile = tile * (c.strided_lone_slowdown + c.strided_lone_warp_slowdown / std::ceil(warps));
     const double l2 = per_sm * (rows + columns) * depth * bytes / c.strided_l2_bytes_per_clock;
-    const double clocks = bottleneck(c.strided_sharpness, {per_sm * tile, waves * lone_tile, waves * k_tiles * latency, l2});
+    const double clocks =
+        bottleneck(c.strided_sharpness, {per_sm * tile, waves * lone_tile, waves * k_tiles * latency, l2});
     return c.strided_launch_microseconds +
            bottleneck(c.strided_sharpness, {pricing.microseconds_of(clocks), pricing.microseconds_to_move(memory)});
   }
