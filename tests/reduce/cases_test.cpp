@@ -97,6 +97,22 @@ TEST_F(Reduce, IntegersAreSummedIn64Bits) {
   EXPECT_EQ(result(s8, absmax, {-128, 5}, s32), "128");
 }
 
+TEST_F(Reduce, TheEndsOfANarrowIntegersRangeAreFoundAnywhereInALongRun) {
+  for (const DType type : {s8, u8, s32}) {
+    const Number range = type == s32 ? 0x1p32L : 256;
+    const Number lowest = type == u8 ? 0 : -range / 2;
+    for (const Reduction reduction : {min, max, absmax, argmin, argmax}) {
+      for (const std::int64_t axis : {0, 1}) {
+        // Each row has both ends at places of its own, and most have them twice.
+        ReduceCase problem({type, {11, 1100}, Dims{axis}, reduction}, [&](std::size_t i) {
+          return i % 701 == 0 ? lowest : i % 613 == 5 ? lowest + range - 1 : lowest + 1 + static_cast<Number>(i % 254);
+        });
+        EXPECT_TRUE(problem.run_everywhere());
+      }
+    }
+  }
+}
+
 TEST_F(Reduce, NarrowFloatsAreSummedInFp32) {
   EXPECT_EQ(result(bf16, sum, std::vector<Number>(4096, 1)), "4096");
   EXPECT_EQ(result(f16, mean, std::vector<Number>(100, 60000)), "60000");

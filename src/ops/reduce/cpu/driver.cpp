@@ -8,6 +8,7 @@
 #include <estoc/buffer.hpp>
 
 #include "cpu/threads.hpp"
+#include "ops/reduce/cpu/narrow_extremum.hpp"
 #include "ops/reduce/cpu/patches.hpp"
 #include "ops/reduce/reducers.hpp"
 
@@ -45,8 +46,12 @@ class RowOperationsOf final : public RowOperations {
     visit_out_type<decltype(reducer_.result(*totals))>(problem_.out_type, [&]<class Out>(Out) {
       Out* const out = static_cast<Out*>(problem_.out) + strip.start.out;
       const Out* const c = static_cast<const Out*>(problem_.c) + strip.start.c;
-      for (std::int64_t i = 0; i < strip.length; ++i) {
-        out[i * stride.out] = finished(problem_, reducer_.result(totals[i]), c + i * stride.c);
+      // The stores cannot change these copies, so the loop can be vectorised.
+      const ReduceProblem problem = problem_;
+      const Reducer reducer = reducer_;
+      const OutputPlace step = stride;
+      for (std::int64_t i = 0, length = strip.length; i < length; ++i) {
+        out[i * step.out] = finished(problem, reducer.result(totals[i]), c + i * step.c);
       }
     });
   }
@@ -63,7 +68,7 @@ class Driver {
         routines_(routines),
         rows_(rows),
         patches_(problem),
-        value_type_(value_type(problem.x_type, problem.reduction)),
+        folded_type_(folded_type(problem.x_type, problem.reduction)),
         row_bytes_(
             round_up(patches_.outputs.longest() * patches_.lines_abreast * rows.accumulator_bytes(), line_bytes)) {}
 
@@ -83,7 +88,7 @@ class Driver {
 
     const std::int64_t stack_bytes = (floor_log2(patches) + 2) * row_bytes_;
     const std::int64_t patch_elements = patches_.widened ? patches_.outputs.longest() * patches_.terms.longest() : 0;
-    const std::int64_t thread_bytes = stack_bytes + round_up(patch_elements * size_of(value_type_), line_bytes);
+    const std::int64_t thread_bytes = stack_bytes + round_up(patch_elements * size_of(folded_type_), line_bytes);
     const Buffer memory(Device::cpu(), threads * thread_bytes + (shares > 1 ? strips * shares * row_bytes_ : 0));
     const auto stack_of = [&](int thread) { return static_cast<std::byte*>(memory.data()) + thread * thread_bytes; };
     std::byte* const partials = stack_of(threads);
@@ -140,7 +145,7 @@ class Driver {
         .first_index = start.index,
         .index_stride = patches_.terms.stride().index,
         .lookahead = patches_.lookahead};
-    routines_.fold(problem_.reduction, patches_.widened ? routines_.widen(patch, value_type_, spare) : patch, row);
+    routines_.fold(problem_.reduction, patches_.widened ? routines_.widen(patch, folded_type_, spare) : patch, row);
     for (std::int64_t half = patch.outputs / 2; half >= strip.length; half /= 2) {
       rows_.combine(row, row + half * rows_.accumulator_bytes(), half);
     }
@@ -150,7 +155,7 @@ class Driver {
   const ReduceRoutines& routines_;
   const RowOperations& rows_;
   Patches patches_;
-  DType value_type_;
+  DType folded_type_;
   std::int64_t row_bytes_;
 };
 
@@ -161,6 +166,10 @@ void reduce(const ReduceProblem& problem, const ReduceRoutines& routines) {
     const RowOperationsOf<Reducer> rows(problem, reducer);
     Driver(problem, routines, rows).run();
   };
+  if (finds_extremum(problem.reduction) && is_integer(problem.x_type) && problem.x_type != DType::s64) {
+    if (problem.x_type == DType::s32) return run(NarrowExtremum<std::uint32_t>(problem.reduction, problem.x_type));
+    return run(NarrowExtremum<std::uint8_t>(problem.reduction, problem.x_type));
+  }
   switch (value_type(problem.x_type, problem.reduction)) {
     case DType::f32: return visit_reducer<float>(problem.reduction, run);
     case DType::f64: return visit_reducer<double>(problem.reduction, run);

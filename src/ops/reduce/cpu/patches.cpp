@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ops/reduce/cpu/narrow_extremum.hpp"
 #include "ops/reduce/reducers.hpp"
 
 namespace estoc::detail::cpu {
@@ -46,13 +47,15 @@ Patches::Patches(const ReduceProblem& problem) {
     along_terms = false;
     lines_abreast = vector_length;
   }
-  const DType type = value_type(problem.x_type, problem.reduction);
+  const DType type = folded_type(problem.x_type, problem.reduction);
   along_terms |= reduced.stride.x == 1 && kept.stride.x == reduced.extent &&
                  sums_short_runs(problem.reduction, type, reduced.extent);
   widened = (along_terms ? reduced.stride.x : kept.stride.x) != 1 || problem.x_type != type;
 
   // A copy should fit in L1. A patch that is read where it lies has a page or more for each of the eight streams.
-  const std::int64_t elements = (widened ? 16384 : 32768) / size_of(type);
+  // An extremum takes so little time, and has no rounding error, that its patch is larger still.
+  const bool exact = finds_extremum(problem.reduction);
+  const std::int64_t elements = (widened ? 16384 : exact ? 131072 : 32768) / size_of(type);
   std::int64_t depth = 0;
   std::int64_t width = 0;
   if (along_terms) {
@@ -67,7 +70,7 @@ Patches::Patches(const ReduceProblem& problem) {
     // Long lines are worth more than a copy that stays in L1.
     width = min(kept.extent, most_patch_outputs);
     const std::int64_t lines = round_up(ceil_div(elements, lines_abreast * width), 8);
-    depth = lines_abreast * std::clamp<std::int64_t>(lines, widened ? 8 : 16, most_lines);
+    depth = lines_abreast * std::clamp<std::int64_t>(lines, widened ? 8 : 16, exact ? 8 * most_lines : most_lines);
   }
   outputs = {problem.kept, kept_axis, width};
   terms = {problem.reduced, reduced_axis, depth};

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "ops/reduce/cpu/narrow_extremum.hpp"
 #include "ops/reduce/cpu/routines.hpp"
 #include "ops/reduce/reducers.hpp"
 
@@ -140,45 +141,91 @@ void fold_totals(const Patch& patch, void* accumulators) {
       [](auto a, auto b) { return reducer(a, b); });
 }
 
-template <class Value>
-void fold_extrema(Reduction reduction, const Patch& patch, void* accumulators) {
-  const Extremum<Value> reducer(reduction);
+template <class Reducer>
+void fold_extrema(const Reducer& reducer, const Patch& patch, void* accumulators) {
+  using Value = typename Reducer::Value;
   fold_patch<Value>(
-      patch, static_cast<typename Extremum<Value>::Accumulator*>(accumulators), reducer.identity(),
+      patch, static_cast<typename Reducer::Accumulator*>(accumulators), reducer.identity(),
       [reducer](Value value, int /*output*/, int /*term*/) { return reducer.enter(value, 0); }, reducer);
 }
 
-/// Pairs of a key and an index would not be vectorised. So one pass finds each extremum, and a second finds its place.
-template <class Value>
-[[gnu::noinline, gnu::flatten]] void fold_indices(Reduction reduction, const Patch& patch, void* accumulators) {
-  using Word = typename Extremum<Value>::Accumulator;
-  std::array<Word, most_patch_outputs> words;
-  std::array<Value, most_patch_outputs> extrema;
-  const std::int64_t outputs = patch.outputs;
-  fold_extrema<Value>(reduction, patch, words.data());
-  for (std::int64_t i = 0; i < outputs; ++i) extrema[i] = Extremum<Value>(reduction).result(words[i]);
+/// A NaN anywhere is the extremum.
+template <class Element>
+bool is_extremum(Element element, Element extremum) {
+  if constexpr (std::is_floating_point_v<Element>) return (element == extremum) | (__builtin_isnan(element) != 0);
+  return element == extremum;
+}
 
-  // The lowest index is the last term's if indices fall. A NaN anywhere is the extremum.
-  const Word reversal = patch.index_stride < 0 ? -1 : 0;
-  constexpr Word nowhere = INT32_MAX;
-  const auto place = [&extrema, reversal](Value value, int output, int term) {
-    bool found = value == extrema[output];
-    if constexpr (std::is_floating_point_v<Value>) found |= __builtin_isnan(value) != 0;
-    return found ? term ^ reversal : nowhere;
-  };
-  fold_patch<Value>(patch, words.data(), nowhere, place, [](Word a, Word b) { return min(a, b); });
-
-  const IndexOfExtremum<Value> reducer(reduction);
-  auto* const found = static_cast<typename IndexOfExtremum<Value>::Accumulator*>(accumulators);
-  for (std::int64_t i = 0; i < outputs; ++i) {
-    found[i] = reducer.enter(extrema[i], patch.first_index + (words[i] ^ reversal) * patch.index_stride);
+/// From `term` on, the start of the first block of `Count` that holds the extremum or is cut short.
+template <int Count, class Element>
+int skip_to_extremum(const Element* run, int term, int terms, Element extremum) {
+  using Flag = std::conditional_t<sizeof(Element) == 1, std::uint8_t,
+                                  std::conditional_t<sizeof(Element) == 4, std::uint32_t, std::uint64_t>>;
+  for (; term + Count <= terms; term += Count) {
+    Flag found = 0;
+    ESTOC_VECTORISE
+    for (int i = 0; i < Count; ++i) found |= is_extremum(run[term + i], extremum) ? Flag(-1) : Flag(0);
+    if (found != 0) break;
   }
+  return term;
+}
+
+/// For each output, the term with the lowest index that is its extremum.
+template <class Element>
+[[gnu::noinline, gnu::flatten]] void find_places(const Patch& patch, const Element* extrema, std::int32_t* places) {
+  const std::int64_t outputs = patch.outputs;
+  if (patch.along_terms && patch.index_stride >= 0 && patch.terms >= 128) {
+    const auto terms = static_cast<int>(patch.terms);
+    for (std::int64_t i = 0; i < outputs; ++i) {
+      const Element* const run = static_cast<const Element*>(patch.data) + i * patch.output_stride;
+      int term = skip_to_extremum<512 / sizeof(Element)>(run, 0, terms, extrema[i]);
+      term = skip_to_extremum<16>(run, term, terms, extrema[i]);
+      while (term + 1 < terms && !is_extremum(run[term], extrema[i])) ++term;
+      places[i] = term;
+    }
+    return;
+  }
+  // The lowest index is the last term's if indices fall.
+  const std::int32_t reversal = patch.index_stride < 0 ? -1 : 0;
+  constexpr std::int32_t nowhere = INT32_MAX;
+  const auto place = [extrema, reversal](Element element, int output, int term) {
+    return is_extremum(element, extrema[output]) ? term ^ reversal : nowhere;
+  };
+  fold_patch<Element>(patch, places, nowhere, place, [](std::int32_t a, std::int32_t b) { return min(a, b); });
+  for (std::int64_t i = 0; i < outputs; ++i) places[i] ^= reversal;
+}
+
+/// Pairs of a key and an index would not be vectorised. So one pass finds each extremum, and a second finds its place.
+template <class Reducer>
+[[gnu::noinline, gnu::flatten]] void fold_indices(Reduction reduction, const Reducer reducer, const Patch patch,
+                                                  void* accumulators) {
+  using Element = typename Reducer::Value;
+  std::array<typename Reducer::Accumulator, most_patch_outputs> keys;
+  std::array<Element, most_patch_outputs> extrema;
+  std::array<std::int32_t, most_patch_outputs> places;
+  extrema[0] = 0;  // GCC cannot tell that a patch has an output.
+  fold_extrema(reducer, patch, keys.data());
+  for (std::int64_t i = 0; i < patch.outputs; ++i) extrema[i] = static_cast<Element>(reducer.result(keys[i]));
+  find_places(patch, extrema.data(), places.data());
+
+  using Indices = IndexOfExtremum<decltype(reducer.result(keys[0]))>;
+  auto* const found = static_cast<typename Indices::Accumulator*>(accumulators);
+  for (std::int64_t i = 0; i < patch.outputs; ++i) {
+    found[i] = Indices(reduction).enter(reducer.result(keys[i]), patch.first_index + places[i] * patch.index_stride);
+  }
+}
+
+template <class Reducer>
+void fold_selection(Reduction reduction, const Reducer& reducer, const Patch& patch, void* accumulators) {
+  if (finds_index(reduction)) return fold_indices(reduction, reducer, patch, accumulators);
+  fold_extrema(reducer, patch, accumulators);
 }
 
 template <class Value>
 void fold_values(Reduction reduction, const Patch& patch, void* accumulators) {
-  if (finds_index(reduction)) return fold_indices<Value>(reduction, patch, accumulators);
-  if (finds_extremum(reduction)) return fold_extrema<Value>(reduction, patch, accumulators);
+  if (finds_index(reduction) || finds_extremum(reduction)) {
+    return fold_selection(reduction, Extremum<Value>(reduction), patch, accumulators);
+  }
   if (reduction == Reduction::prod) return fold_totals<Value, Reduction::prod>(patch, accumulators);
   if (reduction == Reduction::sumsq) return fold_totals<Value, Reduction::sumsq>(patch, accumulators);
   fold_totals<Value, Reduction::sum>(patch, accumulators);
@@ -195,7 +242,11 @@ void fold_values(Reduction reduction, const Patch& patch, void* accumulators) {
   }
   if (patch.type == DType::f32) return fold_values<float>(reduction, patch, accumulators);
   if (patch.type == DType::f64) return fold_values<double>(reduction, patch, accumulators);
-  fold_values<std::int64_t>(reduction, patch, accumulators);
+  if (patch.type == DType::s64) return fold_values<std::int64_t>(reduction, patch, accumulators);
+  if (patch.type == DType::s32) {
+    return fold_selection(reduction, NarrowExtremum<std::uint32_t>(reduction, patch.type), patch, accumulators);
+  }
+  fold_selection(reduction, NarrowExtremum<std::uint8_t>(reduction, patch.type), patch, accumulators);
 }
 
 }  // namespace

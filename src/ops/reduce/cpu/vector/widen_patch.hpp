@@ -66,6 +66,9 @@ template <class Unit>
 [[gnu::flatten]] Patch widen_patch(const Patch& patch, DType type, void* to) {
   const auto widen_from = [&]<class Element>(Element) {
     if constexpr (std::is_integral_v<Element>) {
+      // A copy in the same type only closes the gaps, so the sign does not matter.
+      using Bits = std::conditional_t<sizeof(Element) == 1, std::uint8_t, Element>;
+      if (type == patch.type) return widen_elements<Unit, Bits, Bits>(patch, static_cast<Bits*>(to));
       if (type == DType::f64) return widen_elements<Unit, double, Element>(patch, static_cast<double*>(to));
     }
     return widen_elements<Unit, ValueOf<Element>, Element>(patch, static_cast<ValueOf<Element>*>(to));
