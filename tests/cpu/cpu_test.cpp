@@ -29,12 +29,13 @@ TEST_F(Cpu, DescribesItself) {
 
 TEST_F(Cpu, ThePlannerTakesTheWidestUnitAndTheRightPath) {
   const std::string& unit = cpu_info().vector_unit;
-  EXPECT_EQ(choice_for({64, 64, 64}), "cpu_packed_" + unit);
+  EXPECT_EQ(choice_for({512, 512, 512}), "cpu_packed_" + unit);
   EXPECT_EQ(choice_for({1, 256, 256, blockwise_factors()}), "cpu_few_rows_" + unit);
-  EXPECT_EQ(choice_for({16, 256, 256, {{f32}, {f32}}}), "cpu_few_rows_" + unit);
-  EXPECT_EQ(choice_for({256, 1, 256}), "cpu_few_rows_" + unit);
-  EXPECT_EQ(choice_for({64, 64, 64, plain_factors(f64, f64), 1, f64}), "cpu_packed_" + unit);
-  EXPECT_EQ(choice_for({1, 256, 256, plain_factors(f64, f64), 1, f64}), "cpu_few_rows_" + unit);
+  EXPECT_EQ(choice_for({8, 2048, 512, {{bf16}, {bf16}}}), "cpu_few_rows_" + unit);
+  EXPECT_EQ(choice_for({2048, 1, 512}), "cpu_few_rows_" + unit);
+  EXPECT_EQ(choice_for({512, 512, 512, plain_factors(f64, f64), 1, f64}), "cpu_packed_" + unit);
+  EXPECT_EQ(choice_for({4, 4, 4, {}, 1000}), "cpu_unpacked_" + unit);
+  EXPECT_EQ(choice_for({10'000, 3, 3, plain_factors(f64, f64), 1, f64}), "cpu_unpacked_" + unit);
 }
 
 TEST_F(Cpu, AForkedChildCanMultiply) {
@@ -62,6 +63,8 @@ TEST_F(Cpu, RefusalsSayWhy) {
       refused({5, 64, 8}, "cpu_few_rows_portable", "d is 5x64, but with b in this order it must have at most 4"));
   EXPECT_TRUE(refused({1, 64, 8, {{}, {bf16, {.step = 2}}}}, "cpu_few_rows_portable", "b has no stride of 1"));
   EXPECT_TRUE(refused({1, 64, 8, {{}, {bf16, {}, Scaling{{1, 3}}}}}, "cpu_few_rows_portable", "multiples of 8"));
+  EXPECT_TRUE(refused({4, 4, 4, blockwise_factors()}, "cpu_unpacked_portable", "an operand has scales"));
+  EXPECT_TRUE(refused({4, 4, 257, plain_factors(u8, u8), 1, s32}, "cpu_unpacked_portable", "must be at most 256"));
 }
 
 TEST_F(Cpu, ProblemsOfSeveralTasksSlabsAndBlocksHaveTheSameBitsOnAnyThreads) {
@@ -76,7 +79,15 @@ TEST_F(Cpu, ProblemsOfSeveralTasksSlabsAndBlocksHaveTheSameBitsOnAnyThreads) {
                                     {1, 300, 4200, blockwise_factors()},
                                     {1100, 3, 1100, blockwise_factors()},
                                     {3, 5, 40'000},
-                                    {20, 30, 600, {}, 37}};
+                                    {20, 30, 600, {}, 37},
+                                    // K is split, and ends in a short slice.
+                                    {40, 33, 5001, both_by_columns, 2},
+                                    {1, 1, 150'001, plain_factors(f32, f32)},
+                                    // Tasks hold many batches, or bands of rows that end in tiles of every height.
+                                    {3, 2, 5, both_by_columns, 3001},
+                                    {1, 2, 70, plain_factors(f32, bf16), 900},
+                                    {2999, 3, 70, plain_factors(f32, f32)},
+                                    {2003, 17, 40, {{f32}, {f32}}}};
   for (GemmSpec spec : specs) {
     spec.d_type = f32;
     spec.c = Addend::in_place;
@@ -158,6 +169,40 @@ TEST_F(Cpu, NothingPastAnOperandsEndIsRead) {
     }
   }
   munmap(memory, readable + page);
+}
+
+TEST_F(Cpu, ATinyProductTouchesNothingPastItsOperands) {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t stretch = 8 * page;
+  auto* const memory =
+      static_cast<std::byte*>(mmap(nullptr, 2 * stretch, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_NE(memory, MAP_FAILED);
+  std::byte* const end_of_inputs = memory + stretch - page;
+  std::byte* const end_of_d = end_of_inputs + stretch;
+  for (std::byte* const end : {end_of_inputs, end_of_d}) ASSERT_EQ(mprotect(end, page, PROT_NONE), 0);
+  Random random(3);
+  for (int round = 0; round < 300; ++round) {
+    const DType type = random.pick({f32, f64, f16});
+    const std::int64_t batches = random.between(1, 2);
+    const auto ending_at = [&](std::byte* end, std::int64_t rows, std::int64_t columns) {
+      std::byte* const start = end - batches * rows * columns * size_of(type);
+      return random.one_in(2) ? View(start, type, {batches, rows, columns})
+                              : View(start, type, {batches, columns, rows}).transposed();
+    };
+    const std::int64_t m = random.between(1, 10);
+    const std::int64_t n = random.between(1, 35);
+    const std::int64_t k = random.between(1, 35);
+    const View a = ending_at(end_of_inputs, m, k);
+    const View b = ending_at(end_of_inputs, k, n);
+    const View d = ending_at(end_of_d, m, n);
+    auto* const first = static_cast<std::byte*>(d.data());
+    for (const std::string& name : tuned_names(gemm_candidates(a, b, d))) {
+      std::fill(first, end_of_d, std::byte{0xff});
+      gemm(a, b, d, {.kernel = name});
+      ASSERT_EQ(std::count(first, end_of_d, std::byte{0}), end_of_d - first) << name << ", round " << round;
+    }
+  }
+  munmap(memory, 2 * stretch);
 }
 
 TEST_F(Cpu, NoOperandIsWidenedWhole) {

@@ -87,6 +87,50 @@ TEST_F(Cpu, F64KeepsItsPrecisionAcrossTasksAndSlabs) {
   }
 }
 
+TEST_F(Cpu, ThinProductsAreRightInEveryOrder) {
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+    Random random(seed);
+    // One of M, N, K and the batches is long enough for several tasks, blocks or slices.
+    std::array<std::int64_t, 4> extents{};
+    for (std::int64_t& extent : extents) extent = random.between(1, random.one_in(4) ? 20 : 4);
+    extents[seed % 4] =
+        random.between(1, 400'000 / (extents[0] * extents[1] * extents[2] * extents[3] / extents[seed % 4]) /
+                                  (seed % 4 == 2 ? 1 : 10) +
+                              1);
+    const DType type = random.pick({f32, f32, f64, bf16});
+    const auto operand = [&] {
+      return random.one_in(4) ? any_input_storage(random) : random.pick({Storage{}, by_columns});
+    };
+    GemmSpec spec{extents[0], extents[1], extents[2], {{type, operand()}, {type, operand()}}, extents[3], type};
+    if (random.one_in(3)) spec.d_storage = any_output_storage(random);
+    if (random.one_in(4)) spec.c = random.pick({Addend::in_place, Addend::separate});
+    if (random.one_in(4)) spec.bias = type;
+    GemmCase problem(spec);
+    for (const std::string& name : tuned_names(problem.candidates())) {
+      ASSERT_TRUE(problem.run(problem.options(name))) << "seed " << seed;
+    }
+  }
+}
+
+TEST_F(Cpu, AnItemWhoseKIsSplitHasTheBitsOfItsOwnGemm) {
+  Random random(4);
+  const Array a = drawn(f32, {9, 60'000}, random);
+  const Array b = drawn(f32, {60'000, 5}, random);
+  Array d(f32, {9, 5});
+  std::vector<GemmItem> items;
+  for (const auto& [top, k] : {std::pair{0, 60'000}, {3, 100}, {6, 59'000}}) {
+    items.push_back(
+        {a.view().slice(0, top, top + 3).slice(1, 0, k), b.view().slice(0, 0, k), d.view().slice(0, top, top + 3)});
+  }
+  for (const GemmItem& item : items) gemm(item.a, item.b, item.d, {.max_threads = 1});
+  d.download();
+  const auto expected = d.bytes();
+  d.poison();
+  gemm_list(items);
+  d.download();
+  EXPECT_TRUE(d.bytes() == expected);
+}
+
 TEST_F(Cpu, EachGroupAndItemHasTheBitsOfItsOwnGemm) {
   Random random(1);
   const std::vector<std::int32_t> ends{0, 1, 4, 4, 13, 600, 620};

@@ -39,6 +39,18 @@ struct Avx2 {
     return _mm256_castsi256_ps(_mm256_slli_epi32(words, 16));
   }
 
+  static __m256i first_lanes(std::int64_t count) {
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  }
+  static Vector load_first(const void* from, std::int64_t count) {
+    return _mm256_maskload_ps(static_cast<const float*>(from), first_lanes(count));
+  }
+  static void store_first(void* to, Vector vector, std::int64_t count) {
+    // A masked store is slow on AMD's cores.
+    if (count == lanes) return _mm256_storeu_ps(static_cast<float*>(to), vector);
+    _mm256_maskstore_ps(static_cast<float*>(to), first_lanes(count), vector);
+  }
+
   static Vector gather_quads(const float* from, std::int64_t pitch) { return _mm256_loadu2_m128(from + pitch, from); }
   static Vector zip_low(Vector a, Vector b) { return _mm256_unpacklo_ps(a, b); }
   static Vector zip_high(Vector a, Vector b) { return _mm256_unpackhi_ps(a, b); }

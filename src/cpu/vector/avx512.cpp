@@ -47,6 +47,14 @@ struct Avx512 {
     return _mm512_castsi512_ps(_mm512_slli_epi32(words, 16));
   }
 
+  static __mmask16 first_lanes(std::int64_t count) { return static_cast<__mmask16>((1U << count) - 1); }
+  static Vector load_first(const void* from, std::int64_t count) {
+    return _mm512_maskz_loadu_ps(first_lanes(count), from);
+  }
+  static void store_first(void* to, Vector vector, std::int64_t count) {
+    _mm512_mask_storeu_ps(to, first_lanes(count), vector);
+  }
+
   static Vector gather_quads(const float* from, std::int64_t pitch) {
     const __m256 low = _mm256_loadu2_m128(from + pitch, from);
     const __m256 high = _mm256_loadu2_m128(from + 3 * pitch, from + 2 * pitch);

@@ -24,6 +24,33 @@ using RealOf = typename Unit::Real;
 template <class Unit>
 inline constexpr bool in_f64 = std::is_same_v<RealOf<Unit>, double>;
 
+/// From 1 to all of a vector's lanes. The others are zeros, and their memory is not touched.
+template <class Unit>
+typename Unit::Vector load_first(const RealOf<Unit>* from, std::int64_t lanes) {
+  return __builtin_bit_cast(typename Unit::Vector, Unit::load_first(from, in_f64<Unit> ? 2 * lanes : lanes));
+}
+
+template <class Unit>
+void store_first(RealOf<Unit>* to, typename Unit::Vector vector, std::int64_t lanes) {
+  using Floats = decltype(Unit::load_first(to, lanes));
+  Unit::store_first(to, __builtin_bit_cast(Floats, vector), in_f64<Unit> ? 2 * lanes : lanes);
+}
+
+template <class Unit>
+RealOf<Unit> sum_of_lanes(typename Unit::Vector vector) {
+  using Run [[gnu::vector_size(16)]] = RealOf<Unit>;
+  std::array<RealOf<Unit>, Unit::lanes> lanes;
+  std::memcpy(lanes.data(), &vector, sizeof vector);
+  Run total = read<Run>(lanes.data());
+  constexpr int step = 16 / sizeof(RealOf<Unit>);
+  for (int lane = step; lane < Unit::lanes; lane += step) total += read<Run>(&lanes[lane]);
+  if constexpr (in_f64<Unit>) {
+    return total[0] + total[1];
+  } else {
+    return (total[0] + total[2]) + (total[1] + total[3]);
+  }
+}
+
 /// What `Chunk::widen` leaves for its caller to multiply by, along with the scale.
 template <class Unit, class T>
 inline constexpr float widening_factor = std::is_same_v<T, e4m3> && !in_f64<Unit> ? 256 : 1;

@@ -67,6 +67,19 @@ struct Portable {
     return __builtin_bit_cast(Vector, __builtin_convertvector(read<Four>(from), Words) << 16);
   }
 
+  static Vector load_first(const void* from, std::int64_t count) {
+    if (count == lanes) return read<Vector>(from);
+    const auto lane = [&](int i) { return i < count ? read<std::uint32_t>(static_cast<const float*>(from) + i) : 0; };
+    return __builtin_bit_cast(Vector, Words{lane(0), lane(1), lane(2), 0});
+  }
+  static void store_first(void* to, Vector vector, std::int64_t count) {
+    if (count == lanes) return static_cast<void>(std::memcpy(to, &vector, sizeof vector));
+    for (int i = 0; i < lanes - 1; ++i) {
+      const std::uint32_t word = __builtin_bit_cast(Words, vector)[i];
+      if (i < count) std::memcpy(static_cast<float*>(to) + i, &word, sizeof word);
+    }
+  }
+
   static Vector gather_quads(const float* from, std::int64_t /*pitch*/) { return read<Vector>(from); }
   static Vector zip_low(Vector a, Vector b) { return Vector{a[0], b[0], a[1], b[1]}; }
   static Vector zip_high(Vector a, Vector b) { return Vector{a[2], b[2], a[3], b[3]}; }

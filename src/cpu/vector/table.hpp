@@ -6,6 +6,7 @@
 //   Halves                       twice as many 16-bit lanes
 //   multiply_add                 fused where the hardware can
 //   sign_extend_bytes, from_s8, from_u8, from_f16, from_bf16
+//   load_first, store_first      only the first floats of a vector, from 1 to all; a load gives zeros for the rest
 //   gather_quads                 runs of four floats, a pitch apart
 //   zip_low, zip_high            interleave the low or high halves of each run of 16 bytes
 //
@@ -19,6 +20,7 @@
 #include "ops/gemm/cpu/vector/finish.hpp"
 #include "ops/gemm/cpu/vector/multiply.hpp"
 #include "ops/gemm/cpu/vector/pack.hpp"
+#include "ops/gemm/cpu/vector/unpacked.hpp"
 #include "ops/quantize/cpu/vector/convert.hpp"
 #include "ops/reduce/cpu/vector/fold.hpp"
 #include "ops/reduce/cpu/vector/widen_patch.hpp"
@@ -41,6 +43,8 @@ constexpr GemmRoutines<RealOf<Unit>> gemm_routines_of{.tile_rows = Unit::tile_ro
                                                       .pack = pack<Unit>,
                                                       .multiply = multiply<Unit>,
                                                       .multiply_few_rows = multiply_few_rows<Unit>,
+                                                      .multiply_by_outer_products = multiply_by_outer_products<Unit>,
+                                                      .multiply_by_dot_products = multiply_by_dot_products<Unit>,
                                                       .finish = finish<Unit>};
 
 template <class Unit>

@@ -1,6 +1,7 @@
 estoc_sources(
   call.cpp check.cpp list.cpp plan.cpp then_finish.cpp reference/host.cpp
-  cpu/entries.cpp cpu/few_rows.cpp cpu/packed.cpp cpu/routines.cpp cpu/tasks.cpp cpu/wide_range.cpp)
+  cpu/boxes.cpp cpu/entries.cpp cpu/few_rows.cpp cpu/packed.cpp cpu/routines.cpp cpu/split_k.cpp cpu/tasks.cpp
+  cpu/unpacked.cpp cpu/wide_range.cpp)
 
 estoc_gpu_sources(HOST
   cuda/entries.cpp cuda/kernel_arguments.cpp cuda/kernel_problem.cpp cuda/operands.cpp cuda/portable_gemm.cpp

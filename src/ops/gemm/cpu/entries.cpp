@@ -1,4 +1,5 @@
 // The CPU's GEMM entries in the manifest: each path, for each vector unit.
+#include <estoc/buffer.hpp>
 #include <estoc/numeric/arithmetic.hpp>
 
 #include "core/manifest.hpp"
@@ -6,18 +7,41 @@
 #include "cpu/parts.hpp"
 #include "cpu/target.hpp"
 #include "ops/gemm/cpu/drivers.hpp"
+#include "ops/gemm/cpu/split_k.hpp"
 #include "ops/gemm/kernel.hpp"
 
 namespace estoc::detail {
 namespace cpu {
 namespace {
 
-// What reading an element costs on each path, in multiply-adds.
-constexpr double packed_reading_cost = 12;
+using MakeJob = decltype(&packed_job);
 
-double few_rows_reading_cost(const GemmProblem& problem) {
-  // Past the dot products' rows, each row of the large operand takes some setting up, which short rows do not repay.
-  return min(problem.m, problem.n) > most_dot_rows && max(problem.m, problem.n) < 64 ? 24 : 6;
+/// A way to multiply dense problems.
+struct Path {
+  const char* name;
+  const char* description;
+  decltype(few_rows_refusal)* refusal;
+  decltype(packed_cycles)* cycles;
+  MakeJob job;
+};
+
+constexpr Path few_rows{"few_rows", "A few rows or columns; the large operand is read where it lies", few_rows_refusal,
+                        few_rows_cycles, few_rows_job};
+constexpr Path unpacked{"unpacked", "Tiny or thin matrices with no scales, many batches at a time, read where they lie",
+                        unpacked_refusal, unpacked_cycles, unpacked_job};
+
+/// The path that the planner would give a dense problem alone.
+MakeJob cheapest_path(const GemmProblem& problem, const Routines& routines) {
+  MakeJob job = packed_job;
+  double least = packed_cycles(problem, routines);
+  for (const Path& path : {few_rows, unpacked}) {
+    if (!path.refusal(problem, routines).empty()) continue;
+    if (const double cycles = path.cycles(problem, routines); cycles < least) {
+      least = cycles;
+      job = path.job;
+    }
+  }
+  return job;
 }
 
 /// A problem for each group that has anything to write.
@@ -43,31 +67,41 @@ std::vector<GemmProblem> dense_problems(const GemmProblem& grouped) {
   return problems;
 }
 
-/// For cores that do two vectors of multiply-adds a cycle at 3 GHz.
-std::vector<Offer> offers_for(std::span<const GemmProblem> problems, const Routines& routines, double reading_cost) {
+/// For cores at 3 GHz.
+std::vector<Offer> offers_for(std::span<const GemmProblem> problems, const Routines& routines,
+                              decltype(packed_cycles)& cycles_of) {
   double cycles = 0;
   for (const GemmProblem& problem : problems) {
-    const auto m = static_cast<double>(problem.m);
-    const auto n = static_cast<double>(problem.n);
-    const auto layers = static_cast<double>(problem.layers());
-    const double depth = static_cast<double>(problem.k) * (problem.grouping.along_k() ? 1 : layers) + 8 * layers;
-    const std::int64_t width = problem.has_f64() ? routines.f64.tile_columns : routines.f32.tile_columns;
-    cycles += depth * (m * n + reading_cost * (m + n)) / static_cast<double>(width);
+    cycles += cycles_of(problem, routines) * static_cast<double>(problem.grouping.along_k() ? 1 : problem.layers());
   }
   return {{.microseconds = 0.2 + cycles / (3e3 * useful_threads(problems))}};
 }
 
-void run_alone(const GemmProblem& problem, const Routines& routines, decltype(packed_job)& path) {
-  run_jobs({&problem, 1}, [&](const GemmProblem& dense, int threads) { return path(dense, routines, threads); });
-}
+/// With no `job`, each problem takes its cheapest path.
+void run_dense(std::span<const GemmProblem> problems, const Routines& routines, MakeJob job = nullptr) {
+  const auto chosen = [&](MakeJob given, const GemmProblem& problem) {
+    return given != nullptr ? given : cheapest_path(problem, routines);
+  };
+  const auto run = [&](std::span<const GemmProblem> some, MakeJob given) {
+    run_jobs(some, [&](const GemmProblem& problem, int threads) {
+      return chosen(given, problem)(problem, routines, threads);
+    });
+  };
+  std::size_t bytes = 0;
+  for (const GemmProblem& problem : problems) bytes = max(bytes, split_k_bytes(problem));
+  if (bytes == 0) return run(problems, job);
 
-/// Each dense problem takes the path that the planner would give it alone.
-void run_together(std::span<const GemmProblem> problems, const Routines& routines) {
-  run_jobs(problems, [&](const GemmProblem& dense, int threads) {
-    const bool few = min(dense.m, dense.n) <= most_few_rows && few_rows_reading_cost(dense) < packed_reading_cost &&
-                     few_rows_refusal(dense, routines).empty();
-    return (few ? few_rows_job : packed_job)(dense, routines, threads);
-  });
+  const Buffer partials(Device::cpu(), bytes);
+  std::vector<GemmProblem> whole;
+  for (const GemmProblem& problem : problems) {
+    if (split_k_bytes(problem) == 0) {
+      whole.push_back(problem);
+    } else {
+      run(slices_of(problem, partials.data()), chosen(job, problem));
+      run(sums_of_slices(problem, partials.data()), nullptr);
+    }
+  }
+  run(whole, job);
 }
 
 class PackedKernel final : public TargetKernel<GemmKernel> {
@@ -79,33 +113,36 @@ class PackedKernel final : public TargetKernel<GemmKernel> {
                              " tiles, or half as wide in f64")) {}
 
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
-    return offers_for({&problem, 1}, routines(), packed_reading_cost);
+    return offers_for({&problem, 1}, routines(), packed_cycles);
   }
 
   void run(const GemmProblem& problem, const Schedule& /*schedule*/, const Resources& /*resources*/) const override {
-    if (problem.grouping.present()) return run_together(dense_problems(problem), routines());
-    run_alone(problem, routines(), packed_job);
+    if (problem.grouping.present()) return run_dense(dense_problems(problem), routines());
+    run_dense({&problem, 1}, routines(), packed_job);
   }
 };
 
-class FewRowsKernel final : public TargetKernel<GemmKernel> {
+class DenseKernel final : public TargetKernel<GemmKernel> {
  public:
-  explicit FewRowsKernel(const Target& target)
-      : TargetKernel(target, "few_rows", "A few rows or columns; the large operand is read where it lies") {}
+  DenseKernel(const Target& target, const Path& path)
+      : TargetKernel(target, path.name, path.description), path_(path) {}
 
   [[nodiscard]] std::string refusal(const GemmProblem& problem) const override {
     if (problem.grouping.present()) return "the problem is grouped";
     const std::string reason = TargetKernel::refusal(problem);
-    return reason.empty() ? few_rows_refusal(problem, routines()) : reason;
+    return reason.empty() ? path_.refusal(problem, routines()) : reason;
   }
 
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
-    return offers_for({&problem, 1}, routines(), few_rows_reading_cost(problem));
+    return offers_for({&problem, 1}, routines(), *path_.cycles);
   }
 
   void run(const GemmProblem& problem, const Schedule& /*schedule*/, const Resources& /*resources*/) const override {
-    run_alone(problem, routines(), few_rows_job);
+    run_dense({&problem, 1}, routines(), path_.job);
   }
+
+ private:
+  Path path_;
 };
 
 class ListKernel final : public TargetKernel<Kernel<GemmList>> {
@@ -114,11 +151,11 @@ class ListKernel final : public TargetKernel<Kernel<GemmList>> {
       : TargetKernel(target, "list", "Any problems, each on the path that suits its size") {}
 
   [[nodiscard]] std::vector<Offer> offers(const GemmList& list) const override {
-    return offers_for(list.problems, routines(), packed_reading_cost);
+    return offers_for(list.problems, routines(), packed_cycles);
   }
 
   void run(const GemmList& list, const Schedule& /*schedule*/, const Resources& /*resources*/) const override {
-    run_together(list.problems, routines());
+    run_dense(list.problems, routines());
   }
 };
 
@@ -128,7 +165,8 @@ class ListKernel final : public TargetKernel<Kernel<GemmList>> {
 void add_cpu_gemm(Manifest& manifest) {
   for (const cpu::Target& target : cpu::targets) {
     manifest.add<cpu::PackedKernel>(target);
-    manifest.add<cpu::FewRowsKernel>(target);
+    manifest.add<cpu::DenseKernel>(target, cpu::few_rows);
+    manifest.add<cpu::DenseKernel>(target, cpu::unpacked);
     manifest.add<cpu::ListKernel>(target);
   }
 }

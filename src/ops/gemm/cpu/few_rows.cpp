@@ -89,6 +89,18 @@ std::string few_rows_refusal(const GemmProblem& problem, const Routines& routine
   return {};
 }
 
+double few_rows_cycles(const GemmProblem& problem, const Routines& routines) {
+  const GemmProblem few = with_few_rows(problem);
+  const std::int64_t width = few.has_f64() ? routines.f64.tile_columns : routines.f32.tile_columns;
+  const auto m = static_cast<double>(few.m);
+  const auto [lines, length] =
+      lies_by_columns(few.b.values) ? std::pair{max(few.n, 4), few.k} : std::pair{few.k, few.n};
+  const double line = 26 + 4 * m + static_cast<double>(ceil_div(length, width)) * (4 + 1.4 * m);
+  const double packing = m * static_cast<double>(few.k) * (lies_by_columns(few.a.values) ? 6 : 0.3);
+  const double writing = m * static_cast<double>(few.n) * (lies_by_columns(few.d) ? 3 : 1.2);
+  return 600 + static_cast<double>(lines) * line + packing + writing;
+}
+
 std::unique_ptr<Job> few_rows_job(const GemmProblem& problem, const Routines& routines, int threads) {
   if (problem.has_f64()) return std::make_unique<FewRowsJob<double>>(with_few_rows(problem), routines.f64, threads);
   return with_wide_range(std::make_unique<FewRowsJob<float>>(with_few_rows(problem), routines.f32, threads), routines,

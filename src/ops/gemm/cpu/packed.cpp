@@ -150,16 +150,19 @@ class PackedJob final : public Job {
   std::int64_t panel_size_;
 };
 
-/// Roughly, the cycles that depend on which of D's axes the vectors run along.
+double packing_cycles(const Matrix& matrix, double rows, double columns) {
+  if (!lies_by_columns(matrix)) return rows * (85 + 0.6 * columns);
+  return rows > 4 ? columns * (85 + 1.1 * rows) : rows * (85 + 6 * columns);
+}
+
+/// With vectors along the rows of D.
 double cost_of_orientation(const GemmProblem& problem, std::int64_t width) {
   const auto m = static_cast<double>(problem.m);
   const auto n = static_cast<double>(problem.n);
   const auto k = static_cast<double>(problem.k);
-  const double multiplying = m * k * static_cast<double>(ceil_div(problem.n, width));
-  const double transposing =
-      k * ((lies_by_columns(problem.a.values) ? m : 0) + (lies_by_columns(problem.b.values) ? n : 0)) / 2;
-  const double writing = m * (30 + (lies_by_columns(problem.d) ? 6 * n : 0));
-  return multiplying + transposing + writing;
+  const double multiplying = 1.2 * m * k * static_cast<double>(ceil_div(problem.n, width));
+  const double writing = m * (60 + (lies_by_columns(problem.d) ? 4 : 0.8) * n);
+  return 450 + multiplying + packing_cycles(problem.a.values, m, k) + packing_cycles(problem.b.values, k, n) + writing;
 }
 
 template <class Real>
@@ -176,6 +179,11 @@ std::unique_ptr<Job> oriented_job(const GemmProblem& problem, const GemmRoutines
 std::unique_ptr<Job> packed_job(const GemmProblem& problem, const Routines& routines, int threads) {
   if (problem.has_f64()) return oriented_job(problem, routines.f64, threads);
   return with_wide_range(oriented_job(problem, routines.f32, threads), routines, /*b_in_place=*/false);
+}
+
+double packed_cycles(const GemmProblem& problem, const Routines& routines) {
+  const std::int64_t width = problem.has_f64() ? routines.f64.tile_columns : routines.f32.tile_columns;
+  return min(cost_of_orientation(problem, width), cost_of_orientation(transposed(problem), width));
 }
 
 std::unique_ptr<Job> packed_job_in_f64(const GemmProblem& problem, const Routines& routines) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "cpu/region.hpp"
 #include "ops/gemm/problem.hpp"
@@ -47,6 +48,43 @@ struct Strip {
   Panels<Real> sums;
 };
 
+/// Whether a matrix's elements are already such numbers.
+template <class Real>
+bool holds(const Matrix& matrix) {
+  return matrix.type == (std::is_same_v<Real, double> ? DType::f64 : DType::f32);
+}
+
+/// A batch of matrices with any strides.
+template <class Real>
+struct Numbers {
+  Real* data = nullptr;
+  std::int64_t batch_stride = 0;
+  std::int64_t row_stride = 0;
+  std::int64_t column_stride = 0;
+
+  [[nodiscard, gnu::always_inline]] Real* row(std::int64_t batch, std::int64_t index) const {
+    return data + batch * batch_stride + index * row_stride;
+  }
+};
+
+/// Products whose operands are not packed. Nothing outside their extents is read or written.
+template <class Real>
+struct UnpackedBlock {
+  std::int64_t batches = 0;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t depth = 0;
+  Numbers<Real> a;
+  Numbers<Real> b;
+  Numbers<Real> sums;
+  bool adds = false;  // The products are added to the sums, and else replace them.
+  /// From an element to the one that is prefetched as it is read: in B for outer products, and in A for dot products.
+  std::int64_t lookahead = 0;
+};
+
+/// A sum's bits depend on its tile's height. Cutting an `UnpackedBlock` at multiples of this many rows changes no tile.
+inline constexpr std::int64_t unpacked_row_step = 24;
+
 /// The routines of a GEMM whose sums are of this type.
 template <class Real>
 struct GemmRoutines {
@@ -62,6 +100,11 @@ struct GemmRoutines {
   /// B must be contiguous along one axis, and along it no tile's width may straddle two scale blocks.
   void (*multiply_few_rows)(const Panels<Real>& a, std::int64_t rows, const ScaledMatrix& b, const Region& region,
                             const Panels<Real>& sums);
+
+  /// The rows of B and of the sums must be contiguous.
+  void (*multiply_by_outer_products)(const UnpackedBlock<Real>& block);
+  /// A and B must be contiguous along K.
+  void (*multiply_by_dot_products)(const UnpackedBlock<Real>& block);
 
   /// Writes a region of D, at most `most_line` wide, given the rows of A @ B there, which it overwrites.
   void (*finish)(const GemmProblem& problem, const Region& region, const Panels<Real>& sums);

@@ -76,7 +76,8 @@ TaskGrid cut_into_tasks(const GemmProblem& problem, int threads, std::int64_t mo
 }
 
 std::int64_t Job::tasks() const {
-  return problem_.batches * ceil_div(problem_.m, grid_.rows) * ceil_div(problem_.n, grid_.columns);
+  return ceil_div(problem_.batches, grid_.batches) * ceil_div(problem_.m, grid_.rows) *
+         ceil_div(problem_.n, grid_.columns);
 }
 
 Region Job::task(std::int64_t index) const {
@@ -84,7 +85,8 @@ Region Job::task(std::int64_t index) const {
   const std::int64_t across = ceil_div(problem_.n, grid_.columns);
   const std::int64_t top = index / across % down * grid_.rows;
   const std::int64_t left = index % across * grid_.columns;
-  return {index / across / down, top, left, min(grid_.rows, problem_.m - top), min(grid_.columns, problem_.n - left)};
+  return {index / across / down * grid_.batches, top, left, min(grid_.rows, problem_.m - top),
+          min(grid_.columns, problem_.n - left)};
 }
 
 double Job::work_per_task() const { return work_of(problem_) / static_cast<double>(tasks()); }

@@ -22,6 +22,7 @@ int useful_threads(std::span<const GemmProblem> problems);
 struct TaskGrid {
   std::int64_t rows = 0;
   std::int64_t columns = 0;
+  std::int64_t batches = 1;  // The last task may have fewer.
 };
 
 /// The cut that `threads` end soonest, among those with at most `most_rows` by `most_columns` in a task. A task is a

@@ -143,7 +143,8 @@ class WideRangeJob final : public Job {
  private:
   /// A job's scratch memory serves a region no larger than its own tasks.
   static void run_in_pieces(const Job& job, std::int64_t batch, Range down, Range across, void* scratch) {
-    const auto [rows, columns] = job.grid();
+    const std::int64_t rows = job.grid().rows;
+    const std::int64_t columns = job.grid().columns;
     for (std::int64_t top = down.begin; top < down.end; top += rows) {
       for (std::int64_t left = across.begin; left < across.end; left += columns) {
         job.run({batch, top, left, min(rows, down.end - top), min(columns, across.end - left)}, scratch);

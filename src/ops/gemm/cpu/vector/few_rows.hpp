@@ -75,22 +75,6 @@ class RowGroup {
   std::int64_t end_ = 0;
 };
 
-template <class Unit>
-RealOf<Unit> sum_of_lanes(typename Unit::Vector vector) {
-  if constexpr (in_f64<Unit>) {
-    double total = 0;
-    for (int lane = 0; lane < Unit::lanes; ++lane) total += vector[lane];
-    return total;
-  } else {
-    using Quad [[gnu::vector_size(16)]] = float;
-    std::array<float, Unit::lanes> lanes;
-    std::memcpy(lanes.data(), &vector, sizeof vector);
-    Quad total = read<Quad>(lanes.data());
-    for (int lane = 4; lane < Unit::lanes; lane += 4) total += read<Quad>(&lanes[lane]);
-    return (total[0] + total[2]) + (total[1] + total[3]);
-  }
-}
-
 /// For B contiguous along K, given as its transpose: each sum is a dot product.
 template <class Unit, class T, int Rows>
 [[gnu::noinline, gnu::flatten]] void add_dot_products(const Panels<RealOf<Unit>>& a, std::int64_t rows,
