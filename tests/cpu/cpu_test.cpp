@@ -34,6 +34,7 @@ TEST_F(Cpu, ThePlannerTakesTheWidestUnitAndTheRightPath) {
   EXPECT_EQ(choice_for({8, 2048, 512, {{bf16}, {bf16}}}), "cpu_few_rows_" + unit);
   EXPECT_EQ(choice_for({2048, 1, 512}), "cpu_few_rows_" + unit);
   EXPECT_EQ(choice_for({512, 512, 512, plain_factors(f64, f64), 1, f64}), "cpu_packed_" + unit);
+  EXPECT_EQ(choice_for({1, 64, 4096, plain_factors(f64, f64), 1, f64}), "cpu_few_rows_" + unit);
   EXPECT_EQ(choice_for({4, 4, 4, {}, 1000}), "cpu_unpacked_" + unit);
   EXPECT_EQ(choice_for({10'000, 3, 3, plain_factors(f64, f64), 1, f64}), "cpu_unpacked_" + unit);
 }
@@ -87,7 +88,8 @@ TEST_F(Cpu, ProblemsOfSeveralTasksSlabsAndBlocksHaveTheSameBitsOnAnyThreads) {
                                     {3, 2, 5, both_by_columns, 3001},
                                     {1, 2, 70, plain_factors(f32, bf16), 900},
                                     {2999, 3, 70, plain_factors(f32, f32)},
-                                    {2003, 17, 40, {{f32}, {f32}}}};
+                                    {2003, 17, 40, {{f32}, {f32}}},
+                                    {2, 333, 1500, {{f32}, {f32}}}};
   for (GemmSpec spec : specs) {
     spec.d_type = f32;
     spec.c = Addend::in_place;

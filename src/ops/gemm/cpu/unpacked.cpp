@@ -21,26 +21,32 @@ struct Method {
   double cycles = 0;
 };
 
-/// The job, for the problem as it is oriented.
+/// What follows from a method, for the problem as it is then oriented.
 template <class Real>
 struct Blocks {
   bool dot_products;
-  std::int64_t columns;
-  std::int64_t depth;
   bool widens;
   bool gathers_b;  // Into rows, for outer products.
   bool sums_in_d;
+  std::int64_t columns;
+  std::int64_t depth;
+  std::int64_t least_rows;  // In a task, unless threads would be idle.
 
   Blocks(const GemmProblem& problem, bool by_dot_products) : dot_products(by_dot_products) {
-    // A block of B stays in L1. With few rows it is hardly reused, and long lines of it come faster from memory.
-    columns = min(problem.n, dot_products ? 32 : problem.m <= 16 ? 1024 : 256);
-    const std::int64_t fitting = round_up(32768 / std::int64_t{sizeof(Real)} / columns, 16);
-    depth = min(problem.k, dot_products ? max(fitting, 512) : min(fitting, 512));
     widens = !holds<Real>(problem.a.values) || !holds<Real>(problem.b.values);
     gathers_b = !dot_products && problem.n > 1 && problem.b.values.column_stride != 1;
     const bool plain =
         problem.alpha == 1 && !problem.c.present() && !problem.bias.present() && problem.activation == Activation::none;
     sums_in_d = plain && holds<Real>(problem.d) && (dot_products || problem.n == 1 || problem.d.column_stride == 1);
+
+    // A block of B stays in L1. With few rows it is hardly reused, and long lines of it come faster from memory.
+    columns = min(problem.n, dot_products ? 32 : problem.m <= 16 ? 1024 : 256);
+    const std::int64_t fitting = round_up(32768 / std::int64_t{sizeof(Real)} / columns, 16);
+    // A widened block of A stays in L2.
+    const std::int64_t longest_dot = widens ? 2048 : 8192;
+    depth = min(problem.k, dot_products ? std::clamp<std::int64_t>(fitting, 512, longest_dot) : min(fitting, 512));
+    // Each task copies its part of B again, if any is copied.
+    least_rows = gathers_b || widens ? min(24 * columns, 240) : 48;
   }
 };
 
@@ -48,7 +54,7 @@ template <class Real>
 class UnpackedJob final : public Job {
  public:
   UnpackedJob(const GemmProblem& problem, bool dot_products, const GemmRoutines<Real>& routines, int threads)
-      : Job(problem, cut(problem, {problem, dot_products}, threads)),
+      : Job(problem, cut(problem, {problem, dot_products}, routines.tile_columns, threads)),
         routines_(routines),
         multiply_(dot_products ? routines.multiply_by_dot_products : routines.multiply_by_outer_products),
         blocks_(problem, dot_products) {}
@@ -81,16 +87,17 @@ class UnpackedJob final : public Job {
   }
 
  private:
-  static TaskGrid cut(const GemmProblem& problem, const Blocks<Real>& blocks, int threads) {
+  /// It cuts only between tiles, so the threads change no bit.
+  static TaskGrid cut(const GemmProblem& problem, const Blocks<Real>& blocks, std::int64_t width, int threads) {
     // Enough to repay starting a task, and few enough to stay in L2.
     constexpr std::int64_t numbers = 65536 / sizeof(Real);
-    // Each task copies its part of B again, if any is copied.
-    const std::int64_t least_rows = blocks.gathers_b || blocks.widens ? 240 : 48;
-    const std::int64_t bands = ceil_div(threads, problem.batches * ceil_div(problem.n, blocks.columns));
-    const std::int64_t wanted = max(numbers / (blocks.depth + blocks.columns), least_rows);
-    const std::int64_t rows = min(problem.m, round_up(min(wanted, ceil_div(problem.m, bands)), unpacked_row_step));
-    const std::int64_t each = (rows + blocks.columns) * blocks.depth + rows * blocks.columns;
-    return {rows, blocks.columns, std::clamp<std::int64_t>(numbers / each, 1, ceil_div(problem.batches, threads))};
+    const std::int64_t down = ceil_div(threads, problem.batches * ceil_div(problem.n, blocks.columns));
+    const std::int64_t wanted = max(numbers / (blocks.depth + blocks.columns), blocks.least_rows);
+    const std::int64_t rows = min(problem.m, round_up(min(wanted, ceil_div(problem.m, down)), unpacked_row_step));
+    const std::int64_t across = ceil_div(threads, problem.batches * ceil_div(problem.m, rows));
+    const std::int64_t columns = min(blocks.columns, round_up(ceil_div(problem.n, across), width));
+    const std::int64_t each = (rows + columns) * blocks.depth + rows * columns;
+    return {rows, columns, std::clamp<std::int64_t>(numbers / each, 1, ceil_div(problem.batches, threads))};
   }
 
   /// Tiles cross many short lines at once, which the hardware's prefetcher cannot follow.
@@ -130,6 +137,7 @@ class UnpackedJob final : public Job {
   Blocks<Real> blocks_;
 };
 
+/// The coefficients of all three paths were fitted to the times of random products, on one AVX-512 core.
 template <class Real>
 double cycles_of(const GemmProblem& problem, bool dot_products, const GemmRoutines<Real>& routines) {
   const Blocks<Real> blocks(problem, dot_products);
@@ -139,10 +147,11 @@ double cycles_of(const GemmProblem& problem, bool dot_products, const GemmRoutin
   const auto k = static_cast<double>(problem.k);
   const auto slabs = static_cast<double>(ceil_div(problem.k, blocks.depth));
   const auto across = static_cast<double>(ceil_div(problem.n, blocks.columns));
-  const auto down = static_cast<double>(ceil_div(problem.m, 240));
+  const auto down = static_cast<double>(ceil_div(problem.m, blocks.least_rows));
   double cycles = 14;
   if (dot_products) {
-    cycles += m * n * (1.5 * static_cast<double>(ceil_div(problem.k, lanes)) + 10 * slabs);
+    // With one column, each row that is loaded serves only one multiply-add.
+    cycles += m * n * ((problem.n == 1 ? 3 : 1.5) * static_cast<double>(ceil_div(problem.k, lanes)) + 10 * slabs);
   } else {
     cycles += static_cast<double>(ceil_div(problem.n, lanes)) * ((0.9 * m + 3) * k + 3 * m * slabs);
     // Walking across many long lines defeats the prefetcher, and they may all fall in one set of L1.
