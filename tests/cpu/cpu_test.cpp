@@ -89,7 +89,8 @@ TEST_F(Cpu, ProblemsOfSeveralTasksSlabsAndBlocksHaveTheSameBitsOnAnyThreads) {
                                     {1, 2, 70, plain_factors(f32, bf16), 900},
                                     {2999, 3, 70, plain_factors(f32, f32)},
                                     {2003, 17, 40, {{f32}, {f32}}},
-                                    {2, 333, 1500, {{f32}, {f32}}}};
+                                    {2, 333, 1500, {{f32}, {f32}}},
+                                    {1001, 2, 700, {{f32}, {f16}}}};
   for (GemmSpec spec : specs) {
     spec.d_type = f32;
     spec.c = Addend::in_place;

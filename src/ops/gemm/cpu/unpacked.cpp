@@ -21,12 +21,39 @@ struct Method {
   double cycles = 0;
 };
 
+/// Whether `as_numbers` gives contiguous rows. A widened copy does not if another axis has a stride of 1 too.
+template <class Real>
+bool has_contiguous_rows(const Matrix& matrix) {
+  return matrix.column_stride == 1 &&
+         (holds<Real>(matrix) || (std::abs(matrix.row_stride) != 1 && std::abs(matrix.batch_stride) != 1));
+}
+
+template <class Real>
+Numbers<Real> turned(const Numbers<Real>& numbers) {
+  return {numbers.data, numbers.batch_stride, numbers.column_stride, numbers.row_stride};
+}
+
+/// A copy with contiguous rows. A matrix that all batches share is copied once.
+template <class Real>
+Numbers<Real> gathered(const Numbers<Real> from, std::int64_t batches, std::int64_t rows, std::int64_t columns,
+                       Real* to) {
+  const Numbers<Real> copy{to, from.batch_stride == 0 ? 0 : rows * columns, columns, 1};
+  for (std::int64_t batch = 0; batch < (from.batch_stride == 0 ? 1 : batches); ++batch) {
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const Real* const line = from.row(batch, row);
+#pragma GCC unroll 4
+      for (std::int64_t column = 0; column < columns; ++column) *to++ = line[column * from.column_stride];
+    }
+  }
+  return copy;
+}
+
 /// What follows from a method, for the problem as it is then oriented.
 template <class Real>
 struct Blocks {
   bool dot_products;
   bool widens;
-  bool gathers_b;  // Into rows, for outer products.
+  bool gathers_b;  // So that it is contiguous along the vectors.
   bool sums_in_d;
   std::int64_t columns;
   std::int64_t depth;
@@ -34,7 +61,8 @@ struct Blocks {
 
   Blocks(const GemmProblem& problem, bool by_dot_products) : dot_products(by_dot_products) {
     widens = !holds<Real>(problem.a.values) || !holds<Real>(problem.b.values);
-    gathers_b = !dot_products && problem.n > 1 && problem.b.values.column_stride != 1;
+    gathers_b = dot_products ? !has_contiguous_rows<Real>(problem.b.values.transposed())
+                             : problem.n > 1 && problem.b.values.column_stride != 1;
     const bool plain =
         problem.alpha == 1 && !problem.c.present() && !problem.bias.present() && problem.activation == Activation::none;
     sums_in_d = plain && holds<Real>(problem.d) && (dot_products || problem.n == 1 || problem.d.column_stride == 1);
@@ -79,7 +107,11 @@ class UnpackedJob final : public Job {
                            wide_a);
       block.b = as_numbers(problem_.b.values, {{task.batch, k, task.left, block.depth, task.columns}, batches},
                            routines_, wide_b);
-      if (blocks_.gathers_b) block.b = rows_of_b(block, gathered_b);
+      if (blocks_.gathers_b) {
+        block.b = blocks_.dot_products
+                      ? turned(gathered(turned(block.b), batches, task.columns, block.depth, gathered_b))
+                      : gathered(block.b, batches, block.depth, task.columns, gathered_b);
+      }
       block.lookahead = lookahead(block);
       multiply_(block);
     }
@@ -109,19 +141,6 @@ class UnpackedJob final : public Job {
     }
     // Long rows with so little arithmetic come faster without it.
     return problem_.n <= 2 && block.depth >= page / 2 ? 0 : max(min(block.rows, 4) * block.a.row_stride, page);
-  }
-
-  static Numbers<Real> rows_of_b(const UnpackedBlock<Real>& block, Real* to) {
-    const Numbers<Real> b = block.b;
-    const Numbers<Real> rows{to, b.batch_stride == 0 ? 0 : block.depth * block.columns, block.columns, 1};
-    for (std::int64_t batch = 0; batch < (b.batch_stride == 0 ? 1 : block.batches); ++batch) {
-      for (std::int64_t k = 0; k < block.depth; ++k) {
-        const Real* const row = b.row(batch, k);
-#pragma GCC unroll 4
-        for (std::int64_t column = 0; column < block.columns; ++column) *to++ = row[column * b.column_stride];
-      }
-    }
-    return rows;
   }
 
   [[nodiscard]] std::int64_t room_for(std::int64_t numbers_in_batch) const {
@@ -168,13 +187,11 @@ Method best_method(const GemmProblem& problem, const GemmRoutines<Real>& routine
   const GemmProblem other = transposed(problem);
   std::array methods{Method{false, false, cycles_of(problem, false, routines)},
                      Method{true, false, cycles_of(other, false, routines)}, Method{}};
-  // A widened copy keeps the order of the axes, but not a stride of 1 along K if another axis has the same.
-  const auto along_k = [](const Matrix& operand) {
-    return operand.column_stride == 1 && (holds<Real>(operand) || std::abs(operand.row_stride) != 1) &&
-           (holds<Real>(operand) || std::abs(operand.batch_stride) != 1);
-  };
-  const bool dots = along_k(problem.a.values) && along_k(other.a.values);
-  const bool turns = problem.n > problem.m;
+  // Dot products read A where it lies, and should keep the smaller operand in L1.
+  const bool a_suits = has_contiguous_rows<Real>(problem.a.values);
+  const bool b_suits = has_contiguous_rows<Real>(other.a.values);
+  const bool dots = a_suits || b_suits;
+  const bool turns = b_suits && (!a_suits || problem.n > problem.m);
   if (dots) methods[2] = {turns, true, cycles_of(turns ? other : problem, true, routines)};
   return *std::ranges::min_element(methods.begin(), methods.end() - (dots ? 0 : 1), {}, &Method::cycles);
 }
