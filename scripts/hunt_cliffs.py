@@ -356,7 +356,8 @@ def main(words: Sequence[str] | None = None) -> int:
     if not calls:
         parser.error(f"--case is {arguments.case!r}, which matches no call")
     limit = machine.limit if arguments.limit is None else arguments.limit
-    timings = measure(calls, machine, limit)
+    with np.errstate(over="ignore"):  # A long sum may not fit in f16.
+        timings = measure(calls, machine, limit)
     over = report(timings, machine.peer, limit, arguments.show)
     if arguments.csv:
         write_csv(timings, arguments.csv)

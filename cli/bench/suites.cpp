@@ -125,6 +125,7 @@ std::vector<Case> plain_bf16(Device /*device*/) {
 
 std::vector<Case> ordinary(Device /*device*/) {
   std::vector<Case> cases;
+  cases.reserve(ordinary_calls.size());
   for (const std::string_view name : ordinary_calls) cases.push_back(named_case(name, {}));
   return cases;
 }

@@ -176,7 +176,7 @@ double cycles_of(const GemmProblem& problem, bool dot_products, const GemmRoutin
     // Walking across many long lines defeats the prefetcher, and they may all fall in one set of L1.
     if (lies_by_columns(problem.a.values) && problem.m > 64 && blocks.depth > 16) cycles += m * k * across;
   }
-  if (blocks.gathers_b) cycles += 1.1 * n * k * down;
+  if (blocks.gathers_b) cycles += (dot_products ? 2.5 : 1.1) * n * k * down;
   if (blocks.widens) cycles += 0.3 * (m * across + n * down) * k;
   if (!blocks.sums_in_d) cycles += m * (problem.n > 1 && problem.d.column_stride != 1 ? 75 + 2.5 * n : n);
   return cycles;
