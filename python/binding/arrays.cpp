@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <memory>
 
 #include <estoc/error.hpp>
 
@@ -19,6 +20,7 @@ struct ArrayType {
   nb::handle is_negated;  ///< PyTorch's `is_neg`, or None. DLPack has no place for that flag, and drops it.
   bool is_plain = true;   ///< As `Framework.is_plain` says.
   bool is_scaled = false;
+  bool is_ndarray = false;  ///< NumPy's own class, and not a subclass.
 };
 
 namespace {
@@ -65,8 +67,10 @@ const ArrayType& type_of(nb::handle value) {
   const bool is_scaled = nb::isinstance(value, nb::module_::import_("estoc._scaled").attr("Scaled"));
   const bool is_plain = framework.is_none() || nb::cast<bool>(framework.attr("is_plain")(type));
   nb::object is_negated = nb::getattr(type, "is_neg", nb::none());
-  return known.emplace_back(
+  ArrayType& entry = known.emplace_back(
       ArrayType{type.inc_ref(), framework.release(), exchange, is_negated.release(), is_plain, is_scaled});
+  entry.is_ndarray = std::string_view(reinterpret_cast<PyTypeObject*>(type.ptr())->tp_name) == "numpy.ndarray";
+  return entry;
 }
 
 /// Gives nothing for a type or a device that the library does not know, so that the framework's `describe` names it.
@@ -89,6 +93,32 @@ std::optional<View> borrowed_view(const DLPackExchangeAPI& api, nb::handle array
     }
     return View(static_cast<std::byte*>(tensor.data) + tensor.byte_offset, dtype, shape, strides,
                 on_gpu ? Device::cuda(tensor.device.device_id) : Device::cpu());
+  }
+  return std::nullopt;
+}
+
+/// Reads a NumPy array of a built-in type without running any Python code. It leaves the rest to `describe`.
+std::optional<View> buffer_view(nb::handle array) {
+  constexpr std::pair<std::string_view, DType> formats[] = {{"f", DType::f32}, {"d", DType::f64}, {"e", DType::f16},
+                                                            {"b", DType::s8},  {"B", DType::u8},  {"i", DType::s32},
+                                                            {"l", DType::s64}, {"q", DType::s64}};
+  Py_buffer buffer;
+  if (PyObject_GetBuffer(array.ptr(), &buffer, PyBUF_RECORDS_RO) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  const std::unique_ptr<Py_buffer, decltype(&PyBuffer_Release)> release(&buffer, PyBuffer_Release);
+  for (const auto& [format, dtype] : formats) {
+    if (format != buffer.format || buffer.itemsize != size_of(dtype)) continue;
+    Dims shape;
+    Dims strides;
+    for (int axis = 0; axis < buffer.ndim; ++axis) {
+      if (buffer.strides[axis] % buffer.itemsize != 0) return std::nullopt;
+      shape.push_back(buffer.shape[axis]);
+      strides.push_back(buffer.strides[axis] / buffer.itemsize);
+    }
+    if (buffer.readonly == 0) return View(buffer.buf, dtype, shape, strides, Device::cpu());
+    return View(static_cast<const void*>(buffer.buf), dtype, shape, strides, Device::cpu());
   }
   return std::nullopt;
 }
@@ -173,6 +203,7 @@ View ArrayReader::view(nb::handle array, const Subject& subject) {
   const bool can_borrow =
       type.exchange != nullptr && type.is_plain && !is_mixed_ && !(is_scales && nb::cast<bool>(type.is_negated(array)));
   std::optional<View> found = can_borrow ? borrowed_view(*type.exchange, array, subject) : std::nullopt;
+  if (type.is_ndarray) found = buffer_view(array);
   if (!found) found = described_view(type.framework.attr("describe")(array, subject.text().c_str()));
   // DLPack has no place for PyTorch's flag of a lazy conjugate either.
   if (is_complex(found->dtype()) && nb::hasattr(array, "is_conj") && nb::cast<bool>(array.attr("is_conj")())) {
