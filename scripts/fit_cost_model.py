@@ -90,6 +90,12 @@ class Case:
         # An error that all the candidates share changes no choice, so it counts for less.
         yield weights * (errors - shared)
         yield np.array([0.3 * shared])
+        # That leaves a slow candidate free to look cheap, so what choosing by the estimates would lose counts too.
+        yield np.array([3 * (self.soft_regret(estimates[self.trials]) - self.soft_regret(self.microseconds))])
+
+    def soft_regret(self, prices: Floats) -> float:
+        """A regret that has a slope: a candidate is chosen less often the further it is priced above the cheapest."""
+        return float(np.average(np.log(self.microseconds), weights=(prices.min() / prices) ** 30))
 
 
 def fitted(estimates: Callable[[Floats], Floats], cases: list[Case], start: Floats, free: NDArray[np.bool_]) -> Floats:

@@ -59,7 +59,7 @@ class AnyKernel {
  private:
   KernelInfo info_;
   Family family_;
-  std::string_view suffix_;
+  std::string suffix_;
 };
 
 /// A kernel is shown only problems that are on its kind of device and are not empty, and a GPU is current by `run`.

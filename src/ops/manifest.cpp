@@ -10,6 +10,7 @@ void add_gpu_kernels(Manifest& manifest);
 void add_cpu_gemm(Manifest& manifest);
 void add_cpu_reference_gemm(Manifest& manifest);
 void add_then_finish(Manifest& manifest);
+void add_folded(Manifest& manifest);
 void add_cpu_quantize(Manifest& manifest);
 void add_cpu_reference_quantize(Manifest& manifest);
 void add_cpu_reduce(Manifest& manifest);
@@ -25,8 +26,8 @@ const Manifest& manifest() {
   static const Manifest entries = [] {
     Manifest all;
     // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
-    for (const auto add : {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_cpu_quantize,
-                           add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce}) {
+    for (const auto add : {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_folded,
+                           add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce}) {
       add(all);
     }
     return all;

@@ -44,6 +44,29 @@ GemmCandidate hungry_candidate(const GemmCase& problem) {
   return found == all.end() ? all.front() : *found;
 }
 
+TEST_F(GemmOption, BatchesThatShareAnOperandMayBeOneProduct) {
+  const auto run_folded = [](GemmSpec spec, bool shares_a) {
+    (shares_a ? spec.factors.a : spec.factors.b).shared = true;
+    GemmCase problem(spec);
+    std::vector<std::string> names = problem.schedules();
+    std::erase_if(names, [](const std::string& name) { return !name.ends_with("/folded"); });
+    return names.empty() ? testing::AssertionFailure() << "nothing folds " << spec
+                         : problem.run(problem.options(names[0]));
+  };
+  Factors scaled = blockwise_factors();
+  scaled.a.scaling->storage = packed;
+  scaled.b.scaling->shared = true;
+  EXPECT_TRUE(run_folded({.m = 1, .n = 40, .k = 48, .batches = 70, .c = Addend::separate, .bias = f32}, false));
+  EXPECT_TRUE(run_folded({.m = 5, .n = 136, .k = 272, .factors = scaled, .batches = 3}, false));
+  EXPECT_TRUE(
+      run_folded({.m = 5, .n = 32, .k = 48, .batches = 3, .d_type = f32, .activation = Activation::swiglu}, false));
+  EXPECT_TRUE(run_folded({.m = 33, .n = 1, .k = 48, .batches = 9, .bias = f32}, true));
+  EXPECT_TRUE(run_folded({.m = 33, .n = 4, .k = 48, .batches = 9, .d_storage = by_columns}, true));
+  // The columns of a row-major D's batches do not follow one another.
+  EXPECT_THAT(run_folded({.m = 33, .n = 4, .k = 48, .batches = 9}, true).message(),
+              testing::StartsWith("nothing folds"));
+}
+
 TEST_F(GemmOption, FastMathRefusesScalesThatChangeAlongK) {
   GemmSpec spec{.m = 8, .n = 8, .k = 256, .factors = blockwise_factors()};
   spec.factors.math = Math::fast;

@@ -22,9 +22,9 @@ class DirectGemm final : public PortableGemm {
     exact.math = Math::ieee;
     std::string reason = in_place_refusal(exact, {config().type, config().type}, 1, 1);
     constexpr std::int64_t widest = 16, most_products = 1 << 22;
-    if (reason.empty() && min(given.m, given.n) > widest && given.m * given.n > most_products / given.k) {
-      reason = message("the problem is ", Dims{given.m, given.n, given.k}, ", but M or N must be at most ", widest,
-                       ", or else M times N times K at most ", most_products);
+    if (reason.empty() && min(min(given.m, given.n), given.k) > widest && given.m * given.n > most_products / given.k) {
+      reason = message("the problem is ", Dims{given.m, given.n, given.k}, ", but one extent must be at most ", widest,
+                       ", or else their product at most ", most_products);
     }
     return reason;
   }

@@ -107,9 +107,10 @@ class Estimate {
     const std::int64_t width = config_.swapped ? problem_.m : problem_.n;
     const bool wide = size_of(problem_.d.type) > 2;
     const bool from_registers = width * size_of(problem_.d.type) % 16 != 0 || (wide && config_.swapped);
-    const double per_element = !from_registers                      ? (wide ? c_.wide_store_per_element : 0)
-                               : width % 2 == 0 && !config_.swapped ? c_.paired_store_per_element
-                                                                    : c_.single_store_per_element;
+    const double per_element = !from_registers   ? (wide ? c_.wide_store_per_element : 0)
+                               : config_.swapped ? c_.swapped_store_per_element
+                               : width % 2 == 0  ? c_.paired_store_per_element
+                                                 : c_.single_store_per_element;
     return per_element * resident() * rows_inside() * columns_inside();
   }
 
@@ -131,12 +132,15 @@ class Estimate {
       // What every CTA reads merges best.
       const double unmerged = (1 - merging * (1 - distinct / neighbours)) * (tiles == 1 ? c_.common_rows_unmerged : 1);
       return static_cast<double>(extent) / static_cast<double>(tiles * ctas) * unmerged /
-             (1 + c_.multicast_saving * (sharers - 1));
+             (1 + (work_.slices > 1 ? c_.sliced_multicast_saving : c_.multicast_saving) * (sharers - 1));
     };
     const double rows =
         rows_fetched(problem_.m, work_.tile_rows, tile_rows, config_.cluster_m, config_.cluster_n) +
         rows_fetched(problem_.n, work_.tile_columns, tile_columns, config_.cluster_n, config_.cluster_m);
-    return all_steps() * rows * config_.depth_bytes / (c_.l2_bytes_per_clock * gpu_.sm_count);
+    const bool mn_major = config_.a_major == arch::Major::mn || config_.b_major == arch::Major::mn;
+    const double slowdown =
+        1 + (mn_major ? c_.mn_major_l2_slowdown : 0) + (work_.slices > 1 ? c_.sliced_l2_slowdown : 0);
+    return slowdown * all_steps() * rows * config_.depth_bytes / (c_.l2_bytes_per_clock * gpu_.sm_count);
   }
 
   [[nodiscard]] double memory_microseconds() const {

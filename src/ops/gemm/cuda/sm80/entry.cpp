@@ -3,6 +3,7 @@
 
 #include "core/manifest.hpp"
 #include "core/message.hpp"
+#include "cuda/pdl.hpp"
 #include "ops/gemm/cuda/kernel_arguments.hpp"
 #include "ops/gemm/cuda/portable_gemm.hpp"
 
@@ -85,8 +86,10 @@ class Sm80GemmEntry final : public PortableGemm {
                           .epilogue = epilogue_of(problem)};
     params.grid.batches *= schedule.slices;
     const std::int64_t tiles = problem.most_tiles(config.tile_m, config.tile_n) * schedule.slices;
+    // Only the kernels for f64 have code of their own for Hopper, and so can wait for the previous one.
+    const bool dependent = config.a == DType::f64 && supports_pdl(problem.device);
     launch(instance_.kernel, params, min(tiles, capacity(problem, gpu::usable(problem.device))), problem.device,
-           resources.stream, false);
+           resources.stream, dependent);
     sliced.finish(resources.stream);
   }
 
@@ -138,8 +141,8 @@ class Sm80GemmEntry final : public PortableGemm {
     const double fragment_rows = config.warps_m * config.warps_n * (config.warp_m() + config.warp_n());
     const auto rows = static_cast<double>(min(config.tile_m, problem.m) + min(config.tile_n, problem.n));
     const double intake = c.sm80_per_loaded_row * rows;
-    const double stage =
-        max(unit_clocks(pricing) + c.sm80_per_fragment_row * fragment_rows, intake) + c.sm80_per_barrier;
+    const double per_fragment_row = config.uses_fp32_units() ? c.sm80_per_fp32_fragment_row : c.sm80_per_fragment_row;
+    const double stage = max(unit_clocks(pricing) + per_fragment_row * fragment_rows, intake) + c.sm80_per_barrier;
     const auto k_tiles = static_cast<double>(ceil_div(ceil_div(problem.k, config.tile_k()), slices));
     const double tile = k_tiles * stage + c.sm80_per_stored * config.tile_m * config.tile_n + c.sm80_per_tile;
     const auto per_sm = static_cast<double>(ceil_div(tiles, pricing.sms(problem)));
@@ -148,7 +151,8 @@ class Sm80GemmEntry final : public PortableGemm {
     const double busiest =
         bottleneck(c.body_sharpness, {per_sm * tile, latency, l2}) + c.sm80_per_batch * static_cast<double>(matrices);
     const double memory = c.sm80_memory_slowdown * pricing.microseconds_to_move(least_traffic(problem).total());
-    return c.sm80_launch_microseconds + bottleneck(c.body_sharpness, {pricing.microseconds_of(busiest), memory});
+    return (config.a == DType::f64 ? c.sm80_f64_launch_microseconds : c.sm80_launch_microseconds) +
+           bottleneck(c.body_sharpness, {pricing.microseconds_of(busiest), memory});
   }
 
   Sm80Instance instance_;

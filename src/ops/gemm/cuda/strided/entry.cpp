@@ -13,6 +13,10 @@ namespace {
 
 Arithmetic arithmetic_of(const StridedGemmConfig& config) { return {config.type, config.type, config.tf32}; }
 
+bool stores_down(const GemmProblem& problem) {
+  return problem.n == 1 || (problem.m > 1 && std::abs(problem.d.row_stride) < std::abs(problem.d.column_stride));
+}
+
 bool stores_fours(const GemmProblem& problem) {
   const Matrix& d = problem.d;
   const auto bytes = static_cast<std::uintptr_t>(min(4 * size_of(d.type), 16));
@@ -50,7 +54,6 @@ class StridedGemm final : public PortableGemm {
                               min(tile_rows, band_rows / config().tile_m));
     const GpuInfo& gpu = gpu::usable(problem.device);
     const std::int64_t work = tiles.size() * problem.batches * schedule.slices;
-    const Matrix& d = problem.d;
     const StridedGemmParams params{
         .a = strided_operand(a),
         .b = strided_operand(b),
@@ -59,7 +62,7 @@ class StridedGemm final : public PortableGemm {
         .in_f16 = config().type == DType::f16,
         .b_is_one_tile =
             problem.n <= config().tile_n && problem.k <= config().tile_k && problem.b.values.batch_stride == 0,
-        .stores_down = problem.n == 1 || (problem.m > 1 && std::abs(d.row_stride) < std::abs(d.column_stride)),
+        .stores_down = stores_down(problem),
         .stores_fours = stores_fours(problem),
         // The next kernel's CTAs would otherwise double up on the SMs that have most room while this one runs.
         .starts_next_early = schedule.slices > 1 || 2 * work <= gpu.sm_count || work >= capacity(problem, gpu),
@@ -85,10 +88,12 @@ class StridedGemm final : public PortableGemm {
 
   [[nodiscard]] const StridedGemmConfig& config() const { return instance_.config; }
 
-  /// The kernel's M is the long side of D: tiles are taller than wide, and only a small B can stay in shared memory.
+  /// If D is thin, its long side goes along the tile's, and only a thin B can stay in shared memory. Otherwise D's
+  /// rows are made contiguous, since stores down its columns come in short runs.
   [[nodiscard]] KernelProblem in_kernel_terms(const GemmProblem& given) const {
     KernelProblem problem(given);
-    if (problem.n > problem.m) problem.transpose();
+    const bool thin = min(problem.m, problem.n) <= config().tile_n;
+    if (thin ? problem.n > problem.m : is_column_major(problem.d)) problem.transpose();
     return problem;
   }
 
@@ -142,10 +147,12 @@ class StridedGemm final : public PortableGemm {
     };
     add_operand(operand_a(problem, arch::Major::k), rows, config().tile_m, least_traffic(problem).a);
     add_operand(operand_b(problem, arch::Major::k), columns, config().tile_n, least_traffic(problem).b);
-    const double store =
-        (stores_fours(problem) ? c.strided_per_stored_in_fours : c.strided_per_stored) * rows * columns +
-        c.strided_per_stored_row * rows * std::ceil(columns / 32) + c.strided_per_warp * warps +
-        c.strided_per_tile * config().warps();
+    const double store = (stores_fours(problem)  ? c.strided_per_stored_in_fours
+                          : stores_down(problem) ? c.strided_per_stored_down
+                                                 : c.strided_per_stored) *
+                             rows * columns +
+                         c.strided_per_stored_row * rows * std::ceil(columns / 32) + c.strided_per_warp * warps +
+                         c.strided_per_tile * config().warps();
     const double tile = products + loads + store;
 
     const double per_sm = std::ceil(work / pricing.sms(problem));
