@@ -19,10 +19,10 @@ endif()
 
 add_subdirectory(src)
 include(cmake/SharedLibrary.cmake)
-add_subdirectory(tools/cost_model)
 
 if(ESTOC_CLI)
   add_subdirectory(cli)
+  add_subdirectory(tools/cost_model)
 endif()
 
 if(ESTOC_PYTHON)
