@@ -155,3 +155,17 @@ def test_a_candidate_can_be_asked_for_by_name(xp):
         kernel.name for kernel in estoc.kernels() if kernel.device == xp.device
     ]
     assert_same(xp.get(estoc.gemm(a, b, kernel=runnable[-1].name)), A @ B, BF16)
+
+
+def test_fast_math_takes_scales_that_are_constant_along_k(xp):
+    x = xp.put(np.full((130, 256), 3.5, np.float32))
+    by_rows = estoc.quantize(x, block=(1, 256))
+    assert_same(
+        xp.get(estoc.gemm(by_rows, by_rows.T, math="fast", out_dtype="f32")), np.full((130, 130), 3136), np.float32
+    )
+    with pytest.raises(ValueError, match="a has 2 scales along K"):
+        estoc.gemm(estoc.quantize(x), by_rows.T, math="fast")
+    table = estoc.TuningTable()
+    best = estoc.gemm_candidates(by_rows, by_rows.T, math="fast")[0].name
+    table.record(estoc.gemm, by_rows, by_rows.T, math="fast", kernel=best, microseconds=1)
+    assert "accumulation=fast" in estoc.TuningTable.parse(table.text()).text()

@@ -57,7 +57,8 @@ struct GemmProblem {
                                                   batches_field,
                                                   threads_field,
                                                   sms_field,
-                                                  {"math", TuningField::Kind::word, "tf32 fast", "ieee"},
+                                                  {"math", TuningField::Kind::word, "tf32", "ieee"},
+                                                  {"accumulation", TuningField::Kind::word, "fast", "fp32"},
                                                   swiglu_field};
   static constexpr Operation operation{"gemm", "a GEMM", "MxNxK", tuning_fields};
 
@@ -69,9 +70,8 @@ struct GemmProblem {
                        {"b", matrix_text(b, k, n)},
                        {"d", matrix_text({.values = d}, m, n)},
                        {"batches", std::to_string(batches)},
-                       {"math", math == Math::tf32 && has_operand_of(DType::f32) ? "tf32"
-                                : sums_fast()                                    ? "fast"
-                                                                                 : "ieee"},
+                       {"math", math == Math::tf32 && has_operand_of(DType::f32) ? "tf32" : "ieee"},
+                       {"accumulation", sums_fast() ? "fast" : "fp32"},
                        {"activation", gated() ? "swiglu" : "none"}}};
   }
 
