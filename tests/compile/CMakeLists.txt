@@ -26,7 +26,7 @@ endif()
 
 # Kernels compile without the host's library, which would add a second to every file of them.
 if(ESTOC_HAS_CUDA)
-  foreach(kernel hopper/instantiate sm80/kernel)
+  foreach(kernel direct/kernel hopper/kernel sm80/kernel strided/kernel)
     cmake_path(GET kernel PARENT_PATH cards)
     add_test(NAME compile.no_host_library.${cards} COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -M -x cu
       -I${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/include/estoc/kernel/gemm/${kernel}.hpp)

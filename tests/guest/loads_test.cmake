@@ -12,8 +12,6 @@ foreach(source IN LISTS sources)
   list(APPEND found ${loads})
 endforeach()
 
-# repack_tiles is an ordinary launch, which starts only after the previous kernel has ended.
-set(allowed "src/cuda/repack.cu: __ldg")
-if(NOT found STREQUAL allowed)
-  message(FATAL_ERROR "The non-coherent loads are [${found}], but only [${allowed}] is known to be safe under PDL")
+if(found)
+  message(FATAL_ERROR "These loads are non-coherent, which is not safe under PDL: ${found}")
 endif()

@@ -22,6 +22,8 @@ class Linear(nn.Module):
     `trainable`, the weight is an ordinary parameter instead, and is quantised on each call.
     """
 
+    weight_scale_inv: Tensor
+
     def __init__(
         self,
         in_features: int,

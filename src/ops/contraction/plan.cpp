@@ -140,7 +140,7 @@ std::vector<Candidate> contraction_candidates(const Contraction& contraction, co
       candidate.refusal = error.what();
     }
   }
-  std::ranges::stable_partition(all, [](const Candidate& candidate) { return candidate.refusal.empty(); });
+  std::stable_partition(all.begin(), all.end(), [](const Candidate& candidate) { return candidate.refusal.empty(); });
   return all;
 }
 

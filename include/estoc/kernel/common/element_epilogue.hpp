@@ -12,16 +12,11 @@ namespace estoc::detail {
 /// Calls `visit` with a value of the type of C, D or the bias, which is one of those that go with `Value` accumulators.
 template <class Value, class Visit>
 ESTOC_DEVICE void with_stored_type(DType type, Visit visit) {
-  if constexpr (std::is_integral_v<Value>) {
-    visit(Value{});
-  } else if (size_of(type) == sizeof(Value)) {
-    visit(Value{});
-  } else if (type == DType::bf16) {
-    visit(bf16{});
-  } else if (type == DType::f16) {
-    visit(f16{});
-  } else if constexpr (std::is_same_v<Value, double>) {
-    visit(float{});
+  if (std::is_integral_v<Value> || size_of(type) == sizeof(Value)) return visit(Value{});
+  if constexpr (!std::is_integral_v<Value>) {
+    if (type == DType::bf16) return visit(bf16{});
+    if (type == DType::f16) return visit(f16{});
+    if constexpr (std::is_same_v<Value, double>) visit(float{});
   }
 }
 

@@ -89,12 +89,15 @@ ESTOC_HOST_DEVICE constexpr bool is_sub_byte(DType type) { return detail::listed
 
 /// Bytes per element. A type narrower than a byte has no such number, and is refused.
 ESTOC_HOST_DEVICE constexpr int size_of(DType type) {
-#if !defined(__CUDA_ARCH__)
-  if (detail::listed_bits(type) < 8) {
+#if defined(__CUDA_ARCH__)
+  const bool checks = __builtin_is_constant_evaluated();
+#else
+  const bool checks = true;
+#endif
+  if (checks && detail::listed_bits(type) < 8) {
     detail::refuse_type("size_of", type, "a type of whole bytes; size_in_bits takes narrower ones");
   }
-  if (detail::listed_kind(type) == detail::TypeKind::complex) return detail::listed_bits(type) / 8;
-#endif
+  if (checks && detail::listed_kind(type) == detail::TypeKind::complex) return detail::listed_bits(type) / 8;
   // Epilogues call this at run time, and a switch that the table generates takes them more branches.
   switch (type) {
     case DType::f64:

@@ -1,6 +1,7 @@
 // The coefficients of the cost models of the GPU's GEMMs. scripts/fit_cost_model.py reads this struct, and rewrites its
 // numbers, so each member is a `double` on a line of its own. Those marked "Fixed" are thresholds, or are not reached
 // by a sweep, and are left as they are. Times are in SM clocks, unless their names say otherwise.
+// The terms of a model overlap and are fitted together, so one alone may be less than its unit could ever take.
 #pragma once
 
 namespace estoc::detail {
@@ -34,30 +35,30 @@ struct CostCoefficients {
   double gated_store_per_element = 0.08;       // Fixed. Added for SwiGLU or an FP8 output.
   double wide_store_per_element = 0.169;       // Added for 32-bit elements,
   double paired_store_per_element = 0.333;     // for pairs that leave from registers,
-  double single_store_per_element = 0.501;       // for single elements that do,
-  double swapped_store_per_element = 0.199;      // or for those of swap-AB.
+  double single_store_per_element = 0.501;     // for single elements that do,
+  double swapped_store_per_element = 0.199;    // or for those of swap-AB.
   double whole_width_store_per_column = 4.41;  // FP8 in one half, of which nothing is stored before the mainloop ends.
 
   // Hopper: L2. Requests for one line from neighbouring SMs merge if they are close in time.
-  double neighbours = 18.7;             // The SMs whose requests can merge.
-  double merging_in_step = 0.885;       // The share that does: in a grid that started together,
-  double merging_in_waves = 0.669;      // over several waves,
-  double merging_with_split = 0.233;    // under split-K,
-  double merging_otherwise = 0.703;     // and in one wave that started unevenly.
-  double common_rows_unmerged = 0.283;  // The share that remains of rows that every CTA reads.
-  double multicast_saving = 0.33;       // For each further CTA that shares a load.
+  double neighbours = 18.7;               // The SMs whose requests can merge.
+  double merging_in_step = 0.885;         // The share that does: in a grid that started together,
+  double merging_in_waves = 0.669;        // over several waves,
+  double merging_with_split = 0.233;      // under split-K,
+  double merging_otherwise = 0.703;       // and in one wave that started unevenly.
+  double common_rows_unmerged = 0.283;    // The share that remains of rows that every CTA reads.
+  double multicast_saving = 0.33;         // For each further CTA that shares a load.
   double sliced_multicast_saving = 1.11;  // The same for slices, whose requests merge in no other way.
-  double mn_major_l2_slowdown = 0.106;   // Added if an operand is MN-major,
-  double sliced_l2_slowdown = 0.212;     // and for slices.
-  double l2_bytes_per_clock = 27.9;     // For each SM.
+  double mn_major_l2_slowdown = 0.106;    // Added if an operand is MN-major,
+  double sliced_l2_slowdown = 0.212;      // and for slices.
+  double l2_bytes_per_clock = 27.9;       // For each SM.
 
   // Hopper: memory.
-  double memory_slowdown = 1.02;           // Over the time at its peak rate.
-  double mn_major_slowdown = 0.118;        // Added for an operand that is MN-major,
+  double memory_slowdown = 1.02;          // Over the time at its peak rate.
+  double mn_major_slowdown = 0.118;       // Added for an operand that is MN-major,
   double unaligned_line_slowdown = 0.14;  // or whose rows do not start on lines of 128 bytes.
-  double uneven_sms_slowdown = 0.0237;     // For each share by which the busiest SM exceeds the average.
-  double crowded_slowdown = 0.0835;        // Where clusters of the smallest CTAs pile up on some SMs,
-  double crowded_below_fill = 0.687;       // Fixed. which they do in a grid that fills less of the GPU than this.
+  double uneven_sms_slowdown = 0.0237;    // For each share by which the busiest SM exceeds the average.
+  double crowded_slowdown = 0.0835;       // Where clusters of the smallest CTAs pile up on some SMs,
+  double crowded_below_fill = 0.687;      // Fixed. which they do in a grid that fills less of the GPU than this.
 
   // Hopper: the last tile.
   double last_store_per_element = 0.0894;
@@ -101,15 +102,15 @@ struct CostCoefficients {
   double sm80_f64_launch_microseconds = 2.61;
   double sm80_fp32_slowdown = 0.734;          // Over the unit's peak rate, from MN-major tiles,
   double sm80_k_major_fp32_slowdown = 0.863;  // from K-major ones,
-  double sm80_f64_slowdown = 0.864;          // in f64,
-  double sm80_mma_slowdown = 1.75;           // in other types,
-  double sm80_scaled_slowdown = 1.67;        // Fixed. and again with scales.
+  double sm80_f64_slowdown = 0.864;           // in f64,
+  double sm80_mma_slowdown = 1.75;            // in other types,
+  double sm80_scaled_slowdown = 1.67;         // Fixed. and again with scales.
   double sm80_per_fragment_row = 0.361;
   double sm80_per_fp32_fragment_row = 3.94;
   double sm80_per_loaded_row = 2.56;
   double sm80_per_barrier = 28.6;
   double sm80_per_stored = 0.347;
-  double sm80_k_tile_latency = 341;       // In one CTA, which the others on its SM overlap.
+  double sm80_k_tile_latency = 341;     // In one CTA, which the others on its SM overlap.
   double sm80_l2_bytes_per_clock = 68;  // For each SM.
   double sm80_per_tile = 377;
   double sm80_per_batch = 3.95;  // Each CTA's tile scheduler walks through them all.
@@ -121,31 +122,31 @@ struct CostCoefficients {
   double strided_fp32_slowdown = 0.725;  // Over the unit's peak rate.
   double strided_f64_slowdown = 0.681;
   double strided_mma_slowdown = 1.64;
-  double strided_per_fp32_fragment = 0.0137;  // Reading an element from shared memory for a warp: for the FP32 units,
+  double strided_per_fp32_fragment = 0.0137;   // Reading an element from shared memory for a warp: for the FP32 units,
   double strided_per_half_fragment = 0.00567;  // by ldmatrix,
   double strided_per_fragment_byte = 0.00247;  // or for tf32 and f64.
-  double strided_per_vector_byte = 0.00913;     // Loading: by vectors,
+  double strided_per_vector_byte = 0.00913;    // Loading: by vectors,
   double strided_per_element = 0.0462;         // by elements,
   double strided_per_transposed = 0.0618;      // by elements along K,
   double strided_per_half = 0.0444;            // or through registers.
-  double strided_idle_copy = 1.22;            // What filling a whole tile adds, for each of its elements.
+  double strided_idle_copy = 1.22;             // What filling a whole tile adds, for each of its elements.
   double strided_idle_vector = 0.135;          // The same, for vectors.
   double strided_per_stored_in_fours = 0.0167;
   double strided_per_k_tile = 38.8;  // In each warp.
   double strided_per_stored = 0.107;
   double strided_per_stored_down = 0.177;
   double strided_per_stored_row = 1.39;
-  double strided_per_warp = 7.92;                 // That has a part of a tile to store.
-  double strided_per_tile = 23.4;                 // In each warp.
-  double strided_lone_slowdown = 0.177;           // Of a CTA with no other to fill its gaps,
-  double strided_lone_warp_slowdown = 3.37;       // and this, shared between its warps.
-  double strided_load_latency = 1160;             // Which the stages share between them.
-  double strided_blocking_latency = 635;          // Of an operand that goes through registers.
-  double strided_l2_bytes_per_clock = 105;        // For each SM.
-  double strided_memory_slowdown = 0.997;         // Over the time at its peak rate: for vectors,
+  double strided_per_warp = 7.92;                  // That has a part of a tile to store.
+  double strided_per_tile = 23.4;                  // In each warp.
+  double strided_lone_slowdown = 0.177;            // Of a CTA with no other to fill its gaps,
+  double strided_lone_warp_slowdown = 3.37;        // and this, shared between its warps.
+  double strided_load_latency = 1160;              // Which the stages share between them.
+  double strided_blocking_latency = 635;           // Of an operand that goes through registers.
+  double strided_l2_bytes_per_clock = 105;         // For each SM.
+  double strided_memory_slowdown = 0.997;          // Over the time at its peak rate: for vectors,
   double strided_element_memory_slowdown = 0.888;  // for elements,
-  double strided_half_memory_slowdown = 0.643;    // for those that go through registers,
-  double strided_store_slowdown = 0.82;          // and for D.
+  double strided_half_memory_slowdown = 0.643;     // for those that go through registers,
+  double strided_store_slowdown = 0.82;            // and for D.
 
   // The direct kernel. Instructions are counted for one warp.
   double direct_launch_microseconds = 1.2;

@@ -10,7 +10,7 @@ namespace estoc::detail {
 class DirectMapping {
  public:
   /// Of the four ways to order the threads, it takes that in which a warp touches the fewest cache lines.
-  DirectMapping(const KernelProblem& problem, const DirectGemmConfig& config, int lanes, int slices);
+  DirectMapping(const KernelProblem& problem, const DirectGemmConfig& config, int lane_count, int slices);
 
   static constexpr int line_bytes = 128, sector_bytes = 32;
 
