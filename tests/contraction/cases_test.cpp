@@ -1,4 +1,6 @@
 // What is copied and what is not, the calls around a contraction, and its errors.
+#include <gmock/gmock.h>
+
 #include <estoc/mdspan.hpp>
 
 #include "contraction/labelled.hpp"
