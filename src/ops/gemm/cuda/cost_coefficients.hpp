@@ -99,7 +99,6 @@ struct CostCoefficients {
 
   // The multistage kernel for sm_80.
   double sm80_launch_microseconds = 2.98;
-  double sm80_f64_launch_microseconds = 2.61;
   double sm80_fp32_slowdown = 0.734;          // Over the unit's peak rate, from MN-major tiles,
   double sm80_k_major_fp32_slowdown = 0.863;  // from K-major ones,
   double sm80_f64_slowdown = 0.864;           // in f64,

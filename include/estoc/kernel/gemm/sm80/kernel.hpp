@@ -65,7 +65,6 @@ __global__ void __launch_bounds__(Spec::config.threads(), Spec::config.ctas_per_
     sm80_gemm(const __grid_constant__ Sm80GemmParams params) {
   using Shared = Sm80GemmShared<Spec>;
   Shared& shared = arch::held_in_register(arch::shared_memory<Shared>());
-  arch::wait_for_previous_kernel();
   GroupTiles scheduler(params.grid);
   GroupTile tile;
   for (std::uint32_t number = blockIdx.x; scheduler.find(number, tile); number += gridDim.x) {

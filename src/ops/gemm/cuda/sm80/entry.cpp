@@ -3,7 +3,6 @@
 
 #include "core/manifest.hpp"
 #include "core/message.hpp"
-#include "cuda/pdl.hpp"
 #include "ops/gemm/cuda/kernel_arguments.hpp"
 #include "ops/gemm/cuda/portable_gemm.hpp"
 
@@ -86,10 +85,9 @@ class Sm80GemmEntry final : public PortableGemm {
                           .epilogue = epilogue_of(problem)};
     params.grid.batches *= schedule.slices;
     const std::int64_t tiles = problem.most_tiles(config.tile_m, config.tile_n) * schedule.slices;
-    // Only the kernels for f64 have code of their own for Hopper, and so can wait for the previous one.
-    const bool dependent = config.a == DType::f64 && supports_pdl(problem.device);
+    // Not a dependent launch, under which the CTAs pile up on the first SMs to come free.
     launch(instance_.kernel, params, min(tiles, capacity(problem, gpu::usable(problem.device))), problem.device,
-           resources.stream, dependent);
+           resources.stream, false);
     sliced.finish(resources.stream);
   }
 
@@ -151,8 +149,7 @@ class Sm80GemmEntry final : public PortableGemm {
     const double busiest =
         bottleneck(c.body_sharpness, {per_sm * tile, latency, l2}) + c.sm80_per_batch * static_cast<double>(matrices);
     const double memory = c.sm80_memory_slowdown * pricing.microseconds_to_move(least_traffic(problem).total());
-    return (config.a == DType::f64 ? c.sm80_f64_launch_microseconds : c.sm80_launch_microseconds) +
-           bottleneck(c.body_sharpness, {pricing.microseconds_of(busiest), memory});
+    return c.sm80_launch_microseconds + bottleneck(c.body_sharpness, {pricing.microseconds_of(busiest), memory});
   }
 
   Sm80Instance instance_;
