@@ -9,6 +9,7 @@
 #include <estoc/gemm.hpp>
 #include <estoc/grouped_gemm.hpp>
 #include <estoc/manifest.hpp>
+#include <estoc/prepack.hpp>
 #include <estoc/quantize.hpp>
 #include <estoc/reduce.hpp>
 #include <estoc/tuning.hpp>

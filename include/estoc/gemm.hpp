@@ -1,7 +1,9 @@
 // D = activation(alpha * A @ B + beta * C + bias).
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -41,6 +43,9 @@ struct GemmOptions {
   /// Provides scratch memory when there is no `workspace`, and must outlive a plan. By default, a GPU's comes from a
   /// stream-ordered pool, so a graph that captures such a call holds allocation nodes.
   Allocator* allocator = nullptr;
+  /// Multiplies what `quantize` would make of A in e4m3, with blocks of this shape and its default options. A is f32,
+  /// f16 or bf16, with no scales. On Hopper, few 16-bit rows in 1x128 blocks are quantised as they are loaded.
+  std::optional<std::array<std::int64_t, 2>> quantize_a{};
 };
 
 /// The shapes are `numpy.matmul`'s: A is [..., M, K], B is [..., K, N] and D is [..., M, N], each with any strides. The
@@ -49,8 +54,9 @@ struct GemmOptions {
 ///
 /// Floating-point operands may be of any two types. D is then f64, f32, f16 or bf16, or else FP8 in 1x128 blocks, which
 /// is the FP32 result as `quantize` with `reciprocal` would give it. With `Activation::swiglu`, D is [M, N / 2].
-/// Operands of s8 or u8 give s32, modulo 2^32. They take no scales, only whole alpha and beta, and no activation but
-/// relu. If A or B is c64 or c128, so is D, and there are no scales, bias or activation.
+/// With scales, integers of 4 or 8 bits and e2m1 count as floating-point. Two operands of s8 or u8 without any give
+/// s32, modulo 2^32, and take only whole alpha and beta, and no activation but relu. If A or B is c64 or c128, so is D,
+/// and there are no scales, bias or activation.
 ///
 /// On a GPU the call queues work on `options.stream` and returns; it may be captured in a CUDA graph. It is safe from
 /// any thread, and gives the same bits on every run. If it throws, D is as it was.

@@ -29,11 +29,15 @@ struct QuantizeOptions {
   const TuningTable* tuning = nullptr;  ///< Measured choices that take precedence over the planner's.
 };
 
-/// Fills `out.data` (e4m3 or e5m2) and `out.scales` from `x` (f32, f16 or bf16), a matrix or a batch of them.
-/// An f64 `x` is rounded to f32 first.
-/// Each block gets `s = max(amax, eps) / largest finite value`, and each element `x / s`, rounded to nearest even and
-/// saturating. A block that holds NaN or infinity gets that as its scale. The CPU and the GPU give the same bits,
-/// except with `swiglu`. To transpose as well, pass `out.transposed()`. Scales of e8m0 need `pow2`.
+/// Fills every part of `out` from `x` (f32, f16 or bf16), a matrix or a batch of them. An f64 `x` is rounded to f32
+/// first. `out.data` is FP8, e2m1, or integers of 4 or 8 bits, of which unsigned ones need `out.zeros`.
+///
+/// Each block gets `s = max(amax, eps) / largest finite code`, rounded to the scales' type, and each element `x / s`,
+/// rounded to nearest even and saturating. With zero points, the codes span the block's range, widened to include 0.
+/// With `out.tensor_scale`, as in NVFP4, that takes the largest block's scale to the top of e4m3's range.
+///
+/// A block that holds NaN or infinity gets that as its scale. The CPU and the GPU give the same bits, except with
+/// `swiglu`. To transpose as well, pass `out.transposed()`. Scales of e8m0 need `pow2`.
 void quantize(const View& x, const Scaled& out, const QuantizeOptions& options = {});
 
 /// Fields are only ever added at the end.
@@ -44,7 +48,8 @@ struct DequantizeOptions {
   const TuningTable* tuning = nullptr;  ///< Measured choices that take precedence over the planner's.
 };
 
-/// Fills `out` (f32, f16 or bf16) with each element of `x` (e4m3 or e5m2) times its scale, multiplied in FP32.
+/// Fills `out` (f32, f16 or bf16) with what each element of `x` stands for, computed in FP32. `x` has codes of 4 or 8
+/// bits.
 void dequantize(const Scaled& x, const View& out, const DequantizeOptions& options = {});
 
 /// What the planner weighs for these arguments: those that can run, best first, then the refusals.

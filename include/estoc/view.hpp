@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include <estoc/detail/matrix_axis.hpp>
 #include <estoc/device.hpp>
 #include <estoc/dtype.hpp>
 
@@ -78,50 +79,67 @@ class View {
   Dims strides_;
 };
 
-/// A matrix whose element (i, j) stands for
-/// `data[i, j] * scales[(i + origin[0]) / block[0], (j + origin[1]) / block[1]]`.
-/// Edge blocks may be partial. Per-tensor, per-row and per-column scales are blocks of those shapes.
+/// A matrix whose element (i, j) stands for `(data[i, j] - zeros[block]) * scales[block] * tensor_scale`, where `block`
+/// is `((i + origin[0]) / block[0], (j + origin[1]) / block[1])`. Edge blocks may be partial. Per-tensor, per-row and
+/// per-column scales are blocks of those shapes. Every part may have any strides. Fields are only ever added at the
+/// end.
 struct Scaled {
   View data;
-  View scales;  ///< f32 or e8m0, with any strides.
+  View scales;  ///< f32, f16, bf16, e4m3 or e8m0.
   std::array<std::int64_t, 2> block;
   std::array<std::int64_t, 2> origin{};  ///< Where a slice starts inside its first block.
+  /// The zero points of integer `data`: integers of 4 or 8 bits, shaped like the scales.
+  std::optional<View> zeros{};
+  /// In f32: one value, or one for each matrix, row or column, in a shape that broadcasts to `data`'s. A vector runs
+  /// along a batch's matrices or else along a weight's output features: its rows, unless blocks are one column wide.
+  std::optional<View> tensor_scale{};
+  /// GPTQ's scattered groups, in s32 or s64: the block of each index along K, as a vector or one for each matrix.
+  /// Blocks are 1 along the other axis, and there may be any number of them along K. The CPU refuses a number that
+  /// names no block, and a GPU clamps it.
+  std::optional<View> group_index{};
 
   [[nodiscard]] Scaled transposed() const;
   /// As `View::slice`, keeping the scales that the slice needs. It may start and end inside blocks.
   [[nodiscard]] Scaled slice(int axis, std::int64_t begin, std::int64_t end) const;
 };
 
-/// A parameter that takes a `View` or a `Scaled`. Like `std::string_view`, it must not outlive what it was made from.
+/// A parameter that takes a `View`, a `Scaled` or a `Prepacked`. Like `std::string_view`, it must not outlive what it
+/// was made from.
 class Operand {
  public:
   Operand(const View& view) : data_(&view) {}                               // NOLINT(google-explicit-constructor)
   Operand(const Scaled& scaled) : data_(&scaled.data), scaled_(&scaled) {}  // NOLINT(google-explicit-constructor)
+  /// For the library, as is `shuffled`: the parts of a `Prepacked`, and the axis along which its codes are reordered.
+  Operand(const Scaled& parts, detail::MatrixAxis shuffled)
+      : data_(&parts.data), scaled_(&parts), shuffled_(shuffled) {}
 
   [[nodiscard]] const View& data() const { return *data_; }
   /// Null for a plain view.
   [[nodiscard]] const Scaled* scaled() const { return scaled_; }
+  [[nodiscard]] detail::MatrixAxis shuffled() const { return shuffled_; }
 
  private:
   const View* data_;
   const Scaled* scaled_ = nullptr;
+  detail::MatrixAxis shuffled_ = detail::MatrixAxis::none;
 };
 
-/// A copy of a `View` or a `Scaled`, for where an `Operand` would outlive it. The elements are still the caller's.
+/// A copy of an `Operand`, for where that would outlive what it was made from. The elements are still the caller's.
 class HeldOperand {
  public:
   // NOLINTBEGIN(google-explicit-constructor)
   HeldOperand(const View& view) : data_(view) {}
   HeldOperand(const Scaled& scaled) : data_(scaled.data), scaled_(scaled) {}
-  HeldOperand(Operand operand) : data_(operand.data()) {
+  HeldOperand(Operand operand) : data_(operand.data()), shuffled_(operand.shuffled()) {
     if (operand.scaled() != nullptr) scaled_ = *operand.scaled();
   }
-  operator Operand() const { return scaled_ ? Operand(*scaled_) : Operand(data_); }
+  operator Operand() const { return scaled_ ? Operand(*scaled_, shuffled_) : Operand(data_); }
   // NOLINTEND(google-explicit-constructor)
 
  private:
   View data_;
   std::optional<Scaled> scaled_;
+  detail::MatrixAxis shuffled_ = detail::MatrixAxis::none;
 };
 
 }  // namespace estoc

@@ -93,49 +93,4 @@ Matrix matrix_of(const View& view) {
   return {view.data(), view.dtype(), stride_from_end(view, 3), stride_from_end(view, 2), stride_from_end(view, 1)};
 }
 
-ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled) {
-  if (scaled == nullptr) return {.values = matrix_of(data.view)};
-
-  // One scale for a whole axis is a block of the axis's extent, and stays valid when that is 0.
-  const Blocking rows{scaled->block[0] == 0 && data.rows() == 0 ? 1 : scaled->block[0], scaled->origin[0]};
-  const Blocking columns{scaled->block[1] == 0 && data.columns() == 0 ? 1 : scaled->block[1], scaled->origin[1]};
-  const auto covers = [](std::int64_t scales, const Blocking& axis, std::int64_t extent) {
-    return scales == axis.count(extent) || (extent == 0 && scales == 1);
-  };
-  const auto block = [&] { return Dims{rows.block, columns.block}; };
-  const auto origin = [&] { return message("(", rows.origin, ", ", columns.origin, ")"); };
-  for (const Blocking& axis : {rows, columns}) {
-    if (axis.block < 1 || axis.block > std::int64_t{1} << 62) {
-      fail(data.subject(), ".block is ", block(), ", but its extents must be from 1 to 2^62");
-    }
-    if (axis.origin < 0 || axis.origin >= axis.block) {
-      fail(data.subject(), ".origin is ", origin(), ", but it must lie inside one ", block(), " block");
-    }
-  }
-
-  const Argument scales = data.scales(*scaled);
-  require_type(scales, {DType::f32, DType::e8m0});
-  require_reachable(scales, data);
-  if (data.view.rank() <= 3 || scales.view.rank() < 2) require_matrix(scales);
-  require_batches_of(scales, data);
-  if (!covers(scales.rows(), rows, data.rows()) || !covers(scales.columns(), columns, data.columns())) {
-    fail(scales.subject(), " is ", Dims{scales.rows(), scales.columns()}, ", but a ", Dims{data.rows(), data.columns()},
-         " matrix in ", block(), " blocks", rows.origin != 0 || columns.origin != 0 ? " from origin " + origin() : "",
-         " needs ", Dims{rows.count(data.rows()), columns.count(data.columns())});
-  }
-  return {matrix_of(data.view), matrix_of(scaled->scales), rows, columns};
-}
-
-ScaledMatrix checked_scaled_output(const Argument& data, const Scaled& scaled) {
-  const ScaledMatrix matrix = checked_scaled_matrix(data, &scaled);
-  const Argument scales = data.scales(scaled);
-  if (data.view.rank() > 2 && !broadcasts_to(batch_shape(data.view), batch_shape(scaled.scales))) {
-    fail(scales.subject(), " is ", scaled.scales.shape(), ", but each of the ", batch_shape(data.view),
-         " batches needs scales of its own");
-  }
-  require_output(scales);
-  require_apart(scales, data);
-  return matrix;
-}
-
 }  // namespace estoc::detail

@@ -23,7 +23,19 @@ struct Argument {
   [[nodiscard]] std::int64_t batches() const { return view.rank() == 3 ? view.shape()[0] : 1; }
   [[nodiscard]] std::int64_t rows() const { return view.shape()[view.rank() - 2]; }
   [[nodiscard]] std::int64_t columns() const { return view.shape()[view.rank() - 1]; }
-  [[nodiscard]] Argument scales(const Scaled& scaled) const { return {call, name, scaled.scales, ".scales", item}; }
+  [[nodiscard]] Argument part(const View& own, std::string_view path) const { return {call, name, own, path, item}; }
+  [[nodiscard]] Argument scales(const Scaled& scaled) const { return part(scaled.scales, ".scales"); }
+
+  /// Visits this argument and then, if it is the data of `scaled`, each other part of that.
+  template <class Visit>
+  void for_each_part(const Scaled* scaled, Visit&& visit) const {
+    visit(*this);
+    if (scaled == nullptr) return;
+    visit(scales(*scaled));
+    if (scaled->zeros) visit(part(*scaled->zeros, ".zeros"));
+    if (scaled->tensor_scale) visit(part(*scaled->tensor_scale, ".tensor_scale"));
+    if (scaled->group_index) visit(part(*scaled->group_index, ".group_index"));
+  }
 };
 
 void require_type(const Argument& argument, std::initializer_list<DType> allowed);
@@ -66,11 +78,5 @@ inline std::int64_t stride_from_end(const View& view, int from_end) {
 
 /// Of the last three axes.
 Matrix matrix_of(const View& view);
-
-/// Checks the scales, block and origin against `data`.
-ScaledMatrix checked_scaled_matrix(const Argument& data, const Scaled* scaled);
-
-/// Also that the scales can be written, apart from `data`.
-ScaledMatrix checked_scaled_output(const Argument& data, const Scaled& scaled);
 
 }  // namespace estoc::detail

@@ -113,6 +113,7 @@ Choice<P> named_choice(const P& problem, const CallOptions& options) {
     const bool is_meant = kernel == nullptr || name.ends_with(other->suffix());
     if (other->info().name == entry->info().name && is_meant) kernel = other;
   }
+  if (kernel == nullptr) fail<Error::Kind::unsupported>(subject, "cannot serve this problem: it takes other operands");
   if (!name.ends_with(kernel->suffix())) name += kernel->suffix();
 
   const Survey<P> survey(problem, {kernel}, options.workspace_bytes());

@@ -31,7 +31,7 @@ std::int64_t step_of(const View& view, int axis) {
 std::vector<Places> cut_apart(Places places, std::int64_t period) {
   std::int64_t furthest = 0;
   for (Place& place : places) {
-    const View& view = place.listed->argument.view;
+    const View view = in_whole_bytes(place.listed->argument.view);
     const std::int64_t first = place.bytes.first % period;
     place.folded = {first, first + size_of(view.dtype()) - 1};
     for (int axis = 0; axis < view.rank(); ++axis)

@@ -62,9 +62,10 @@ class BoundedSums {
   std::size_t size_ = 0;
 };
 
-/// The bytes that a view of 4-bit elements touches, as a view of u8. A byte counts as a whole, since no thread can
-/// write half of one.
-View bytes_of(const View& view) {
+}  // namespace
+
+View in_whole_bytes(const View& view) {
+  if (!is_sub_byte(view.dtype())) return view;
   Dims shape = view.shape();
   Dims strides = view.strides();
   for (int axis = 0; axis < view.rank(); ++axis) {
@@ -77,10 +78,8 @@ View bytes_of(const View& view) {
   return {view.data(), DType::u8, shape, strides, view.device()};
 }
 
-}  // namespace
-
 ByteRange range_of(const View& view) {
-  if (is_sub_byte(view.dtype())) return range_of(bytes_of(view));
+  if (is_sub_byte(view.dtype())) return range_of(in_whole_bytes(view));
   const auto start = reinterpret_cast<std::intptr_t>(view.data());
   ByteRange range{start, start + size_of(view.dtype()) - 1};
   for (int axis = 0; axis < view.rank(); ++axis) {
@@ -92,8 +91,8 @@ ByteRange range_of(const View& view) {
 
 bool overlap(const View& first, const View& second) {
   if (first.empty() || second.empty()) return false;
-  if (is_sub_byte(first.dtype())) return overlap(bytes_of(first), second);
-  if (is_sub_byte(second.dtype())) return overlap(first, bytes_of(second));
+  if (is_sub_byte(first.dtype())) return overlap(in_whole_bytes(first), second);
+  if (is_sub_byte(second.dtype())) return overlap(first, in_whole_bytes(second));
   const ByteRange one = range_of(first);
   const ByteRange other = range_of(second);
   if (one.last < other.first || other.last < one.first) return false;

@@ -13,6 +13,9 @@ struct ByteRange {
   std::intptr_t last;
 };
 
+/// The view or, if it has 4-bit elements, the bytes that it touches. No thread can write half of a byte.
+View in_whole_bytes(const View& view);
+
 /// The lowest and highest addresses of a view that is not empty.
 ByteRange range_of(const View& view);
 

@@ -69,8 +69,9 @@ class PlanKey {
 
   void append(const ScaledMatrix& matrix) {
     add(matrix.values, matrix.scales);
-    if (matrix.scales.present())
-      add(matrix.rows.block, matrix.rows.origin, matrix.columns.block, matrix.columns.origin);
+    if (!matrix.scales.present()) return;
+    add(matrix.rows.block, matrix.rows.origin, matrix.columns.block, matrix.columns.origin);
+    add(matrix.zeros, matrix.tensor_scale, matrix.scattered, matrix.shuffled);
   }
 
   void append(const Grouping& grouping) {

@@ -14,8 +14,8 @@ namespace {
 
 constexpr std::string_view title = "estoc tuning table version";
 constexpr std::int64_t version = 1;
-constexpr std::array<DType, 10> all_types{DType::f64,  DType::f32, DType::f16, DType::bf16, DType::e4m3,
-                                          DType::e5m2, DType::s8,  DType::u8,  DType::s32,  DType::s64};
+constexpr std::array all_types{DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8,
+                               DType::u8,  DType::s32, DType::s64, DType::u4,   DType::s4,   DType::e2m1};
 
 using Words = std::vector<std::string_view>;
 
@@ -54,7 +54,7 @@ bool is_matrix_text(std::string_view text) {
   return (parts.size() == 2 || (parts.size() == 3 && are_counts(parts[2], 2))) &&
          std::count(text.begin(), text.end(), ':') + 1 == std::ssize(parts) &&
          std::any_of(all_types.begin(), all_types.end(), [&](DType type) { return parts[0] == name_of(type); }) &&
-         (parts[1] == "rows" || parts[1] == "columns" || parts[1] == "strided");
+         (parts[1] == "rows" || parts[1] == "columns" || parts[1] == "strided" || parts[1] == "prepacked");
 }
 
 /// The rule of its field that a value breaks; empty if it breaks none.
@@ -207,7 +207,8 @@ std::string matrix_text(const ScaledMatrix& matrix, std::int64_t rows, std::int6
   const Matrix& values = matrix.values;
   // The stride of an axis of extent 1 is 0 here, and tells nothing.
   const bool by_rows = values.column_stride == 1 || (rows == 1 && columns == 1);
-  const char* const order = by_rows ? "rows" : values.row_stride == 1 ? "columns" : "strided";
+  const char* order = by_rows ? "rows" : values.row_stride == 1 ? "columns" : "strided";
+  if (matrix.shuffled != MatrixAxis::none) order = "prepacked";
   if (!matrix.scales.present()) return message(values.type, ':', order);
   return message(values.type, ':', order, ':', Dims{matrix.rows.block, matrix.columns.block});
 }

@@ -1,7 +1,6 @@
 #include <cstddef>
 #include <utility>
 
-#include <estoc/detail/matrix.hpp>
 #include <estoc/view.hpp>
 
 #include "core/message.hpp"
@@ -25,11 +24,6 @@ Dims packed_strides(const Dims& shape) {
     }
   }
   return strides;
-}
-
-int resolve_axis(int axis, int rank) {
-  if (axis < -rank || axis >= rank) fail("slice: axis is ", axis, ", but the view has ", rank, " axes");
-  return axis < 0 ? axis + rank : axis;
 }
 
 /// Lines that started in the middle of a byte would share it with the line before.
@@ -96,7 +90,8 @@ View View::transposed() const {
 }
 
 View View::slice(int axis, std::int64_t begin, std::int64_t end) const {
-  axis = resolve_axis(axis, rank());
+  if (axis < -rank() || axis >= rank()) fail("slice: axis is ", axis, ", but the view has ", rank(), " axes");
+  if (axis < 0) axis += rank();
   if (begin < 0 || begin > end || end > shape_[axis]) {
     fail("slice: the range is ", begin, " to ", end, ", but axis ", axis, " runs from 0 to ", shape_[axis]);
   }
@@ -109,27 +104,6 @@ View View::slice(int axis, std::int64_t begin, std::int64_t end) const {
          ", and a slice must not split one");
   }
   result.data_ = static_cast<std::byte*>(data_) + begin * strides_[axis] * size_in_bits(dtype_) / 8;
-  return result;
-}
-
-Scaled Scaled::transposed() const {
-  return {data.transposed(), scales.transposed(), {block[1], block[0]}, {origin[1], origin[0]}};
-}
-
-Scaled Scaled::slice(int axis, std::int64_t begin, std::int64_t end) const {
-  const int from_last = resolve_axis(axis, data.rank()) - data.rank();
-  Scaled result{data.slice(from_last, begin, end), scales, block, origin};
-  if (from_last < -2) {
-    const bool shared = scales.rank() < -from_last || scales.shape()[scales.rank() + from_last] == 1;
-    if (!shared) result.scales = scales.slice(from_last, begin, end);
-    return result;
-  }
-  const std::size_t side = from_last == -2 ? 0 : 1;
-  if (block[side] < 1) fail("slice: block is ", Dims{block[0], block[1]}, ", but its extents must be positive");
-  const std::int64_t first = detail::Blocking{block[side], origin[side]}.block_of(begin);
-  result.origin[side] = (begin + origin[side]) % block[side];
-  const std::int64_t count = detail::Blocking{block[side], result.origin[side]}.count(end - begin);
-  result.scales = count == 0 ? scales.slice(from_last, 0, 0) : scales.slice(from_last, first, first + count);
   return result;
 }
 

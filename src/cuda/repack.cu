@@ -1,6 +1,6 @@
 #include "cuda/repack.hpp"
 
-#include <estoc/detail/element.hpp>
+#include <estoc/detail/scaled_element.hpp>
 #include <estoc/tile/grid.hpp>
 
 #include "cuda/limited_grid.hpp"
@@ -73,10 +73,9 @@ __global__ void __launch_bounds__(tile* tile_threads_y) repack_tiles(ScaledMatri
       ESTOC_NO_UNROLL
       for (int i = 0; i < read.count; ++i) {
         const std::int64_t row = top + read.row(i), column = left + read.column(i);
-        patch.words[read.row(i)][read.column(i)] =
-            from.values.type == DType::e8m0
-                ? static_cast<float>(from.values.at<e8m0>(batch, row, column))
-                : load<Word>(from.values, batch, row, column) * from.scale(batch, row, column);
+        patch.words[read.row(i)][read.column(i)] = from.values.type == DType::e8m0
+                                                       ? static_cast<float>(from.values.at<e8m0>(batch, row, column))
+                                                       : value_of<Word>(from, batch, row, column);
       }
       __syncthreads();
       ESTOC_NO_UNROLL

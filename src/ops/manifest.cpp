@@ -1,6 +1,7 @@
 // The list of the operations, and of their kernels on the CPU. gpu_manifest.cpp lists those on the GPU.
 #include "core/manifest.hpp"
 #include "ops/gemm/problem.hpp"
+#include "ops/prepack/problem.hpp"
 #include "ops/quantize/problem.hpp"
 #include "ops/reduce/problem.hpp"
 
@@ -10,7 +11,9 @@ void add_gpu_kernels(Manifest& manifest);
 void add_cpu_gemm(Manifest& manifest);
 void add_cpu_reference_gemm(Manifest& manifest);
 void add_then_finish(Manifest& manifest);
+void add_quantize_first(Manifest& manifest);
 void add_folded(Manifest& manifest);
+void add_cpu_prepack(Manifest& manifest);
 void add_cpu_quantize(Manifest& manifest);
 void add_cpu_reference_quantize(Manifest& manifest);
 void add_cpu_reduce(Manifest& manifest);
@@ -18,7 +21,7 @@ void add_cpu_reference_reduce(Manifest& manifest);
 
 std::span<const Operation> operations() {
   static constexpr Operation all[] = {GemmProblem::operation, QuantizeProblem::operation, DequantizeProblem::operation,
-                                      GemmList::operation, ReduceProblem::operation};
+                                      GemmList::operation,    ReduceProblem::operation,   PrepackProblem::operation};
   return all;
 }
 
@@ -26,8 +29,9 @@ const Manifest& manifest() {
   static const Manifest entries = [] {
     Manifest all;
     // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
-    for (const auto add : {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_folded,
-                           add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce}) {
+    for (const auto add :
+         {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_quantize_first, add_folded,
+          add_cpu_prepack, add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce}) {
       add(all);
     }
     return all;

@@ -75,7 +75,7 @@ TEST_F(BadInput, Scales) {
   scaled_refused(Kind::value, {"gemm: a.origin is (0, 4), but it must lie inside one 1x4 block"},
                  {codes.data, codes.scales, {1, 4}, {0, 4}});
   scaled_refused(Kind::value, {"gemm: a.origin is (-1, 0)"}, {codes.data, codes.scales, {1, 4}, {-1, 0}});
-  scaled_refused(Kind::type, {"gemm: a.scales is bf16, but it must be f32"}, {codes.data, fresh(bf16, {4, 2}), {1, 4}});
+  scaled_refused(Kind::type, {"gemm: a.scales is f64, but it must be f32"}, {codes.data, fresh(f64, {4, 2}), {1, 4}});
   scaled_refused(Kind::value, {"gemm: a.scales is 8, but it must have 2 axes"}, {codes.data, fresh(f32, {8}), {1, 4}});
   scaled_refused(Kind::value, {"gemm: a.scales is 2x4x2 and a is 4x6"}, {codes.data, fresh(f32, {2, 4, 2}), {1, 4}});
   gemm_refused(Kind::value, {"gemm: b.scales is 2x1, but a 6x5 matrix in 4x4 blocks needs 2x2"}, a,

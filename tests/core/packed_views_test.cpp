@@ -65,14 +65,13 @@ TEST_F(PackedViews, OverlapJustIfTheyShareAByte) {
   EXPECT_LT(overlapping, 1800);
 }
 
-TEST_F(PackedViews, AreRefusedByNameInEveryOperation) {
+TEST_F(PackedViews, AreRefusedByNameWithoutScales) {
   for (const DType type : {u4, s4, e2m1}) {
     const std::string is = std::string(" is ") + name_of(type);
     const View right = fresh(f32, {6, 6});
     const View out = fresh(f32, {4, 6});
     const View narrow = fresh(type, {4, 6});
     const View vector = fresh(type, {6});
-    const Scaled scaled{narrow, codes.scales, codes.block};
     gemm_refused(Kind::type, {"a" + is}, narrow, right, out);
     gemm_refused(Kind::type, {"b" + is}, a, fresh(type, {6, 6}), out);
     gemm_refused(Kind::type, {"d" + is}, a, right, narrow);
@@ -83,8 +82,6 @@ TEST_F(PackedViews, AreRefusedByNameInEveryOperation) {
     refused(Kind::type, {"a" + is}, [&] { gemm_list(std::vector<GemmItem>{{narrow, right, out}}); });
     refused(Kind::type, {is}, [&] { grouped_gemm(a, fresh(f32, {6, 6, 6}), out, Groups::ends(vector)); });
     quantize_refused(Kind::type, {"x" + is}, narrow, codes);
-    quantize_refused(Kind::type, {"out" + is}, a, scaled);
-    refused(Kind::type, {"x" + is}, [&] { dequantize(scaled, out); });
     refused(Kind::type, {"out" + is}, [&] { dequantize(codes, narrow); });
     refused(Kind::type, {"x" + is}, [&] { reduce(narrow, Reduction::sum, fresh(f32, {6}), {.axes = Dims{0}}); });
     refused(Kind::type, {"out" + is}, [&] { reduce(a, Reduction::sum, vector, {.axes = Dims{0}}); });

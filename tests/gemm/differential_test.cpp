@@ -77,9 +77,57 @@ Factors any_factors(Random& random) {
   return factors;
 }
 
+/// A weight in one of the formats that checkpoints have.
+Factors any_checkpoint(Random& random, DType a) {
+  const DType wide = random.pick({f16, bf16, f32});
+  const std::int64_t group = random.pick<std::int64_t>({16, 32, 64, 128, 128, 128, 256, whole});
+  switch (random.between(0, 6)) {
+    case 0: return narrow_factors(a, e2m1, 32, e8m0);
+    case 1: return narrow_factors(a, e2m1, 16, e4m3);
+    case 2: return narrow_factors(a, random.pick({s8, u8, e4m3}), random.one_in(4) ? group : 128, wide);
+    default: return narrow_factors(a, random.pick({u4, u4, s4}), group, wide);
+  }
+}
+
+void vary_weight(Random& random, FactorSpec& weight) {
+  Scaling& scaling = *weight.scaling;
+  if (random.one_in(8)) scaling.block = {random.pick({6, 48, 100}), random.pick({1, 1, 3, 128})};
+  if (random.one_in(4))
+    scaling.origin[0] = random.one_in(4) ? scaling.block[0] / 3 : shard_origin(random, scaling.block[0]);
+  if (random.one_in(6)) scaling.tensor_scale = random.pick({TensorScale::per_matrix, TensorScale::per_column});
+  if (weight.type == u4 && random.one_in(3)) scaling.zeros = u4;
+  if ((weight.type == s4 || weight.type == s8) && random.one_in(4)) scaling.zeros = s8;
+  scaling.scattered = scaling.origin[0] == 0 && scaling.block[1] == 1 && random.one_in(8);
+  scaling.shared = random.one_in(5);
+  if (random.one_in(2)) scaling.storage = any_input_storage(random);
+  if (random.one_in(6)) weight.storage = any_input_storage(random);
+}
+
+Factors any_narrow_factors(Random& random) {
+  Factors factors = any_checkpoint(random, random.pick({bf16, bf16, bf16, f16, f16, f32, e4m3, s8}));
+  vary_weight(random, factors.b);
+  if (size_of(factors.a.type) == 1) factors.a.scaling = {.block = {1, random.one_in(3) ? 128 : whole}};
+  if (random.one_in(8)) factors.a.storage = any_input_storage(random);
+  factors.a.shared = random.one_in(4);
+  factors.b.shared = random.one_in(3);
+  factors.b.prepacked = random.one_in(2);
+  return factors;
+}
+
+Factors any_factors_to_quantize(Random& random) {
+  Factors factors = random.one_in(6) ? any_checkpoint(random, bf16) : scaled_factors(random);
+  factors.a = {random.pick({bf16, bf16, f16, f32}), random.one_in(6) ? any_input_storage(random) : Storage{}};
+  factors.a.shared = random.one_in(4);
+  factors.b.shared = random.one_in(3);
+  factors.quantize_a = random.one_in(4) ? any_blocks(random).block : std::array<std::int64_t, 2>{1, 128};
+  return factors;
+}
+
+using DrawFactors = Factors (*)(Random&);
+
 /// What the items of a list share.
-GemmSpec any_options(Random& random) {
-  GemmSpec spec{.factors = any_factors(random)};
+GemmSpec any_options(Random& random, DrawFactors draw) {
+  GemmSpec spec{.factors = draw(random)};
   if (random.one_in(4)) spec.values = Values::inexact;
   if (random.one_in(3)) spec.max_sms = static_cast<int>(random.between(1, 9));
   if (random.one_in(2)) {
@@ -169,25 +217,30 @@ std::string any_kernel(Random& random, const GemmCase& problem) {
 testing::AssertionResult run_any_list(Random& random, GemmSpec shared, std::int64_t most_terms) {
   const std::int64_t items = random.between(1, 7);
   shared = suited_to_types(shared);
-  const bool integers = is_integer(shared.factors.a.type);
+  const bool integers = shared.factors.are_whole_numbers();
   std::deque<GemmCase> cases;
   while (std::ssize(cases) < items) {
     // The options suit only one of the two classes of types.
     const Factors others = any_factors(random);
-    if (random.one_in(3) && is_integer(others.a.type) == integers)
+    if (random.one_in(3) && others.are_whole_numbers() == integers && !shared.factors.quantize_a)
       shared.factors = {others.a, others.b, shared.factors.math};
     cases.emplace_back(any_problem(random, shared, most_terms / items));
   }
   return run_list(cases);
 }
 
-testing::AssertionResult run_any_case(Random random) {
+testing::AssertionResult run_any_case(Random random, DrawFactors draw) {
   const std::int64_t most_terms = simulated() ? 2'000'000 : 12'000'000;
-  const GemmSpec shared = any_options(random);
+  const GemmSpec shared = any_options(random, draw);
   if (random.one_in(16)) return run_any_list(random, shared, most_terms);
   GemmSpec spec = any_problem(random, shared, most_terms);
   if (is_fp8(spec.factors.a.type) && random.one_in(6)) make_fast(spec.factors);
-  GemmCase problem(random.one_in(3) ? with_any_groups(random, spec) : spec);
+  if (random.one_in(3)) spec = with_any_groups(random, spec);
+  if (auto& block = spec.factors.quantize_a; block && spec.groups) {
+    (*block)[0] = 1;
+    if (spec.along_k()) block.reset();
+  }
+  GemmCase problem(spec);
   GemmOptions options = problem.options(any_kernel(random, problem));
   options.max_threads = static_cast<int>(random.between(0, 3));
   options.constant_b = random.one_in(3);
@@ -195,14 +248,22 @@ testing::AssertionResult run_any_case(Random random) {
   return problem.run(options);
 }
 
-TEST_F(GemmDifferential, RandomProblemsAreRightInEveryElement) {
+void run_cases(std::int64_t usual, DrawFactors draw) {
   int failures = 0;
-  for (const std::int64_t number : fuzz_cases(simulated() ? 400 : 900)) {
-    const testing::AssertionResult result = run_any_case(Random(number));
+  for (const std::int64_t number : fuzz_cases(usual)) {
+    const testing::AssertionResult result = run_any_case(Random(number), draw);
     EXPECT_TRUE(result) << "case " << number;
     if (!result && ++failures == 5) break;
   }
 }
+
+TEST_F(GemmDifferential, RandomProblemsAreRightInEveryElement) { run_cases(simulated() ? 400 : 900, any_factors); }
+
+TEST_F(GemmDifferential, NarrowWeightsAreRightInEveryElement) {
+  run_cases(simulated() ? 150 : 500, any_narrow_factors);
+}
+
+TEST_F(GemmDifferential, QuantizeAIsRightInEveryElement) { run_cases(simulated() ? 60 : 200, any_factors_to_quantize); }
 
 }  // namespace
 }  // namespace estoc::test

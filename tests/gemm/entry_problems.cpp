@@ -42,6 +42,13 @@ std::vector<Factors> main_families() {
   for (const Factors& factors :
        {in_blocks(1, 1, whole), in_blocks(whole, whole, whole), in_blocks(64, 256, whole, e8m0)})
     families.push_back({factors.a, factors.b, Math::fast});
+  for (const DType type : {bf16, f16}) {
+    for (const Factors& factors : {narrow_factors(type, u4, 128, type), narrow_factors(type, s8, 128, f32)}) {
+      families.push_back(factors);
+      families.push_back(prepacked(factors));
+    }
+    families.push_back({{type}, blockwise_factors().b, Math::ieee, {{1, 128}}});
+  }
   return families;
 }
 
@@ -175,6 +182,7 @@ GemmSpec with_factors(GemmSpec variant, const Factors& factors) {
     if (variant.bias) variant.bias = f64;
   }
   if (variant.along_k()) {
+    variant.factors.quantize_a.reset();
     for (std::int32_t& end : variant.groups->numbers) {
       end = std::min(round_up(end, variant.k_alignment()), static_cast<std::int32_t>(variant.k));
     }

@@ -7,7 +7,7 @@
 #include <iomanip>
 #include <sstream>
 
-#include <estoc/detail/element.hpp>
+#include <estoc/detail/scaled_element.hpp>
 #include <estoc/numeric/arithmetic.hpp>
 
 namespace estoc::test {
@@ -17,6 +17,7 @@ namespace {
 /// shows when it is copied into another's.
 std::uint64_t next_poison(DType type) {
   static std::atomic<std::uint64_t> arrays = 0;
+  if (is_sub_byte(type)) return 0xff;
   const std::uint64_t ones = type == DType::s32 ? 0x5A5A'5A7F : ~std::uint64_t{0} >> (64 - 8 * size_of(type));
   return size_of(type) == 1 ? ones : ones - 1 - arrays++ % 61;
 }
@@ -31,6 +32,19 @@ auto visit_type(DType type, Visit visit) {
     case DType::e8m0: return visit(e8m0{});
     default: return detail::visit_float_type(type, visit);
   }
+}
+
+/// What holds an element: a whole byte, for one of 4 bits.
+int bytes_of(DType type) { return ceil_div(size_in_bits(type), 8); }
+
+/// The nearest that 4-bit elements can have, whose lines start on bytes and run forwards.
+Storage in_whole_bytes(Storage storage) {
+  storage.padding *= 2;
+  storage.offset *= 2;
+  storage.step = storage.step == 1 ? 1 : 2 * storage.step;
+  int& inner = storage.directions.at(storage.order == Order::row_major ? 2 : 1);
+  if (storage.step == 1) inner = std::abs(inner);
+  return storage;
 }
 
 double rounded(DType type, double value) {
@@ -55,8 +69,10 @@ std::ostream& operator<<(std::ostream& out, const Index& index) {
   return out << "[" << index.batch << ", " << index.row << ", " << index.column << "]";
 }
 
-Array::Array(DType type, const Dims& shape, const Storage& storage, Device where)
+Array::Array(DType type, const Dims& shape, const Storage& wanted, Device where)
     : shape_(shape), poison_(next_poison(type)) {
+  const Storage storage = is_sub_byte(type) ? in_whole_bytes(wanted) : wanted;
+  const int bits = size_in_bits(type);
   const int missing = 3 - shape.size();
   Dims extents{1, 1, 1};
   for (int axis = missing; axis < 3; ++axis) extents[axis] = shape[axis - missing];
@@ -66,7 +82,7 @@ Array::Array(DType type, const Dims& shape, const Storage& storage, Device where
   const int outer = 3 - inner;
   Dims strides{0, 0, 0};
   strides[inner] = storage.step;
-  strides[outer] = round_up(extents[inner] * storage.step, max(storage.pitch_alignment / size_of(type), 1));
+  strides[outer] = round_up(extents[inner] * storage.step, max(8 * storage.pitch_alignment / bits, 1));
   strides[outer] += storage.padding;
   strides[0] = strides[outer] * extents[outer];
 
@@ -79,8 +95,8 @@ Array::Array(DType type, const Dims& shape, const Storage& storage, Device where
     if (strides[axis] < 0) first += reach;
     if (axis >= missing) strides_.push_back(strides[axis]);
   }
-  start_ = storage.guard_bytes + first * size_of(type);
-  host_.resize(2 * storage.guard_bytes + span * size_of(type));
+  start_ = storage.guard_bytes + first * bits / 8;
+  host_.resize(2 * storage.guard_bytes + ceil_div(span * bits, 8));
   matrix_ = {host_.data() + start_, type, batches() == 1 ? 0 : strides[0], strides[1], strides[2]};
   buffer_ = Buffer(where, host_.size());
   poison();
@@ -93,11 +109,18 @@ View Array::view() const {
 View Array::host_view() const { return {matrix_.data, matrix_.type, shape_, strides_, Device::cpu()}; }
 
 double Array::get(Index index) const {
+  if (is_sub_byte(type()))
+    return detail::load_number<double>(matrix_, matrix_.offset(index.batch, index.row, index.column));
   return visit_type(
       type(), [&]<class T>(T) { return static_cast<double>(matrix_.at<T>(index.batch, index.row, index.column)); });
 }
 
 void Array::set(Index index, double value) {
+  if (is_sub_byte(type())) {
+    const std::uint8_t code = type() == DType::e2m1 ? e2m1(value).bits : static_cast<int>(value) & 15;
+    return store_packed(static_cast<std::uint8_t*>(matrix_.data), matrix_.offset(index.batch, index.row, index.column),
+                        u4::from_bits(code));
+  }
   if (matrix_.type == DType::e5m2 && std::isinf(value)) {
     // Converting would saturate, and the test wants the infinity that the format has.
     matrix_.at<e5m2>(index.batch, index.row, index.column) = e5m2::from_bits(value > 0 ? 0x7c : 0xfc);
@@ -107,12 +130,13 @@ void Array::set(Index index, double value) {
 }
 
 std::size_t Array::byte_offset(Index index) const {
-  return start_ + matrix_.offset(index.batch, index.row, index.column) * size_of(matrix_.type);
+  // A shift rounds down, where a division would round a negative offset up.
+  return start_ + (matrix_.offset(index.batch, index.row, index.column) * size_in_bits(matrix_.type) >> 3);
 }
 
 std::uint64_t Array::bits(Index index) const {
   std::uint64_t word = 0;
-  std::memcpy(&word, &host_[byte_offset(index)], size_of(matrix_.type));
+  std::memcpy(&word, &host_[byte_offset(index)], bytes_of(matrix_.type));
   return word;
 }
 
@@ -120,8 +144,8 @@ bool Array::is_poison(Index index) const { return bits(index) == poison_; }
 
 std::vector<std::byte> Array::all_poison() const {
   std::vector<std::byte> image(host_.size());
-  std::memcpy(image.data(), &poison_, size_of(matrix_.type));
-  for (std::size_t done = size_of(matrix_.type); done < image.size(); done *= 2) {
+  std::memcpy(image.data(), &poison_, bytes_of(matrix_.type));
+  for (std::size_t done = bytes_of(matrix_.type); done < image.size(); done *= 2) {
     std::memcpy(&image[done], image.data(), std::min(done, image.size() - done));
   }
   return image;
@@ -130,7 +154,7 @@ std::vector<std::byte> Array::all_poison() const {
 testing::AssertionResult Array::guards_intact() const {
   std::vector<std::byte> expected = all_poison();
   for_each([&](Index index) {
-    std::memcpy(&expected[byte_offset(index)], &host_[byte_offset(index)], size_of(matrix_.type));
+    std::memcpy(&expected[byte_offset(index)], &host_[byte_offset(index)], bytes_of(matrix_.type));
   });
   if (std::memcmp(expected.data(), host_.data(), host_.size()) == 0) return testing::AssertionSuccess();
   const auto stray = std::mismatch(host_.begin(), host_.end(), expected.begin()).first - host_.begin();

@@ -45,7 +45,7 @@ std::ostream& operator<<(std::ostream& out, const Index& index);
 /// Of one, two or three axes. It starts as poison, which in floating point is a NaN that no arithmetic makes.
 class Array {
  public:
-  Array(DType type, const Dims& shape, const Storage& storage = {}, Device where = device());
+  Array(DType type, const Dims& shape, const Storage& wanted = {}, Device where = device());
 
   [[nodiscard]] View view() const;
   [[nodiscard]] View host_view() const;

@@ -34,32 +34,45 @@ Dims output_shape(const GemmSpec& spec, std::int64_t columns) {
   return shape_in(spec, !spec.shares_rows(), spec.m, columns);
 }
 
-std::optional<Array> scales_for(const FactorSpec& spec, const Array& values, Device where) {
-  if (!spec.scaling) return std::nullopt;
-  const auto count = [&](std::size_t axis, std::int64_t extent) {
-    return extent == 0 ? 0 : (extent - 1 + spec.scaling->origin.at(axis)) / spec.scaling->block.at(axis) + 1;
-  };
-  Dims shape{count(0, values.rows()), count(1, values.columns())};
-  if (values.view().rank() == 3 && !spec.scaling->shared) shape = {values.batches(), shape[0], shape[1]};
-  return Array(spec.scaling->type, shape, spec.scaling->storage, where);
-}
-
-Scaled scaled_view(const FactorSpec& spec, const Factor& factor, View (Array::*view)() const) {
-  const Scaling scaling = spec.scaling.value_or(Scaling{});
-  return {(factor.values.*view)(), ((factor.scales ? *factor.scales : factor.values).*view)(), scaling.block,
-          scaling.origin};
-}
-
 double any_number(Random& random, DType type, Values values) {
+  if (type == DType::u4) return static_cast<double>(random.between(0, 15));
+  if (type == DType::s4) return static_cast<double>(random.between(-8, 7));
+  if (type == DType::e2m1) return random.pick({0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0}) * random.pick({-1, 1});
   if (type == DType::s8) return static_cast<std::int8_t>(random.bits());
   if (type == DType::u8) return static_cast<std::uint8_t>(random.bits());
   if (values == Values::exact) return static_cast<double>(random.between(-4, 4));
   return type == DType::s32 ? static_cast<std::int32_t>(random.bits()) : random.uniform(-2, 2);
 }
 
+bool has_nan(DType type) { return !is_integer(type) && type != DType::e2m1; }
+
+double any_scale(Random& random, DType type, Values values) {
+  return values == Values::exact || type == DType::e8m0 ? random.pick({0.25, 0.5, 1.0, 2.0}) : random.uniform(0.25, 2);
+}
+
+/// Fills and uploads the parts that few operands have. Zero points of bytes stay near the middle, which keeps sums
+/// exact.
+void fill_rare_parts(Random& random, Factor& factor, Values values) {
+  if (factor.zeros) {
+    const DType codes = factor.values.type();
+    const double middle = codes == DType::u8 ? 128 : 0;
+    factor.zeros->fill([&](Index /*at*/) {
+      return is_sub_byte(codes) ? any_number(random, codes, values) : middle + any_number(random, DType::s4, values);
+    });
+  }
+  if (factor.tensor_scale) {
+    factor.tensor_scale->fill([&](Index /*at*/) { return any_scale(random, DType::f32, values); });
+  }
+  if (factor.group_index) {
+    const bool down = factor.operand().scaled()->block[1] == 1;
+    const std::int64_t groups = down ? factor.scales->rows() : factor.scales->columns();
+    factor.group_index->fill([&](Index /*at*/) { return static_cast<double>(random.between(0, groups - 1)); });
+  }
+}
+
 /// Puts NaN in the elements that are not `real`, and in the scales that only they use.
 void spoil_unless(Factor& factor, const std::function<bool(Index)>& real) {
-  if (is_integer(factor.values.type())) return;
+  if (!has_nan(factor.values.type())) return;
   std::vector<bool> used(factor.scales ? factor.scales->size() : 0);
   factor.values.for_each([&](Index at) {
     if (!real(at)) {
@@ -76,21 +89,25 @@ void spoil_unless(Factor& factor, const std::function<bool(Index)>& real) {
 
 }  // namespace
 
-std::ostream& operator<<(std::ostream& out, const FactorSpec& spec) {
-  out << name_of(spec.type) << " " << spec.storage << (spec.shared ? " shared" : "");
-  if (!spec.scaling) return out;
-  const Scaling& scaling = *spec.scaling;
-  return out << " in " << scaling.block[0] << "x" << scaling.block[1] << " blocks from (" << scaling.origin[0] << ", "
-             << scaling.origin[1] << ") with " << name_of(scaling.type) << " scales " << scaling.storage
-             << (scaling.shared ? " shared" : "");
-}
-
 Factors plain_factors(DType a, DType b) { return {{.type = a}, {.type = b, .storage = by_columns}}; }
 
 Factors blockwise_factors(DType a, DType b) {
   Factors factors = plain_factors(a, b);
   factors.a.scaling = {.block = {1, 128}, .storage = by_columns};
   factors.b.scaling = {.block = {128, 128}, .storage = {.order = Order::column_major, .pitch_alignment = 1}};
+  return factors;
+}
+
+Factors narrow_factors(DType a, DType codes, std::int64_t group, DType scales) {
+  Factors factors = plain_factors(a, codes);
+  factors.b.scaling = {.block = {group, 1}, .storage = by_columns, .type = scales};
+  if (codes == DType::u4 || codes == DType::u8) factors.b.scaling->zeros = DType::u8;
+  if (scales == DType::e4m3) factors.b.scaling->tensor_scale = TensorScale::per_matrix;
+  return factors;
+}
+
+Factors prepacked(Factors factors) {
+  factors.b.prepacked = true;
   return factors;
 }
 
@@ -106,7 +123,8 @@ GemmSpec grouped(GemmSpec spec, GroupKind kind, std::vector<std::int32_t> sizes,
 }
 
 GemmSpec suited_to_types(GemmSpec spec) {
-  if (is_integer(spec.factors.a.type)) {
+  if (spec.factors.quantize_a) spec.values = Values::inexact;  // Its scales are no powers of two.
+  if (spec.factors.are_whole_numbers()) {
     const auto whole_number = [](double value) { return std::round(value == std::round(value) ? value : 37 * value); };
     spec.d_type = DType::s32;
     if (spec.bias) spec.bias = DType::s32;
@@ -132,26 +150,13 @@ std::ostream& operator<<(std::ostream& out, const GemmSpec& spec) {
   if (is_fp8(spec.d_type))
     out << "\n  d's scales: " << spec.d_scale_storage << ", and any c is " << name_of(spec.c_type);
   if (spec.groups) out << "\n  " << *spec.groups;
+  if (const auto& block = spec.factors.quantize_a) out << "\n  quantize_a: " << (*block)[0] << "x" << (*block)[1];
   out << "\n  " << std::array{"", "tf32, ", "fast, "}.at(static_cast<std::size_t>(spec.factors.math)) << "alpha "
       << spec.alpha;
   if (spec.beta) out << ", beta " << *spec.beta;
   return out << ", activation " << static_cast<int>(spec.activation) << ", max_sms " << spec.max_sms << ", "
              << (spec.values == Values::exact ? "exact" : "inexact") << " values, " << spec.specials
              << " specials, seed " << spec.seed;
-}
-
-Factor::Factor(const FactorSpec& spec, std::int64_t batches, std::int64_t rows, std::int64_t columns, Device where)
-    : Factor(spec, shape_of(spec.shared ? 1 : batches, rows, columns), where) {}
-
-Factor::Factor(const FactorSpec& spec, const Dims& shape, Device where)
-    : values(spec.type, shape, spec.storage, where),
-      scales(scales_for(spec, values, where)),
-      on_device_(scaled_view(spec, *this, &Array::view)),
-      on_host_(scaled_view(spec, *this, &Array::host_view)) {}
-
-Index Factor::block_of(Index at) const {
-  return {at.batch, (at.row + on_host_.origin[0]) / on_host_.block[0],
-          (at.column + on_host_.origin[1]) / on_host_.block[1]};
 }
 
 GemmCase::GemmCase(const GemmSpec& description, Device where)
@@ -189,19 +194,22 @@ void GemmCase::fill_inputs() {
   if (bias) inputs.push_back(&*bias);
   for (Array* array : inputs)
     array->for_each([&](Index at) { array->set(at, any_number(random, array->type(), spec.values)); });
+  if (a.scales && size_in_bits(a.values.type()) == 8 && is_integer(a.values.type()) && spec.values == Values::exact) {
+    // Whole bytes by whole bytes would pass FP32's 24 bits.
+    const double middle = a.values.type() == DType::u8 && a.zeros ? 128 : 4;
+    a.values.for_each([&](Index at) { a.values.set(at, middle + any_number(random, DType::f32, spec.values)); });
+  }
   const std::size_t numbers = inputs.size();
   for (Factor* factor : {&a, &b}) {
     if (!factor->scales) continue;
     Array& scales = *inputs.emplace_back(&*factor->scales);
-    const bool powers = spec.values == Values::exact || scales.type() == DType::e8m0;
-    scales.for_each([&](Index at) {
-      scales.set(at, powers ? random.pick({0.25, 0.5, 1.0, 2.0}) : random.uniform(0.25, 2));
-    });
+    scales.for_each([&](Index at) { scales.set(at, any_scale(random, scales.type(), spec.values)); });
+    fill_rare_parts(random, *factor, spec.values);
   }
   for (int special = 0; special < spec.specials; ++special) {
     const std::size_t choice = random.bits() % inputs.size();
     Array& array = *inputs[choice];
-    if (array.size() == 0) continue;
+    if (array.size() == 0 || !has_nan(array.type())) continue;
     const Index index{random.between(0, array.batches() - 1), random.between(0, array.rows() - 1),
                       random.between(0, array.columns() - 1)};
     // An infinite scale gives infinity if it multiplies a block's sum, and NaN if it multiplies each term.
@@ -210,6 +218,7 @@ void GemmCase::fill_inputs() {
   }
   if (spec.groups) spoil_padding();
   for (Array* array : inputs) array->upload();
+  if (spec.factors.b.prepacked) b.prepack(spec.factors.a.type == DType::f16 ? DType::f16 : DType::bf16);
 }
 
 void GemmCase::spoil_padding() {
@@ -236,7 +245,8 @@ GemmOptions GemmCase::options(std::string kernel) const {
                      .activation = spec.activation,
                      .kernel = std::move(kernel),
                      .max_sms = spec.max_sms,
-                     .math = spec.factors.math};
+                     .math = spec.factors.math,
+                     .quantize_a = spec.factors.quantize_a};
   if (c) result.c = spec.c == Addend::in_place ? d.view() : c->view();
   if (bias) result.bias = bias->view();
   return result;

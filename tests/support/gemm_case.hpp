@@ -8,41 +8,29 @@
 #include <string>
 #include <vector>
 
-#include "support/array.hpp"
+#include "support/factor.hpp"
 #include "support/groups.hpp"
 
 namespace estoc::test {
-
-/// A block extent that covers any axis.
-inline constexpr std::int64_t whole = std::int64_t{1} << 40;
-
-struct Scaling {
-  std::array<std::int64_t, 2> block;
-  Storage storage{};
-  std::array<std::int64_t, 2> origin{};
-  bool shared = false;  ///< One matrix of scales serves every batch.
-  DType type = DType::f32;
-};
-
-struct FactorSpec {
-  DType type = DType::bf16;
-  Storage storage{};
-  std::optional<Scaling> scaling{};
-  bool shared = false;  ///< It has no batch axis.
-};
-
-std::ostream& operator<<(std::ostream& out, const FactorSpec& spec);
 
 /// A and B, both K-major.
 struct Factors {
   FactorSpec a{};
   FactorSpec b{.storage = by_columns};
   Math math = Math::ieee;
+  std::optional<std::array<std::int64_t, 2>> quantize_a{};
+
+  /// Whether D is s32.
+  [[nodiscard]] bool are_whole_numbers() const { return is_integer(a.type) && !a.scaling && !b.scaling; }
 };
 
 Factors plain_factors(DType a, DType b);
 /// 1x128 by 128x128, with A's scales M-major.
 Factors blockwise_factors(DType a = DType::e4m3, DType b = DType::e4m3);
+
+/// Wide activations by a weight in groups along K, as a checkpoint has it. Unsigned codes get zero points.
+Factors narrow_factors(DType a, DType codes, std::int64_t group, DType scales);
+Factors prepacked(Factors factors);
 
 enum class Addend : std::uint8_t { none, separate, in_place };
 
@@ -92,27 +80,6 @@ GemmSpec suited_to_types(GemmSpec spec);
 
 std::ostream& operator<<(std::ostream& out, const GemmSpec& spec);
 
-/// A matrix and, if its spec has them, its scales.
-class Factor {
- public:
-  Factor(const FactorSpec& spec, std::int64_t batches, std::int64_t rows, std::int64_t columns, Device where);
-  Factor(const FactorSpec& spec, const Dims& shape, Device where);
-
-  [[nodiscard]] Operand operand() const { return scales ? Operand(on_device_) : Operand(on_device_.data); }
-  [[nodiscard]] Operand host_operand() const { return scales ? Operand(on_host_) : Operand(on_host_.data); }
-
-  [[nodiscard]] Index block_of(Index at) const;
-  /// What an element stands for.
-  [[nodiscard]] double value(Index at) const { return values.get(at) * (scales ? scales->get(block_of(at)) : 1); }
-
-  Array values;
-  std::optional<Array> scales;
-
- private:
-  Scaled on_device_;
-  Scaled on_host_;
-};
-
 class GemmCase {
  public:
   explicit GemmCase(const GemmSpec& description, Device where = device());
@@ -154,6 +121,7 @@ class GemmCase {
   [[nodiscard]] std::vector<Part> parts() const;
   void fill_inputs();
   void spoil_padding();
+  [[nodiscard]] std::vector<double> multiplied_a(std::int64_t batch, const Part& rows, const Part& depth) const;
   void compute_product();
   [[nodiscard]] Interval expected_before_gating(Index index, Activation activation) const;
   [[nodiscard]] Interval expected(Index index) const;

@@ -49,7 +49,12 @@ double sum_error(const GemmSpec& spec, Device where) {
   for (const DType type : {factors.a.type, factors.b.type}) {
     if (factors.math == Math::tf32 && type == DType::f32) error += 0x1p-10;
   }
-  if (where.kind == Device::Kind::cpu || !is_fp8(factors.a.type) || !is_fp8(factors.b.type)) return error;
+  if (where.kind == Device::Kind::cpu) return error;
+  // Each scale, and then each weight, is rounded to the precision of 16-bit activations.
+  if (factors.b.prepacked && !factors.a.scaling && size_in_bits(factors.a.type) == 16) {
+    error += 2 * (factors.a.type == DType::f16 ? 0x1p-11 : 0x1p-8);
+  }
+  if ((!is_fp8(factors.a.type) && !factors.quantize_a) || !is_fp8(factors.b.type)) return error;
   // Inside a block of 128, an FP8 tensor core cuts each term, and its running sum 4 times, to 13 bits.
   // With fast math, all of K is one block.
   const std::int64_t block = factors.math == Math::fast ? spec.k : std::min<std::int64_t>(spec.k, 128);
@@ -62,6 +67,13 @@ std::uint32_t wrapped(double whole_number) {
 
 }  // namespace
 
+/// With `quantize_a`, blocks are measured over the rows that are given, so groups need blocks one row high.
+std::vector<double> GemmCase::multiplied_a(std::int64_t batch, const Part& rows, const Part& depth) const {
+  std::vector<double> values = dequantized(a, batch, rows, depth);
+  if (spec.factors.quantize_a) round_to_e4m3(values, depth.end - depth.begin, *spec.factors.quantize_a);
+  return values;
+}
+
 void GemmCase::compute_product() {
   const bool bounded = spec.values == Values::inexact && !is_integer(spec.d_type);
   owners_.assign(d.batches() * spec.m, -1);
@@ -73,7 +85,7 @@ void GemmCase::compute_product() {
     if (rows.begin == rows.end) continue;
     const std::int64_t first = (spec.shares_rows() ? 0 : part.group * spec.m) + rows.begin;
     std::fill_n(&owners_[first], rows.end - rows.begin, part.group);
-    std::vector<double> left = dequantized(a, part.group, rows, depth);
+    std::vector<double> left = multiplied_a(part.group, rows, depth);
     std::vector<double> right = dequantized(b, part.group, depth, {0, 0, spec.n});
     const auto add_to = [&](std::vector<double>& sums) {
       multiply_add(sums.data() + first * spec.n, left, right, rows.end - rows.begin, spec.n, depth.end - depth.begin);

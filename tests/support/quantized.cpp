@@ -61,6 +61,22 @@ std::uint64_t nearest_code(const std::vector<double>& magnitudes, float value) {
   return code | (std::signbit(value) ? sign_bit : 0);
 }
 
+void round_to_e4m3(std::vector<double>& values, std::int64_t columns, const std::array<std::int64_t, 2>& block) {
+  const std::vector<double>& magnitudes = magnitudes_of(DType::e4m3);
+  const auto block_of = [&](std::int64_t at) { return at / columns / block[0] * columns + at % columns / block[1]; };
+  std::vector<float> largest(values.size(), QuantizeOptions{}.eps);
+  for (std::int64_t at = 0; at < std::ssize(values); ++at) {
+    float& amax = largest[block_of(at)];
+    if (!std::isnan(amax) && !(std::abs(values[at]) <= amax)) amax = static_cast<float>(std::abs(values[at]));
+  }
+  for (std::int64_t at = 0; at < std::ssize(values); ++at) {
+    const float scale = largest[block_of(at)] / static_cast<float>(magnitudes.back());
+    const float ratio = static_cast<float>(values[at]) / scale;
+    values[at] =
+        std::isnan(ratio) ? ratio : std::copysign(magnitudes[nearest_code(magnitudes, std::abs(ratio))], ratio) * scale;
+  }
+}
+
 testing::AssertionResult holds_quantized(Array& codes, Array& scales, const Scaled& shape,
                                          const QuantizeOptions& options, const std::function<Interval(Index)>& expected,
                                          Zeros zeros) {

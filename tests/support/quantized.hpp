@@ -1,6 +1,7 @@
 // What a quantiser must write, by a computation that shares no code with the library.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <vector>
 
@@ -13,6 +14,9 @@ const std::vector<double>& magnitudes_of(DType type);
 
 /// Ties go to even, and large values saturate. `value` is not NaN.
 std::uint64_t nearest_code(const std::vector<double>& magnitudes, float value);
+
+/// Replaces a row-major matrix with what it stands for once quantised with the default options.
+void round_to_e4m3(std::vector<double>& values, std::int64_t columns, const std::array<std::int64_t, 2>& block);
 
 enum class Zeros : std::uint8_t { keep_their_sign, have_either_sign };
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <estoc/config.hpp>
+#include <estoc/detail/matrix_axis.hpp>
 #include <estoc/numeric/device/dtype.hpp>
 #include <estoc/numeric/floats.hpp>
 
@@ -57,24 +58,59 @@ struct Blocking {
   }
 };
 
-/// A matrix and, if `scales` is present, its f32 or e8m0 scales.
+/// Element `index` of an array of scales.
+ESTOC_HOST_DEVICE float load_scale(const void* scales, DType type, std::int64_t index) {
+  if (type == DType::f32) return static_cast<const float*>(scales)[index];
+  if (type == DType::e8m0) return static_cast<float>(static_cast<const e8m0*>(scales)[index]);
+  if (type == DType::e4m3) return static_cast<float>(static_cast<const e4m3*>(scales)[index]);
+  if (type == DType::f16) return static_cast<float>(static_cast<const f16*>(scales)[index]);
+  return static_cast<float>(static_cast<const bf16*>(scales)[index]);
+}
+
+/// A matrix and, if `scales` is present, the other parts of its `Scaled`. scaled_element.hpp gives its elements.
 struct ScaledMatrix {
   Matrix values;
   Matrix scales;
   Blocking rows;
   Blocking columns;
+  Matrix zeros;
+  Matrix tensor_scale;                      // This and `group_index` are broadcast to the extents of `values`.
+  Matrix group_index;                       // It replaces the blocking of the `scattered` axis.
+  std::int64_t scattered_blocks = 0;        // Along that axis.
+  MatrixAxis scattered = MatrixAxis::none;  // That is K.
+  MatrixAxis shuffled = MatrixAxis::none;   // The codes lie along it in the order of `shuffled_index`.
 
+  /// Whether an element is more than a float of whole bytes times a scale. Few kernels take such an operand.
+  [[nodiscard]] ESTOC_HOST_DEVICE bool coded() const {
+    return (scales.present() && is_integer(values.type)) || !is_values_and_scales();
+  }
+
+  /// Whether `values` and `scales` are all that there is, with an address for each element.
+  [[nodiscard]] ESTOC_HOST_DEVICE bool is_values_and_scales() const {
+    return !is_sub_byte(values.type) && !zeros.present() && !tensor_scale.present() && scattered == MatrixAxis::none &&
+           shuffled == MatrixAxis::none;
+  }
+
+  /// For a matrix with no `group_index`.
   [[nodiscard]] ESTOC_HOST_DEVICE float scale(std::int64_t batch, std::int64_t row, std::int64_t column) const {
     return scales.present() ? block_scale(batch, rows.block_of(row), columns.block_of(column)) : 1.0F;
   }
 
   [[nodiscard]] ESTOC_HOST_DEVICE float block_scale(std::int64_t batch, std::int64_t row, std::int64_t column) const {
-    return scales.type == DType::e8m0 ? static_cast<float>(scales.at<e8m0>(batch, row, column))
-                                      : scales.at<float>(batch, row, column);
+    return load_scale(scales.data, scales.type, scales.offset(batch, row, column));
   }
 
   [[nodiscard]] ESTOC_HOST_DEVICE ScaledMatrix transposed() const {
-    return {values.transposed(), scales.transposed(), columns, rows};
+    return {.values = values.transposed(),
+            .scales = scales.transposed(),
+            .rows = columns,
+            .columns = rows,
+            .zeros = zeros.transposed(),
+            .tensor_scale = tensor_scale.transposed(),
+            .group_index = group_index.transposed(),
+            .scattered_blocks = scattered_blocks,
+            .scattered = swapped(scattered),
+            .shuffled = swapped(shuffled)};
   }
 };
 

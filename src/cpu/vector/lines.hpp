@@ -37,7 +37,7 @@ class ScaleWalk {
   ScaleWalk(const ScaledMatrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column) {
     if (!matrix.scales.present()) return;
     const std::int64_t block = matrix.columns.block_of(column);
-    in_e8m0_ = matrix.scales.type == DType::e8m0;
+    type_ = matrix.scales.type;
     scales_ = matrix.scales.data;
     index_ = matrix.scales.offset(batch, matrix.rows.block_of(row), block);
     stride_ = matrix.scales.column_stride;
@@ -46,8 +46,8 @@ class ScaleWalk {
   }
 
   [[nodiscard]] float scale() const {
-    if (in_e8m0_) [[unlikely]]
-      return static_cast<float>(static_cast<const e8m0*>(scales_)[index_]);
+    if (type_ != DType::f32) [[unlikely]]
+      return narrow_scale();
     return static_cast<const float*>(scales_)[index_];
   }
 
@@ -64,7 +64,7 @@ class ScaleWalk {
 
   /// The scales of the next `count` columns, which may lie in many blocks.
   Chunk<Unit> take(std::int64_t count) {
-    if (block_ == 1 && stride_ == 1 && count == Chunk<Unit>::size && !in_e8m0_) {
+    if (block_ == 1 && stride_ == 1 && count == Chunk<Unit>::size && type_ == DType::f32) {
       index_ += count;
       return Chunk<Unit>::widen(static_cast<const float*>(scales_) + index_ - count);
     }
@@ -79,12 +79,15 @@ class ScaleWalk {
  private:
   static constexpr float one = 1;
 
+  /// Out of line, which keeps four conversions out of every inner loop.
+  [[nodiscard, gnu::noinline, gnu::flatten]] float narrow_scale() const { return load_scale(scales_, type_, index_); }
+
   const void* scales_ = &one;
   std::int64_t index_ = 0;
   std::int64_t stride_ = 0;
   std::int64_t block_ = 0;
   std::int64_t remaining_ = INT64_MAX;
-  bool in_e8m0_ = false;
+  DType type_ = DType::f32;
 };
 
 /// Writes whole chunks, `chunk_pitch` numbers apart, with zeros after the line's end.

@@ -172,7 +172,8 @@ class Folder {
     const ContractionAxis& other = result_.axes[columns];
     const double elements = static_cast<double>(one.extent) * static_cast<double>(other.extent);
     const bool scattered = elements > 1 && one.strides[slot] != 1 && other.strides[slot] != 1;
-    return elements * size_of(matrix_in(result_.operands, slot).type) * (passes + (scattered ? copy_traffic : 0));
+    return elements * size_in_bits(matrix_in(result_.operands, slot).type) / 8 *
+           (passes + (scattered ? copy_traffic : 0));
   }
 
   /// Every folding has the same arithmetic. They differ in their launches, and in how often an operand is read: once
@@ -213,8 +214,9 @@ Folding best_folding(const Contraction& contraction, double most_bytes) {
   for (const Slot slot : {slot_a, slot_b, slot_d})
     needed[slot] = contraction.expanded == slot || is_summed_first(contraction, slot);
   SlotSet allowed;
-  allowed[slot_a] = allowed[slot_b] =
-      std::ranges::none_of(contraction.axes, [](auto& axis) { return axis.extent == 0; });
+  const bool has_elements = std::ranges::none_of(contraction.axes, [](auto& axis) { return axis.extent == 0; });
+  allowed[slot_a] = has_elements && operands.a.is_values_and_scales();
+  allowed[slot_b] = has_elements && operands.b.is_values_and_scales();
   allowed[slot_c] = operands.c.present() && contraction.expanded != slot_d;
   allowed[slot_d] = !operands.gated_or_quantized();
 

@@ -22,6 +22,8 @@ class MatmulCheck {
     check_ranks();
     check_extents();
     Contraction result{checked_operands(product_, options_)};
+    require_foldable(a_, result.operands.a);
+    require_foldable(b_, result.operands.b);
     result.axes = axes_of(result.operands);
     result.simplify_empty_sum();
     return result;
@@ -61,6 +63,13 @@ class MatmulCheck {
     require_batches_of(b_, d_, matrix_axes_);
   }
 
+  /// Batch axes have strides in an operand's values and scales, but not in its other parts.
+  static void require_foldable(const Argument& argument, const ScaledMatrix& matrix) {
+    if (matrix.is_values_and_scales() || argument.view.rank() == 2) return;
+    fail<Error::Kind::unsupported>(argument.subject(), " is ", argument.view.shape(),
+                                   ", but a batch of narrow weights needs every operand to have 2 or 3 axes");
+  }
+
   /// `in_a`, `in_b` and `in_d` count from each operand's end, and are 0 if it lacks the axis.
   [[nodiscard]] ContractionAxis axis_at(const GemmProblem& operands, std::int64_t extent, int in_a, int in_b,
                                         int in_d) const {
@@ -88,7 +97,9 @@ class MatmulCheck {
     add(axis_at(operands, a_.columns(), 1, has_columns_ ? 2 : 1, 0), Role::k, false);
     if (has_rows_) {
       // A scale for each row has a stride along M like any other array.
-      add(axis_at(operands, rows(), 2, 0, matrix_axes_), Role::m, operands.a.rows.block != 1);
+      const std::int64_t block_rows = operands.quantize_a ? (*operands.quantize_a)[0] : operands.a.rows.block;
+      add(axis_at(operands, rows(), 2, 0, matrix_axes_), Role::m,
+          block_rows != 1 || !operands.a.is_values_and_scales());
     }
     const bool counts_columns = product_.b.scaled() != nullptr || product_.bias || operands.gated_or_quantized();
     add(has_columns_ ? axis_at(operands, columns(), 0, 1, 1) : ContractionAxis{}, Role::n, counts_columns);

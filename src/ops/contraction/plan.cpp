@@ -26,7 +26,7 @@ void for_each_product(const GemmProblem& first, std::span<const ContractionAxis>
     for_each_product(product, loops.first(loops.size() - 1), most_turns, visit);
     for (const Slot slot : all_slots) {
       Matrix& matrix = matrix_in(product, slot);
-      matrix.data = moved_by(matrix.data, loops.back().strides[slot] * size_of(matrix.type));
+      matrix.data = moved_by(matrix.data, loops.back().strides[slot] * size_in_bits(matrix.type) / 8);
     }
   }
 }

@@ -4,6 +4,7 @@
 
 #include "core/dispatch.hpp"
 #include "core/group_check.hpp"
+#include "core/scaled_check.hpp"
 #include "ops/contraction/matmul.hpp"
 #include "ops/contraction/plan.hpp"
 #include "ops/gemm/check.hpp"
@@ -49,13 +50,14 @@ class ProductCheck : ProductRules {
   void add_operands(GemmProblem& problem) const {
     const Matrix c = checked_addend();
     problem.device = d_.view.device();
-    problem.a = checked_scaled_matrix(a_, product_.a.scaled());
-    problem.b = checked_scaled_matrix(b_, product_.b.scaled());
+    problem.a = checked_scaled_matrix(a_, product_.a);
+    problem.b = checked_scaled_matrix(b_, product_.b);
     problem.c = beta_ == 0 ? Matrix{} : c;
     problem.beta = beta_;
     problem.bias = checked_bias(problem.batches);
     problem.d = matrix_of(d_.view);
     problem.d_scales = checked_output_scales();
+    if (problem.quantize_a) check_quantize_a(*problem.quantize_a);
     if (problem.sums_fast()) check_fast_math(problem);
     check_overlaps();
   }
@@ -129,6 +131,7 @@ class ProductCheck : ProductRules {
       fail(d_.subject(), ".origin is (", scaled->origin[0], ", ", scaled->origin[1],
            "), but an FP8 output's must be (0, 0)");
     }
+    if (scaled->tensor_scale) fail(d_.subject(), " has a tensor_scale, but an FP8 output has only its blocks' scales");
     require_type(d_.scales(*scaled), {DType::f32});
     return checked_scaled_output(d_, *scaled).scales;
   }

@@ -42,9 +42,7 @@ struct Product {
 
   template <class Visit>
   void visit_operand(std::string_view name, Operand operand, Visit& visit) const {
-    const Argument data = argument(name, operand.data());
-    visit(data);
-    if (operand.scaled() != nullptr) visit(data.scales(*operand.scaled()));
+    argument(name, operand.data()).for_each_part(operand.scaled(), visit);
   }
 };
 

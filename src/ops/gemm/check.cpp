@@ -36,19 +36,30 @@ void ProductRules::check_shapes() const {
 }
 
 void ProductRules::check_types() const {
-  for (const Argument* operand : {&a_, &b_}) {
-    require_type(*operand,
-                 {DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8, DType::u8});
+  for (const auto& [argument, operand] : {std::pair{&a_, product_.a}, std::pair{&b_, product_.b}}) {
+    if (!is_sub_byte(argument->view.dtype())) {
+      require_type(*argument,
+                   {DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8, DType::u8});
+    } else if (operand.scaled() == nullptr) {
+      fail<Error::Kind::type>(argument->subject(), " is ", argument->view.dtype(), ", but 4-bit codes need scales");
+    }
   }
-  if (is_integer(a_.view.dtype()) != is_integer(b_.view.dtype())) {
+  const auto is_whole = [](Operand operand) { return is_integer(operand.data().dtype()) && !operand.scaled(); };
+  if (is_integer(a_.view.dtype()) != is_integer(b_.view.dtype()) && (is_whole(product_.a) || is_whole(product_.b))) {
     fail<Error::Kind::type>(a_.subject(), " is ", a_.view.dtype(), " and ", b_.path(), " is ", b_.view.dtype(),
-                            ", but the factors must both be integers or both be floating-point");
+                            ", but the factors must both be integers or both be floating-point",
+                            ", unless the integers have scales");
   }
   const DType output = d_.view.dtype();
   if (product_.d.scaled() != nullptr && !is_fp8(output)) {
     fail<Error::Kind::type>(d_.subject(), " has scales, but it is ", output, ", and only an FP8 output takes them");
   }
-  if (is_integer(a_.view.dtype())) return check_integers();
+  if (is_whole(product_.a) && is_whole(product_.b)) return check_integers();
+  if (output == DType::s32 && is_integer(a_.view.dtype()) && is_integer(b_.view.dtype())) {
+    fail<Error::Kind::type>((is_whole(product_.a) ? b_ : a_).subject(),
+                            " has scales, but integer factors take none if ", d_.name,
+                            " is s32; with scales it must be floating-point");
+  }
   if (product_.d.scaled() != nullptr) return;
   if (is_fp8(output)) {
     fail<Error::Kind::type>(d_.subject(), " is ", output, ", but it must be f64, f32, f16 or bf16, or have scales");
@@ -67,7 +78,7 @@ void ProductRules::check_complex() const {
   if (!is_complex(output)) {
     fail<Error::Kind::type>(d_.subject(), " is ", output, ", but with a complex operand it must be c64 or c128");
   }
-  const bool scaled = product_.a.scaled() || product_.b.scaled() || product_.d.scaled();
+  const bool scaled = product_.a.scaled() || product_.b.scaled() || product_.d.scaled() || options_.quantize_a;
   if (scaled || product_.bias) {
     fail<Error::Kind::type>(product_.call, ": there ", scaled ? "are scales" : "is a bias",
                             ", but a complex product takes only alpha, beta and c, which broadcasts");
@@ -81,10 +92,6 @@ void ProductRules::check_complex() const {
 void ProductRules::check_integers() const {
   if (d_.view.dtype() != DType::s32) {
     fail<Error::Kind::type>(d_.subject(), " is ", d_.view.dtype(), ", but with integer factors it must be s32");
-  }
-  if (product_.a.scaled() != nullptr || product_.b.scaled() != nullptr) {
-    fail<Error::Kind::type>((product_.a.scaled() != nullptr ? a_ : b_).subject(),
-                            " has scales, but integer factors take none");
   }
   for (const auto& [name, value] : {std::pair{"alpha", options_.alpha}, std::pair{"beta", beta_}}) {
     if (value >= INT32_MIN && value <= INT32_MAX && value == std::trunc(value)) continue;
@@ -125,11 +132,26 @@ void ProductRules::check_overlaps() const {
   require_apart_from_inputs(workspace, false);
 }
 
+void ProductRules::check_quantize_a(const std::array<std::int64_t, 2>& block) const {
+  const auto refuse = [&](const auto&... reason) {
+    fail(product_.call, ": quantize_a is ", Dims{block[0], block[1]}, ", but ", reason...);
+  };
+  if (min(block[0], block[1]) < 1 || max(block[0], block[1]) > std::int64_t{1} << 62) {
+    refuse("its extents must be from 1 to 2^62");
+  }
+  if (product_.a.scaled() != nullptr) refuse(a_.path(), " has scales already");
+  require_type(a_, {DType::f32, DType::f16, DType::bf16});
+  if (product_.groups == nullptr) return;
+  if (product_.groups->kind == GroupKind::k_ends) refuse("groups along K do not take it");
+  if (block[0] != 1) refuse("with groups its blocks must be one row high");
+}
+
 void ProductRules::check_fast_math(const GemmProblem& problem) const {
   const auto require_one_scale = [](const Argument& operand, std::int64_t scales) {
     if (scales > 1) fail(operand.subject(), " has ", scales, " scales along K, but with fast math it must have one");
   };
   if (problem.a.scales.present()) require_one_scale(a_, problem.a.columns.count(a_.columns()));
+  if (problem.quantize_a) require_one_scale(a_, Blocking{(*problem.quantize_a)[1]}.count(a_.columns()));
   if (problem.b.scales.present()) require_one_scale(b_, problem.b.rows.count(b_.rows()));
 }
 

@@ -23,6 +23,7 @@ class ProductRules {
   void check_shapes() const;
   void check_types() const;
   void check_complex() const;
+  void check_quantize_a(const std::array<std::int64_t, 2>& block) const;
   void check_fast_math(const GemmProblem& problem) const;
   void check_overlaps() const;
 

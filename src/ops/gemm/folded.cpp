@@ -21,7 +21,7 @@ bool fold_columns(Matrix& matrix, std::int64_t columns) {
 
 /// Scales fold too if no block would span two batches.
 bool fold_rows(ScaledMatrix& matrix, std::int64_t rows) {
-  if (!fold_rows(matrix.values, rows)) return false;
+  if (!matrix.is_values_and_scales() || !fold_rows(matrix.values, rows)) return false;
   if (!matrix.scales.present()) return true;
   const std::int64_t blocks = matrix.rows.count(rows);
   if (blocks == 1) matrix.rows = {.block = rows};
@@ -29,7 +29,8 @@ bool fold_rows(ScaledMatrix& matrix, std::int64_t rows) {
 }
 
 bool is_shared(const ScaledMatrix& operand) {
-  return operand.values.batch_stride == 0 && operand.scales.batch_stride == 0;
+  return (operand.values.batch_stride | operand.scales.batch_stride | operand.zeros.batch_stride |
+          operand.tensor_scale.batch_stride | operand.group_index.batch_stride) == 0;
 }
 
 /// The batches as more rows or else as more columns, if they can be either.
@@ -39,7 +40,8 @@ std::optional<GemmProblem> folded(const GemmProblem& given) {
   problem.batches = 1;
   if (is_shared(given.b)) {
     problem.m *= given.batches;
-    const bool folds = fold_rows(problem.a, given.m) && fold_rows(problem.c, given.m) &&
+    const bool blocks_fit = !given.quantize_a || given.m % (*given.quantize_a)[0] == 0;
+    const bool folds = blocks_fit && fold_rows(problem.a, given.m) && fold_rows(problem.c, given.m) &&
                        fold_rows(problem.d, given.m) && fold_rows(problem.d_scales, given.m);
     return folds ? std::optional(problem) : std::nullopt;
   }

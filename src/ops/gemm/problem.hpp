@@ -29,6 +29,8 @@ struct GemmProblem {
   bool constant_b = false;
   CallLimits limits;
   const void* functor = nullptr;  // That of `custom_gemm`.
+  /// The blocks in which A is quantised to e4m3 before it is multiplied, if it is.
+  std::optional<std::array<std::int64_t, 2>> quantize_a;
 
   /// A problem with no operands yet. Every option that is a plain value is checked and copied here.
   static GemmProblem with_options(std::string_view call, const GemmOptions& options) {
@@ -40,15 +42,17 @@ struct GemmProblem {
             .activation = options.activation,
             .math = options.math,
             .constant_b = options.constant_b,
-            .limits = {options.max_threads, options.max_sms, options.batch_invariant}};
+            .limits = {options.max_threads, options.max_sms, options.batch_invariant},
+            .quantize_a = options.quantize_a};
   }
 
   void write_key(PlanKey& key) const {
     // This stops compiling when a field is added, so that none is forgotten and shares another problem's plan.
     const auto& [device_, batches_, m_, n_, k_, a_, b_, c_, bias_, d_, d_scales_, grouping_, alpha_, beta_, activation_,
-                 math_, constant_b_, limits_, functor_] = *this;
+                 math_, constant_b_, limits_, functor_, quantize_a_] = *this;
     key.add(batches_, m_, n_, k_, a_, b_, c_, bias_, d_, d_scales_, grouping_, alpha_ == 1, activation_, math_,
             constant_b_);
+    if (quantize_a_) key.add((*quantize_a_)[0], (*quantize_a_)[1]);
   }
 
   static constexpr TuningField tuning_fields[] = {{"a", TuningField::Kind::matrix},
@@ -59,20 +63,23 @@ struct GemmProblem {
                                                   sms_field,
                                                   {"math", TuningField::Kind::word, "tf32", "ieee"},
                                                   {"accumulation", TuningField::Kind::word, "fast", "fp32"},
-                                                  swiglu_field};
+                                                  swiglu_field,
+                                                  {"quantize_a", TuningField::Kind::matrix, {}, "none"}};
   static constexpr Operation operation{"gemm", "a GEMM", "MxNxK", tuning_fields};
 
   [[nodiscard]] std::optional<TuningLine> tuning_line() const {
     // The best kernel for groups depends on their numbers, which no line can hold.
     if (grouping.present()) return std::nullopt;
-    return TuningLine{{m, n, k},
-                      {{"a", matrix_text(a, m, k)},
-                       {"b", matrix_text(b, k, n)},
-                       {"d", matrix_text({.values = d}, m, n)},
-                       {"batches", std::to_string(batches)},
-                       {"math", math == Math::tf32 && has_operand_of(DType::f32) ? "tf32" : "ieee"},
-                       {"accumulation", sums_fast() ? "fast" : "fp32"},
-                       {"activation", gated() ? "swiglu" : "none"}}};
+    return TuningLine{
+        {m, n, k},
+        {{"a", matrix_text(a, m, k)},
+         {"b", matrix_text(b, k, n)},
+         {"d", matrix_text({.values = d}, m, n)},
+         {"batches", std::to_string(batches)},
+         {"math", math == Math::tf32 && has_operand_of(DType::f32) ? "tf32" : "ieee"},
+         {"accumulation", sums_fast() ? "fast" : "fp32"},
+         {"activation", gated() ? "swiglu" : "none"},
+         {"quantize_a", quantize_a ? "e4m3:rows:" + to_string({(*quantize_a)[0], (*quantize_a)[1]}) : "none"}}};
   }
 
   /// Nothing is to be written. A problem with only k = 0 is not empty.
@@ -82,11 +89,22 @@ struct GemmProblem {
   /// An element of D then depends on other columns of the product.
   [[nodiscard]] bool gated_or_quantized() const { return gated() || d_scales.present(); }
 
+  /// Whether each operand is multiplied as it is stored, times at most its scales. Most kernels take nothing else.
+  [[nodiscard]] bool has_ordinary_operands() const { return !has_codes() && !quantize_a; }
+
+  /// If K is 0 there may be no scales to tell integer codes by, but D's type does.
+  [[nodiscard]] bool has_codes() const {
+    const bool integers = is_integer(a.values.type) || is_integer(b.values.type);
+    return a.coded() || b.coded() || (integers && !is_integer(d.type));
+  }
+
   [[nodiscard]] ESTOC_HOST_DEVICE bool has_operand_of(DType type) const {
     return a.values.type == type || b.values.type == type;
   }
 
-  [[nodiscard]] bool sums_fast() const { return math == Math::fast && is_fp8(a.values.type) && is_fp8(b.values.type); }
+  [[nodiscard]] bool sums_fast() const {
+    return math == Math::fast && (quantize_a || is_fp8(a.values.type)) && is_fp8(b.values.type);
+  }
 
   /// Every back end then accumulates in FP64.
   [[nodiscard]] bool has_f64() const {

@@ -62,7 +62,9 @@ class ThenFinish final : public Kernel<GemmProblem> {
       : Kernel(first.info().name, first.info().device, first.info().description, first.family(), "/then-finish"),
         first_(first) {}
 
-  [[nodiscard]] bool considers(const GemmProblem& problem) const override { return problem.gated_or_quantized(); }
+  [[nodiscard]] bool considers(const GemmProblem& problem) const override {
+    return problem.gated_or_quantized() && first_.considers(first_step(problem));
+  }
 
   [[nodiscard]] std::string refusal(const GemmProblem& problem) const override {
     return first_.refusal(first_step(problem));

@@ -5,12 +5,12 @@
 #include "core/arguments.hpp"
 #include "core/group_check.hpp"
 #include "core/message.hpp"
+#include "core/scaled_check.hpp"
 
 namespace estoc::detail {
 namespace {
 
 constexpr std::initializer_list<DType> wide_types{DType::f32, DType::f16, DType::bf16};
-constexpr std::initializer_list<DType> narrow_types{DType::e4m3, DType::e5m2};
 
 void require_shape_from(const Argument& out, const Argument& x, bool gated) {
   Dims shape = x.view.shape();
@@ -32,9 +32,41 @@ Grouping checked_rows(const Groups& groups, const Argument& x, const Argument& o
          ", but with groups it must be one row high");
   }
   const Grouping grouping = checked_grouping(groups, x, INT32_MAX);
-  require_apart(out, numbers_of(x.call, groups));
-  require_apart(out.scales(scaled), numbers_of(x.call, groups));
+  if (scaled.tensor_scale) fail(out.subject(), " has a tensor_scale, but with groups it must not");
+  out.for_each_part(&scaled, [&](const Argument& part) { require_apart(part, numbers_of(x.call, groups)); });
   return grouping;
+}
+
+void check_zeros(const Argument& out, const Scaled& scaled) {
+  const DType type = out.view.dtype();
+  const bool is_unsigned = type == DType::u4 || type == DType::u8;
+  if (scaled.zeros) return require_type(out.part(*scaled.zeros, ".zeros"), {is_unsigned ? DType::u8 : DType::s8});
+  if (is_unsigned) fail<Error::Kind::type>(out.subject(), " is ", type, ", but unsigned codes need zeros to fill");
+}
+
+void check_tensor_scale(const Argument& out, const Scaled& scaled, const Matrix& factors) {
+  if (!scaled.tensor_scale) return;
+  if (scaled.scales.dtype() != DType::e4m3 || scaled.zeros) {
+    fail(out.subject(), " has a tensor_scale, but that needs e4m3 scales and no zeros");
+  }
+  if (factors.row_stride != 0 || factors.column_stride != 0) {
+    fail(out.subject(), ".tensor_scale is ", scaled.tensor_scale->shape(), ", but an output has one for each matrix");
+  }
+}
+
+/// Different threads write different blocks.
+void require_whole_bytes(const Argument& out, const ScaledMatrix& matrix) {
+  const Matrix& codes = matrix.values;
+  if (!is_sub_byte(codes.type) || out.view.empty()) return;
+  const bool down = codes.row_stride == 1;
+  const bool across = codes.column_stride == 1;
+  if (codes.batch_stride != 1 && (!down || matrix.rows.uniform_over(2, out.rows())) &&
+      (!across || matrix.columns.uniform_over(2, out.columns()))) {
+    return;
+  }
+  fail(out.subject(), " has strides ", out.view.strides(), " and blocks of ",
+       Dims{matrix.rows.block, matrix.columns.block}, " from origin (", matrix.rows.origin, ", ", matrix.columns.origin,
+       "), but two ", codes.type, " codes that share a byte must be in one block");
 }
 
 }  // namespace
@@ -45,14 +77,16 @@ QuantizeProblem checked_quantize(const View& x, const Scaled& out, const Quantiz
   const Argument output{call, "out", out.data};
   require_matrix(input);
   require_type(input, {DType::f64, DType::f32, DType::f16, DType::bf16});
-  require_type(output, narrow_types);
+  require_codes(output);
   require_reachable(input, input);
   require_reachable(output, input);
   require_shape_from(output, input, options.swiglu);
   const ScaledMatrix quantized = checked_scaled_output(output, out);
   require_output(output);
-  require_apart(output, input);
-  require_apart(output.scales(out), input);
+  output.for_each_part(&out, [&](const Argument& part) { require_apart(part, input); });
+  check_zeros(output, out);
+  check_tensor_scale(output, out, quantized.tensor_scale);
+  require_whole_bytes(output, quantized);
   if (out.scales.dtype() == DType::e8m0 && !options.pow2) {
     fail("quantize: out.scales is e8m0, which holds only powers of two, but pow2 is not set");
   }
@@ -86,15 +120,14 @@ DequantizeProblem checked_dequantize(const Scaled& x, const View& out, const Deq
   const Argument input{call, "x", x.data};
   const Argument output{call, "out", out};
   require_matrix(input);
-  require_type(input, narrow_types);
+  require_codes(input);
   require_type(output, wide_types);
   require_reachable(input, input);
   require_reachable(output, input);
   require_shape_from(output, input, false);
-  const ScaledMatrix quantized = checked_scaled_matrix(input, &x);
+  const ScaledMatrix quantized = checked_scaled_matrix(input, x);
   require_output(output);
-  require_apart(output, input);
-  require_apart(output, input.scales(x));
+  input.for_each_part(&x, [&](const Argument& part) { require_apart(output, part); });
   require_not_negative(call, "max_threads", options.max_threads);
   return {out.device(), input.batches(), input.rows(),         input.columns(),
           quantized,    matrix_of(out),  {options.max_threads}};

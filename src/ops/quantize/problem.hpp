@@ -41,9 +41,15 @@ struct QuantizeProblem {
 
   [[nodiscard]] bool empty() const { return batches == 0 || rows == 0 || columns == 0; }
 
+  /// Why the tuned kernels, which write FP8 with f32 or e8m0 scales, cannot serve it; empty if they can.
+  [[nodiscard]] std::string fp8_refusal() const {
+    const bool usual_scales = !out.scales.present() || out.scales.type == DType::f32 || out.scales.type == DType::e8m0;
+    return usual_scales && !out.coded() ? "" : "out must be FP8, with f32 or e8m0 scales and no tensor_scale";
+  }
+
   [[nodiscard]] double bytes() const {
     return static_cast<double>(batches * rows * columns) *
-           ((gated ? 2 : 1) * size_of(x.type) + size_of(out.values.type));
+           ((gated ? 2 : 1) * size_of(x.type) + size_in_bits(out.values.type) / 8.0);
   }
 };
 
@@ -70,7 +76,7 @@ struct DequantizeProblem {
   [[nodiscard]] bool empty() const { return batches == 0 || rows == 0 || columns == 0; }
 
   [[nodiscard]] double bytes() const {
-    return static_cast<double>(batches * rows * columns) * (size_of(x.values.type) + size_of(out.type));
+    return static_cast<double>(batches * rows * columns) * (size_in_bits(x.values.type) / 8.0 + size_of(out.type));
   }
 };
 

@@ -45,7 +45,7 @@ std::array<OperandFormat, 2> formats_of(const Config& config) {
 }
 
 /// What must go into the workspace first: an operand that is unaligned, in the wrong order or of a narrower type, and
-/// scales of e8m0.
+/// scales that are not f32.
 class OperandCopies {
  public:
   OperandCopies(const KernelProblem& problem, const std::array<OperandFormat, 2>& formats, WorkspaceArena& arena);

@@ -4,20 +4,12 @@
 #include <cmath>
 #include <cstdint>
 
-#include <estoc/detail/element.hpp>
+#include <estoc/detail/scaled_element.hpp>
 #include <estoc/numeric/activate.hpp>
 
 #include "ops/gemm/problem.hpp"
 
 namespace estoc::detail {
-
-/// The value that an element of a scaled matrix stands for.
-ESTOC_HOST_DEVICE double value_of(const ScaledMatrix& matrix, std::int64_t batch, std::int64_t row,
-                                  std::int64_t column) {
-  if (matrix.values.type == DType::s8) return matrix.values.at<std::int8_t>(batch, row, column);
-  if (matrix.values.type == DType::u8) return matrix.values.at<std::uint8_t>(batch, row, column);
-  return load<double>(matrix.values, batch, row, column) * static_cast<double>(matrix.scale(batch, row, column));
-}
 
 /// The part of K that a batch sums over.
 ESTOC_HOST_DEVICE Range depth_of(const GemmProblem& problem, std::int64_t batch) {

@@ -27,7 +27,8 @@ ESTOC_DEVICE void decode(Panel& panel, const ScaledMatrix& operand, std::int64_t
   const bool along_k = operand.values.column_stride == 1;
   const auto k = static_cast<int>(along_k ? threadIdx.x : threadIdx.y);
   for (auto i = static_cast<int>(along_k ? threadIdx.y : threadIdx.x); i < tile; i += side) {
-    panel[k][i] = first + i < extent && first_k + k < depth ? value_of(operand, batch, first + i, first_k + k) : 0;
+    panel[k][i] =
+        first + i < extent && first_k + k < depth ? value_of<double>(operand, batch, first + i, first_k + k) : 0;
   }
 }
 
@@ -69,6 +70,8 @@ class DeviceReferenceGemm final : public GemmKernel {
   DeviceReferenceGemm()
       : GemmKernel("reference_gemm_cuda", Device::Kind::cuda,
                    "Any types, scales, strides and groups, accumulated in FP64; sm_80 and later", Family::reference) {}
+
+  [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override { return !problem.quantize_a; }
 
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
     const double products =

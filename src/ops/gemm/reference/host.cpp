@@ -19,6 +19,8 @@ class ReferenceGemm final : public GemmKernel {
       : GemmKernel("reference_gemm_cpu", Device::Kind::cpu, "Any problem, summed in order in FP64", Family::reference) {
   }
 
+  [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override { return !problem.quantize_a; }
+
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
     // Half a nanosecond a term is about right for one core.
     const double elements =
@@ -49,9 +51,9 @@ class ReferenceGemm final : public GemmKernel {
     std::array<std::array<double, side>, side> sums{};
     std::array<double, side> b_row{};
     for (std::int64_t k = depth.begin; k < depth.end; ++k) {
-      for (std::int64_t j = 0; j < columns; ++j) b_row[j] = value_of(problem.b, batch, k, left + j);
+      for (std::int64_t j = 0; j < columns; ++j) b_row[j] = value_of<double>(problem.b, batch, k, left + j);
       for (std::int64_t i = 0; i < rows; ++i) {
-        const double a = value_of(problem.a, batch, top + i, k);
+        const double a = value_of<double>(problem.a, batch, top + i, k);
         for (std::int64_t j = 0; j < columns; ++j) sums[i][j] += a * b_row[j];
       }
     }

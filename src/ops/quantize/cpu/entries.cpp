@@ -89,7 +89,12 @@ void quantize(const QuantizeProblem& problem, const Routines& routines) {
 class VectorQuantizer final : public TargetKernel<StreamingKernel<QuantizeProblem>> {
  public:
   explicit VectorQuantizer(const Target& target)
-      : TargetKernel(target, "quantize", "Any types, strides, blocks and groups") {}
+      : TargetKernel(target, "quantize", "FP8, from any types, strides, blocks and groups") {}
+
+  [[nodiscard]] std::string refusal(const QuantizeProblem& problem) const override {
+    const std::string reason = TargetKernel::refusal(problem);
+    return reason.empty() ? problem.fp8_refusal() : reason;
+  }
 
   void run(const QuantizeProblem& problem, const Schedule& /*schedule*/,
            const Resources& /*resources*/) const override {
@@ -100,7 +105,11 @@ class VectorQuantizer final : public TargetKernel<StreamingKernel<QuantizeProble
 class VectorDequantizer final : public TargetKernel<StreamingKernel<DequantizeProblem>> {
  public:
   explicit VectorDequantizer(const Target& target)
-      : TargetKernel(target, "dequantize", "Any types, strides and blocks") {}
+      : TargetKernel(target, "dequantize", "FP8, to any types, strides and blocks") {}
+
+  [[nodiscard]] std::string refusal(const DequantizeProblem& problem) const override {
+    return problem.x.coded() ? "x must be FP8, with no parts but its scales" : TargetKernel::refusal(problem);
+  }
 
   void run(const DequantizeProblem& problem, const Schedule& /*schedule*/,
            const Resources& /*resources*/) const override {

@@ -53,8 +53,8 @@ class GpuDequantize final : public StreamingKernel<DequantizeProblem> {
       problem.out = problem.out.transposed();
     }
     const Extent extent{problem.columns, problem.rows, problem.batches};
-    if (!moves_in_vectors(x.values) || !moves_in_vectors(problem.out) || problem.columns % vector_width != 0 ||
-        !x.columns.uniform_over(vector_width, problem.columns)) {
+    if (x.coded() || !moves_in_vectors(x.values) || !moves_in_vectors(problem.out) ||
+        problem.columns % vector_width != 0 || !x.columns.uniform_over(vector_width, problem.columns)) {
       return repack(x, problem.out, extent, problem.device, 0, resources.stream);
     }
     launch(x.values.type == DType::e4m3 ? dequantize_patches<e4m3> : dequantize_patches<e5m2>,

@@ -68,6 +68,7 @@ class TunedQuantize final : public StreamingKernel<QuantizeProblem> {
                         "and later") {}
 
   [[nodiscard]] std::string refusal(const QuantizeProblem& given) const override {
+    if (std::string reason = given.fp8_refusal(); !reason.empty()) return reason;
     if (given.x.type == DType::f64) return "x is f64, but it must be f32, f16 or bf16";
     const QuantizeProblem problem = upright(given);
     if (problem.grouping.present() && max(problem.rows, problem.batches) > INT32_MAX - group_alignment)

@@ -25,17 +25,23 @@ ESTOC_HOST_DEVICE float larger_magnitude(float first, float second) {
   return first > second || std::isnan(first) ? first : second;
 }
 
-/// The scale of a block whose largest magnitude is `amax`.
-ESTOC_HOST_DEVICE float scale_of(const QuantizeProblem& problem, float amax) {
-  constexpr auto largest_e4m3 = static_cast<float>(Limits<e4m3>::max());
-  constexpr auto largest_e5m2 = static_cast<float>(Limits<e5m2>::max());
-  const float scale =
-      larger_magnitude(amax, problem.eps) / (problem.out.values.type == DType::e4m3 ? largest_e4m3 : largest_e5m2);
-  // Dividing a NaN keeps its payload on a CPU, and gives this one on a GPU.
-  if (std::isnan(scale)) return __builtin_bit_cast(float, 0x7fffffff);
+/// Dividing a NaN keeps its payload on a CPU, and gives this one on a GPU.
+ESTOC_HOST_DEVICE float canonical_nan() { return __builtin_bit_cast(float, 0x7fffffff); }
+
+/// A block's scale as the options round it.
+ESTOC_HOST_DEVICE float settled_scale(const QuantizeProblem& problem, float scale) {
+  if (std::isnan(scale)) return canonical_nan();
   // The floor on eps keeps the scale normal, so any bit of its mantissa can carry into the exponent.
   const std::uint32_t mantissa = problem.pow2 ? 0x7fffff : 0;
   return __builtin_bit_cast(float, (__builtin_bit_cast(std::uint32_t, scale) + mantissa) & ~mantissa);
+}
+
+/// The scale of a block of FP8 whose largest magnitude is `amax`.
+ESTOC_HOST_DEVICE float scale_of(const QuantizeProblem& problem, float amax) {
+  constexpr auto largest_e4m3 = static_cast<float>(Limits<e4m3>::max());
+  constexpr auto largest_e5m2 = static_cast<float>(Limits<e5m2>::max());
+  const float largest = problem.out.values.type == DType::e4m3 ? largest_e4m3 : largest_e5m2;
+  return settled_scale(problem, larger_magnitude(amax, problem.eps) / largest);
 }
 
 /// e8m0 is the exponent field of an f32, so an infinite scale becomes its NaN.
@@ -49,9 +55,13 @@ ESTOC_HOST_DEVICE void store_scale(const Matrix& scales, std::int64_t batch, std
   }
 }
 
+ESTOC_HOST_DEVICE float ratio_of(const QuantizeProblem& problem, float value, float scale) {
+  return problem.reciprocal ? value * (1.0F / scale) : value / scale;
+}
+
 template <class Narrow>
 ESTOC_HOST_DEVICE Narrow quantize_element(const QuantizeProblem& problem, float value, float scale) {
-  const float ratio = problem.reciprocal ? value * (1.0F / scale) : value / scale;
+  const float ratio = ratio_of(problem, value, scale);
   // The sign of a NaN that arithmetic makes differs between CPUs and GPUs.
   return std::isnan(ratio) ? Narrow::from_bits(0x7f) : Narrow(ratio);
 }

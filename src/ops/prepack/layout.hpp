@@ -1,0 +1,27 @@
+// Where a prepacked weight's parts lie in its memory.
+//
+// The codes are always K-major, in rows that start on 16 bytes. For the CPU and for mma.sync, the other parts are only
+// packed. For Hopper's `WideningMainloop`, the codes are shuffled along K, and each row has scales and zero points of
+// its own, which are contiguous down the rows. Its scales are then of the activations' type, or FP4's own, and are
+// brought into that type's range by a factor that the row's `tensor_scale` undoes. Codes with zero points are unsigned.
+#pragma once
+
+#include <estoc/view.hpp>
+
+#include "ops/prepack/problem.hpp"
+
+namespace estoc::detail {
+
+struct PrepackedLayout {
+  /// `problem.to` is not read. `shape` is the weight's. While sizing, any address that is aligned stands for `memory`.
+  PrepackedLayout(const PrepackProblem& problem, const Dims& shape, DType a_dtype, std::byte* memory);
+
+  MatrixAxis shuffled;
+  std::size_t bytes = 0;
+  Scaled parts;
+
+ private:
+  [[nodiscard]] Scaled lay_out(const PrepackProblem& problem, const Dims& shape, DType a_dtype, std::byte* memory);
+};
+
+}  // namespace estoc::detail

@@ -1,0 +1,33 @@
+// A `prepack` that has passed its checks. An axis of extent 1 has stride 0 here.
+#pragma once
+
+#include <estoc/numeric/arithmetic.hpp>
+
+#include "core/problem.hpp"
+
+namespace estoc::detail {
+
+struct PrepackProblem {
+  Device device;
+  std::int64_t batches = 1;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  ScaledMatrix from;
+  ScaledMatrix to;  // As layout.hpp describes it.
+  CallLimits limits;
+
+  void write_key(PlanKey& key) const { key.add(batches, rows, columns, from, to); }
+
+  static constexpr Operation operation{"prepack", "a prepacker"};
+  [[nodiscard]] static std::optional<TuningLine> tuning_line() { return std::nullopt; }
+
+  [[nodiscard]] bool empty() const { return batches == 0 || rows == 0 || columns == 0; }
+
+  /// Of each row of the codes, with the padding that TMA needs.
+  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t row_bytes() const {
+    return round_up(ceil_div(columns * size_in_bits(from.values.type), 8), 16);
+  }
+  [[nodiscard]] double bytes() const { return 2 * static_cast<double>(batches * rows * row_bytes()); }
+};
+
+}  // namespace estoc::detail

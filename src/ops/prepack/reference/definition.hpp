@@ -1,0 +1,129 @@
+// What prepacking writes: first each row's scales, and then each byte of the codes. Both devices loop around these.
+#pragma once
+
+#include <cmath>
+
+#include <estoc/detail/scaled_element.hpp>
+#include <estoc/kernel/gemm/code_format.hpp>
+
+#include "ops/prepack/problem.hpp"
+
+namespace estoc::detail {
+
+/// What is added to a code and to its zero point, to make both unsigned.
+ESTOC_HOST_DEVICE int code_offset(const PrepackProblem& problem) {
+  return problem.from.values.type == problem.to.values.type ? 0 : 1 << (size_in_bits(problem.to.values.type) - 1);
+}
+
+ESTOC_HOST_DEVICE void spoil_row(const PrepackProblem& problem, std::int64_t batch, std::int64_t row) {
+  problem.to.tensor_scale.at<float>(batch, row, 0) = __builtin_bit_cast(float, 0x7fffffff);
+}
+
+class RowPrepacker {
+ public:
+  ESTOC_HOST_DEVICE RowPrepacker(const PrepackProblem& problem, std::int64_t batch, std::int64_t row)
+      : problem_(problem),
+        from_(problem.from),
+        to_(problem.to),
+        batch_(batch),
+        row_(row),
+        block_row_(from_.rows.block_of(row)),
+        groups_(from_.scattered == MatrixAxis::none ? from_.columns.count(problem.columns) : from_.scattered_blocks) {}
+
+  ESTOC_HOST_DEVICE void run() const { to_.shuffled == MatrixAxis::none ? copy() : normalize(); }
+
+ private:
+  [[nodiscard]] ESTOC_HOST_DEVICE float scale(std::int64_t group) const {
+    return from_.block_scale(batch_, block_row_, group);
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE int zero(std::int64_t group) const {
+    return static_cast<int>(load_number<float>(from_.zeros, from_.zeros.offset(batch_, block_row_, group)));
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE float tensor_scale() const {
+    return from_.tensor_scale.present() ? from_.tensor_scale.at<float>(batch_, row_, 0) : 1;
+  }
+
+  ESTOC_HOST_DEVICE void store_scale(std::int64_t row, std::int64_t group, float value) const {
+    if (to_.scales.type == DType::e8m0) {
+      to_.scales.at<e8m0>(batch_, row, group) = e8m0(value);
+    } else {
+      store(to_.scales, batch_, row, group, value);
+    }
+  }
+
+  ESTOC_HOST_DEVICE void copy() const {
+    if (to_.tensor_scale.present() && (row_ == 0 || to_.tensor_scale.row_stride != 0)) {
+      to_.tensor_scale.at<float>(batch_, row_, 0) = tensor_scale();
+    }
+    if (row_ > 0 && from_.rows.block_of(row_ - 1) == block_row_) return;
+    for (std::int64_t group = 0; group < groups_; ++group) {
+      store_scale(block_row_, group, scale(group));
+      if (to_.zeros.present())
+        to_.zeros.at<std::uint8_t>(batch_, block_row_, group) = static_cast<std::uint8_t>(zero(group));
+    }
+  }
+
+  ESTOC_HOST_DEVICE void normalize() const {
+    float largest = 0;
+    bool usable = true;
+    for (std::int64_t group = 0; group < groups_; ++group) {
+      largest = fmaxf(largest, fabsf(scale(group)));
+      usable = usable && std::isfinite(scale(group));
+    }
+    // A power of two changes no scale's digits. A row's only scale moves whole, so that it is never rounded.
+    const bool moves_whole = groups_ == 1 && to_.scales.type != DType::e4m3;
+    int exponent = 0;
+    if (usable && to_.scales.type != DType::e4m3) {
+      frexpf(largest, &exponent);
+      exponent -= scale_ceiling_exponent(to_.values.type);
+    }
+    const int most_zero = is_sub_byte(to_.values.type) ? 127 : 255;
+    for (std::int64_t group = 0; group < groups_; ++group) {
+      store_scale(row_, group, moves_whole || !usable ? 1 : ldexpf(scale(group), -exponent));
+      if (!to_.zeros.present()) continue;
+      const int shifted = zero(group) + code_offset(problem_);
+      usable = usable && shifted >= 0 && shifted <= most_zero;
+      to_.zeros.at<std::uint8_t>(batch_, row_, group) = static_cast<std::uint8_t>(shifted & most_zero);
+    }
+    to_.tensor_scale.at<float>(batch_, row_, 0) =
+        moves_whole ? tensor_scale() * scale(0) : ldexpf(tensor_scale(), exponent);
+    if (!usable) spoil_row(problem_, batch_, row_);
+  }
+
+  const PrepackProblem& problem_;
+  const ScaledMatrix& from_;
+  const ScaledMatrix& to_;
+  std::int64_t batch_;
+  std::int64_t row_;
+  std::int64_t block_row_;
+  std::int64_t groups_;
+};
+
+/// One run of 16 bytes of a row, inside which codes are shuffled. Those past the row's end are zero bits.
+ESTOC_HOST_DEVICE void prepack_run(const PrepackProblem& problem, std::int64_t batch, std::int64_t row,
+                                   std::int64_t run) {
+  const ScaledMatrix& from = problem.from;
+  const ScaledMatrix& to = problem.to;
+  const int bits = size_in_bits(to.values.type);
+  const int count = 128 / bits;
+  const std::int64_t first = run * count;
+  const bool shuffles = to.shuffled != MatrixAxis::none;
+  const auto* const source = static_cast<const std::uint8_t*>(from.values.data);
+  std::uint32_t words[4] = {};
+  for (int i = 0; i < count && first + i < problem.columns; ++i) {
+    const std::int64_t offset = from.values.offset(batch, row, first + i);
+    const std::uint32_t code = bits == 4 ? load_packed<u4>(source, offset).bits : source[offset];
+    // The kernel widens e4m3 by moving its bits, which would make a number of its NaN.
+    if (shuffles && to.values.type == DType::e4m3 && (code & 0x7f) == 0x7f) spoil_row(problem, batch, row);
+    const int place = bits * static_cast<int>(shuffles ? shuffled_index(i, bits) : i);
+    words[place / 32] |= (code ^ static_cast<std::uint32_t>(code_offset(problem))) << place % 32;
+    if (row == 0 && to.group_index.present()) {
+      to.group_index.at<std::int32_t>(batch, 0, first + i) =
+          static_cast<std::int32_t>(block_index(from, batch, 0, first + i).column);
+    }
+  }
+  auto* const target = static_cast<std::uint8_t*>(to.values.data) + to.values.offset(batch, row, 0) * bits / 8;
+  __builtin_memcpy(target + 16 * run, words, sizeof(words));
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,76 @@
+// What `prepack` promises of its result, beyond the products that the GEMM's tests check.
+#include "narrow/weights.hpp"
+
+namespace estoc::test {
+namespace {
+
+using enum DType;
+using Prepack = DeviceTest;
+
+TEST_F(Prepack, IsAtMostThreePercentLargerThanTheCheckpoint) {
+  constexpr std::int64_t n = 256;
+  constexpr std::int64_t k = 2048;
+  Factors blockwise = narrow_factors(bf16, e4m3, 128, f32);
+  blockwise.b.scaling->block[1] = 128;
+  for (const Factors& factors :
+       {narrow_factors(bf16, u4, 128, bf16), narrow_factors(bf16, u4, 64, f16), narrow_factors(bf16, s4, 16, f16),
+        narrow_factors(bf16, s8, whole, f32), narrow_factors(bf16, e2m1, 32, e8m0),
+        narrow_factors(bf16, e2m1, 16, e4m3), blockwise}) {
+    const Factor weight(factors.b, {k, n}, device());
+    const std::int64_t block_bits = size_in_bits(weight.scales->type()) + (weight.zeros ? 4 : 0);
+    const std::int64_t stored = (n * k * size_in_bits(factors.b.type) + weight.scales->size() * block_bits) / 8;
+    EXPECT_LE(100 * prepacked_bytes(weight.operand().scaled()->transposed()), 103U * stored) << factors.b;
+  }
+}
+
+TEST_F(Prepack, FillsOnlyTheCallersMemoryAndNeedsTheWeightNoMore) {
+  GemmCase problem({.m = 5, .n = 37, .k = 200, .factors = narrow_factors(bf16, u4, 64, f16), .batches = 2});
+  const Scaled weight = problem.b.operand().scaled()->transposed();
+  const std::size_t bytes = prepacked_bytes(weight);
+  Array memory(u8, {static_cast<std::int64_t>(bytes)});
+  const Prepacked result = prepack(weight, {.memory = std::span(static_cast<std::byte*>(memory.view().data()), bytes)});
+  EXPECT_EQ(result.shape(), (Dims{2, 37, 200}));
+  memory.download();
+  EXPECT_TRUE(memory.guards_intact());
+
+  ASSERT_TRUE(problem.run());  // That works the right result out, while there is a weight.
+  for (Array* part : {&problem.b.values, &*problem.b.scales, &*problem.b.zeros}) part->poison();
+  problem.reset_output();
+  gemm(problem.a.operand(), result.transposed(), problem.output());
+  EXPECT_TRUE(problem.check());
+}
+
+TEST_F(Prepack, ServesAsAAndBesideVectorsAndMoreAxes) {
+  GemmCase problem = product_with(prepacked(narrow_factors(bf16, u4, 32, bf16)), 4, 24, 96);
+  const View x = problem.a.values.view();
+  const View y = problem.d.view();
+  const auto in_four_axes = [](const View& view) {
+    const std::int64_t pitch = view.strides()[0];
+    return View(view.data(), view.dtype(), {2, 2, 1, view.shape()[1]}, {2 * pitch, pitch, 0, 1}, view.device());
+  };
+  gemm(in_four_axes(x), problem.b.operand(), in_four_axes(y));
+  EXPECT_TRUE(problem.check());
+
+  problem.reset_output();
+  for (std::int64_t row = 0; row < 4; ++row) {
+    gemm(View(x.slice(0, row, row + 1).data(), bf16, {96}, device()), problem.b.operand(),
+         View(y.slice(0, row, row + 1).data(), f32, {24}, device()));
+  }
+  EXPECT_TRUE(problem.check());
+
+  problem.reset_output();
+  const Scaled weight{problem.b.values.view(), problem.b.scales->view(), {32, 1}, {}, problem.b.zeros->view()};
+  gemm(prepack(weight.transposed()), x.transposed(), y.transposed());
+  EXPECT_TRUE(problem.check());
+}
+
+TEST_F(Prepack, NoProductTakesScratchMemoryInProportionToTheWeights) {
+  for (const Factors& factors : {narrow_factors(bf16, u4, 128, bf16), prepacked(narrow_factors(bf16, u4, 128, bf16)),
+                                 prepacked(narrow_factors(f16, e4m3, 128, f32))}) {
+    const GemmCase problem = product_with(factors, 1, 1024, 2048);
+    EXPECT_LT(problem.candidates().front().workspace_bytes, 1024U * 2048 / 16) << factors.b;
+  }
+}
+
+}  // namespace
+}  // namespace estoc::test
