@@ -69,6 +69,17 @@ TEST_F(GemmOption, BatchesThatShareAnOperandMayBeOneProduct) {
               testing::StartsWith("nothing folds"));
 }
 
+TEST_F(GemmOption, EveryScheduleGivesEachBatchItsOwnColumnScales) {
+  Factors factors = plain_factors(bf16, bf16);
+  factors.b.scaling = {.block = {whole, 1}};
+  GemmCase problem({.m = 5, .n = 8, .k = 1024, .factors = factors, .batches = 2});
+  for (const std::string& name : problem.schedules()) {
+    if (name.find("/slices") == std::string::npos) continue;
+    EXPECT_TRUE(problem.run(problem.options(name)));
+  }
+  EXPECT_TRUE(problem.run());
+}
+
 TEST_F(GemmOption, FastMathRefusesScalesThatChangeAlongK) {
   GemmSpec spec{.m = 8, .n = 8, .k = 256, .factors = blockwise_factors()};
   spec.factors.math = Math::fast;

@@ -14,6 +14,7 @@ class PricedGemm : public GemmKernel {
     static constexpr CostCoefficients fitted;
     std::vector<Offer> all;
     for (const Schedule& schedule : schedules(problem)) {
+      if (schedule.slices > 1 && !can_be_sliced(problem)) continue;
       WorkspaceArena arena(nullptr);
       const GemmProblem first = SlicedGemm(problem, schedule.slices, arena).first_step();
       const Pricing pricing{gpu::usable(problem.device), active_clusters(schedule, problem.device.index), fitted};

@@ -29,6 +29,8 @@ std::vector<int> slice_counts(const GemmProblem& problem, const UnslicedWork& wo
   return counts;
 }
 
+bool can_be_sliced(const GemmProblem& problem) { return KernelProblem(problem).column_scales.scales.batch_stride == 0; }
+
 KSlices k_slices(const GemmProblem& problem, int slices, int tile_k) {
   return {.batches = FastDivisor(static_cast<std::uint32_t>(problem.batches)),
           .slice_depth = static_cast<int>(ceil_div(ceil_div(problem.k, tile_k), slices) * tile_k),

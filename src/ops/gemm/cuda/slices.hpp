@@ -23,6 +23,9 @@ struct UnslicedWork {
 /// The numbers of slices, from 2 on, with which the tiles fill the SMs. None leaves a slice empty.
 std::vector<int> slice_counts(const GemmProblem& problem, const UnslicedWork& work);
 
+/// An epilogue finds its scales by the matrix of D, which with slices is no longer the batch.
+bool can_be_sliced(const GemmProblem& problem);
+
 /// Slices are whole K tiles.
 KSlices k_slices(const GemmProblem& problem, int slices, int tile_k);
 
