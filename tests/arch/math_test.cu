@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include <estoc/arch/pairs.hpp>
+
 #include "arch/harness.hpp"
 
 namespace estoc::test {
@@ -40,6 +42,27 @@ TEST(Math, IsAccurateAndFlushesSubnormalsInKernelsAndOnTheHost) {
       EXPECT_TRUE(std::isnan(x) ? std::isnan(result.min) : result.min == std::fmin(x, 1.0));
     }
   }
+}
+
+template <class T>
+__global__ void multiply_add_once(std::uint32_t a, std::uint32_t b, std::uint32_t c, std::uint32_t* out) {
+  *out = arch::multiply_add_pairs<T>(a, b, c);
+}
+
+template <class T>
+void expect_multiply_add_pairs() {
+  // The low half needs the product's lowest bit, which rounding it first would lose. The high one is subnormal.
+  const auto ulp = static_cast<float>(Limits<T>::epsilon());
+  const auto least = static_cast<float>(Limits<T>::denorm_min());
+  const DeviceArray<std::uint32_t> out(1);
+  run(multiply_add_once<T>, {}, pack_pair<T>(1 + ulp, least), pack_pair<T>(1 + ulp, -6),
+      pack_pair<T>(-1 - 2 * ulp, least), out.data());
+  EXPECT_EQ(out.read()[0], pack_pair<T>(ulp * ulp, -5 * least));
+}
+
+TEST(Math, PairsAreRoundedOnceAndKeepSubnormals) {
+  expect_multiply_add_pairs<f16>();
+  expect_multiply_add_pairs<bf16>();
 }
 
 }  // namespace

@@ -240,6 +240,7 @@ testing::AssertionResult run_any_case(Random random, DrawFactors draw) {
     (*block)[0] = 1;
     if (spec.along_k()) block.reset();
   }
+  if (spec.along_k()) spec.factors.b.prepacked = false;
   GemmCase problem(spec);
   GemmOptions options = problem.options(any_kernel(random, problem));
   options.max_threads = static_cast<int>(random.between(0, 3));

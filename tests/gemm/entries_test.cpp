@@ -176,7 +176,10 @@ class ListEntry : public EntryTest {
 
 TEST_P(ListEntry, IsRightOnEveryItem) {
   std::vector<Factors> accepted;
-  for (const Factors& factors : forms().front().families) {
+  // A list runs the same code on each item as the entries for one product, which get every family.
+  const std::vector<Factors>& families = forms().front().families;
+  for (std::size_t family = 0; family < families.size(); family += on_gpu() ? 1 : 8) {
+    const Factors& factors = families[family];
     if (accepts(with_factors({.m = 8, .n = 264, .k = 144}, factors))) accepted.push_back(factors);
     if (sampling() && !accepted.empty()) break;
   }

@@ -82,6 +82,14 @@ std::vector<Factors> all_families() {
     families.back().a.scaling->origin[1] = families.back().b.scaling->origin[0] = origin;
   }
   families.push_back({plain_factors(bf16, bf16).a, blockwise_factors().b});
+  for (const DType type : {bf16, f16}) {
+    Factors shard = narrow_factors(type, s4, 32, f16);
+    shard.b.scaling->origin[0] = 16;
+    for (const Factors& factors : {shard, narrow_factors(type, e2m1, 32, e8m0), narrow_factors(type, e2m1, 16, e4m3),
+                                   narrow_factors(type, u8, 256, f32), narrow_factors(type, e4m3, 128, f32)}) {
+      families.push_back(prepacked(factors));
+    }
+  }
   return families;
 }
 
@@ -183,6 +191,7 @@ GemmSpec with_factors(GemmSpec variant, const Factors& factors) {
   }
   if (variant.along_k()) {
     variant.factors.quantize_a.reset();
+    variant.factors.b.prepacked = false;
     for (std::int32_t& end : variant.groups->numbers) {
       end = std::min(round_up(end, variant.k_alignment()), static_cast<std::int32_t>(variant.k));
     }

@@ -64,9 +64,17 @@ TEST_F(Prepack, ServesAsAAndBesideVectorsAndMoreAxes) {
   EXPECT_TRUE(problem.check());
 }
 
+TEST_F(Prepack, ForOneTypeOfActivationsServesTheOthers) {
+  for (const DType type : {f16, e4m3, f32}) {
+    GemmCase problem = product_with(narrow_factors(type, s4, 64, f32), 3, 24, 192);
+    problem.b.prepack(bf16);
+    EXPECT_TRUE(problem.run());
+  }
+}
+
 TEST_F(Prepack, NoProductTakesScratchMemoryInProportionToTheWeights) {
   for (const Factors& factors : {narrow_factors(bf16, u4, 128, bf16), prepacked(narrow_factors(bf16, u4, 128, bf16)),
-                                 prepacked(narrow_factors(f16, e4m3, 128, f32))}) {
+                                 narrow_factors(f16, s8, whole, f32), prepacked(narrow_factors(f16, e2m1, 32, e8m0))}) {
     const GemmCase problem = product_with(factors, 1, 1024, 2048);
     EXPECT_LT(problem.candidates().front().workspace_bytes, 1024U * 2048 / 16) << factors.b;
   }

@@ -218,7 +218,7 @@ void GemmCase::fill_inputs() {
   }
   if (spec.groups) spoil_padding();
   for (Array* array : inputs) array->upload();
-  if (spec.factors.b.prepacked) b.prepack(spec.factors.a.type == DType::f16 ? DType::f16 : DType::bf16);
+  if (spec.factors.b.prepacked) b.prepack(spec.factors.a.type);
 }
 
 void GemmCase::spoil_padding() {

@@ -78,6 +78,9 @@ class Pipeline {
       return position_.advance();
     }
 
+    /// Passes over a stage that another producer fills in this one's place. At most `Stages` of them may take turns.
+    ESTOC_DEVICE void skip() { position_.advance(); }
+
     /// The stage is full once these bytes, from any block's loads, have landed on the barrier that this returns.
     ESTOC_DEVICE arch::Barrier& expect_bytes(int stage, int bytes) {
       arch::barrier_arrive_expecting(landing(stage), bytes);

@@ -32,6 +32,11 @@ class ProductCheck : ProductRules {
     problem.n = b_.columns();
     problem.k = a_.columns();
     add_operands(problem);
+    // Its scales are rescaled together along all of K, where another group's NaN would spoil them.
+    if (problem.grouping.along_k() &&
+        (problem.a.shuffled != MatrixAxis::none || problem.b.shuffled != MatrixAxis::none)) {
+      fail<Error::Kind::unsupported>(product_.call, ": an operand is prepacked, but with k_ends neither may be");
+    }
     return problem;
   }
 

@@ -79,7 +79,8 @@ struct GemmProblem {
          {"math", math == Math::tf32 && has_operand_of(DType::f32) ? "tf32" : "ieee"},
          {"accumulation", sums_fast() ? "fast" : "fp32"},
          {"activation", gated() ? "swiglu" : "none"},
-         {"quantize_a", quantize_a ? "e4m3:rows:" + to_string({(*quantize_a)[0], (*quantize_a)[1]}) : "none"}}};
+         {"quantize_a",
+          quantize_a ? "e4m3:rows:" + estoc::to_string(Dims{(*quantize_a)[0], (*quantize_a)[1]}) : "none"}}};
   }
 
   /// Nothing is to be written. A problem with only k = 0 is not empty.

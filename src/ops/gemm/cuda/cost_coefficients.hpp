@@ -19,6 +19,8 @@ struct CostCoefficients {
   double block_scales_per_block = 3.97;    // and for each such block.
   double odd_width_promotion = 12.4;       // For a wgmma whose width is no multiple of 64.
   double gathered_scale_per_row = 1.2;     // Fixed. For scales of A that TMA cannot load.
+  double widening_per_code = 0.028;        // Fixed. Counted from the instructions, as is the next, and not measured.
+  double quantizing_per_row = 40;          // Fixed.
   double third_consumer = 51.8;            // Three warpgroups share the tensor core less smoothly than two.
   double intake_per_row = 1.62;            // Writing a row of a stage to shared memory, and reading it.
   double intake_per_row_in_step = 1.09;    // The same, in a grid that started together.
@@ -146,6 +148,9 @@ struct CostCoefficients {
   double strided_element_memory_slowdown = 0.888;  // for elements,
   double strided_half_memory_slowdown = 0.643;     // for those that go through registers,
   double strided_store_slowdown = 0.82;            // and for D.
+
+  // The kernel for sm_80 that widens weights.
+  double sm80_widening_per_k_tile = 1500;  // Fixed. Counted from the instructions, and not measured.
 
   // The direct kernel. Instructions are counted for one warp.
   double direct_launch_microseconds = 1.2;

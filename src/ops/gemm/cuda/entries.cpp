@@ -6,15 +6,17 @@ namespace estoc::detail {
 
 void add_hopper_list(Manifest& manifest, const HopperInstance& instance);
 void add_sm80_gemm(Manifest& manifest, const Sm80Instance& instance);
+void add_sm80_widening_gemm(Manifest& manifest, const Sm80WideningInstance& instance);
 void add_strided_gemm(Manifest& manifest, StridedInstance instance);
 void add_direct_gemm(Manifest& manifest, const DirectInstance& instance);
 
 namespace {
 
-/// The same kernels, as entries of their own.
-std::span<const HopperInstance> hopper_f16() {
+/// The same kernels as a table's for bf16, as entries of their own.
+template <std::span<const HopperInstance> (*Table)()>
+std::span<const HopperInstance> in_f16() {
   static const std::vector<HopperInstance> instances = [] {
-    std::vector<HopperInstance> all(hopper_bf16().begin(), hopper_bf16().end());
+    std::vector<HopperInstance> all(Table().begin(), Table().end());
     for (HopperInstance& instance : all) instance.config.a = instance.config.b = DType::f16;
     return all;
   }();
@@ -24,8 +26,9 @@ std::span<const HopperInstance> hopper_f16() {
 }  // namespace
 
 void add_gpu_gemm(Manifest& manifest) {
-  for (const auto table : {hopper_fp8_many_rows, hopper_fp8_few_rows, hopper_fp8_rare, hopper_fp8_grouped,
-                           hopper_fp8_fast, hopper_bf16, hopper_f16, hopper_tf32_and_integers}) {
+  for (const auto table :
+       {hopper_fp8_many_rows, hopper_fp8_few_rows, hopper_fp8_rare, hopper_fp8_grouped, hopper_fp8_fast, hopper_bf16,
+        in_f16<hopper_bf16>, hopper_tf32_and_integers, hopper_narrow_weights, in_f16<hopper_narrow_weights>}) {
     for (const HopperInstance& instance : table()) {
       if (instance.config.scheduler == Scheduler::list) {
         add_hopper_list(manifest, instance);
@@ -37,6 +40,7 @@ void add_gpu_gemm(Manifest& manifest) {
   for (const auto table : {sm80_wide, sm80_narrow, sm80_f64, sm89_fp8}) {
     for (const Sm80Instance& instance : table()) add_sm80_gemm(manifest, instance);
   }
+  for (const Sm80WideningInstance& instance : sm80_narrow_weights()) add_sm80_widening_gemm(manifest, instance);
   for (const StridedInstance& instance : strided_gemms()) add_strided_gemm(manifest, instance);
   for (const DirectInstance& instance : direct_gemms()) add_direct_gemm(manifest, instance);
 }

@@ -13,7 +13,7 @@ bool is_divisible(const Blocking& blocking, std::int64_t extent) {
   return blocking.count(extent) <= 1 || blocking.block <= INT32_MAX;
 }
 
-bool has_simple_blocks(const ScaledMatrix& matrix, std::int64_t rows, std::int64_t columns) {
+bool are_divisible(const ScaledMatrix& matrix, std::int64_t rows, std::int64_t columns) {
   return !matrix.scales.present() || (is_divisible(matrix.rows, rows) && is_divisible(matrix.columns, columns));
 }
 
@@ -26,9 +26,21 @@ bool leaves_b_scales_to_epilogue(const GemmProblem& problem) {
          !problem.grouping.along_k() && is_divisible(b.columns, problem.n);
 }
 
+/// B's tensor scale, as N by K, if it is the same all along K.
+ScaledMatrix tensor_scale_by_columns(const GemmProblem& problem) {
+  const Matrix& factors = problem.b.tensor_scale;
+  if (!factors.present() || factors.row_stride != 0) return {};
+  return {.scales = factors.transposed(), .columns = {.block = max(problem.k, 1)}};
+}
+
 Arithmetic arithmetic_of(const KernelProblem& problem) {
   const DType a = problem.a.values.type;
   const DType b = problem.b.values.type;
+  if (problem.has_codes()) {
+    // bf16 holds every code, and every 8-bit activation, exactly.
+    const DType wide = problem.has_f64() ? DType::f64 : size_in_bits(a) > 8 ? a : DType::bf16;
+    return {wide, wide};
+  }
   const auto either = [&](DType type) { return a == type || b == type; };
   if (is_integer(a)) return {a, b};
   if (problem.has_f64()) return {DType::f64, DType::f64};
@@ -40,10 +52,7 @@ Arithmetic arithmetic_of(const KernelProblem& problem) {
     return {.tf32 = problem.math == Math::tf32 && !widens_with_scales(problem.a) && !widens_with_scales(problem.b)};
   }
   constexpr int least_depth = 32;  // Of one FP8 instruction.
-  if (!problem.scales_uniform_over(least_depth) || !has_simple_blocks(problem.a, problem.m, problem.k) ||
-      !has_simple_blocks(problem.b, problem.k, problem.n)) {
-    return {};
-  }
+  if (!problem.scales_uniform_over(least_depth) || !problem.has_simple_blocks()) return {};
   // tf32 has the range of one and the precision of the other, but no room for scales.
   if (either(DType::f16) && either(DType::bf16)) return {.tf32 = !problem.scaled()};
   if (is_fp8(a) && is_fp8(b)) return {a, b};
@@ -57,7 +66,12 @@ std::string Arithmetic::name(const char* between) const {
 }
 
 KernelProblem::KernelProblem(const GemmProblem& given) : GemmProblem(given), group_k_step(given.k_alignment()) {
-  if (leaves_b_scales_to_epilogue(given)) column_scales = std::exchange(b, {.values = b.values}).transposed();
+  if (quantize_a) wide_a = std::exchange(a.values.type, DType::e4m3);
+  if (has_codes()) {
+    column_scales = tensor_scale_by_columns(*this);
+  } else if (leaves_b_scales_to_epilogue(*this)) {
+    column_scales = std::exchange(b, {.values = b.values}).transposed();
+  }
   arithmetic = arithmetic_of(*this);
 }
 
@@ -74,6 +88,8 @@ bool KernelProblem::scales_uniform_over(int depth) const {
   return (!a.scales.present() || a.columns.uniform_over(depth, k)) &&
          (!b.scales.present() || b.rows.uniform_over(depth, k));
 }
+
+bool KernelProblem::has_simple_blocks() const { return are_divisible(a, m, k) && are_divisible(b, k, n); }
 
 GemmProblem KernelProblem::typical() const {
   GemmProblem dense = *this;

@@ -42,9 +42,12 @@ struct KernelProblem : GemmProblem {
   [[nodiscard]] bool scaled() const { return a.scales.present() || b.scales.present(); }
   /// Whether each aligned run of this much of K has one scale, in each row of A and column of B.
   [[nodiscard]] bool scales_uniform_over(int depth) const;
+  /// Whether a kernel can find each scale with 32-bit divisions.
+  [[nodiscard]] bool has_simple_blocks() const;
 
   Arithmetic arithmetic;
-  ScaledMatrix column_scales;  // B's, as N by K, if they are left to the epilogue. B then has none.
+  ScaledMatrix column_scales;  // B's, as N by K, if they are left to the epilogue: its only ones, or its tensor scale.
+  DType wide_a = DType::bf16;  // With `quantize_a`, the type that A is given in. `a` then has that of its codes.
   int group_k_step = 1;        // `k_alignment` of the operands as given: a copy may have a wider type.
   bool transposed = false;
 };

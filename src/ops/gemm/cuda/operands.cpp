@@ -23,6 +23,16 @@ TmaSource GemmOperand::source() const {
                                  : source_of(matrix.values.transposed(), depth, extent, batches);
 }
 
+GemmOperand GemmOperand::code_bytes() const {
+  const Matrix& codes = matrix.values;
+  const int per_byte = 8 / size_in_bits(codes.type);
+  // Shuffling moves codes into the padding of a row's last 16 bytes.
+  const std::int64_t bytes = round_up(ceil_div(depth, per_byte), matrix.shuffled == MatrixAxis::none ? 1 : 16);
+  const auto in_bytes = [&](std::int64_t stride) { return stride % per_byte == 0 ? stride / per_byte : stride; };
+  return {
+      {{codes.data, DType::u8, in_bytes(codes.batch_stride), in_bytes(codes.row_stride), 1}}, extent, bytes, batches};
+}
+
 GemmOperand operand_a(const GemmProblem& problem, arch::Major major) {
   return {problem.a, problem.m, problem.k, problem.batches, major};
 }
@@ -40,9 +50,11 @@ OperandCopies::Copy::Copy(const ScaledMatrix& source, const Extent& size, DType 
   if (down) to = to.transposed();
 }
 
-OperandCopies::Copies::Copies(const GemmOperand& operand, DType type, bool folds_scales, WorkspaceArena& arena) {
+OperandCopies::Copies::Copies(const GemmOperand& operand, const OperandFormat& format, bool folds_scales,
+                              WorkspaceArena& arena) {
   const ScaledMatrix& matrix = operand.matrix;
-  if (operand.depth == 0) return;
+  const DType type = format.stored;
+  if (operand.depth == 0 || format.converts) return;
   const bool folds = folds_scales && matrix.scales.present();
   if (folds || matrix.values.type != type || !operand.readable()) {
     values = {folds ? matrix : ScaledMatrix{matrix.values},
@@ -71,8 +83,8 @@ void OperandCopies::Copies::make(ScaledMatrix& matrix, const GemmProblem& proble
 
 OperandCopies::OperandCopies(const KernelProblem& problem, const std::array<OperandFormat, 2>& formats,
                              WorkspaceArena& arena)
-    : a_(operand_a(problem, formats[0].major), formats[0].stored, problem.arithmetic.folds_scales(), arena),
-      b_(operand_b(problem, formats[1].major), formats[1].stored, problem.arithmetic.folds_scales(), arena) {}
+    : a_(operand_a(problem, formats[0].major), formats[0], problem.arithmetic.folds_scales(), arena),
+      b_(operand_b(problem, formats[1].major), formats[1], problem.arithmetic.folds_scales(), arena) {}
 
 bool OperandCopies::needed() const { return a_.needed() || b_.needed(); }
 

@@ -27,6 +27,8 @@ struct GemmOperand {
   /// Whether it lies as the kernel reads it.
   [[nodiscard]] bool readable() const;
   [[nodiscard]] TmaSource source() const;
+  /// The bytes that hold its codes, as an operand of u8 with no scales. It is K-major.
+  [[nodiscard]] GemmOperand code_bytes() const;
 };
 
 GemmOperand operand_a(const GemmProblem& problem, arch::Major major);
@@ -36,12 +38,18 @@ GemmOperand operand_b(const GemmProblem& problem, arch::Major major);
 struct OperandFormat {
   DType stored;
   arch::Major major;
+  bool converts = false;  // The kernel widens or quantises it, and its scales, from where they lie.
 };
 
 /// Those of A and B, for any kernel's configuration.
 template <class Config>
 std::array<OperandFormat, 2> formats_of(const Config& config) {
-  return {{{config.a, config.a_major}, {config.b, config.b_major}}};
+  std::array<OperandFormat, 2> formats{{{config.a, config.a_major}, {config.b, config.b_major}}};
+  if constexpr (requires { config.quantizes; }) {
+    formats[0].converts = config.widens();
+    formats[1].converts = config.quantizes;
+  }
+  return formats;
 }
 
 /// What must go into the workspace first: an operand that is unaligned, in the wrong order or of a narrower type, and
@@ -70,7 +78,7 @@ class OperandCopies {
     Copy values;
     Copy scales;
 
-    Copies(const GemmOperand& operand, DType type, bool folds_scales, WorkspaceArena& arena);
+    Copies(const GemmOperand& operand, const OperandFormat& format, bool folds_scales, WorkspaceArena& arena);
     [[nodiscard]] bool needed() const { return !values.extent.empty() || !scales.extent.empty(); }
     void make(ScaledMatrix& matrix, const GemmProblem& problem, Stream stream) const;
   };

@@ -45,7 +45,7 @@ inline Traffic least_traffic(const GemmProblem& problem) {
   const auto bytes = [&](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
     const std::int64_t batches = matrix.batch_stride == 0 ? 1 : problem.batches;
     return static_cast<double>(batches) * static_cast<double>(rows) * static_cast<double>(columns) *
-           size_of(matrix.type);
+           size_in_bits(matrix.type) / 8;
   };
   return {bytes(problem.a.values, problem.m, problem.k), bytes(problem.b.values, problem.k, problem.n),
           bytes(problem.d, problem.m, problem.n) * (problem.c.present() ? 2 : 1)};

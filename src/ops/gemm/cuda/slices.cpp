@@ -75,7 +75,7 @@ KLanes SlicedGemm::lanes() const {
 void SlicedGemm::finish(Stream stream) const {
   if (slices_ == 1) return;
   GemmProblem unscaled = problem_;
-  unscaled.a.scales = unscaled.b.scales = {};  // The first kernel has applied them.
+  unscaled.a.scales = unscaled.b.scales = unscaled.b.tensor_scale = {};  // The first kernel has applied them.
   KernelProblem problem(unscaled);
   if (is_column_major(problem.d)) problem.transpose();
   const SliceSums sums{.partials = partials_.data,

@@ -21,6 +21,8 @@ std::span<const HopperInstance> hopper_fp8_grouped();
 std::span<const HopperInstance> hopper_fp8_fast();
 std::span<const HopperInstance> hopper_bf16();
 std::span<const HopperInstance> hopper_tf32_and_integers();
+std::span<const HopperInstance> hopper_narrow_weights();
+std::span<const Sm80WideningInstance> sm80_narrow_weights();
 std::span<const Sm80Instance> sm80_wide();
 std::span<const Sm80Instance> sm80_narrow();
 std::span<const Sm80Instance> sm80_f64();

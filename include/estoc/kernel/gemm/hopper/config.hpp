@@ -7,6 +7,7 @@
 
 #include <estoc/kernel/common/params.hpp>
 #include <estoc/kernel/common/pdl_prefetch.hpp>
+#include <estoc/kernel/gemm/code_format.hpp>
 #include <estoc/tile/box.hpp>
 
 namespace estoc::detail {
@@ -41,9 +42,16 @@ struct HopperGemmConfig {
   int scale_rows = 1;               // Likewise, those of its A are a multiple of this high, if the kernel is swapped.
   bool gated_or_quantized = false;  // The output is SwiGLU, or FP8, and nothing else.
   Scheduler scheduler = Scheduler::dense;
-  bool also_f16 = false;  // A bf16 kernel has a second mainloop, for f16, so that all the rest is compiled only once.
-  bool fast = false;      // FP8 is summed in the tensor core, as other types are, and the epilogue applies its scales.
+  bool also_f16 = false;   // A bf16 kernel has a second mainloop, for f16, so that all the rest is compiled only once.
+  bool fast = false;       // FP8 is summed in the tensor core, as other types are, and the epilogue applies its scales.
+  int code_bits = 0;       // If not 0, A is a prepacked weight of such codes, which the mainloop widens to `a`.
+  bool quantizes = false;  // B is given in 16 bits, and its loader quantises it.
 
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool widens() const { return code_bits > 0; }
+  /// Of a K tile, in each row of A.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int a_depth_bytes() const {
+    return widens() ? tile_k() * code_bits / 8 : depth_bytes;
+  }
   /// Whether the mainloop applies scales.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return is_fp8(a) && !fast; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int tile_k() const { return depth_bytes / size_of(a); }
@@ -80,13 +88,15 @@ struct HopperGemmConfig {
 };
 
 /// The consumer warps come first. The producers after them are the warp that loads the operands, then in FP8 the one
-/// that gathers scales, and for groups and lists the one that schedules tiles.
+/// that gathers scales, and for groups and lists the one that schedules tiles, or else those that quantise B.
 template <HopperGemmConfig Config>
 struct WarpRoles {
   static constexpr int consumer_warps = Config.consumer_warps();
   static constexpr int loader = 0;  // These three count from the first producer.
   static constexpr int gatherer = 1;
   static constexpr int scheduler = Config.scaled() ? 2 : 1;
+  static constexpr int first_quantizer = 2;
+  static constexpr int quantizers = Config.quantizes ? 4 : 0;
 
   static constexpr int block_accs = !Config.scaled() ? 0 : Config.mainloop == Fp8Mainloop::double_buffered ? 2 : 1;
   static constexpr int acc_registers = (Config.halves() + block_accs) * Config.mma_n() / 2;
@@ -100,13 +110,27 @@ struct WarpRoles {
   static constexpr int producer_registers =
       512 / (Config.consumers() + 1) / 8 * 8 * (Config.consumers() + 1) - Config.consumers() * consumer_registers;
 
-  static constexpr int producer_warps = shifts_registers ? 4 : scheduler + (Config.dense() ? 0 : 1);
+  static constexpr int producer_warps = shifts_registers ? 4 : scheduler + (Config.dense() ? 0 : 1) + quantizers;
   static constexpr int threads = 32 * (consumer_warps + producer_warps);
 };
 
 struct OperandMaps {
   arch::TensorMap whole;
   arch::TensorMap edge;  // For the rows past the last whole box.
+};
+
+/// A prepacked weight's groups along K. Their scales come by `a_scale_map`, and their zero points by `b_scale_map`.
+struct WeightGroups {
+  CodeFormat format = CodeFormat::none;
+  bool has_zeros = false;
+  bool is_signed = false;  // Integers without zero points.
+  int origin = 0;
+  int shift = 0;  // A group is 2 to this power deep.
+  int bytes = 0;  // That land in each stage.
+
+  [[nodiscard]] ESTOC_HOST_DEVICE int group_of(int k) const {
+    return static_cast<int>((static_cast<unsigned>(k) + static_cast<unsigned>(origin)) >> shift);
+  }
 };
 
 /// What the first load needs comes first and together: each line of a kernel's parameters costs a cache miss.
@@ -125,13 +149,16 @@ struct HopperGemmParams {
   bool a_scales_by_tma = false;
   bool b_scales_by_tma = false;
   bool ping_pong = false;  // For the mainloop with two halves, where it pays only over a long K.
-  bool in_f16 = false;     // For a kernel that is `also_f16`.
+  bool in_f16 = false;     // For a kernel that is `also_f16`, or that quantises.
   arch::Eviction weight_eviction = arch::Eviction::normal;
   ScaleSource a_scales;
   ScaleSource b_scales;
   EpilogueParams epilogue;
   StreamKWorkspace workspace;
   GroupGrid groups;
+  WeightGroups weight_groups;
+  StridedOperand wide_b;  // For a kernel that quantises it, with the extent of K.
+  int depth = 0;
 };
 
 /// A launch has at most 32,764 bytes of parameters.

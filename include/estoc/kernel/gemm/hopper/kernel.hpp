@@ -10,7 +10,9 @@
 #include <estoc/kernel/gemm/hopper/fp8_mainloops.hpp>
 #include <estoc/kernel/gemm/hopper/gated_quant_epilogue.hpp>
 #include <estoc/kernel/gemm/hopper/loader.hpp>
+#include <estoc/kernel/gemm/hopper/quantizing_loader.hpp>
 #include <estoc/kernel/gemm/hopper/transposing_mainloop.hpp>
+#include <estoc/kernel/gemm/hopper/widening_mainloop.hpp>
 #include <estoc/tile/pipeline.hpp>
 
 namespace estoc::detail {
@@ -72,15 +74,19 @@ struct HopperGemmStorage {
   template <DType Type, int Extent, arch::Major Major>
   using Tile = std::conditional_t<Major == arch::Major::k, SharedTile<MmaType<Type>, Extent, config.tile_k()>,
                                   SharedTile<MmaType<Type>, config.tile_k(), Extent>>;
+  using CodeTile = SharedTile<std::uint8_t, config.tile_m, config.a_depth_bytes()>;
   template <DType A, DType B>
   struct StageOf {
-    Tile<A, config.tile_m, config.a_major> a;
+    std::conditional_t<config.widens(), CodeTile, Tile<A, config.tile_m, config.a_major>> a;
     Tile<B, config.tile_n, config.b_major> b;
   };
   using Stage = StageOf<config.a, config.b>;
   using ABoxes = ABoxesOf<decltype(Stage::a), config>;
   using BBoxes = BBoxesOf<decltype(Stage::b), config>;
-  using AScales = StagedScales<config.tile_m, config.a_scale_group(), config.grouped()>;
+  using AScales =
+      std::conditional_t<config.widens(),
+                         StagedGroups<config.tile_m, config.code_bits == 4 ? config.tile_k() / finest_group : 1>,
+                         StagedScales<config.tile_m, config.a_scale_group(), config.grouped()>>;
   using BScales = StagedScales<config.tile_n, config.b_scale_group()>;
   using Ring = Pipeline<Stages, config.consumer_warps(), config.cluster_ctas()>;
   using Acc = Accumulator<config.mma_n(), AccumulatorValue<config.a>>;
@@ -96,7 +102,7 @@ struct HopperGemmStorage {
   Stage tiles[Stages];
   Staging stores[config.consumer_warps()];
   // Apart from the tiles, whose alignment would pad each stage's scales to a kibibyte.
-  AScales a_scales[config.scaled() ? Stages : 1];
+  AScales a_scales[config.scaled() || config.widens() ? Stages : 1];
   BScales b_scales[config.scaled() ? Stages : 1];
   Ring pipeline;
   arch::Barrier partials_landed[config.consumer_warps()];
@@ -104,7 +110,7 @@ struct HopperGemmStorage {
 };
 
 /// Pipelines deeper than nine full stages measured no faster, and up to 3% slower.
-template <class Spec, int Stages = estoc::min(9 * 128 / Spec::config.depth_bytes, 24)>
+template <class Spec, int Stages = estoc::min(9 * 128 / Spec::config.a_depth_bytes(), 24)>
 constexpr int stages_that_fit() {
   constexpr int budget = 228 * 1024 / Spec::config.ctas_per_sm - 1024;  // The driver keeps 1 KiB for each CTA.
   if constexpr (sizeof(HopperGemmStorage<Spec, Stages>) <= budget) {
@@ -129,8 +135,14 @@ ESTOC_DEVICE void produce(const typename Shared::TileScheduler& scheduler, const
     pipeline.finish();
   } else if (config.scaled() && role == Shared::Roles::gatherer) {
     if (lane_index() >= params.gatherers) return;
-    scheduler.for_each(
-        [&](const WorkTile& tile) { ScaleLoader<Shared>(scheduler.params(tile), tile).gather(shared, pipeline); });
+    if constexpr (!config.widens()) {
+      scheduler.for_each(
+          [&](const WorkTile& tile) { ScaleLoader<Shared>(scheduler.params(tile), tile).gather(shared, pipeline); });
+    }
+  } else if constexpr (config.quantizes) {
+    QuantizingLoader<Shared> loader(params, shared, role - Shared::Roles::first_quantizer);
+    arch::wait_for_previous_kernel();
+    scheduler.for_each([&](const WorkTile& tile) { loader.load(tile); });
   } else if constexpr (!config.dense()) {
     if (role != Shared::Roles::scheduler) return;
     scheduler.post_all([&](const WorkTile& guess) { TmaLoader<Shared>(scheduler, guess).prefetch(); });
@@ -138,12 +150,24 @@ ESTOC_DEVICE void produce(const typename Shared::TileScheduler& scheduler, const
 }
 
 template <class Shared>
+ESTOC_DEVICE auto mainloop_of() {
+  constexpr HopperGemmConfig config = Shared::config;
+  if constexpr (config.scaled()) {
+    return std::type_identity<Fp8MainloopOf<Shared>>();
+  } else if constexpr (config.widens()) {
+    return std::type_identity<WideningMainloop<Shared>>();
+  } else if constexpr (config.transposes_a()) {
+    return std::type_identity<TransposingMainloop<Shared>>();
+  } else {
+    return std::type_identity<PlainMainloop<Shared>>();
+  }
+}
+
+template <class Shared>
 ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const typename Shared::Functor& functor,
                           Shared& shared, int warp) {
   constexpr HopperGemmConfig config = Shared::config;
-  using Mainloop =
-      std::conditional_t<config.scaled(), Fp8MainloopOf<Shared>,
-                         std::conditional_t<config.transposes_a(), TransposingMainloop<Shared>, PlainMainloop<Shared>>>;
+  using Mainloop = typename decltype(mainloop_of<Shared>())::type;
   using Epilogue =
       std::conditional_t<config.gated_or_quantized, GatedQuantEpilogue<Shared>, ElementwiseEpilogue<Shared>>;
   // The first wgmma overwrites the accumulator, but the compiler cannot tell. Where keeping the previous tile's values
@@ -187,7 +211,7 @@ __global__ void __launch_bounds__(WarpRoles<Spec::config>::threads, Spec::config
 
   // The loader prefetches while the first warps set the barriers up.
   constexpr bool can_split = config.can_split();
-  shared.pipeline.initialize(1 + params.gatherers, [&] {
+  shared.pipeline.initialize((config.quantizes ? 2 : 1) + params.gatherers, [&] {
     if (role == Roles::loader && arch::elect_one()) {
       if constexpr (Shared::dense) TmaLoader<Shared>(scheduler, scheduler.first()).prefetch();
       if (!Shared::dense) shared.work_tiles.initialize(Roles::consumer_warps * warp_threads + 1 + params.gatherers);
@@ -242,8 +266,8 @@ HopperInstance instantiate() {
                           .b_boxes = Shared::BBoxes::kind,
                           .a_box = Shared::ABoxes::box,
                           .b_box = Shared::BBoxes::box,
-                          .a_scale_box = AScales::suits_tma ? AScales::box : Box{},
                           .b_scale_box = BScales::suits_tma ? BScales::box : Box{}};
+  if constexpr (Spec::config.scaled()) instance.a_scale_box = AScales::suits_tma ? AScales::box : Box{};
   if constexpr (!Spec::config.gated_or_quantized) {
     static_assert(Shared::Acc::columns % (Spec::config.swapped ? Staging::Slice::rows : Staging::Slice::columns) == 0);
     instance.d_16bit_box = Staging::Slice::box();

@@ -1,6 +1,7 @@
 // The producer's side of the pipeline: one thread fills the stages by TMA.
 #pragma once
 
+#include <estoc/kernel/gemm/hopper/group_loader.hpp>
 #include <estoc/kernel/gemm/hopper/operand_load.hpp>
 #include <estoc/kernel/gemm/hopper/scale_loader.hpp>
 
@@ -71,8 +72,8 @@ class TmaLoader {
   const HopperGemmParams& params_;
   const WorkTile& tile_;
   OperandLoad<typename Shared::ABoxes> a_;
-  OperandLoad<typename Shared::BBoxes> b_;
-  ScaleLoader<Shared> scales_;
+  std::conditional_t<Shared::config.quantizes, NoLoad, OperandLoad<typename Shared::BBoxes>> b_;
+  std::conditional_t<Shared::config.widens(), GroupLoader<Shared>, ScaleLoader<Shared>> scales_;
 };
 
 }  // namespace estoc::detail

@@ -155,6 +155,17 @@ class OperandLoad {
   Multicast<Policy::slices> multicast_;
 };
 
+/// In the place of an `OperandLoad`, for an operand that other warps bring.
+struct NoLoad {
+  ESTOC_DEVICE NoLoad(const OperandMaps& /*maps*/, const OperandRange& /*range*/, Multicast<1> /*multicast*/) {}
+  ESTOC_DEVICE static int bytes() { return 0; }
+  ESTOC_DEVICE static void prefetch_map() {}
+  ESTOC_DEVICE static void prefetch(int /*k_tile*/) {}
+  template <class Tile>
+  ESTOC_DEVICE static void load(Tile& /*tile*/, int /*k_tile*/, arch::Barrier& /*landed*/,
+                                arch::Eviction /*eviction*/) {}
+};
+
 template <class Tile, HopperGemmConfig Config>
 using ABoxesOf = std::conditional_t<
     Config.ragged_k(), GroupDepthBoxes<Tile>,

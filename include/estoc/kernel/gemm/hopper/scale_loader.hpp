@@ -45,7 +45,8 @@ class ScaleLoader {
     const arch::BoxOrigin& corner = tile_.corner;
     const int gap = Shared::config.gated_or_quantized ? params_.half_offset - Shared::config.tile_n / 2 : 0;
     const typename AScales::Gatherer a(params_.a_scales, corner.batch, corner.row, 0, !a_by_tma());
-    const typename BScales::Gatherer b(params_.b_scales, corner.batch, corner.column, gap, !b_by_tma());
+    const typename BScales::Gatherer b(params_.b_scales, corner.batch, corner.column, gap,
+                                       !b_by_tma() && !Shared::config.quantizes);
     if (Shared::TileScheduler::is_first(tile_)) {
       // A posted tile arrives only once the previous kernel has ended, which is too late to prefetch.
       if constexpr (Shared::dense) {

@@ -43,6 +43,28 @@ struct Sm80GemmParams {
   EpilogueParams epilogue;
 };
 
+/// The one shape of the kernels that widen a weight's codes in registers. Its `a` and `b` are the activations' type.
+inline constexpr Sm80GemmConfig widening_config{
+    .tile_m = 32, .tile_n = 128, .warps_m = 1, .warps_n = 8, .ctas_per_sm = 2};
+inline constexpr int widening_tile_k = 128;
+
+/// `b` holds the codes as bytes. The sources of scales count K in steps of 16, and `b_scales` and `zeros` point to
+/// elements of their own types.
+struct Sm80WideningParams : Sm80GemmParams {
+  ScaleSource zeros;
+  DType code_type = DType::u4;
+  DType scale_type = DType::f32;
+  DType zero_type = DType::u8;
+  bool shuffled = false;
+};
+
+struct Sm80WideningInstance {
+  DType activations = DType::bf16;
+  int code_bits = 0;
+  void (*kernel)(Sm80WideningParams) = nullptr;
+  int shared_bytes = 0;
+};
+
 /// A compiled kernel, as the library's host code sees it.
 struct Sm80Instance {
   Sm80GemmConfig config;

@@ -7,19 +7,10 @@
 
 namespace estoc::detail {
 
-/// A CTA's shared memory, and the types that follow from its configuration.
+/// How a tile of D is shared among a CTA's warps.
 template <class Spec>
-struct Sm80GemmShared {
+struct Sm80Warps {
   static constexpr Sm80GemmConfig config = Spec::config;
-  static constexpr int scale_slots = config.tile_k() / Sm80GemmConfig::scale_depth;
-
-  template <DType Type, int Extent, arch::Major Major>
-  using Tile = std::conditional_t<Major == arch::Major::k, SharedTile<MmaType<Type>, Extent, config.tile_k()>,
-                                  SharedTile<MmaType<Type>, config.tile_k(), Extent>>;
-  using ATile = Tile<config.a, config.tile_m, config.a_major>;
-  using BTile = Tile<config.b, config.tile_n, config.b_major>;
-  /// Those of the tile's rows, and then of its columns.
-  using Scales = StagedScales<config.tile_m + config.tile_n, 1>;
   /// A warp has `accs` of these, one below another.
   using Acc = Accumulator<config.warp_n(), AccumulatorValue<config.a>>;
   static constexpr int accs = config.warp_m() / Acc::rows;
@@ -31,6 +22,23 @@ struct Sm80GemmShared {
   ESTOC_DEVICE static int warp_column() {
     return static_cast<int>(threadIdx.x / warp_threads / warps_m) * Acc::columns;
   }
+};
+
+/// A CTA's shared memory, and the types that follow from its configuration.
+template <class Spec>
+struct Sm80GemmShared : Sm80Warps<Spec> {
+  using Sm80Warps<Spec>::config;
+  using Params = Sm80GemmParams;
+  using Mainloop = MultistageMainloop<Sm80GemmShared>;
+  static constexpr int scale_slots = config.tile_k() / Sm80GemmConfig::scale_depth;
+
+  template <DType Type, int Extent, arch::Major Major>
+  using Tile = std::conditional_t<Major == arch::Major::k, SharedTile<MmaType<Type>, Extent, config.tile_k()>,
+                                  SharedTile<MmaType<Type>, config.tile_k(), Extent>>;
+  using ATile = Tile<config.a, config.tile_m, config.a_major>;
+  using BTile = Tile<config.b, config.tile_n, config.b_major>;
+  /// Those of the tile's rows, and then of its columns.
+  using Scales = StagedScales<config.tile_m + config.tile_n, 1>;
 
   struct Stage {
     ATile a;
@@ -60,10 +68,9 @@ ESTOC_DEVICE void store_from_registers(const Sm80GemmParams& params, const Group
   All::for_each(acc, [&](int index, const auto& chunk) { FragmentIo(epilogue.d).store(chunk, place_of(index)); });
 }
 
-template <class Spec>
-__global__ void __launch_bounds__(Spec::config.threads(), Spec::config.ctas_per_sm)
-    sm80_gemm(const __grid_constant__ Sm80GemmParams params) {
-  using Shared = Sm80GemmShared<Spec>;
+template <class Shared>
+__global__ void __launch_bounds__(Shared::config.threads(), Shared::config.ctas_per_sm)
+    sm80_gemm(const __grid_constant__ typename Shared::Params params) {
   Shared& shared = arch::held_in_register(arch::shared_memory<Shared>());
   GroupTiles scheduler(params.grid);
   GroupTile tile;
@@ -75,7 +82,7 @@ __global__ void __launch_bounds__(Spec::config.threads(), Spec::config.ctas_per_
       const KSlices::Part part = params.slices.part_for(tile.group);
       source = {part.batch, tile.row, tile.row_end, tile.column, part.first_k, part.end_k};
     }
-    MultistageMainloop<Shared>(params, source, shared, acc).run();
+    typename Shared::Mainloop(params, source, shared, acc).run();
     store_from_registers<Shared>(params, tile, acc);
   }
 }

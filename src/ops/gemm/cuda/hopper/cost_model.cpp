@@ -33,6 +33,8 @@ class Estimate {
  private:
   [[nodiscard]] double area() const { return config_.tile_m * config_.tile_n; }
   [[nodiscard]] double depth() const { return config_.depth_bytes / 128.0; }
+  /// A row of A's stage, as a share of one of B's.
+  [[nodiscard]] double a_share() const { return static_cast<double>(config_.a_depth_bytes()) / config_.depth_bytes; }
   [[nodiscard]] double rows_inside() const { return static_cast<double>(min(config_.tile_m, problem_.m)); }
   [[nodiscard]] double columns_inside() const { return static_cast<double>(min(config_.tile_n, problem_.n)); }
   [[nodiscard]] double ctas_per_sm() const { return work_.fill * config_.ctas_per_sm; }
@@ -71,12 +73,18 @@ class Estimate {
     return inside + (major == arch::Major::mn ? c_.zero_fill_per_row * (tile - inside) : 0);
   }
 
+  /// What the ordinary units spend on one K tile's operands.
+  [[nodiscard]] double conversion() const {
+    if (config_.widens()) return c_.widening_per_code * config_.tile_m * config_.tile_k();
+    return config_.quantizes ? c_.quantizing_per_row * round_up(min(config_.tile_n, problem_.n), 4) : 0;
+  }
+
   [[nodiscard]] double step() const {
     const double tensor_core =
         config_.consumers() * (product() + promotion()) + (config_.consumers() == 3 ? c_.third_consumer : 0);
     // Each row of a stage is written to shared memory, and then read from it.
     const double intake = depth() * (in_step() ? c_.intake_per_row_in_step : c_.intake_per_row) *
-                          (rows_loaded(config_.a_major, rows_inside(), config_.tile_m) +
+                          (a_share() * rows_loaded(config_.a_major, rows_inside(), config_.tile_m) +
                            rows_loaded(config_.b_major, columns_inside(), config_.tile_n));
     // Where an SM has room to spare, some SMs get more than their share.
     const double sharers =
@@ -87,7 +95,8 @@ class Estimate {
     const double load_latency = c_.load_latency / stages_;
     const bool gathers =
         config_.scaled() && !config_.swapped && problem_.a.scales.present() && problem_.a.rows.block != 1;
-    return bottleneck(c_.step_sharpness, {sharers * std::max(tensor_core, intake), one_consumer, load_latency}) +
+    return bottleneck(c_.step_sharpness,
+                      {sharers * std::max({tensor_core, intake, conversion()}), one_consumer, load_latency}) +
            (gathers ? c_.gathered_scale_per_row * config_.tile_m : 0);
   }
 
@@ -135,7 +144,7 @@ class Estimate {
              (1 + (work_.slices > 1 ? c_.sliced_multicast_saving : c_.multicast_saving) * (sharers - 1));
     };
     const double rows =
-        rows_fetched(problem_.m, work_.tile_rows, tile_rows, config_.cluster_m, config_.cluster_n) +
+        a_share() * rows_fetched(problem_.m, work_.tile_rows, tile_rows, config_.cluster_m, config_.cluster_n) +
         rows_fetched(problem_.n, work_.tile_columns, tile_columns, config_.cluster_n, config_.cluster_m);
     const bool mn_major = config_.a_major == arch::Major::mn || config_.b_major == arch::Major::mn;
     const double slowdown =
@@ -149,7 +158,8 @@ class Estimate {
     const bool crowded = config_.ctas_per_sm > 3 && work_.cluster_ctas > 1 && work_.fill < c_.crowded_below_fill;
     const Traffic traffic = least_traffic(problem_);
     const auto weighted = [&](double bytes, const Matrix& by_k, arch::Major major) {
-      const std::int64_t pitch = (major == arch::Major::k ? by_k.row_stride : by_k.column_stride) * size_of(by_k.type);
+      const std::int64_t pitch =
+          (major == arch::Major::k ? by_k.row_stride : by_k.column_stride) * size_in_bits(by_k.type) / 8;
       return bytes * (1 + (major == arch::Major::mn ? c_.mn_major_slowdown : 0) +
                       (pitch % 128 != 0 ? c_.unaligned_line_slowdown : 0));
     };

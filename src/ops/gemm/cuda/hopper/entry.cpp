@@ -39,6 +39,29 @@ bool map_scales(const GemmOperand& operand, int tile_k, const Box& box, arch::Te
   return true;
 }
 
+/// Fills the maps of a prepacked weight's scales and zero points.
+WeightGroups map_groups(const GemmOperand& weight, const HopperGemmConfig& config, HopperGemmParams& params) {
+  const ScaledMatrix& matrix = weight.matrix;
+  const Blocking& groups = matrix.columns;
+  const std::int64_t count = groups.count(weight.depth);
+  WeightGroups result{.format = code_format(matrix.values.type, matrix.scales.type, groups, weight.depth),
+                      .has_zeros = matrix.zeros.present(),
+                      .is_signed = matrix.values.type == DType::s4 || matrix.values.type == DType::s8,
+                      .origin = count == 1 ? 0 : static_cast<int>(groups.origin),
+                      .shift = count == 1 ? 31 : floor_log2(groups.block)};
+  // A K tile that starts inside a group touches one more.
+  const auto depth = static_cast<int>(count == 1 ? config.tile_k() : min(groups.block, config.tile_k()));
+  const int lines = config.tile_k() / depth + (result.origin % depth == 0 ? 0 : 1);
+  const auto map = [&](const Matrix& part) {
+    result.bytes += lines * config.tile_m * size_of(part.type);
+    return make_tensor_map(source_of(part.transposed(), count, weight.extent, weight.batches),
+                           {lines, config.tile_m, size_of(part.type)});
+  };
+  params.a_scale_map = map(matrix.scales);
+  if (result.has_zeros) params.b_scale_map = map(matrix.zeros);
+  return result;
+}
+
 /// Fills `map` if TMA can write D. It clips a row only at a multiple of 16 bytes.
 StorePath map_output(const GemmProblem& problem, std::int64_t matrices, const HopperInstance& instance,
                      arch::TensorMap& map) {
@@ -106,21 +129,32 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
 
   HopperGemmParams params{};
   const L2Fetch fetch = memory.long_stream ? L2Fetch::bytes_256 : L2Fetch::bytes_128;
-  map_operand(a, instance_.a_boxes, instance_.a_box, fetch, params.a);
-  map_operand(b, instance_.b_boxes, instance_.b_box, fetch, params.b);
+  map_operand(config.widens() ? a.code_bytes() : a, instance_.a_boxes, instance_.a_box, fetch, params.a);
+  if (config.quantizes) {
+    GemmOperand wide = b;
+    wide.matrix.values.type = problem.wide_a;
+    params.wide_b = strided_operand(wide);
+    params.depth = static_cast<int>(problem.k);
+  } else {
+    map_operand(b, instance_.b_boxes, instance_.b_box, fetch, params.b);
+  }
   params.rows = static_cast<int>(problem.m);
   params.columns = static_cast<int>(problem.n);
   params.half_offset = problem.gated() ? params.columns / 2 : config.tile_n / 2;
-  params.in_f16 = config.a == DType::f16;
+  params.in_f16 = (config.quantizes ? problem.wide_a : config.a) == DType::f16;
   params.pdl = memory.pdl;
   params.weight_eviction = memory.weight_eviction;
-  params.a_scales = scale_source(a, config.tile_k());
+  if (config.widens()) {
+    params.weight_groups = map_groups(a, config, params);
+  } else {
+    params.a_scales = scale_source(a, config.tile_k());
+  }
   params.b_scales = scale_source(b, config.tile_k());
   if (config.scaled()) {
     params.a_scales_by_tma = map_scales(a, config.tile_k(), instance_.a_scale_box, params.a_scale_map);
     params.b_scales_by_tma = map_scales(b, config.tile_k(), instance_.b_scale_box, params.b_scale_map);
     const int gathered = max(params.a_scales_by_tma ? 0 : config.tile_m / config.a_scale_group(),
-                             params.b_scales_by_tma ? 0 : config.tile_n / config.b_scale_group());
+                             params.b_scales_by_tma || config.quantizes ? 0 : config.tile_n / config.b_scale_group());
     params.gatherers = static_cast<std::uint8_t>(min(gathered, 32));
     // Ping-pong costs more at the ends of a short tile than it gains in between.
     params.ping_pong = work.k_tiles >= 8;

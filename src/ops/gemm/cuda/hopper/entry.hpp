@@ -61,6 +61,7 @@ class HopperGemm final : public PricedGemm {
   HopperGemm(const HopperInstance& instance, std::pair<std::string, std::string> words)
       : PricedGemm(std::move(words.first), Device::Kind::cuda, std::move(words.second)), instance_(instance) {}
 
+  [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override;
   [[nodiscard]] std::vector<Schedule> schedules(const GemmProblem& given) const override;
   [[nodiscard]] double microseconds(const GemmProblem& given, const Schedule& schedule,
                                     const Pricing& pricing) const override;

@@ -7,6 +7,7 @@ struct Fp8FewRows : Types<DType::e4m3> {
   static constexpr HopperGemmConfig configs[] = {
       {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 4},
       {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 2},
+      {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 2, .quantizes = true},
       {.tile_m = 128, .tile_n = 16, .swapped = true, .ctas_per_sm = 2},
       {.tile_m = 64, .tile_n = 32, .swapped = true, .ctas_per_sm = 3},
       {.tile_m = 64, .tile_n = 32, .ctas_per_sm = 2},

@@ -21,9 +21,9 @@ PdlPrefetch prefetching(double bytes, const GemmProblem& problem, const HopperGe
   const std::int64_t columns = min(work.tile_columns, ceil_div(tiles, band));
   const std::int64_t rows = min(work.tile_rows, max(band, tiles / work.tile_columns));
   const std::int64_t batches = ceil_div(tiles, work.tile_rows * work.tile_columns);
-  const std::int64_t rows_read = min(problem.m, rows * config.tile_m * config.cluster_m) +
-                                 min(problem.n, columns * config.tile_n * config.cluster_n);
-  const double pairs = bytes / static_cast<double>(2 * config.depth_bytes * rows_read * batches * parts);
+  const std::int64_t k_tile_bytes = min(problem.m, rows * config.tile_m * config.cluster_m) * config.a_depth_bytes() +
+                                    min(problem.n, columns * config.tile_n * config.cluster_n) * config.depth_bytes;
+  const double pairs = bytes / static_cast<double>(2 * k_tile_bytes * batches * parts);
   return {.k_tiles = 2 * static_cast<int>(std::ceil(min(pairs, 1024))),
           .a_sharer_mask = sharer_mask(min(work.tile_columns, tiles / band)),
           .b_sharer_mask = sharer_mask(min(band, tiles)),

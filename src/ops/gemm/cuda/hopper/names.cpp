@@ -9,9 +9,13 @@ std::pair<std::string, std::string> name_and_description(const HopperInstance& i
   Arithmetic types = arithmetic_of(config);
   if (config.swapped) std::swap(types.a, types.b);
   const bool listed = config.scheduler == Scheduler::list;
-  std::string name = message("sm90_", types.name("_"), "_", config.tile_m, "x", config.tile_n);
-  std::string description = message("Hopper wgmma on ", types.name(), config.scaled() ? " with block scales" : "", ": ",
-                                    config.tile_m, "x", config.tile_n, "x", config.tile_k(), " tiles");
+  const std::string codes = config.widens() ? message("_w", config.code_bits) : "";
+  const std::string operands = config.widens()   ? message(" by prepacked ", config.code_bits, "-bit weights")
+                               : config.scaled() ? " with block scales"
+                                                 : "";
+  std::string name = message("sm90_", types.name("_"), codes, "_", config.tile_m, "x", config.tile_n);
+  std::string description = message("Hopper wgmma on ", types.name(), operands, ": ", config.tile_m, "x", config.tile_n,
+                                    "x", config.tile_k(), " tiles");
   const auto add = [&](bool applies, const std::string& suffix, const std::string& words) {
     if (!applies) return;
     name += suffix;
@@ -28,6 +32,7 @@ std::pair<std::string, std::string> name_and_description(const HopperInstance& i
   add(config.scale_columns < 128, message("_n", config.scale_columns),
       message("scales every ", config.scale_columns, " of N"));
   add(config.scale_rows > 1, message("_m", config.scale_rows), message("scales every ", config.scale_rows, " of M"));
+  add(config.quantizes, "_quant", "A quantised as it is loaded");
   add(config.fast, "_fast", "summed in the tensor core");
   add(config.gated_or_quantized, "_mix", "SwiGLU or FP8 output");
   add(config.grouped(), "_grouped", config.ragged_k() ? "groups along K" : "groups");

@@ -34,6 +34,26 @@ std::string operand_refusal(bool is_a, const GemmOperand& operand, int scale_gro
   return along_k.empty() ? blocks_refusal(matrix.rows, scale_group, operand.extent, is_a ? "M" : "N") : along_k;
 }
 
+/// In the kernel's terms, the activations are B.
+std::string conversion_refusal(const KernelProblem& problem, const HopperGemmConfig& config) {
+  if (config.widens()) {
+    const DType scales = problem.a.scales.type;
+    if (problem.b.scales.present() || problem.b.values.type != config.b) {
+      return message("a must be ", config.b, ", with no scales");
+    }
+    return size_of(scales) == 1 || scales == config.a ? "" : message("b was prepacked for ", scales, " activations");
+  }
+  if (problem.n > config.tile_n) return message("a has ", problem.n, " rows, but the most is ", config.tile_n);
+  if (problem.quantize_a != std::array<std::int64_t, 2>{1, config.tile_k()}) return "quantize_a must be 1x128";
+  Matrix rows = problem.b.values.transposed();
+  rows.type = problem.wide_a;
+  if (size_of(rows.type) != 2 || problem.k % 8 != 0 || rows.row_stride > INT32_MAX / 2 ||
+      !suits_tma(rows, problem.n, problem.k, problem.batches)) {
+    return "a must be f16 or bf16, with contiguous and aligned rows that are a multiple of 8 long";
+  }
+  return {};
+}
+
 std::string output_refusal(const KernelProblem& problem, const HopperGemmConfig& config) {
   if (!problem.gated_or_quantized()) return "the problem has neither SwiGLU nor an FP8 d, but it must have one";
   const std::int64_t width = problem.gated() ? problem.n / 2 : problem.n;
@@ -49,6 +69,13 @@ std::string output_refusal(const KernelProblem& problem, const HopperGemmConfig&
 
 }  // namespace
 
+bool HopperGemm::takes_operands_of(const GemmProblem& problem) const {
+  if (config().quantizes) return problem.quantize_a && !problem.has_codes();
+  if (!config().widens()) return problem.has_ordinary_operands();
+  return !problem.quantize_a && problem.b.shuffled == MatrixAxis::rows &&
+         size_in_bits(problem.b.values.type) == config().code_bits;
+}
+
 std::string HopperGemm::refusal(const GemmProblem& given) const {
   const HopperGemmConfig& config = instance_.config;
   const KernelProblem problem = in_kernel_terms(given);
@@ -61,7 +88,8 @@ std::string HopperGemm::refusal(const GemmProblem& given) const {
     reason = "batch_invariant is set, and the kernels for fewer rows would round differently";
   }
   if (reason.empty()) reason = grouping_refusal(problem, config);
-  if (reason.empty())
+  if (reason.empty() && (config.widens() || config.quantizes)) reason = conversion_refusal(problem, config);
+  if (reason.empty() && !config.widens())
     reason = operand_refusal(!problem.transposed, operand_a(problem, config.a_major), config.a_scale_group(), config);
   if (reason.empty())
     reason = operand_refusal(problem.transposed, operand_b(problem, config.b_major), config.b_scale_group(), config);

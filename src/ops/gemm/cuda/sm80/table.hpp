@@ -31,7 +31,9 @@ struct Sm80Row {
     return row;
   }();
 
-  static Sm80Instance instance() { return {config, sm80_gemm<Sm80Row>, sizeof(Sm80GemmShared<Sm80Row>)}; }
+  static Sm80Instance instance() {
+    return {config, sm80_gemm<Sm80GemmShared<Sm80Row>>, sizeof(Sm80GemmShared<Sm80Row>)};
+  }
 };
 
 }  // namespace estoc::detail

@@ -1,0 +1,53 @@
+// Bringing a prepacked weight's scales and zero points into the pipeline's stages, by TMA.
+#pragma once
+
+#include <estoc/arch/arch.hpp>
+#include <estoc/kernel/gemm/hopper/config.hpp>
+
+namespace estoc::detail {
+
+/// Those of one K tile: a line of `Rows` for each group that it touches. Scales of one byte fill half of their array.
+template <int Rows, int MostGroups>
+struct StagedGroups {
+  alignas(128) std::uint16_t scales[MostGroups * Rows];
+  alignas(128) std::uint8_t zeros[MostGroups * Rows];
+};
+
+/// For one work tile, in the place of a `ScaleLoader`.
+template <class Shared>
+class GroupLoader {
+ public:
+  ESTOC_DEVICE GroupLoader(const HopperGemmParams& params, const WorkTile& tile)
+      : params_(params), groups_(params.weight_groups), tile_(tile) {}
+
+  [[nodiscard]] ESTOC_DEVICE int bytes() const { return groups_.bytes; }
+
+  ESTOC_DEVICE void prefetch_maps() const {
+    arch::prefetch_tensor_map(params_.a_scale_map);
+    if (groups_.has_zeros) arch::prefetch_tensor_map(params_.b_scale_map);
+  }
+
+  ESTOC_DEVICE void prefetch_a(int k_tile) const {
+    arch::tma_prefetch(params_.a_scale_map, origin(k_tile));
+    if (groups_.has_zeros) arch::tma_prefetch(params_.b_scale_map, origin(k_tile));
+  }
+
+  ESTOC_DEVICE void prefetch_b(int /*k_tile*/) const {}
+
+  ESTOC_DEVICE void load(Shared& shared, int stage, int k_tile, arch::Barrier& landed) const {
+    auto& staged = shared.a_scales[stage];
+    arch::tma_load(staged.scales, params_.a_scale_map, origin(k_tile), landed);
+    if (groups_.has_zeros) arch::tma_load(staged.zeros, params_.b_scale_map, origin(k_tile), landed);
+  }
+
+ private:
+  [[nodiscard]] ESTOC_DEVICE arch::BoxOrigin origin(int k_tile) const {
+    return {tile_.corner.row, groups_.group_of(k_tile * Shared::Tiling::tile_k), tile_.corner.batch};
+  }
+
+  const HopperGemmParams& params_;
+  const WeightGroups& groups_;
+  const WorkTile& tile_;
+};
+
+}  // namespace estoc::detail
