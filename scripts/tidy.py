@@ -24,8 +24,11 @@ def own_files() -> set[Path]:
     return {ROOT / name for name in listing.split("\0")}
 
 
-def host_commands(build: Path) -> dict[Path, dict[str, object]]:
-    """One command for each of the project's sources, even those that the build compiles in a unity batch."""
+def host_commands(build: Path, wanted: list[Path]) -> dict[Path, dict[str, object]]:
+    """A command for each of the project's sources under `wanted`, or for a whole unity batch of them.
+
+    Most of the time goes on the standard headers, which a batch reads only once.
+    """
     commands: dict[Path, dict[str, object]] = {}
     own = own_files()
     for entry in json.loads((build / "compile_commands.json").read_text()):
@@ -33,12 +36,12 @@ def host_commands(build: Path) -> dict[Path, dict[str, object]]:
         compiler, *options = shlex.split(entry["command"])
         if Path(compiler).name == "nvcc":
             continue
-        for source in unbatched(compiled):
-            if original(source) in own:
-                arguments = [compiler, *clang_options(options), str(source)]
-                commands.setdefault(
-                    source, {"directory": entry["directory"], "file": str(source), "arguments": arguments}
-                )
+        parts = unbatched(compiled)
+        left = [part for part in parts if original(part) in own and any(map(original(part).is_relative_to, wanted))]
+        own -= set(map(original, left))
+        for source in [compiled] if left == parts else left:
+            arguments = [compiler, *clang_options(options), str(source)]
+            commands[source] = {"directory": entry["directory"], "file": str(source), "arguments": arguments}
     return commands
 
 
@@ -69,6 +72,8 @@ def original(source: Path) -> Path:
 
 def is_clean(source: Path, database: str) -> bool:
     command = [CLANG_TIDY, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", "-p", database, str(source)]
+    if source.parent.name == "Unity":
+        command.append("--checks=-bugprone-suspicious-include")
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     if run.returncode != 0:
         print(run.stdout or run.stderr, end="", flush=True)
@@ -84,16 +89,15 @@ def main() -> int:
 
     if not (arguments.build / "compile_commands.json").is_file():
         parser.error(f"{arguments.build} has no compile_commands.json: configure it first")
-    commands = host_commands(arguments.build)
-    wanted = [path.resolve() for path in arguments.paths]
-    sources = [source for source in commands if any(original(source).is_relative_to(path) for path in wanted)]
+    commands = host_commands(arguments.build, [path.resolve() for path in arguments.paths])
+    sources = list(commands)
     if not sources:
         parser.error("the build compiles none of those files for the host")
 
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(arguments.jobs) as pool:
         Path(database, "compile_commands.json").write_text(json.dumps(list(commands.values())))
         clean = sum(pool.map(lambda source: is_clean(source, database), sources))
-    print(f"clang-tidy: {clean} of {len(sources)} files are clean")
+    print(f"clang-tidy: {clean} of {len(sources)} files and batches are clean")
     return 0 if clean == len(sources) else 1
 
 
