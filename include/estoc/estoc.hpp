@@ -12,6 +12,7 @@
 #include <estoc/prepack.hpp>
 #include <estoc/quantize.hpp>
 #include <estoc/reduce.hpp>
+#include <estoc/sparsify.hpp>
 #include <estoc/tuning.hpp>
 #include <estoc/version.hpp>
 #include <estoc/view.hpp>

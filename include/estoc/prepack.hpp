@@ -31,24 +31,24 @@ struct PrepackOptions {
 /// and to a kind of device, so never write it to a file.
 class Prepacked {
  public:
+  /// For the library. `prepack` and `sparsify` make one.
+  Prepacked(const Scaled& parts, detail::Packing packing, std::shared_ptr<const Buffer> memory)
+      : parts_(parts), packing_(packing), memory_(std::move(memory)) {}
+
   [[nodiscard]] const Dims& shape() const { return parts_.data.shape(); }
   [[nodiscard]] Device device() const { return parts_.data.device(); }
 
   /// The last two axes swapped, which makes a weight [N, K] the B of a product.
-  [[nodiscard]] Prepacked transposed() const { return {parts_.transposed(), detail::swapped(shuffled_), memory_}; }
+  [[nodiscard]] Prepacked transposed() const { return {parts_.transposed(), packing_.transposed(), memory_}; }
 
   // NOLINTBEGIN(google-explicit-constructor)
-  operator Operand() const { return {parts_, shuffled_}; }
-  operator HeldOperand() const { return Operand(parts_, shuffled_); }
+  operator Operand() const { return {parts_, packing_}; }
+  operator HeldOperand() const { return Operand(parts_, packing_); }
   // NOLINTEND(google-explicit-constructor)
 
  private:
-  Prepacked(const Scaled& parts, detail::MatrixAxis shuffled, std::shared_ptr<const Buffer> memory)
-      : parts_(parts), shuffled_(shuffled), memory_(std::move(memory)) {}
-  friend Prepacked prepack(const Scaled& weight, const PrepackOptions& options);
-
   Scaled parts_;
-  detail::MatrixAxis shuffled_;
+  detail::Packing packing_;
   std::shared_ptr<const Buffer> memory_;  // Null if it is the caller's.
 };
 

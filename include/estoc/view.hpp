@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include <estoc/detail/matrix_axis.hpp>
+#include <estoc/detail/packing.hpp>
 #include <estoc/device.hpp>
 #include <estoc/dtype.hpp>
 
@@ -109,19 +109,18 @@ class Operand {
  public:
   Operand(const View& view) : data_(&view) {}                               // NOLINT(google-explicit-constructor)
   Operand(const Scaled& scaled) : data_(&scaled.data), scaled_(&scaled) {}  // NOLINT(google-explicit-constructor)
-  /// For the library, as is `shuffled`: the parts of a `Prepacked`, and the axis along which its codes are reordered.
-  Operand(const Scaled& parts, detail::MatrixAxis shuffled)
-      : data_(&parts.data), scaled_(&parts), shuffled_(shuffled) {}
+  /// For the library, as is `packing`: the parts of a `Prepacked`.
+  Operand(const Scaled& parts, detail::Packing packing) : data_(&parts.data), scaled_(&parts), packing_(packing) {}
 
   [[nodiscard]] const View& data() const { return *data_; }
   /// Null for a plain view.
   [[nodiscard]] const Scaled* scaled() const { return scaled_; }
-  [[nodiscard]] detail::MatrixAxis shuffled() const { return shuffled_; }
+  [[nodiscard]] detail::Packing packing() const { return packing_; }
 
  private:
   const View* data_;
   const Scaled* scaled_ = nullptr;
-  detail::MatrixAxis shuffled_ = detail::MatrixAxis::none;
+  detail::Packing packing_;
 };
 
 /// A copy of an `Operand`, for where that would outlive what it was made from. The elements are still the caller's.
@@ -130,16 +129,16 @@ class HeldOperand {
   // NOLINTBEGIN(google-explicit-constructor)
   HeldOperand(const View& view) : data_(view) {}
   HeldOperand(const Scaled& scaled) : data_(scaled.data), scaled_(scaled) {}
-  HeldOperand(Operand operand) : data_(operand.data()), shuffled_(operand.shuffled()) {
+  HeldOperand(Operand operand) : data_(operand.data()), packing_(operand.packing()) {
     if (operand.scaled() != nullptr) scaled_ = *operand.scaled();
   }
-  operator Operand() const { return scaled_ ? Operand(*scaled_, shuffled_) : Operand(data_); }
+  operator Operand() const { return scaled_ ? Operand(*scaled_, packing_) : Operand(data_); }
   // NOLINTEND(google-explicit-constructor)
 
  private:
   View data_;
   std::optional<Scaled> scaled_;
-  detail::MatrixAxis shuffled_ = detail::MatrixAxis::none;
+  detail::Packing packing_;
 };
 
 }  // namespace estoc

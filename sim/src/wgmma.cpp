@@ -5,6 +5,7 @@
 #include <estoc/sim/arch.hpp>
 
 #include "fault.hpp"
+#include "sparse.hpp"
 #include "tensor_core.hpp"
 #include "warp.hpp"
 
@@ -24,6 +25,7 @@ struct WarpProduct {
   // For an A in registers: where each lane has them, and the warp's rows as they were when it was issued.
   std::array<const std::uint32_t*, warp_size> a_registers{};
   std::uint32_t a_rows[warp_rows][registers_per_row]{};
+  SparseMetadata metadata{};
   // The chunks in shared memory, of A and then of B, in the order of `PackedOperand`.
   std::vector<std::uint32_t> offsets;
   std::vector<SharedMemory::Bytes> chunks;
@@ -41,12 +43,12 @@ struct Descriptor {
     if ((bits >> 49 & 7) != 0) fail("wgmma: the simulator does not model the base offset of descriptor ", Hex{bits});
   }
 
-  [[nodiscard]] std::uint32_t address_of(std::uint32_t chunk, arch::Major major) const {
+  [[nodiscard]] std::uint32_t address_of(std::uint32_t chunk, arch::Major major, std::uint32_t first_across) const {
     if (major == arch::Major::k) {
       const std::uint32_t row = chunk / chunks_per_row;
-      const std::uint32_t half = chunk % chunks_per_row;
-      if (swizzle == 0) return start + row / 8 * stride + row % 8 * chunk_bytes + half * leading;
-      return swizzled(start + row / 8 * stride + row % 8 * swizzle + half * chunk_bytes, swizzle);
+      const std::uint32_t across = first_across + chunk % chunks_per_row;
+      if (swizzle == 0) return start + row / 8 * stride + row % 8 * chunk_bytes + across * leading;
+      return swizzled(start + row / 8 * stride + row % 8 * swizzle + across * chunk_bytes, swizzle);
     }
     const std::uint32_t group = chunk / 16;
     const std::uint32_t k = chunk % 16;
@@ -64,10 +66,13 @@ struct Descriptor {
   std::uint32_t swizzle;
 };
 
-void begin_reading(SharedMemory& shared, WarpProduct& product, const WgmmaOperand& operand, int first_row, int rows) {
+/// One `step` of 32 bytes along K. Only the B of a sparse product has a second.
+void begin_reading(SharedMemory& shared, WarpProduct& product, const WgmmaOperand& operand, int first_row, int rows,
+                   int step = 0) {
   const Descriptor descriptor(operand.descriptor);
   for (int chunk = first_row * chunks_per_row; chunk < (first_row + rows) * chunks_per_row; ++chunk) {
-    const std::int64_t offset = std::int64_t{descriptor.address_of(chunk, operand.major)} - reserved_shared_bytes;
+    const std::int64_t offset =
+        std::int64_t{descriptor.address_of(chunk, operand.major, step * chunks_per_row)} - reserved_shared_bytes;
     if (offset < 0 || offset + chunk_bytes > shared.size()) {
       fail("wgmma reaches outside shared memory: descriptor ", Hex{operand.descriptor}, " leads to offset ", offset,
            ", but the block has ", shared.size(), " bytes");
@@ -86,6 +91,11 @@ void start(const Warp& warp, WarpProduct& product) {
     begin_reading(warp.block->shared, product, instruction.a, warp.index % warps_per_warpgroup * warp_rows, warp_rows);
   }
   begin_reading(warp.block->shared, product, instruction.b, 0, instruction.columns);
+  if (!instruction.sparse) return;
+  if (Descriptor(instruction.b.descriptor).swizzle == depth_bytes) {
+    fail("a sparse wgmma reads 64 bytes of each row of B, but its swizzle is 32 bytes wide");
+  }
+  begin_reading(warp.block->shared, product, instruction.b, 0, instruction.columns, 1);
 }
 
 /// For the first lane to reach an instruction.
@@ -146,7 +156,7 @@ void finish(SharedMemory& shared, const WarpProduct& product) {
   require_whole_warp("wgmma", product.lanes);
   for (std::size_t i = 0; i < product.chunks.size(); ++i)
     shared.end_read("wgmma", product.offsets[i], product.chunks[i]);
-  const auto& [a, b, columns, accumulate] = product.instruction;
+  const auto& [a, b, columns, accumulate, sparse] = product.instruction;
   Accumulator& accumulator = *product.accumulator;
   if (!accumulate) std::fill(accumulator.values.begin(), accumulator.values.end(), Column{});
   const void* a_rows = product.chunks.data();
@@ -154,14 +164,20 @@ void finish(SharedMemory& shared, const WarpProduct& product) {
     require_unchanged_a(product);
     a_rows = product.a_rows;
   }
-  const void* b_rows = &product.chunks[product.chunks.size() - static_cast<std::size_t>(columns) * chunks_per_row];
-  multiply_add({a_rows, a.type, a.major}, {b_rows, b.type, b.major}, accumulator.values.data(), columns);
+  // The B of a sparse product is two steps, one after the other, each of which meets one of the dense A's.
+  const int steps = sparse ? 2 : 1;
+  const DenseSteps dense = sparse ? expanded(a_rows, a.type, product.metadata) : DenseSteps{};
+  for (int step = 0; step < steps; ++step) {
+    const auto* b_rows = product.chunks.data() + product.chunks.size() - (steps - step) * columns * chunks_per_row;
+    multiply_add({sparse ? dense.at(step).data() : a_rows, a.type, a.major}, {b_rows, b.type, b.major},
+                 accumulator.values.data(), columns);
+  }
   if (--accumulator.products == 0) return_registers(accumulator);
 }
 
 }  // namespace
 
-void wgmma(const Wgmma& instruction, std::uint32_t* acc, const std::uint32_t* a_registers) {
+void wgmma(const Wgmma& instruction, std::uint32_t* acc, const std::uint32_t* registers) {
   execute_on_hopper("wgmma", [&](Thread& self) {
     if (!self.has_wgmma_fence) fail("the first wgmma has no wgmma_fence before it");
     Warp& warp = *self.warp;
@@ -170,7 +186,11 @@ void wgmma(const Wgmma& instruction, std::uint32_t* acc, const std::uint32_t* a_
     WarpProduct& product = *warp.products[number];
     if (product.instruction != instruction) fail("the lanes of a warp give one wgmma different operands");
     take_registers(*product.accumulator, self.lane, acc);
-    if (a_registers != nullptr) read_a_registers(product, self.lane, a_registers);
+    if (instruction.sparse) {
+      product.metadata.at(self.lane) = *registers;
+    } else if (registers != nullptr) {
+      read_a_registers(product, self.lane, registers);
+    }
     product.lanes |= self.bit();
     if (product.lanes == all_lanes) start(warp, product);
   });

@@ -69,6 +69,7 @@ class PlanKey {
 
   void append(const ScaledMatrix& matrix) {
     add(matrix.values, matrix.scales);
+    if (matrix.sparse != MatrixAxis::none) add(matrix.sparse, matrix.tensor_scale);
     if (!matrix.scales.present()) return;
     add(matrix.rows.block, matrix.rows.origin, matrix.columns.block, matrix.columns.origin);
     add(matrix.zeros, matrix.tensor_scale, matrix.scattered, matrix.shuffled);

@@ -145,7 +145,9 @@ void require_codes(const Argument& data) {
 ScaledMatrix checked_scaled_matrix(const Argument& data, Operand operand) {
   if (operand.scaled() == nullptr) return {.values = matrix_of(data.view)};
   ScaledMatrix matrix = ScaledCheck(data, *operand.scaled()).matrix();
-  matrix.shuffled = operand.shuffled();
+  const Packing packing = operand.packing();
+  (packing.sparse ? matrix.sparse : matrix.shuffled) = packing.axis;
+  if (packing.sparse) std::swap(matrix.metadata, matrix.scales);
   return matrix;
 }
 

@@ -16,6 +16,7 @@ constexpr std::string_view title = "estoc tuning table version";
 constexpr std::int64_t version = 1;
 constexpr std::array all_types{DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8,
                                DType::u8,  DType::s32, DType::s64, DType::u4,   DType::s4,   DType::e2m1};
+constexpr std::array<std::string_view, 5> all_orders{"rows", "columns", "strided", "prepacked", "sparse"};
 
 using Words = std::vector<std::string_view>;
 
@@ -54,7 +55,7 @@ bool is_matrix_text(std::string_view text) {
   return (parts.size() == 2 || (parts.size() == 3 && are_counts(parts[2], 2))) &&
          std::count(text.begin(), text.end(), ':') + 1 == std::ssize(parts) &&
          std::any_of(all_types.begin(), all_types.end(), [&](DType type) { return parts[0] == name_of(type); }) &&
-         (parts[1] == "rows" || parts[1] == "columns" || parts[1] == "strided" || parts[1] == "prepacked");
+         std::ranges::find(all_orders, parts[1]) != all_orders.end();
 }
 
 /// The rule of its field that a value breaks; empty if it breaks none.
@@ -209,6 +210,7 @@ std::string matrix_text(const ScaledMatrix& matrix, std::int64_t rows, std::int6
   const bool by_rows = values.column_stride == 1 || (rows == 1 && columns == 1);
   const char* order = by_rows ? "rows" : values.row_stride == 1 ? "columns" : "strided";
   if (matrix.shuffled != MatrixAxis::none) order = "prepacked";
+  if (matrix.sparse != MatrixAxis::none) order = "sparse";
   if (!matrix.scales.present()) return message(values.type, ':', order);
   return message(values.type, ':', order, ':', Dims{matrix.rows.block, matrix.columns.block});
 }

@@ -11,7 +11,7 @@ void add_gpu_kernels(Manifest& manifest);
 void add_cpu_gemm(Manifest& manifest);
 void add_cpu_reference_gemm(Manifest& manifest);
 void add_then_finish(Manifest& manifest);
-void add_quantize_first(Manifest& manifest);
+void add_prepare_first(Manifest& manifest);
 void add_folded(Manifest& manifest);
 void add_cpu_prepack(Manifest& manifest);
 void add_cpu_quantize(Manifest& manifest);
@@ -20,8 +20,9 @@ void add_cpu_reduce(Manifest& manifest);
 void add_cpu_reference_reduce(Manifest& manifest);
 
 std::span<const Operation> operations() {
-  static constexpr Operation all[] = {GemmProblem::operation, QuantizeProblem::operation, DequantizeProblem::operation,
-                                      GemmList::operation,    ReduceProblem::operation,   PrepackProblem::operation};
+  static constexpr Operation all[] = {
+      GemmProblem::operation,   QuantizeProblem::operation, DequantizeProblem::operation, GemmList::operation,
+      ReduceProblem::operation, PrepackProblem::operation,  SparsifyProblem::operation};
   return all;
 }
 
@@ -30,7 +31,7 @@ const Manifest& manifest() {
     Manifest all;
     // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
     for (const auto add :
-         {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_quantize_first, add_folded,
+         {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_prepare_first, add_folded,
           add_cpu_prepack, add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce}) {
       add(all);
     }

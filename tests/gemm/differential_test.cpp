@@ -123,6 +123,19 @@ Factors any_factors_to_quantize(Random& random) {
   return factors;
 }
 
+Factors any_sparse_factors(Random& random) {
+  Factors factors = sparse_factors(random.pick({bf16, bf16, f16, e4m3, s8}));
+  if (random.one_in(4)) factors.b.scaling = {.block = {whole, random.pick<std::int64_t>({1, 1, 20, whole})}};
+  if (random.one_in(8) && factors.b.type != s8) factors.a.type = random.pick({bf16, f32, e4m3});
+  if (factors.a.type == e4m3 && random.one_in(3)) factors.a.scaling = {.block = {random.one_in(2) ? 1 : whole, whole}};
+  if (random.one_in(5)) factors.math = Math::ieee;
+  if (random.one_in(8)) factors.a.storage = any_input_storage(random);
+  if (random.one_in(3)) factors.b.storage = any_output_storage(random);
+  factors.a.shared = random.one_in(4);
+  factors.b.shared = random.one_in(3);
+  return factors;
+}
+
 using DrawFactors = Factors (*)(Random&);
 
 /// What the items of a list share.
@@ -218,11 +231,12 @@ testing::AssertionResult run_any_list(Random& random, GemmSpec shared, std::int6
   const std::int64_t items = random.between(1, 7);
   shared = suited_to_types(shared);
   const bool integers = shared.factors.are_whole_numbers();
+  const bool may_mix = !shared.factors.quantize_a && shared.factors.math != Math::fast;
   std::deque<GemmCase> cases;
   while (std::ssize(cases) < items) {
     // The options suit only one of the two classes of types.
     const Factors others = any_factors(random);
-    if (random.one_in(3) && others.are_whole_numbers() == integers && !shared.factors.quantize_a)
+    if (random.one_in(3) && others.are_whole_numbers() == integers && may_mix)
       shared.factors = {others.a, others.b, shared.factors.math};
     cases.emplace_back(any_problem(random, shared, most_terms / items));
   }
@@ -240,7 +254,7 @@ testing::AssertionResult run_any_case(Random random, DrawFactors draw) {
     (*block)[0] = 1;
     if (spec.along_k()) block.reset();
   }
-  if (spec.along_k()) spec.factors.b.prepacked = false;
+  if (spec.along_k()) spec.factors.b.prepacked = spec.factors.b.sparse = false;
   GemmCase problem(spec);
   GemmOptions options = problem.options(any_kernel(random, problem));
   options.max_threads = static_cast<int>(random.between(0, 3));
@@ -263,6 +277,8 @@ TEST_F(GemmDifferential, RandomProblemsAreRightInEveryElement) { run_cases(simul
 TEST_F(GemmDifferential, NarrowWeightsAreRightInEveryElement) {
   run_cases(simulated() ? 150 : 500, any_narrow_factors);
 }
+
+TEST_F(GemmDifferential, SparseWeightsAreRightInEveryElement) { run_cases(simulated() ? 80 : 200, any_sparse_factors); }
 
 TEST_F(GemmDifferential, QuantizeAIsRightInEveryElement) { run_cases(simulated() ? 60 : 200, any_factors_to_quantize); }
 

@@ -49,6 +49,7 @@ std::vector<Factors> main_families() {
     }
     families.push_back({{type}, blockwise_factors().b, Math::ieee, {{1, 128}}});
   }
+  for (const DType type : {bf16, f16, e4m3, s8}) families.push_back(sparse_factors(type));
   return families;
 }
 
@@ -191,7 +192,7 @@ GemmSpec with_factors(GemmSpec variant, const Factors& factors) {
   }
   if (variant.along_k()) {
     variant.factors.quantize_a.reset();
-    variant.factors.b.prepacked = false;
+    variant.factors.b.prepacked = variant.factors.b.sparse = false;
     for (std::int32_t& end : variant.groups->numbers) {
       end = std::min(round_up(end, variant.k_alignment()), static_cast<std::int32_t>(variant.k));
     }

@@ -284,6 +284,24 @@ TEST_F(Fault, RegistersOfAOverwrittenInFlight) {
          });
 }
 
+template <int SwizzleBytes>
+ESTOC_DEVICE void multiply_sparse(Storage& storage, const Arguments& /*arguments*/) {
+  float acc[4];
+  const std::uint64_t tile = address_field(storage.tile) + descriptor(0, 0, 8 * SwizzleBytes, SwizzleBytes);
+  arch::wgmma_fence();
+  arch::wgmma_sparse<f16, f16>(acc, tile, tile, threadIdx.x == 37 ? 0x4444'4544 : 0x4444'4444, false);
+  arch::wgmma_commit();
+  arch::wgmma_wait<0>();
+}
+
+TEST_F(Fault, SparseMetadataThatNamesOnePlaceTwice) {
+  expect({"metadata in lane 5", "the two places in nibble 2 must differ"}, warpgroup, multiply_sparse<128>);
+}
+
+TEST_F(Fault, SparseBInNarrowRows) {
+  expect({"reads 64 bytes of each row of B, but its swizzle is 32"}, warpgroup, multiply_sparse<32>);
+}
+
 TEST_F(Fault, CoordinatesOfAnotherRank) {
   expect({"tma_load was given 4 coordinates, so it takes a tensor map of rank 4, not 3"}, one_warp,
          [](Storage& storage, const Arguments& arguments) {

@@ -38,7 +38,7 @@ Scaling scaling_of(const FactorSpec& spec) { return spec.scaling.value_or(Scalin
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const FactorSpec& spec) {
-  out << name_of(spec.type) << " " << spec.storage << (spec.shared ? " shared" : "");
+  out << name_of(spec.type) << " " << spec.storage << (spec.shared ? " shared" : "") << (spec.sparse ? " sparse" : "");
   if (!spec.scaling) return out;
   const Scaling& scaling = *spec.scaling;
   out << " in " << scaling.block[0] << "x" << scaling.block[1] << " blocks from (" << scaling.origin[0] << ", "
@@ -74,6 +74,11 @@ Scaled Factor::as_scaled(const Scaling& scaling, View (Array::*view)() const) co
 
 void Factor::prepack(DType a_dtype) {
   prepacked_ = estoc::prepack(on_device_.transposed(), {.a_dtype = a_dtype}).transposed();
+}
+
+void Factor::sparsify() {
+  const Scaled weight = scales ? on_device_.transposed() : Scaled{on_device_.data.transposed(), on_device_.data};
+  prepacked_ = estoc::sparsify(scales ? Operand(weight) : Operand(weight.data)).transposed();
 }
 
 Index Factor::block_of(Index at) const {

@@ -31,6 +31,7 @@ struct FactorSpec {
   std::optional<Scaling> scaling{};
   bool shared = false;     ///< It has no batch axis.
   bool prepacked = false;  ///< As B.
+  bool sparse = false;     ///< As B, with two of each four zero along K.
 };
 
 std::ostream& operator<<(std::ostream& out, const FactorSpec& spec);
@@ -46,6 +47,8 @@ class Factor {
   [[nodiscard]] Operand host_operand() const { return scales ? Operand(on_host_) : Operand(on_host_.data); }
   /// From now on, `operand` is what the device holds now, prepacked as the transpose of a weight.
   void prepack(DType a_dtype);
+  /// Likewise, compressed.
+  void sparsify();
 
   [[nodiscard]] Index block_of(Index at) const;
   /// What an element stands for.

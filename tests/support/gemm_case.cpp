@@ -70,6 +70,17 @@ void fill_rare_parts(Random& random, Factor& factor, Values values) {
   }
 }
 
+/// Zeroes two of each four, down every column.
+void zero_half(Random& random, Array& values) {
+  values.for_each([&](Index at) {
+    if (at.row % 4 != 0) return;
+    const std::int64_t first = random.between(0, 3);
+    for (const std::int64_t place : {first, (first + random.between(1, 3)) % 4}) {
+      if (at.row + place < values.rows()) values.set({at.batch, at.row + place, at.column}, 0);
+    }
+  });
+}
+
 /// Puts NaN in the elements that are not `real`, and in the scales that only they use.
 void spoil_unless(Factor& factor, const std::function<bool(Index)>& real) {
   if (!has_nan(factor.values.type())) return;
@@ -111,6 +122,13 @@ Factors prepacked(Factors factors) {
   return factors;
 }
 
+Factors sparse_factors(DType type) {
+  Factors factors = plain_factors(type, type);
+  factors.b.sparse = true;
+  if (is_fp8(type)) factors.math = Math::fast;
+  return factors;
+}
+
 GemmSpec grouped(GemmSpec spec, GroupKind kind, std::vector<std::int32_t> sizes, std::int64_t spare) {
   if (kind == GroupKind::k_ends) {
     for (std::int32_t& size : sizes) size = round_up(size, spec.k_alignment());
@@ -123,6 +141,7 @@ GemmSpec grouped(GemmSpec spec, GroupKind kind, std::vector<std::int32_t> sizes,
 }
 
 GemmSpec suited_to_types(GemmSpec spec) {
+  if (spec.factors.b.sparse) spec.specials = 0;                // They may or may not meet the zeros.
   if (spec.factors.quantize_a) spec.values = Values::inexact;  // Its scales are no powers of two.
   if (spec.factors.are_whole_numbers()) {
     const auto whole_number = [](double value) { return std::round(value == std::round(value) ? value : 37 * value); };
@@ -217,7 +236,9 @@ void GemmCase::fill_inputs() {
     array.set(index, may_be_infinite ? random.pick({not_a_number, infinity, -infinity}) : not_a_number);
   }
   if (spec.groups) spoil_padding();
+  if (spec.factors.b.sparse) zero_half(random, b.values);
   for (Array* array : inputs) array->upload();
+  if (spec.factors.b.sparse) b.sparsify();
   if (spec.factors.b.prepacked) b.prepack(spec.factors.a.type);
 }
 

@@ -31,6 +31,7 @@ Factors blockwise_factors(DType a = DType::e4m3, DType b = DType::e4m3);
 /// Wide activations by a weight in groups along K, as a checkpoint has it. Unsigned codes get zero points.
 Factors narrow_factors(DType a, DType codes, std::int64_t group, DType scales);
 Factors prepacked(Factors factors);
+Factors sparse_factors(DType type);
 
 enum class Addend : std::uint8_t { none, separate, in_place };
 

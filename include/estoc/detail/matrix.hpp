@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include <estoc/config.hpp>
-#include <estoc/detail/matrix_axis.hpp>
+#include <estoc/detail/packing.hpp>
 #include <estoc/numeric/device/dtype.hpp>
 #include <estoc/numeric/floats.hpp>
 
@@ -79,16 +79,20 @@ struct ScaledMatrix {
   std::int64_t scattered_blocks = 0;        // Along that axis.
   MatrixAxis scattered = MatrixAxis::none;  // That is K.
   MatrixAxis shuffled = MatrixAxis::none;   // The codes lie along it in the order of `shuffled_index`.
+  /// `values` are then contiguous along this axis, whatever its stride says, and half as many. There are no `scales`,
+  /// and kernel/gemm/sparse_format.hpp describes the `metadata`.
+  MatrixAxis sparse = MatrixAxis::none;
+  Matrix metadata;
 
   /// Whether an element is more than a float of whole bytes times a scale. Few kernels take such an operand.
   [[nodiscard]] ESTOC_HOST_DEVICE bool coded() const {
-    return (scales.present() && is_integer(values.type)) || !is_values_and_scales();
+    return sparse == MatrixAxis::none && ((scales.present() && is_integer(values.type)) || !is_values_and_scales());
   }
 
   /// Whether `values` and `scales` are all that there is, with an address for each element.
   [[nodiscard]] ESTOC_HOST_DEVICE bool is_values_and_scales() const {
     return !is_sub_byte(values.type) && !zeros.present() && !tensor_scale.present() && scattered == MatrixAxis::none &&
-           shuffled == MatrixAxis::none;
+           shuffled == MatrixAxis::none && sparse == MatrixAxis::none;
   }
 
   /// For a matrix with no `group_index`.
@@ -110,7 +114,9 @@ struct ScaledMatrix {
             .group_index = group_index.transposed(),
             .scattered_blocks = scattered_blocks,
             .scattered = swapped(scattered),
-            .shuffled = swapped(shuffled)};
+            .shuffled = swapped(shuffled),
+            .sparse = swapped(sparse),
+            .metadata = metadata.transposed()};
   }
 };
 

@@ -67,7 +67,7 @@ class MatmulCheck {
   static void require_foldable(const Argument& argument, const ScaledMatrix& matrix) {
     if (matrix.is_values_and_scales() || argument.view.rank() == 2) return;
     fail<Error::Kind::unsupported>(argument.subject(), " is ", argument.view.shape(),
-                                   ", but a batch of narrow weights needs every operand to have 2 or 3 axes");
+                                   ", but a batch of narrow or sparse weights needs every operand to have 2 or 3 axes");
   }
 
   /// `in_a`, `in_b` and `in_d` count from each operand's end, and are 0 if it lacks the axis.

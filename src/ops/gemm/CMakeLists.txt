@@ -1,5 +1,5 @@
 estoc_sources(
-  call.cpp check.cpp folded.cpp list.cpp plan.cpp quantize_first.cpp then_finish.cpp reference/host.cpp
+  call.cpp check.cpp folded.cpp list.cpp plan.cpp prepare_first.cpp then_finish.cpp reference/host.cpp
   cpu/boxes.cpp cpu/entries.cpp cpu/few_rows.cpp cpu/packed.cpp cpu/routines.cpp cpu/split_k.cpp cpu/tasks.cpp
   cpu/unpacked.cpp cpu/wide_range.cpp)
 
@@ -11,7 +11,8 @@ estoc_gpu_sources(HOST
   cuda/hopper/memory_plan.cpp cuda/hopper/names.cpp cuda/hopper/offers.cpp cuda/hopper/refusal.cpp)
 estoc_gpu_sources(HOPPER
   cuda/hopper/f16_and_bf16.cu cuda/hopper/fp8_fast.cu cuda/hopper/fp8_few_rows.cu cuda/hopper/fp8_grouped.cu
-  cuda/hopper/fp8_many_rows.cu cuda/hopper/fp8_rare.cu cuda/hopper/narrow_weights.cu cuda/hopper/tf32_and_integers.cu)
+  cuda/hopper/fp8_many_rows.cu cuda/hopper/fp8_rare.cu cuda/hopper/narrow_weights.cu cuda/hopper/sparse_weights.cu
+  cuda/hopper/tf32_and_integers.cu)
 estoc_gpu_sources(SM80 cuda/sm80/narrow.cu cuda/sm80/narrow_weights.cu cuda/sm80/wide.cu)
 estoc_gpu_sources(SM89 cuda/sm80/sm89_fp8.cu)
 estoc_gpu_sources(PORTABLE

@@ -44,13 +44,21 @@ void ProductRules::check_types() const {
       fail<Error::Kind::type>(argument->subject(), " is ", argument->view.dtype(), ", but 4-bit codes need scales");
     }
   }
-  const auto is_whole = [](Operand operand) { return is_integer(operand.data().dtype()) && !operand.scaled(); };
+  const auto is_whole = [](Operand operand) {
+    const bool has_scales =
+        operand.packing().sparse ? operand.scaled()->tensor_scale.has_value() : operand.scaled() != nullptr;
+    return is_integer(operand.data().dtype()) && !has_scales;
+  };
   if (is_integer(a_.view.dtype()) != is_integer(b_.view.dtype()) && (is_whole(product_.a) || is_whole(product_.b))) {
     fail<Error::Kind::type>(a_.subject(), " is ", a_.view.dtype(), " and ", b_.path(), " is ", b_.view.dtype(),
                             ", but the factors must both be integers or both be floating-point",
                             ", unless the integers have scales");
   }
+  if (product_.a.packing().sparse && product_.b.packing().sparse) {
+    fail<Error::Kind::unsupported>(a_.subject(), " and ", b_.path(), " are both sparse, but only one may be");
+  }
   const DType output = d_.view.dtype();
+  if (product_.d.packing().axis != MatrixAxis::none) fail(d_.subject(), " is prepacked, but an output must not be");
   if (product_.d.scaled() != nullptr && !is_fp8(output)) {
     fail<Error::Kind::type>(d_.subject(), " has scales, but it is ", output, ", and only an FP8 output takes them");
   }

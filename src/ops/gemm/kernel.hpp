@@ -9,8 +9,7 @@ class GemmKernel : public Kernel<GemmProblem> {
  public:
   using Kernel::Kernel;
 
-  /// Few kernels fuse SwiGLU, an FP8 output or `quantize_a`. The others serve such a problem through the wrappers of
-  /// then_finish.cpp and quantize_first.cpp.
+  /// Few kernels fuse SwiGLU or an FP8 output. The others serve such a problem through then_finish.cpp's wrapper.
   [[nodiscard]] bool considers(const GemmProblem& problem) const override {
     return !problem.gated_or_quantized() && takes_operands_of(problem);
   }

@@ -52,7 +52,7 @@ using GemmChoice = Choice<GemmProblem>;
 
 std::string refusal_of(const ListKernel& kernel, const GemmProblem& problem) {
   if (kernel.info().device != problem.device.kind) return message("it is on ", problem.device);
-  if (!problem.has_ordinary_operands()) return "it has narrow weights or quantize_a";
+  if (!problem.has_ordinary_operands()) return "it has narrow or sparse weights, or quantize_a";
   return problem.gated_or_quantized() ? "it has swiglu or an FP8 output" : kernel.refusal({{&problem, 1}});
 }
 

@@ -91,7 +91,11 @@ struct GemmProblem {
   [[nodiscard]] bool gated_or_quantized() const { return gated() || d_scales.present(); }
 
   /// Whether each operand is multiplied as it is stored, times at most its scales. Most kernels take nothing else.
-  [[nodiscard]] bool has_ordinary_operands() const { return !has_codes() && !quantize_a; }
+  [[nodiscard]] bool has_ordinary_operands() const { return !has_codes() && !needs_preparing(); }
+
+  /// Few kernels quantise A, or read a sparse operand, themselves. prepare_first.cpp's wrappers serve the others.
+  [[nodiscard]] bool needs_preparing() const { return quantize_a || has_sparse_operand(); }
+  [[nodiscard]] bool has_sparse_operand() const { return a.sparse != MatrixAxis::none || b.sparse != MatrixAxis::none; }
 
   /// If K is 0 there may be no scales to tell integer codes by, but D's type does.
   [[nodiscard]] bool has_codes() const {

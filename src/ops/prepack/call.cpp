@@ -10,7 +10,6 @@ namespace detail {
 namespace {
 
 constexpr std::string_view prepack_call = "prepack";
-constexpr std::uintptr_t prepacked_alignment = 16;
 
 /// The problem has no `to` yet.
 PrepackProblem checked_weight(const Scaled& weight, const PrepackOptions& options) {
@@ -40,27 +39,6 @@ PrepackProblem checked_weight(const Scaled& weight, const PrepackOptions& option
           .limits = {options.max_threads}};
 }
 
-PrepackedLayout layout_at(std::byte* memory, const PrepackProblem& problem, const Scaled& weight,
-                          const PrepackOptions& options) {
-  return {problem, weight.data.shape(), options.a_dtype, memory};
-}
-
-PrepackedLayout stand_in_layout(const PrepackProblem& problem, const Scaled& weight, const PrepackOptions& options) {
-  return layout_at(reinterpret_cast<std::byte*>(prepacked_alignment), problem, weight, options);
-}
-
-void check_memory(std::span<std::byte> memory, std::size_t needed, const Scaled& weight) {
-  const View view(memory.data(), DType::u8, {std::ssize(memory)}, weight.data.device());
-  const Argument given{prepack_call, "memory", view};
-  require_reachable(given, given);
-  if (memory.size() < needed) fail(given.subject(), " has ", memory.size(), " bytes, but the weight needs ", needed);
-  if (reinterpret_cast<std::uintptr_t>(memory.data()) % prepacked_alignment != 0) {
-    fail(given.subject(), " starts at ", view.data(), ", but it must be aligned to ", prepacked_alignment, " bytes");
-  }
-  Argument{prepack_call, "weight", weight.data}.for_each_part(
-      &weight, [&](const Argument& part) { require_apart(given, part); });
-}
-
 /// The parts are not yet written, so they are taken as they are, without the checks of an operand.
 PrepackProblem writing(const PrepackedLayout& layout, PrepackProblem problem) {
   const Scaled& parts = layout.parts;
@@ -78,25 +56,26 @@ CallOptions call_options_of(const PrepackOptions& options) { return {prepack_cal
 }  // namespace
 }  // namespace detail
 
+using detail::PartArena;
+using detail::PrepackedLayout;
+
 std::size_t prepacked_bytes(const Scaled& weight, const PrepackOptions& options) {
-  return detail::stand_in_layout(detail::checked_weight(weight, options), weight, options).bytes;
+  return PrepackedLayout(detail::checked_weight(weight, options), options.a_dtype, PartArena(weight.data)).bytes;
 }
 
 Prepacked prepack(const Scaled& weight, const PrepackOptions& options) {
   const detail::PrepackProblem problem = detail::checked_weight(weight, options);
-  const std::size_t bytes = detail::stand_in_layout(problem, weight, options).bytes;
-  if (options.memory) detail::check_memory(*options.memory, bytes, weight);
-  const auto owned = options.memory ? nullptr : std::make_shared<const Buffer>(problem.device, bytes);
-  std::byte* const memory = options.memory ? options.memory->data() : static_cast<std::byte*>(owned->data());
-  const detail::PrepackedLayout layout = detail::layout_at(memory, problem, weight, options);
+  const std::size_t bytes = PrepackedLayout(problem, options.a_dtype, PartArena(weight.data)).bytes;
+  const detail::PartMemory memory({detail::prepack_call, "weight", weight.data}, &weight, options.memory, bytes);
+  const PrepackedLayout layout(problem, options.a_dtype, PartArena(weight.data, memory.start));
   detail::dispatch(detail::writing(layout, problem), detail::call_options_of(options));
-  return {layout.parts, layout.shuffled, owned};
+  return {layout.parts, {layout.shuffled}, memory.owned};
 }
 
 std::vector<Candidate> prepack_candidates(const Scaled& weight, const PrepackOptions& options) {
   const detail::PrepackProblem problem = detail::checked_weight(weight, options);
-  return detail::candidates(detail::writing(detail::stand_in_layout(problem, weight, options), problem),
-                            detail::call_options_of(options));
+  const PrepackedLayout layout(problem, options.a_dtype, PartArena(weight.data));
+  return detail::candidates(detail::writing(layout, problem), detail::call_options_of(options));
 }
 
 }  // namespace estoc

@@ -6,22 +6,18 @@
 // brought into that type's range by a factor that the row's `tensor_scale` undoes. Codes with zero points are unsigned.
 #pragma once
 
-#include <estoc/view.hpp>
-
+#include "ops/prepack/parts.hpp"
 #include "ops/prepack/problem.hpp"
 
 namespace estoc::detail {
 
 struct PrepackedLayout {
-  /// `problem.to` is not read. `shape` is the weight's. While sizing, any address that is aligned stands for `memory`.
-  PrepackedLayout(const PrepackProblem& problem, const Dims& shape, DType a_dtype, std::byte* memory);
+  /// `problem.to` is not read.
+  PrepackedLayout(const PrepackProblem& problem, DType a_dtype, PartArena arena);
 
   MatrixAxis shuffled;
-  std::size_t bytes = 0;
   Scaled parts;
-
- private:
-  [[nodiscard]] Scaled lay_out(const PrepackProblem& problem, const Dims& shape, DType a_dtype, std::byte* memory);
+  std::size_t bytes;
 };
 
 }  // namespace estoc::detail

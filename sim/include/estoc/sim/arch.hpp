@@ -44,15 +44,16 @@ std::uint32_t* accumulator_registers(Value* acc) {
 }
 
 template <class A, class B, arch::Major MajorA, arch::Major MajorB, int Registers, class Value>
-void wgmma(Value (&acc)[Registers], std::uint64_t a, const std::uint32_t* a_registers, std::uint64_t b,
-           bool accumulate) {
+void wgmma(Value (&acc)[Registers], std::uint64_t a, const std::uint32_t* a_registers, std::uint64_t b, bool accumulate,
+           const std::uint32_t* metadata = nullptr) {
   static_assert(Registers % 4 == 0 && Registers <= 128, "wgmma's N must be a multiple of 8, from 8 to 256");
   static_assert(!std::is_integral_v<A> || Registers <= 12 || Registers % 8 == 0,
                 "for integers, wgmma's N must be 8, 24 or a multiple of 16");
   static_assert(sizeof(A) == 2 || (MajorA == arch::Major::k && MajorB == arch::Major::k),
                 "only 16-bit operands can be other than K-major");
-  wgmma({{a, operand_type<A>(), MajorA}, {b, operand_type<B>(), MajorB}, 2 * Registers, accumulate},
-        accumulator_registers<A, B>(acc), a_registers);
+  wgmma(
+      {{a, operand_type<A>(), MajorA}, {b, operand_type<B>(), MajorB}, 2 * Registers, accumulate, metadata != nullptr},
+      accumulator_registers<A, B>(acc), metadata != nullptr ? metadata : a_registers);
 }
 
 template <class Origin>
@@ -240,6 +241,14 @@ template <class A, class B, Major MajorA = Major::k, Major MajorB = Major::k, in
 void wgmma(Value (&acc)[Registers], const std::uint32_t (&a)[4], std::uint64_t b, bool accumulate) {
   static_assert(MajorA == Major::k, "an A in registers is K-major");
   sim::detail::wgmma<A, B, MajorA, MajorB>(acc, 0, a, b, accumulate);
+}
+
+// wgmma_sparse.hpp
+
+template <class A, class B, int Registers, class Value>
+void wgmma_sparse(Value (&acc)[Registers], std::uint64_t a, std::uint64_t b, std::uint32_t metadata, bool accumulate) {
+  static_assert(sizeof(A) <= 2, "a 2:4-sparse wgmma takes 8-bit or 16-bit types");
+  sim::detail::wgmma<A, B, Major::k, Major::k>(acc, a, nullptr, b, accumulate, &metadata);
 }
 
 }  // namespace estoc::arch

@@ -23,6 +23,7 @@ struct Wgmma {
   WgmmaOperand b;
   int columns;
   bool accumulate;
+  bool sparse;
 
   bool operator==(const Wgmma&) const = default;
 };
@@ -65,7 +66,8 @@ void tma_store_wait_read(int pending);
 void mma(Operand a_type, Operand b_type, std::uint32_t* acc, const std::uint32_t* a, const std::uint32_t* b);
 void mma_f64(double* acc, const double* a, const double* b);
 /// `a_registers` is this lane's four registers of A, or null if A is in shared memory.
-void wgmma(const Wgmma& instruction, std::uint32_t* acc, const std::uint32_t* a_registers);
+/// `registers` are the lane's A, or its metadata if the instruction is sparse, or else null.
+void wgmma(const Wgmma& instruction, std::uint32_t* acc, const std::uint32_t* registers);
 void wgmma_wait(int pending);
 
 }  // namespace estoc::sim::detail

@@ -19,16 +19,17 @@ struct CostCoefficients {
   double block_scales_per_block = 3.97;    // and for each such block.
   double odd_width_promotion = 12.4;       // For a wgmma whose width is no multiple of 64.
   double gathered_scale_per_row = 1.2;     // Fixed. For scales of A that TMA cannot load.
-  double widening_per_code = 0.028;        // Fixed. Counted from the instructions, as is the next, and not measured.
-  double quantizing_per_row = 40;          // Fixed.
-  double third_consumer = 51.8;            // Three warpgroups share the tensor core less smoothly than two.
-  double intake_per_row = 1.62;            // Writing a row of a stage to shared memory, and reading it.
-  double intake_per_row_in_step = 1.09;    // The same, in a grid that started together.
-  double zero_fill_per_row = 1.74;         // In rows that are loaded, for one past the edge of an MN-major operand.
-  double spare_room_crowding = 0.923;      // Where SMs have room to spare, some get this many more CTAs.
-  double exposed_promotion = 171;          // One consumer's wait for a product that it must promote.
-  double consumer_latency = 43.9;          // The same, for a consumer that need not wait.
-  double load_latency = 2030;              // From memory, which the stages share between them.
+  double widening_per_code = 0.028;      // Fixed. Counted from the instructions, as are the next two, and not measured.
+  double quantizing_per_row = 40;        // Fixed.
+  double sparse_product_share = 0.6;     // Fixed. Of a dense product's time.
+  double third_consumer = 51.8;          // Three warpgroups share the tensor core less smoothly than two.
+  double intake_per_row = 1.62;          // Writing a row of a stage to shared memory, and reading it.
+  double intake_per_row_in_step = 1.09;  // The same, in a grid that started together.
+  double zero_fill_per_row = 1.74;       // In rows that are loaded, for one past the edge of an MN-major operand.
+  double spare_room_crowding = 0.923;    // Where SMs have room to spare, some get this many more CTAs.
+  double exposed_promotion = 171;        // One consumer's wait for a product that it must promote.
+  double consumer_latency = 43.9;        // The same, for a consumer that need not wait.
+  double load_latency = 2030;            // From memory, which the stages share between them.
 
   // Hopper: between one tile and the next.
   double tile_latency = 572;

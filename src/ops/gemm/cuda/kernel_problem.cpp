@@ -67,7 +67,7 @@ std::string Arithmetic::name(const char* between) const {
 
 KernelProblem::KernelProblem(const GemmProblem& given) : GemmProblem(given), group_k_step(given.k_alignment()) {
   if (quantize_a) wide_a = std::exchange(a.values.type, DType::e4m3);
-  if (has_codes()) {
+  if (has_codes() || b.sparse != MatrixAxis::none) {
     column_scales = tensor_scale_by_columns(*this);
   } else if (leaves_b_scales_to_epilogue(*this)) {
     column_scales = std::exchange(b, {.values = b.values}).transposed();

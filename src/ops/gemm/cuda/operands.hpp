@@ -38,7 +38,7 @@ GemmOperand operand_b(const GemmProblem& problem, arch::Major major);
 struct OperandFormat {
   DType stored;
   arch::Major major;
-  bool converts = false;  // The kernel widens or quantises it, and its scales, from where they lie.
+  bool converts = false;  // It is prepacked, or the kernel quantises it, so it is read where it lies.
 };
 
 /// Those of A and B, for any kernel's configuration.
@@ -46,7 +46,7 @@ template <class Config>
 std::array<OperandFormat, 2> formats_of(const Config& config) {
   std::array<OperandFormat, 2> formats{{{config.a, config.a_major}, {config.b, config.b_major}}};
   if constexpr (requires { config.quantizes; }) {
-    formats[0].converts = config.widens();
+    formats[0].converts = config.prepacked();
     formats[1].converts = config.quantizes;
   }
   return formats;

@@ -42,13 +42,14 @@ struct Traffic {
 };
 
 inline Traffic least_traffic(const GemmProblem& problem) {
-  const auto bytes = [&](const Matrix& matrix, std::int64_t rows, std::int64_t columns) {
+  const auto bytes = [&](const ScaledMatrix& operand, std::int64_t rows, std::int64_t columns) {
+    const Matrix& matrix = operand.values;
     const std::int64_t batches = matrix.batch_stride == 0 ? 1 : problem.batches;
-    return static_cast<double>(batches) * static_cast<double>(rows) * static_cast<double>(columns) *
-           size_in_bits(matrix.type) / 8;
+    const int bits = operand.sparse == MatrixAxis::none ? size_in_bits(matrix.type) : size_in_bits(matrix.type) / 2 + 1;
+    return static_cast<double>(batches) * static_cast<double>(rows) * static_cast<double>(columns) * bits / 8;
   };
-  return {bytes(problem.a.values, problem.m, problem.k), bytes(problem.b.values, problem.k, problem.n),
-          bytes(problem.d, problem.m, problem.n) * (problem.c.present() ? 2 : 1)};
+  return {bytes(problem.a, problem.m, problem.k), bytes(problem.b, problem.k, problem.n),
+          bytes({problem.d}, problem.m, problem.n) * (problem.c.present() ? 2 : 1)};
 }
 
 }  // namespace estoc::detail

@@ -22,6 +22,8 @@ std::span<const HopperInstance> hopper_fp8_fast();
 std::span<const HopperInstance> hopper_bf16();
 std::span<const HopperInstance> hopper_tf32_and_integers();
 std::span<const HopperInstance> hopper_narrow_weights();
+std::span<const HopperInstance> hopper_sparse_bf16();
+std::span<const HopperInstance> hopper_sparse_bytes();
 std::span<const Sm80WideningInstance> sm80_narrow_weights();
 std::span<const Sm80Instance> sm80_wide();
 std::span<const Sm80Instance> sm80_narrow();

@@ -71,7 +71,7 @@ class DeviceReferenceGemm final : public GemmKernel {
       : GemmKernel("reference_gemm_cuda", Device::Kind::cuda,
                    "Any types, scales, strides and groups, accumulated in FP64; sm_80 and later", Family::reference) {}
 
-  [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override { return !problem.quantize_a; }
+  [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override { return !problem.needs_preparing(); }
 
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
     const double products =

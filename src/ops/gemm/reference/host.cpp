@@ -19,7 +19,7 @@ class ReferenceGemm final : public GemmKernel {
       : GemmKernel("reference_gemm_cpu", Device::Kind::cpu, "Any problem, summed in order in FP64", Family::reference) {
   }
 
-  [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override { return !problem.quantize_a; }
+  [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override { return !problem.needs_preparing(); }
 
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override {
     // Half a nanosecond a term is about right for one core.

@@ -46,11 +46,14 @@ struct HopperGemmConfig {
   bool fast = false;       // FP8 is summed in the tensor core, as other types are, and the epilogue applies its scales.
   int code_bits = 0;       // If not 0, A is a prepacked weight of such codes, which the mainloop widens to `a`.
   bool quantizes = false;  // B is given in 16 bits, and its loader quantises it.
+  bool sparse = false;     // A is a 2:4-sparse weight.
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool widens() const { return code_bits > 0; }
+  /// Whether `GroupLoader` brings something for each of A's groups along K: scales and zero points, or metadata.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool prepacked() const { return widens() || sparse; }
   /// Of a K tile, in each row of A.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int a_depth_bytes() const {
-    return widens() ? tile_k() * code_bits / 8 : depth_bytes;
+    return widens() ? tile_k() * code_bits / 8 : sparse ? depth_bytes / 2 : depth_bytes;
   }
   /// Whether the mainloop applies scales.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return is_fp8(a) && !fast; }
@@ -120,6 +123,7 @@ struct OperandMaps {
 };
 
 /// A prepacked weight's groups along K. Their scales come by `a_scale_map`, and their zero points by `b_scale_map`.
+/// A sparse weight's metadata takes the place of scales.
 struct WeightGroups {
   CodeFormat format = CodeFormat::none;
   bool has_zeros = false;

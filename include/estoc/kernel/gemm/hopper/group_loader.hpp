@@ -1,4 +1,4 @@
-// Bringing a prepacked weight's scales and zero points into the pipeline's stages, by TMA.
+// Bringing a prepacked weight's scales and zero points, or its metadata, into the pipeline's stages, by TMA.
 #pragma once
 
 #include <estoc/arch/arch.hpp>

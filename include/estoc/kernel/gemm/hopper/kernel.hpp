@@ -11,6 +11,7 @@
 #include <estoc/kernel/gemm/hopper/gated_quant_epilogue.hpp>
 #include <estoc/kernel/gemm/hopper/loader.hpp>
 #include <estoc/kernel/gemm/hopper/quantizing_loader.hpp>
+#include <estoc/kernel/gemm/hopper/sparse_mainloop.hpp>
 #include <estoc/kernel/gemm/hopper/transposing_mainloop.hpp>
 #include <estoc/kernel/gemm/hopper/widening_mainloop.hpp>
 #include <estoc/tile/pipeline.hpp>
@@ -74,18 +75,20 @@ struct HopperGemmStorage {
   template <DType Type, int Extent, arch::Major Major>
   using Tile = std::conditional_t<Major == arch::Major::k, SharedTile<MmaType<Type>, Extent, config.tile_k()>,
                                   SharedTile<MmaType<Type>, config.tile_k(), Extent>>;
-  using CodeTile = SharedTile<std::uint8_t, config.tile_m, config.a_depth_bytes()>;
+  /// The codes of a narrow weight, or the kept half of a sparse one.
+  template <DType Type, class Element = std::conditional_t<config.sparse, MmaType<Type>, std::uint8_t>>
+  using PrepackedTile = SharedTile<Element, config.tile_m, config.a_depth_bytes() / sizeof(Element)>;
   template <DType A, DType B>
   struct StageOf {
-    std::conditional_t<config.widens(), CodeTile, Tile<A, config.tile_m, config.a_major>> a;
+    std::conditional_t<config.prepacked(), PrepackedTile<A>, Tile<A, config.tile_m, config.a_major>> a;
     Tile<B, config.tile_n, config.b_major> b;
   };
   using Stage = StageOf<config.a, config.b>;
   using ABoxes = ABoxesOf<decltype(Stage::a), config>;
   using BBoxes = BBoxesOf<decltype(Stage::b), config>;
   using AScales =
-      std::conditional_t<config.widens(),
-                         StagedGroups<config.tile_m, config.code_bits == 4 ? config.tile_k() / finest_group : 1>,
+      std::conditional_t<config.prepacked(),
+                         StagedGroups<config.tile_m, config.code_bits == 8 ? 1 : config.tile_k() / finest_group>,
                          StagedScales<config.tile_m, config.a_scale_group(), config.grouped()>>;
   using BScales = StagedScales<config.tile_n, config.b_scale_group()>;
   using Ring = Pipeline<Stages, config.consumer_warps(), config.cluster_ctas()>;
@@ -102,7 +105,7 @@ struct HopperGemmStorage {
   Stage tiles[Stages];
   Staging stores[config.consumer_warps()];
   // Apart from the tiles, whose alignment would pad each stage's scales to a kibibyte.
-  AScales a_scales[config.scaled() || config.widens() ? Stages : 1];
+  AScales a_scales[config.scaled() || config.prepacked() ? Stages : 1];
   BScales b_scales[config.scaled() ? Stages : 1];
   Ring pipeline;
   arch::Barrier partials_landed[config.consumer_warps()];
@@ -135,7 +138,7 @@ ESTOC_DEVICE void produce(const typename Shared::TileScheduler& scheduler, const
     pipeline.finish();
   } else if (config.scaled() && role == Shared::Roles::gatherer) {
     if (lane_index() >= params.gatherers) return;
-    if constexpr (!config.widens()) {
+    if constexpr (config.scaled()) {
       scheduler.for_each(
           [&](const WorkTile& tile) { ScaleLoader<Shared>(scheduler.params(tile), tile).gather(shared, pipeline); });
     }
@@ -156,6 +159,8 @@ ESTOC_DEVICE auto mainloop_of() {
     return std::type_identity<Fp8MainloopOf<Shared>>();
   } else if constexpr (config.widens()) {
     return std::type_identity<WideningMainloop<Shared>>();
+  } else if constexpr (config.sparse) {
+    return std::type_identity<SparseMainloop<Shared>>();
   } else if constexpr (config.transposes_a()) {
     return std::type_identity<TransposingMainloop<Shared>>();
   } else {

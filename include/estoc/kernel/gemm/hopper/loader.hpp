@@ -73,7 +73,7 @@ class TmaLoader {
   const WorkTile& tile_;
   OperandLoad<typename Shared::ABoxes> a_;
   std::conditional_t<Shared::config.quantizes, NoLoad, OperandLoad<typename Shared::BBoxes>> b_;
-  std::conditional_t<Shared::config.widens(), GroupLoader<Shared>, ScaleLoader<Shared>> scales_;
+  std::conditional_t<Shared::config.prepacked(), GroupLoader<Shared>, ScaleLoader<Shared>> scales_;
 };
 
 }  // namespace estoc::detail

@@ -54,7 +54,7 @@ class Estimate {
 
   /// One consumer's wgmmas for one K tile. Narrow ones wait for shared memory.
   [[nodiscard]] double product() const {
-    return depth() * config_.halves() *
+    return depth() * config_.halves() * (config_.sparse ? c_.sparse_product_share : 1) *
            std::max(2.0 * config_.mma_n(), c_.narrow_wgmma_per_row * (64 + config_.mma_n()));
   }
 

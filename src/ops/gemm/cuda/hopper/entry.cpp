@@ -1,6 +1,7 @@
 // From a problem to the launch of a Hopper GEMM kernel.
 #include "ops/gemm/cuda/hopper/entry.hpp"
 
+#include <estoc/kernel/gemm/sparse_format.hpp>
 #include <estoc/tile/block_swizzle.hpp>
 
 #include "cuda/repack.hpp"
@@ -44,13 +45,14 @@ WeightGroups map_groups(const GemmOperand& weight, const HopperGemmConfig& confi
   const ScaledMatrix& matrix = weight.matrix;
   const Blocking& groups = matrix.columns;
   const std::int64_t count = groups.count(weight.depth);
+  const bool single = count == 1 && !config.sparse;  // Past K, a sparse kernel still reads each line of metadata.
   WeightGroups result{.format = code_format(matrix.values.type, matrix.scales.type, groups, weight.depth),
                       .has_zeros = matrix.zeros.present(),
                       .is_signed = matrix.values.type == DType::s4 || matrix.values.type == DType::s8,
-                      .origin = count == 1 ? 0 : static_cast<int>(groups.origin),
-                      .shift = count == 1 ? 31 : floor_log2(groups.block)};
+                      .origin = single ? 0 : static_cast<int>(groups.origin),
+                      .shift = single ? 31 : floor_log2(groups.block)};
   // A K tile that starts inside a group touches one more.
-  const auto depth = static_cast<int>(count == 1 ? config.tile_k() : min(groups.block, config.tile_k()));
+  const auto depth = static_cast<int>(single ? config.tile_k() : min(groups.block, config.tile_k()));
   const int lines = config.tile_k() / depth + (result.origin % depth == 0 ? 0 : 1);
   const auto map = [&](const Matrix& part) {
     result.bytes += lines * config.tile_m * size_of(part.type);
@@ -60,6 +62,19 @@ WeightGroups map_groups(const GemmOperand& weight, const HopperGemmConfig& confi
   params.a_scale_map = map(matrix.scales);
   if (result.has_zeros) params.b_scale_map = map(matrix.zeros);
   return result;
+}
+
+/// Fills the maps of a prepacked A.
+void map_weight(GemmOperand weight, const HopperInstance& instance, L2Fetch fetch, HopperGemmParams& params) {
+  GemmOperand stored = weight;
+  if (instance.config.sparse) {
+    stored.depth = round_up(weight.depth, metadata_depth) / 2;
+    weight.matrix.scales = weight.matrix.metadata;
+  } else {
+    stored = weight.code_bytes();
+  }
+  map_operand(stored, instance.a_boxes, instance.a_box, fetch, params.a);
+  params.weight_groups = map_groups(weight, instance.config, params);
 }
 
 /// Fills `map` if TMA can write D. It clips a row only at a multiple of 16 bytes.
@@ -129,7 +144,12 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
 
   HopperGemmParams params{};
   const L2Fetch fetch = memory.long_stream ? L2Fetch::bytes_256 : L2Fetch::bytes_128;
-  map_operand(config.widens() ? a.code_bytes() : a, instance_.a_boxes, instance_.a_box, fetch, params.a);
+  if (config.prepacked()) {
+    map_weight(a, instance_, fetch, params);
+  } else {
+    map_operand(a, instance_.a_boxes, instance_.a_box, fetch, params.a);
+    params.a_scales = scale_source(a, config.tile_k());
+  }
   if (config.quantizes) {
     GemmOperand wide = b;
     wide.matrix.values.type = problem.wide_a;
@@ -144,11 +164,6 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
   params.in_f16 = (config.quantizes ? problem.wide_a : config.a) == DType::f16;
   params.pdl = memory.pdl;
   params.weight_eviction = memory.weight_eviction;
-  if (config.widens()) {
-    params.weight_groups = map_groups(a, config, params);
-  } else {
-    params.a_scales = scale_source(a, config.tile_k());
-  }
   params.b_scales = scale_source(b, config.tile_k());
   if (config.scaled()) {
     params.a_scales_by_tma = map_scales(a, config.tile_k(), instance_.a_scale_box, params.a_scale_map);

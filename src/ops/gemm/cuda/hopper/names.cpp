@@ -32,6 +32,7 @@ std::pair<std::string, std::string> name_and_description(const HopperInstance& i
   add(config.scale_columns < 128, message("_n", config.scale_columns),
       message("scales every ", config.scale_columns, " of N"));
   add(config.scale_rows > 1, message("_m", config.scale_rows), message("scales every ", config.scale_rows, " of M"));
+  add(config.sparse, "_sparse", "2:4-sparse weights");
   add(config.quantizes, "_quant", "A quantised as it is loaded");
   add(config.fast, "_fast", "summed in the tensor core");
   add(config.gated_or_quantized, "_mix", "SwiGLU or FP8 output");

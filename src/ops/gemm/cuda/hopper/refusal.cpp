@@ -36,6 +36,11 @@ std::string operand_refusal(bool is_a, const GemmOperand& operand, int scale_gro
 
 /// In the kernel's terms, the activations are B.
 std::string conversion_refusal(const KernelProblem& problem, const HopperGemmConfig& config) {
+  if (config.sparse) {
+    if (problem.a.values.type != config.a)
+      return message("b is ", problem.a.values.type, ", but it must be ", config.a);
+    return problem.limits.batch_invariant ? "batch_invariant is set, and a dense kernel would round differently" : "";
+  }
   if (config.widens()) {
     const DType scales = problem.a.scales.type;
     if (problem.b.scales.present() || problem.b.values.type != config.b) {
@@ -70,9 +75,10 @@ std::string output_refusal(const KernelProblem& problem, const HopperGemmConfig&
 }  // namespace
 
 bool HopperGemm::takes_operands_of(const GemmProblem& problem) const {
-  if (config().quantizes) return problem.quantize_a && !problem.has_codes();
+  if (config().quantizes) return problem.quantize_a && !problem.has_codes() && !problem.has_sparse_operand();
+  if (config().sparse) return problem.b.sparse == MatrixAxis::rows && !problem.has_codes() && !problem.quantize_a;
   if (!config().widens()) return problem.has_ordinary_operands();
-  return !problem.quantize_a && problem.b.shuffled == MatrixAxis::rows &&
+  return !problem.needs_preparing() && problem.b.shuffled == MatrixAxis::rows &&
          size_in_bits(problem.b.values.type) == config().code_bits;
 }
 
@@ -88,8 +94,8 @@ std::string HopperGemm::refusal(const GemmProblem& given) const {
     reason = "batch_invariant is set, and the kernels for fewer rows would round differently";
   }
   if (reason.empty()) reason = grouping_refusal(problem, config);
-  if (reason.empty() && (config.widens() || config.quantizes)) reason = conversion_refusal(problem, config);
-  if (reason.empty() && !config.widens())
+  if (reason.empty() && (config.prepacked() || config.quantizes)) reason = conversion_refusal(problem, config);
+  if (reason.empty() && !config.prepacked())
     reason = operand_refusal(!problem.transposed, operand_a(problem, config.a_major), config.a_scale_group(), config);
   if (reason.empty())
     reason = operand_refusal(problem.transposed, operand_b(problem, config.b_major), config.b_scale_group(), config);

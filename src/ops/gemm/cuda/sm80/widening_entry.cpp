@@ -98,7 +98,8 @@ class Sm80WideningEntry final : public PortableGemm {
 
  private:
   [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override {
-    return problem.b.coded() && !problem.quantize_a && size_in_bits(problem.b.values.type) == instance_.code_bits;
+    return problem.b.coded() && !problem.needs_preparing() &&
+           size_in_bits(problem.b.values.type) == instance_.code_bits;
   }
 
   /// 8-bit activations are widened in a copy, which is small beside the weights when the rows are few.

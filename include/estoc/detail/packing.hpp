@@ -13,4 +13,13 @@ ESTOC_HOST_DEVICE constexpr MatrixAxis swapped(MatrixAxis axis) {
   return axis == MatrixAxis::rows ? MatrixAxis::columns : axis == MatrixAxis::columns ? MatrixAxis::rows : axis;
 }
 
+/// How the parts of a `Prepacked` differ from those of a plain `Scaled`. Its codes are shuffled along `axis`. Or it is
+/// 2:4-sparse along that: `data` then has the dense shape, with a stride of 0 there, and `scales` hold the metadata.
+struct Packing {
+  MatrixAxis axis = MatrixAxis::none;
+  bool sparse = false;
+
+  [[nodiscard]] constexpr Packing transposed() const { return {swapped(axis), sparse}; }
+};
+
 }  // namespace estoc::detail

@@ -1,0 +1,27 @@
+// The kernels for 2:4-sparse weights. Tiles are weights by tokens.
+#include "ops/gemm/cuda/hopper/table.hpp"
+
+namespace estoc::detail {
+
+template <DType Type>
+struct SparseWeights : Types<Type> {
+  static constexpr bool fast = is_fp8(Type);
+  static constexpr HopperGemmConfig configs[] = {
+      {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 2, .depth_bytes = 256, .fast = fast, .sparse = true},
+      {.tile_m = 128,
+       .tile_n = 256,
+       .cluster_m = 2,
+       .swapped = true,
+       .store_columns = 32,
+       .fast = fast,
+       .sparse = true},
+  };
+};
+
+std::span<const HopperInstance> hopper_sparse_bf16() { return compile_tables<HopperRow, SparseWeights<DType::bf16>>(); }
+
+std::span<const HopperInstance> hopper_sparse_bytes() {
+  return compile_tables<HopperRow, SparseWeights<DType::e4m3>, SparseWeights<DType::s8>>();
+}
+
+}  // namespace estoc::detail
