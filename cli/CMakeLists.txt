@@ -26,8 +26,9 @@ estoc_cli_batch(bench
 estoc_cli_batch(commands
   bench_command.cpp device_command.cpp gemm_command.cpp kernels_command.cpp layout_command.cpp tune_command.cpp
   text.cpp values.cpp layout/grid.cpp layout/render.cpp
-  files/checkpoint.cpp files/file.cpp files/npy.cpp files/operand_file.cpp files/output.cpp files/safetensors.cpp
-  files/spreadsheet.cpp files/tensor.cpp files/tuning_file.cpp)
+  files/checkpoint.cpp files/file.cpp files/narrow_weight.cpp files/npy.cpp files/operand_file.cpp
+  files/output.cpp files/owned_input.cpp files/quantization_config.cpp files/safetensors.cpp files/spreadsheet.cpp
+  files/tensor.cpp files/tuning_file.cpp)
 target_sources(estoc_commands PRIVATE bench/plain_read.cpp)
 target_include_directories(estoc_commands PUBLIC . PRIVATE ${ESTOC_CSV_INCLUDE_DIR})
 # {fmt} is compiled in and libcsv is static, so the command can be copied to a machine that lacks them.

@@ -37,17 +37,20 @@ std::optional<DType> parse_type(std::string_view option, const std::string& valu
 
 Math parse_math(const std::string& value) {
   if (lower_case(value) == "tf32") return Math::tf32;
+  if (lower_case(value) == "fast") return Math::fast;
   if (value.empty() || lower_case(value) == "ieee") return Math::ieee;
-  fail<UsageError>("--math is \"{}\", but it must be ieee or tf32", value);
+  fail<UsageError>("--math is \"{}\", but it must be ieee, tf32 or fast", value);
 }
 
 /// The library checks this too, but its message cannot name the files.
-void require_same_kind(DType a, DType b, const GemmArguments& arguments) {
-  if (is_integer(a) != is_integer(b)) {
-    fail("A ({}) is {} and B ({}) is {}, but both must be integers, or neither", arguments.a, name_of(a), arguments.b,
-         name_of(b));
+void require_same_kind(const OwnedInput& left, const OwnedInput& right, const GemmArguments& arguments) {
+  const DType a = left.type();
+  const DType b = right.type();
+  if (left.is_whole() != right.is_whole()) {
+    fail("A ({}) is {} and B ({}) is {}, but both must be integers, or neither; those with scales do not count",
+         arguments.a, left.description(), arguments.b, right.description());
   }
-  if (is_integer(a) && !arguments.quantize.empty()) {
+  if (left.is_whole() && !arguments.quantize.empty()) {
     fail("--quantize takes floating-point operands, but A ({}) is {}", arguments.a, name_of(a));
   }
   if ((is_complex(a) || is_complex(b)) && (arguments.verify || !arguments.quantize.empty())) {
@@ -56,12 +59,15 @@ void require_same_kind(DType a, DType b, const GemmArguments& arguments) {
   }
 }
 
-/// The narrowest type that holds both, except that FP8 gives the other type, or bf16 if both are FP8. Integers give
-/// s32.
-DType output_type_for(DType a, DType b) {
-  if (is_integer(a)) return DType::s32;
-  if (is_fp8(a)) return is_fp8(b) ? DType::bf16 : b;
-  if (is_fp8(b) || a == b) return a;
+/// The narrowest type that holds both, except that a quantised operand gives the other's type, or bf16 if both are
+/// quantised. Integers without scales give s32.
+DType output_type_for(const OwnedInput& left, const OwnedInput& right) {
+  const DType a = left.type();
+  const DType b = right.type();
+  const auto is_quantized = [](const OwnedInput& input) { return is_fp8(input.type()) || input.is_narrow(); };
+  if (left.is_whole()) return DType::s32;
+  if (is_quantized(left)) return is_quantized(right) ? DType::bf16 : b;
+  if (is_quantized(right) || a == b) return a;
   const bool doubles = real_type(a) == DType::f64 || real_type(b) == DType::f64;
   if (is_complex(a) || is_complex(b)) return doubles ? DType::c128 : DType::c64;
   return doubles ? DType::f64 : DType::f32;
@@ -133,12 +139,15 @@ int run_gemm(const GemmArguments& arguments) {
   require_distinct("-o", arguments.output, {arguments.tuning});
   const TuningTable tuning = arguments.tuning.empty() ? TuningTable() : load_tuning(arguments.tuning);
 
-  OwnedInput a = read_operand(arguments.a, block_a);
-  OwnedInput b = read_operand(arguments.b, block_b);
+  OwnedInput a = read_operand(arguments.a, block_a, arguments.config);
+  OwnedInput b = read_operand(arguments.b, block_b, arguments.config);
+  if (!arguments.config.empty() && !a.is_narrow() && !b.is_narrow()) {
+    fail("--config is {}, but neither operand is a checkpoint's integer or FP4 weight", arguments.config);
+  }
   // A .npy operand may be replaced, as in `a = a @ b`. A checkpoint would lose all of its other tensors.
   require_distinct("-o", arguments.output, a.checkpoint_files);
   require_distinct("-o", arguments.output, b.checkpoint_files);
-  require_same_kind(a.values.view().dtype(), b.values.view().dtype(), arguments);
+  require_same_kind(a, b, arguments);
   if (arguments.transpose_a && !a.was_vector) a = a.transposed();
   if (arguments.transpose_b || b.was_vector) b = b.transposed();
   const Dims shape = product_shape(a.values.view().shape(), b.values.view().shape(), arguments);
@@ -148,14 +157,14 @@ int run_gemm(const GemmArguments& arguments) {
 
   const Input left = a.input();
   const Input right = b.input();
-  const Tensor d(output_type.value_or(output_type_for(left.data.dtype(), right.data.dtype())), shape, device);
+  const Tensor d(output_type.value_or(output_type_for(a, b)), shape, device);
   const GemmPlan plan(left.operand(), right.operand(), d.view(),
                       {.kernel = arguments.kernel, .max_threads = arguments.threads, .tuning = &tuning, .math = math});
   print_line("A is {}\nB is {}\nD is {} {}, on {}{}{}", a.description(), b.description(), to_string(shape),
              name_of(d.view().dtype()), to_string(device), d.view().empty() ? "" : " by ", plan.choice().name);
   plan.run();
   synchronize(device);
-  if (arguments.verify) verify(left, right, d.view(), math);
+  if (arguments.verify) verify(widened(a).input(), widened(b).input(), d.view(), math);
   write_npy(arguments.output, d.on(Device::cpu()).reshaped(stored_shape(shape, a, b)));
   return 0;
 }

@@ -12,6 +12,7 @@ struct GemmArguments {
   bool transpose_b = false;
   std::string block_a;
   std::string block_b;
+  std::string config;
   std::string quantize;
   std::string out_dtype;
   std::string math;

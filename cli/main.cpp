@@ -66,10 +66,14 @@ void add_gemm(Commands& commands) {
   command
       .add_option("--out-dtype", arguments.out_dtype, "D's type (that of the inputs; bf16 for FP8, s32 for integers)")
       ->type_name("T");
-  command.add_option("--math", arguments.math, "tf32 lets tensor cores multiply f32 operands (ieee)")->type_name("M");
+  command
+      .add_option("--math", arguments.math, "What tensor cores may round: ieee, tf32 for f32, or fast for FP8 (ieee)")
+      ->type_name("M");
   command.add_flag("--verify", arguments.verify, "Check every element against the FP64 reference");
   command.add_option("--block-a", arguments.block_a, "The block of A's stored scales, if unusual")->type_name("RxC");
   command.add_option("--block-b", arguments.block_b, "The block of B's stored scales, if unusual")->type_name("RxC");
+  command.add_option("--config", arguments.config, "The quantization config of an integer or FP4 weight (beside it)")
+      ->type_name("FILE.json");
   command.add_option("--kernel", arguments.kernel, "Run this kernel, not the planner's choice")->type_name("NAME");
   command.add_option("--tuning", arguments.tuning, "Follow this tuning table")->type_name("FILE");
   add_hardware(command, arguments.device, arguments.threads);

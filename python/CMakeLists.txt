@@ -12,15 +12,17 @@ if(NOT EXISTS ${dlpack_include}/dlpack/dlpack.h)
 endif()
 
 nanobind_add_module(estoc_python NB_SUPPRESS_WARNINGS NOMINSIZE
-  binding/arrays.cpp binding/checkpoint.cpp binding/layouts.cpp binding/module.cpp
-  binding/einsum.cpp binding/gemm.cpp binding/quantize.cpp binding/reduce.cpp)
+  binding/arrays.cpp binding/checkpoint.cpp binding/layouts.cpp binding/module.cpp binding/operands.cpp
+  binding/prepacked_layout.cpp
+  binding/einsum.cpp binding/gemm.cpp binding/prepack.cpp binding/quantize.cpp binding/reduce.cpp)
 estoc_target_defaults(estoc_python)
 set_target_properties(estoc_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY estoc)
 target_compile_definitions(estoc_python PRIVATE ESTOC_VERSION="${PROJECT_VERSION}")
 target_include_directories(estoc_python SYSTEM PRIVATE ${dlpack_include})
 target_link_libraries(estoc_python PRIVATE estoc::estoc estoc_checkpoint)
 # These are not on the path of a call, and compile faster at -O1.
-set_source_files_properties(binding/checkpoint.cpp binding/layouts.cpp binding/module.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(binding/checkpoint.cpp binding/layouts.cpp binding/module.cpp binding/prepack.cpp
+  PROPERTIES COMPILE_OPTIONS -O1)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Hides the statically linked CUDA runtime, so that its symbols do not clash with a framework's.
   target_link_options(estoc_python PRIVATE LINKER:--exclude-libs,ALL)

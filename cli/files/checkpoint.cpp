@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "bench_device/elements.hpp"
+#include "checkpoint/packed_names.hpp"
 #include "checkpoint/scale_names.hpp"
+#include "files/narrow_weight.hpp"
 #include "files/safetensors.hpp"
 #include "text.hpp"
 #include "values.hpp"
@@ -48,10 +50,25 @@ std::vector<std::string> names_in(const ShardMap& shards) {
   return names;
 }
 
+/// The codes, if all the tensors are of one layer that has scales.
+std::optional<std::string> only_packed_weight(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    const std::optional<detail::PackedName> packed = detail::packed_name(name);
+    if (!packed || std::ranges::count(names, packed->scales) == 0) continue;
+    if (detail::names_in_layer(names, packed->layer).size() == names.size()) return name;
+    break;
+  }
+  return std::nullopt;
+}
+
 /// The stored form of `name` or, for no name, the only tensor.
 std::string resolve(const std::string& path, std::vector<std::string> names, const std::string& name) {
   const detail::TensorNames known(names);
   if (const auto stored = known.stored_name(name)) return *stored;
+  for (const std::string& codes : detail::packed_spellings(name)) {
+    if (std::ranges::count(names, codes) > 0) return codes;
+  }
+  if (const auto codes = name.empty() ? only_packed_weight(names) : std::nullopt) return *codes;
   if (names.size() > 1) {
     std::erase_if(names, [&](const std::string& other) { return known.is_scale(other) || detail::is_unused(other); });
   }
@@ -84,10 +101,11 @@ class Shards {
     }
   }
 
-  [[nodiscard]] StoredTensor read(const std::string& name) {
+  [[nodiscard]] StoredTensor read(const std::string& name, const std::string& config) {
     const std::string weight = resolve(path_, offered_, name);
-    StoredTensor stored{read(weight, TensorRole::operand)};
-    const DType type = stored.values.view().dtype();
+    if (const std::optional<std::string> layer = narrow_layer(weight, name)) return read_narrow(*layer, weight, config);
+    StoredTensor stored{{read(weight, TensorRole::operand)}};
+    const DType type = stored.operand.type();
     detail::WeightCompanions companions = companions_of(weight, type);
     const bool lacks_scales = !companions.scales && (is_fp8(type) || is_integer(type));
     if (lacks_scales) {
@@ -98,18 +116,40 @@ class Shards {
       fail("{}:{} may have scales in another shard, but {}", path_, weight, doubt_);
     }
     for (const detail::NeutralTensor& neutral : companions.neutral) require_neutral(neutral);
-    for (const std::string& unused : companions.unused) {
-      complain(text("note: {} is not used, since it does not change the value of {}", excerpt(unused, 200), weight));
-    }
+    note_unused(companions.unused, weight);
     if (companions.scales) {
       stored.scales = read(*companions.scales, TensorRole::scales);
       stored.scales_name = text("{}:{}", shard_of_.at(*companions.scales), *companions.scales);
     }
-    stored.checkpoint_files = files_;
+    stored.operand.checkpoint_files = files_;
     return stored;
   }
 
  private:
+  /// The layer of which `weight` is the integer or FP4 codes. Bytes that were asked for by name and have no scales are
+  /// only integers, whatever that name is.
+  [[nodiscard]] std::optional<std::string> narrow_layer(const std::string& weight, const std::string& asked) {
+    const std::optional<detail::PackedName> packed = detail::packed_name(weight);
+    if (!packed) return std::nullopt;
+    const DType type = file_of(weight).entry(weight, TensorRole::any).type;
+    if (!is_integer(type)) return std::nullopt;
+    open_all();
+    const bool renamed = !asked.empty() && asked != weight && packed->member != "weight";
+    const bool narrow = shard_of_.contains(packed->scales) || renamed || type == DType::s32;
+    return narrow ? std::optional(packed->layer) : std::nullopt;
+  }
+
+  [[nodiscard]] StoredTensor read_narrow(const std::string& layer, const std::string& weight,
+                                         const std::string& config) {
+    const std::optional<ConfigFile> settings = config.empty() ? config_beside(path_) : read_config(config);
+    const auto holder = [this](const std::string& name) -> const SafetensorsFile& { return file_of(name); };
+    const std::vector<std::string> names = detail::names_in_layer(names_in(shard_of_), layer);
+    StoredTensor stored{read_narrow_weight(text("{}:{}", path_, weight), names, holder, settings)};
+    if (settings) files_.push_back(settings->path);
+    stored.operand.checkpoint_files = files_;
+    return stored;
+  }
+
   /// What a shard really holds counts for more than what an index says of it.
   const SafetensorsFile& open(const std::string& path) {
     const auto [place, is_new] = open_.try_emplace(path, path);
@@ -149,15 +189,16 @@ class Shards {
     }
   }
 
-  [[nodiscard]] Tensor read(const std::string& name, TensorRole role) {
+  [[nodiscard]] const SafetensorsFile& file_of(const std::string& name) {
     const std::string shard = shard_of_.at(name);
     try {
-      return open(shard).read(name, role);
+      return open(shard);
     } catch (const std::runtime_error& cause) {
-      if (shard == path_) throw;
       fail("the index puts {} in another file: {}", name, cause.what());
     }
   }
+
+  [[nodiscard]] Tensor read(const std::string& name, TensorRole role) { return file_of(name).read(name, role); }
 
   [[nodiscard]] detail::WeightCompanions companions_of(const std::string& weight, DType type) const {
     try {
@@ -191,9 +232,9 @@ bool is_checkpoint(const std::string& path) {
   return lowered.ends_with(".safetensors") || lowered.ends_with(".json") || fs::is_directory(path, unused);
 }
 
-StoredTensor read_checkpoint(const std::string& path, const std::string& name) {
+StoredTensor read_checkpoint(const std::string& path, const std::string& name, const std::string& config) {
   std::error_code unused;
-  return Shards(fs::is_directory(path, unused) ? only_checkpoint_in(path) : path).read(name);
+  return Shards(fs::is_directory(path, unused) ? only_checkpoint_in(path) : path).read(name, config);
 }
 
 }  // namespace estoc::cli

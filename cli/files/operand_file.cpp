@@ -5,6 +5,7 @@
 
 #include <estoc/quantize.hpp>
 
+#include "bench_device/verifier.hpp"
 #include "checkpoint/scale_shapes.hpp"
 #include "files/checkpoint.hpp"
 #include "files/npy.hpp"
@@ -22,12 +23,12 @@ std::size_t end_of_path(const std::string& source) {
   return std::min(source.rfind(':'), source.size());
 }
 
-StoredTensor read_source(const std::string& source) {
+StoredTensor read_source(const std::string& source, const std::string& config) {
   const std::size_t end = end_of_path(source);
   const std::string path = source.substr(0, end);
   const std::string name = source.substr(std::min(end + 1, source.size()));
-  if (is_checkpoint(path)) return read_checkpoint(path, name);
-  StoredTensor stored{read_npy(path)};
+  if (is_checkpoint(path)) return read_checkpoint(path, name, config);
+  StoredTensor stored{{read_npy(path)}};
   if (!name.empty()) fail("{} is a .npy file, whose one array has no name; leave out \":{}\"", path, name);
   return stored;
 }
@@ -48,53 +49,35 @@ OwnedInput with_scales(const Tensor& values, const StoredTensor& stored, const s
 
 }  // namespace
 
-Input OwnedInput::input() const {
-  if (!scales) return {values.view()};
-  return {values.view(), Scaled{values.view(), scales->view(), block}};
-}
-
-OwnedInput OwnedInput::transposed() const {
-  return {values.transposed(),
-          scales ? std::optional(scales->transposed()) : std::nullopt,
-          {block[1], block[0]},
-          was_vector};
-}
-
-OwnedInput OwnedInput::on(Device device) const {
-  return {values.on(device), scales ? std::optional(scales->on(device)) : std::nullopt, block, was_vector};
-}
-
-std::string OwnedInput::description() const {
-  const View& view = values.view();
-  const std::string plain = text("{} {}", to_string(view.shape()), name_of(view.dtype()));
-  if (scales) return text("{} in {}x{} blocks", plain, block[0], block[1]);
-  return is_fp8(view.dtype()) ? plain + " with no scales" : plain;
-}
-
 Input batch_at(const Input& input, const Dims& shape, std::int64_t number) {
   Input part{batch_at(input.data, shape, number)};
   if (input.scaled) part.scaled = Scaled{part.data, batch_at(input.scaled->scales, shape, number), input.scaled->block};
   return part;
 }
 
-OwnedInput read_operand(const std::string& source, const std::optional<Block>& stated) {
-  const StoredTensor stored = read_source(source);
-  const Dims& shape = stored.values.view().shape();
+OwnedInput read_operand(const std::string& source, const std::optional<Block>& stated, const std::string& config) {
+  const StoredTensor stored = read_source(source, config);
+  if (stored.operand.is_narrow()) {
+    if (stated) fail("a block is stated for {}, but its format gives its own", source);
+    return stored.operand;
+  }
+  const Tensor& held = stored.operand.values;
+  const Dims& shape = held.view().shape();
   if (shape.size() == 0) fail("{} has 0 axes, but it must be a vector, a matrix, or batches of matrices", source);
   if (stored.scales && shape.size() > 3) {
     fail("{} has {} axes, but with stored scales it may have only one batch axis", source, shape.size());
   }
   if (stated && !stored.scales) fail("a block is stated for {}, but it has no scales", source);
-  const Tensor values = shape.size() == 1 ? stored.values.reshaped({1, shape[0]}) : stored.values;
+  const Tensor values = shape.size() == 1 ? held.reshaped({1, shape[0]}) : held;
   OwnedInput operand = stored.scales ? with_scales(values, stored, stated) : OwnedInput{values};
   operand.was_vector = shape.size() == 1;
-  operand.checkpoint_files = stored.checkpoint_files;
+  operand.checkpoint_files = stored.operand.checkpoint_files;
   return operand;
 }
 
 OwnedInput quantized(const OwnedInput& wide, DType type, const Block& block, Device device, int threads) {
   const View& view = wide.values.view();
-  if (is_fp8(view.dtype())) return wide.on(device);
+  if (is_fp8(view.dtype()) || wide.scales) return wide.on(device);
   const Tensor source = (view.dtype() == DType::f64 ? wide.values.as_f32() : wide.values).on(device);
   // The kernels read per-row scales along M, so those are stored column-major.
   const Tensor::Order order =
@@ -107,6 +90,19 @@ OwnedInput quantized(const OwnedInput& wide, DType type, const Block& block, Dev
   }
   synchronize(device);
   return narrow;
+}
+
+OwnedInput widened(const OwnedInput& input) {
+  if (!input.is_narrow()) return input;
+  const Scaled codes = *input.input().scaled;
+  const Tensor values(DType::f32, codes.data.shape(), codes.data.device());
+  DequantizeOptions options;
+  for (const Candidate& candidate : dequantize_candidates(codes, values.view())) {
+    if (is_reference(candidate.name)) options.kernel = candidate.name;
+  }
+  dequantize(codes, values.view(), options);
+  synchronize(codes.data.device());
+  return {values};
 }
 
 }  // namespace estoc::cli

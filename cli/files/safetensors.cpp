@@ -18,15 +18,17 @@ using Json = nlohmann::json;
 static_assert(std::endian::native == std::endian::little, "tensors are read as they lie in the file");
 
 constexpr int length_bytes = 8;
-constexpr std::array<std::pair<std::string_view, DType>, 9> type_names{{{"F64", DType::f64},
-                                                                        {"F32", DType::f32},
-                                                                        {"F16", DType::f16},
-                                                                        {"BF16", DType::bf16},
-                                                                        {"F8_E4M3", DType::e4m3},
-                                                                        {"F8_E5M2", DType::e5m2},
-                                                                        {"F8_E8M0", DType::e8m0},
-                                                                        {"I8", DType::s8},
-                                                                        {"U8", DType::u8}}};
+constexpr std::array<std::pair<std::string_view, DType>, 11> type_names{{{"F64", DType::f64},
+                                                                         {"F32", DType::f32},
+                                                                         {"F16", DType::f16},
+                                                                         {"BF16", DType::bf16},
+                                                                         {"F8_E4M3", DType::e4m3},
+                                                                         {"F8_E5M2", DType::e5m2},
+                                                                         {"F8_E8M0", DType::e8m0},
+                                                                         {"I64", DType::s64},
+                                                                         {"I32", DType::s32},
+                                                                         {"I8", DType::s8},
+                                                                         {"U8", DType::u8}}};
 
 bool is_list_of_counts(const Json& list) {
   return list.is_array() && std::all_of(list.begin(), list.end(), [](const Json& item) {
@@ -34,14 +36,20 @@ bool is_list_of_counts(const Json& list) {
          });
 }
 
-DType element_type(const Json& field, const std::string& subject, bool as_scales) {
+bool suits(DType type, TensorRole role) {
+  if (role == TensorRole::any) return true;
+  return type != DType::s32 && type != DType::s64 && type != (role == TensorRole::scales ? DType::s8 : DType::e8m0);
+}
+
+DType element_type(const Json& field, const std::string& subject, TensorRole role) {
   const std::string name = field.is_string() ? field.get<std::string>() : field.type_name();
+  std::string choices;
   for (const auto& [known, type] : type_names) {
-    if (name != known || type == (as_scales ? DType::s8 : DType::e8m0)) continue;
-    return as_scales && type == DType::u8 ? DType::e8m0 : type;
+    if (!suits(type, role)) continue;
+    if (name == known) return role == TensorRole::scales && type == DType::u8 ? DType::e8m0 : type;
+    append(choices, known, known == type_names.back().first ? " or " : ", ");
   }
-  fail("{} holds {}, but it must hold F64, F32, F16, BF16, F8_E4M3, F8_E5M2, {} or U8", subject, excerpt(name),
-       as_scales ? "F8_E8M0" : "I8");
+  fail("{} holds {}, but it must hold {}", subject, excerpt(name), choices);
 }
 
 }  // namespace
@@ -62,11 +70,11 @@ SafetensorsFile::SafetensorsFile(const std::string& path) : file_(path) {
 
 std::vector<std::string> SafetensorsFile::names() const {
   std::vector<std::string> names;
-  for (const auto& entry : entries_.items()) names.push_back(entry.key());
+  for (const auto& item : entries_.items()) names.push_back(item.key());
   return names;
 }
 
-Tensor SafetensorsFile::read(const std::string& name, TensorRole role) const {
+SafetensorsFile::Entry SafetensorsFile::entry(const std::string& name, TensorRole role) const {
   if (!entries_.contains(name)) fail("{} has no tensor \"{}\"", file_.path(), name);
   const std::string subject = text("{}:{}", file_.path(), name);
   const Json& extents = field(name, "shape");
@@ -77,7 +85,7 @@ Tensor SafetensorsFile::read(const std::string& name, TensorRole role) const {
   if (!is_list_of_counts(offsets) || offsets.size() != 2 || offsets[0] > offsets[1]) {
     fail("{} is malformed: its data_offsets must be two whole numbers, in order", subject);
   }
-  const DType type = element_type(field(name, "dtype"), subject, role == TensorRole::scales);
+  const DType type = element_type(field(name, "dtype"), subject, role);
   Dims shape;
   for (const Json& extent : extents) shape.push_back(extent.get<std::int64_t>());
   const auto begin = offsets[0].get<std::uint64_t>();
@@ -87,25 +95,33 @@ Tensor SafetensorsFile::read(const std::string& name, TensorRole role) const {
          name_of(type), needed, bytes);
   }
   file_.require(data_start_ + begin, bytes, name);
-  Tensor tensor(type, shape);
-  file_.read(tensor.view().data(), data_start_ + begin, bytes, name);
+  return {type, shape, data_start_ + begin};
+}
+
+Tensor SafetensorsFile::read(const std::string& name, TensorRole role) const {
+  const Entry found = entry(name, role);
+  Tensor tensor(found.type, found.shape);
+  file_.read(tensor.view().data(), found.start, tensor.bytes(), name);
   return tensor;
 }
 
 const Json& SafetensorsFile::field(const std::string& name, const std::string& key) const {
-  const Json& entry = entries_.at(name);
-  if (!entry.contains(key)) fail("{}:{} is malformed: it has no {}", file_.path(), name, key);
-  return entry.at(key);
+  const Json& fields = entries_.at(name);
+  if (!fields.contains(key)) fail("{}:{} is malformed: it has no {}", file_.path(), name, key);
+  return fields.at(key);
 }
 
-ShardMap read_shard_index(const std::string& path) {
+Json read_json(const std::string& path, std::string_view part) {
   const InputFile file(path);
-  Json index;
   try {
-    index = Json::parse(as_utf8(file.read_text(0, file.size(), "the index"), path));
+    return Json::parse(as_utf8(file.read_text(0, file.size(), part), path));
   } catch (const Json::exception& error) {
     fail("{} is not valid JSON: {}", path, excerpt(error.what(), 200));
   }
+}
+
+ShardMap read_shard_index(const std::string& path) {
+  const Json index = read_json(path, "the index");
   const auto listed = index.find("weight_map");
   if (listed == index.end() || !listed->is_object()) {
     fail("{} is not an index of .safetensors files: it has no object \"weight_map\"", path);

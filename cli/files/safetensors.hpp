@@ -12,15 +12,22 @@
 
 namespace estoc::cli {
 
-enum class TensorRole { operand, scales };
+enum class TensorRole { operand, scales, any };
 
 class SafetensorsFile {
  public:
+  struct Entry {
+    DType type;
+    Dims shape;
+    std::uint64_t start;
+  };
+
   /// Reads only the header.
   explicit SafetensorsFile(const std::string& path);
 
   [[nodiscard]] std::vector<std::string> names() const;
   /// Scales that are stored as U8 are e8m0.
+  [[nodiscard]] Entry entry(const std::string& name, TensorRole role) const;
   [[nodiscard]] Tensor read(const std::string& name, TensorRole role) const;
 
  private:
@@ -30,6 +37,9 @@ class SafetensorsFile {
   nlohmann::json entries_;
   std::uint64_t data_start_ = 0;
 };
+
+/// `part` says what the file is meant to be.
+nlohmann::json read_json(const std::string& path, std::string_view part);
 
 /// The path of the file that holds each tensor.
 using ShardMap = std::map<std::string, std::string>;

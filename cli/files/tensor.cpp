@@ -72,15 +72,23 @@ Tensor Tensor::reshaped(const Dims& shape) const {
   return other;
 }
 
-Tensor Tensor::laid_out_alike(DType type, Device device) const {
-  Tensor other(type, view_.shape(), device);
+Tensor Tensor::as_codes(DType type, const Dims& shape) const {
+  Dims padded = shape;
+  if (is_sub_byte(type)) padded[shape.size() - 1] += shape[shape.size() - 1] % 2;
+  Tensor codes = *this;
+  codes.view_ = View(view_.data(), type, shape, packed_strides(padded, Order::row_major), view_.device());
+  return codes;
+}
+
+Tensor Tensor::laid_out_alike(DType type, std::size_t bytes, Device device) const {
+  Tensor other(DType::u8, {static_cast<std::int64_t>(bytes)}, device);
   other.view_ = View(other.view_.data(), type, view_.shape(), view_.strides(), device);
   return other;
 }
 
 Tensor Tensor::on(Device device) const {
   if (device == view_.device()) return *this;
-  Tensor moved = laid_out_alike(view_.dtype(), device);
+  Tensor moved = laid_out_alike(view_.dtype(), bytes_, device);
   if (device.kind == Device::Kind::cpu) {
     memory_->copy_to_host(moved.view_.data(), bytes_);
   } else {
@@ -91,7 +99,7 @@ Tensor Tensor::on(Device device) const {
 
 Tensor Tensor::as_f32() const {
   if (view_.dtype() == DType::f32) return *this;
-  Tensor converted = laid_out_alike(DType::f32, Device::cpu());
+  Tensor converted = laid_out_alike(DType::f32, bytes_of(DType::f32, view_.shape(), "an array"), Device::cpu());
   auto* const values = static_cast<float*>(converted.view_.data());
   const auto count = static_cast<std::int64_t>(converted.bytes_ / sizeof(float));
   for (std::int64_t index = 0; index < count; ++index) {

@@ -2,10 +2,7 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include <estoc/buffer.hpp>
 #include <estoc/view.hpp>
@@ -35,25 +32,19 @@ class Tensor {
   [[nodiscard]] Tensor transposed() const;
   /// The same elements with other extents, for a tensor that is row-major or a vector.
   [[nodiscard]] Tensor reshaped(const Dims& shape) const;
+  /// The same bytes as row-major codes of 4 or 8 bits, with each row starting on a byte.
+  [[nodiscard]] Tensor as_codes(DType type, const Dims& shape) const;
   /// Copies, unless it is there already. One of the two devices is the CPU.
   [[nodiscard]] Tensor on(Device device) const;
   /// For a floating-point tensor on the CPU.
   [[nodiscard]] Tensor as_f32() const;
 
  private:
-  [[nodiscard]] Tensor laid_out_alike(DType type, Device device) const;
+  [[nodiscard]] Tensor laid_out_alike(DType type, std::size_t bytes, Device device) const;
 
   std::size_t bytes_;
   std::shared_ptr<Buffer> memory_;
   View view_;
-};
-
-/// What a file holds for one operand.
-struct StoredTensor {
-  Tensor values;
-  std::optional<Tensor> scales{};  // As stored.
-  std::string scales_name{};
-  std::vector<std::string> checkpoint_files{};  // The shards and the index that were read.
 };
 
 }  // namespace estoc::cli

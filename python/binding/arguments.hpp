@@ -133,6 +133,14 @@ class Arguments {
     }
   }
 
+  static void convert(nb::handle value, const Subject& subject, std::optional<std::array<std::int64_t, 2>>& field) {
+    field = pair_of(value, subject);
+  }
+
+  static void convert(nb::handle value, const Subject& /*subject*/, DType& field) {
+    field = dtype_named(nb::cast<const char*>(value));
+  }
+
   void convert(nb::handle value, const Subject& subject, std::optional<View>& field) {
     field = arrays_.view(value, subject);
   }

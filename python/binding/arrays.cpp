@@ -20,6 +20,7 @@ struct ArrayType {
   nb::handle is_negated;  ///< PyTorch's `is_neg`, or None. DLPack has no place for that flag, and drops it.
   bool is_plain = true;   ///< As `Framework.is_plain` says.
   bool is_scaled = false;
+  bool is_prepacked = false;
   bool is_ndarray = false;  ///< NumPy's own class, and not a subclass.
 };
 
@@ -66,9 +67,10 @@ const ArrayType& type_of(nb::handle value) {
   const DLPackExchangeAPI* exchange = exchange_api_in(nb::getattr(framework, "exchange_api", nb::none()));
   const bool is_scaled = nb::isinstance(value, nb::module_::import_("estoc._scaled").attr("Scaled"));
   const bool is_plain = framework.is_none() || nb::cast<bool>(framework.attr("is_plain")(type));
+  const bool is_prepacked = nb::isinstance(value, nb::module_::import_("estoc._prepacked").attr("Prepacked"));
   nb::object is_negated = nb::getattr(type, "is_neg", nb::none());
-  ArrayType& entry = known.emplace_back(
-      ArrayType{type.inc_ref(), framework.release(), exchange, is_negated.release(), is_plain, is_scaled});
+  ArrayType& entry = known.emplace_back(ArrayType{type.inc_ref(), framework.release(), exchange, is_negated.release(),
+                                                  is_plain, is_scaled, is_prepacked});
   entry.is_ndarray = std::string_view(reinterpret_cast<PyTypeObject*>(type.ptr())->tp_name) == "numpy.ndarray";
   return entry;
 }
@@ -141,21 +143,6 @@ View described_view(nb::handle memory) {
   return {static_cast<const void*>(data), dtype, shape, strides, device};
 }
 
-/// Bytes stand in for the narrow floats that a framework or a checkpoint has no type for.
-View bytes_as(DType dtype, const View& view) {
-  if (view.dtype() != DType::u8) return view;
-  if (view.writable()) return {view.data(), dtype, view.shape(), view.strides(), view.device()};
-  return {static_cast<const void*>(view.data()), dtype, view.shape(), view.strides(), view.device()};
-}
-
-std::array<std::int64_t, 2> pair_of(nb::handle numbers, const Subject& subject) {
-  std::array<std::int64_t, 2> pair{};
-  if (!nb::try_cast(numbers[0], pair[0]) || !nb::try_cast(numbers[1], pair[1])) {
-    subject.refuse_type(numbers, "it must be two integers of 64 bits");
-  }
-  return pair;
-}
-
 std::string complaint(const Subject& subject, nb::handle value, std::string_view rule) {
   const nb::object shown = nb::module_::import_("estoc._frameworks").attr("shown")(value);
   return subject.text().append(" is ").append(nb::cast<const char*>(shown)).append(", but ").append(rule);
@@ -177,7 +164,20 @@ DType dtype_named(std::string_view name) {
   for (const auto& entry : dlpack_codes) {
     if (name == name_of(entry.dtype)) return entry.dtype;
   }
+  for (const DType packed : {DType::u4, DType::s4, DType::e2m1}) {
+    if (name == name_of(packed)) return packed;
+  }
   throw Error(Error::Kind::type, "there is no type named " + std::string(name));
+}
+
+std::array<std::int64_t, 2> pair_of(nb::handle numbers, const Subject& subject) {
+  std::array<std::int64_t, 2> pair{};
+  const bool is_sequence = PyTuple_Check(numbers.ptr()) || PyList_Check(numbers.ptr());
+  if (!is_sequence || nb::len(numbers) != 2 || !nb::try_cast(numbers[0], pair[0]) ||
+      !nb::try_cast(numbers[1], pair[1])) {
+    subject.refuse_type(numbers, "it must be two integers of 64 bits");
+  }
+  return pair;
 }
 
 void require_plain_number(nb::handle value, const Subject& subject) {
@@ -225,21 +225,15 @@ View ArrayReader::view(nb::handle array, const Subject& subject) {
 }
 
 HeldOperand ArrayReader::operand(nb::handle value, const Subject& subject) {
-  if (type_of(value).is_scaled) return scaled(value, subject);
+  const ArrayType& type = type_of(value);
+  if (type.is_scaled) return scaled_parts(value, subject);
+  if (type.is_prepacked) return prepacked(value, subject);
   return view(value, subject);
 }
 
 Scaled ArrayReader::scaled(nb::handle value, const Subject& subject) {
   if (!type_of(value).is_scaled) subject.refuse_type(value, "it must be an estoc.Scaled");
-  static const nb::handle stored_name = PyUnicode_InternFromString("_stored");
-  const auto stored = nb::cast<nb::tuple>(nb::getattr(value, stored_name));
-  // The places of the fields of `estoc._scaled.Stored`.
-  constexpr int data = 0, scales = 1, block = 2, origin = 3, dtype = 4, transposed = 5;
-  const auto member = [&](const char* name) { return Subject{subject.call, subject.name, name}; };
-  const Scaled result{bytes_as(dtype_named(nb::cast<const char*>(stored[dtype])), view(stored[data], subject)),
-                      bytes_as(DType::e8m0, view(stored[scales], member(".scales"))),
-                      pair_of(stored[block], member(".block")), pair_of(stored[origin], member(".origin"))};
-  return nb::cast<bool>(stored[transposed]) ? result.transposed() : result;
+  return scaled_parts(value, subject);
 }
 
 nb::handle ArrayReader::gpu_framework() const { return gpu_owner_ != nullptr ? gpu_owner_->framework : nb::handle(); }

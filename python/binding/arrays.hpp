@@ -30,6 +30,8 @@ struct Subject {
 /// Takes the spellings of `name_of`.
 DType dtype_named(std::string_view name);
 
+std::array<std::int64_t, 2> pair_of(nb::handle numbers, const Subject& subject);
+
 /// Refuses an array that is given as a number if it has a mask, a unit or the like, and a complex number.
 void require_plain_number(nb::handle value, const Subject& subject);
 
@@ -39,7 +41,7 @@ struct ArrayType;
 class ArrayReader {
  public:
   View view(nb::handle array, const Subject& subject);
-  /// An array, or an `estoc.Scaled`.
+  /// An array, an `estoc.Scaled` or an `estoc.Prepacked`.
   HeldOperand operand(nb::handle value, const Subject& subject);
   Scaled scaled(nb::handle value, const Subject& subject);
 
@@ -51,6 +53,10 @@ class ArrayReader {
   [[nodiscard]] Device first_device() const { return first_device_.value_or(Device::cpu()); }
 
  private:
+  // These two are in operands.cpp, and take a value whose type is known.
+  Scaled scaled_parts(nb::handle value, const Subject& subject);
+  HeldOperand prepacked(nb::handle value, const Subject& subject);
+
   const ArrayType* gpu_owner_ = nullptr;
   int gpu_index_ = 0;
   std::optional<Device> first_device_;

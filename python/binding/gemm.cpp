@@ -23,6 +23,7 @@ GemmOptions gemm_options(Arguments& arguments) {
   arguments.read("batch_invariant", options.batch_invariant);
   arguments.read("constant_b", options.constant_b);
   arguments.read("tuning", options.tuning);
+  arguments.read("quantize_a", options.quantize_a);
   options.stream = arguments.finish({"out_dtype"});
   options.allocator = arguments.memory().allocator();
   return options;

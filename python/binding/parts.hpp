@@ -8,6 +8,7 @@ namespace estoc::python {
 void add_gemm(nanobind::module_& native);
 void add_einsum(nanobind::module_& native);
 void add_quantize(nanobind::module_& native);
+void add_prepack(nanobind::module_& native);
 void add_reduce(nanobind::module_& native);
 void add_checkpoint(nanobind::module_& native);
 void add_layouts(nanobind::module_& native);

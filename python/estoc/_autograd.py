@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from estoc._dtypes import FP8
-from estoc._scaled import Operand, Scaled, array_of
+from estoc._dtypes import CODES
+from estoc._scaled import Composite, Operand, Scaled, array_of
 
 
 def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
@@ -18,7 +18,7 @@ def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
     # This runs on every call, so `array_of` is inlined, and the usual case is tested first.
     first, tensor_type = operands[0], torch.Tensor
     if type(first) is not tensor_type and not isinstance(
-        first._stored.data if isinstance(first, Scaled) else first, tensor_type
+        first._stored.data if isinstance(first, Composite) else first, tensor_type
     ):
         # No op takes another framework's array, but the way to the op is where tangents are refused.
         return torch.autograd.forward_ad._current_level >= 0 and any(
@@ -33,11 +33,11 @@ def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
     records = differentiable and torch.is_grad_enabled()
     for tensor in operands:
         if type(tensor) is not tensor_type:
-            if isinstance(tensor, Scaled):
+            if isinstance(tensor, Composite):
                 stored = tensor._stored
                 tensor = stored.data
-                if type(tensor) is tensor_type and stored.dtype in FP8 and not (records or tensor.is_meta):
-                    continue  # Negated views come from complex tensors, so none is of FP8.
+                if type(tensor) is tensor_type and stored.dtype in CODES and not (records or tensor.is_meta):
+                    continue  # Negated views come from complex tensors, so none holds codes.
             if not isinstance(tensor, tensor_type):
                 continue
             if type(tensor) is not tensor_type and type(tensor) is not torch.nn.Parameter:
@@ -60,3 +60,6 @@ def announce_write(call: str, out: Operand) -> None:
     elif isinstance(out, Scaled):
         announce_write(call, out._stored.data)
         announce_write(call, out._stored.scales)
+        if out._stored.extra is not None:
+            announce_write(call, out._stored.extra.zeros)
+            announce_write(call, out._stored.extra.tensor_scale)

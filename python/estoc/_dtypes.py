@@ -21,14 +21,24 @@ FRAMEWORK_NAMES = {
     "c128": "complex128",
 }
 FP8 = ("e4m3", "e5m2")
+PACKED = ("u4", "s4", "e2m1")
+"""Two of these share a byte, so only a `Scaled` holds them."""
+CODES = frozenset((*FP8, "s8", "u8", *PACKED))
+FLOATS = ("f64", "f32", "f16", "bf16", *FP8, "e8m0")
 INTEGERS = ("s8", "u8", "s32", "s64")
 COMPLEX = ("c64", "c128")
 
 _NAMES = {spelling: name for name, theirs in FRAMEWORK_NAMES.items() for spelling in (name, theirs, f"torch.{theirs}")}
+_CODE_NAMES = _NAMES | {name: name for name in PACKED} | {"torch.float4_e2m1fn_x2": "e2m1"}
 
 
-def dtype_name(dtype: DTypeLike, subject: str) -> str:
+def dtype_name(dtype: DTypeLike, subject: str, names: dict[str, str] = _NAMES) -> str:
     spelling = dtype.__name__ if isinstance(dtype, type) else str(dtype)
-    if spelling not in _NAMES:
-        raise TypeError(f"{subject} is {spelling}, but it must be one of {' '.join(FRAMEWORK_NAMES)}")
-    return _NAMES[spelling]
+    if spelling not in names:
+        raise TypeError(f"{subject} is {spelling}, but it must be one of {' '.join(dict.fromkeys(names.values()))}")
+    return names[spelling]
+
+
+def code_name(dtype: DTypeLike, subject: str) -> str:
+    """`dtype_name`, for the elements of a `Scaled`."""
+    return dtype_name(dtype, subject, _CODE_NAMES)

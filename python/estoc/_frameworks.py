@@ -50,6 +50,16 @@ class Framework(ABC):
     def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
         """A packed array on the device of `like`, for one call to fill."""
 
+    @abstractmethod
+    def from_host(self, values: Array, dtype: str, like: Array) -> Array:
+        """An array on the device of `like`, from one of NumPy's that nothing else refers to."""
+
+    def host_bytes(self, array: Array) -> Array:
+        """The bytes of an array's elements in row-major order, as a vector of NumPy's."""
+        import numpy
+
+        return numpy.ascontiguousarray(array).reshape(-1).view("uint8")
+
     def is_plain(self, kind: type) -> bool:
         """Whether the arrays of a class mean no more than the values in their memory."""
         return True
@@ -86,7 +96,7 @@ def _pitch(rows: int) -> int:
     return (rows + 3) // 4 * 4
 
 
-def _numpy_dtype(dtype: str) -> Any:
+def numpy_dtype(dtype: str) -> Any:
     import ml_dtypes
 
     return getattr(ml_dtypes, FRAMEWORK_NAMES[dtype], FRAMEWORK_NAMES[dtype])
@@ -116,7 +126,10 @@ class _NumPy(_LikeNumPy):
         return Memory(address, dtype, array.shape, _element_strides(array, subject), None, not read_only)
 
     def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
-        return (self.module.zeros if zeroed else self.module.empty)(shape, _numpy_dtype(dtype))
+        return (self.module.zeros if zeroed else self.module.empty)(shape, numpy_dtype(dtype))
+
+    def from_host(self, values: Array, dtype: str, like: Array) -> Array:
+        return values
 
 
 class _CuPy(_LikeNumPy):
@@ -131,9 +144,19 @@ class _CuPy(_LikeNumPy):
         return Memory(array.data.ptr, dtype, array.shape, _element_strides(array, subject), array.device.id)
 
     def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
-        held_as = "u8" if dtype in (*FP8, "e8m0") else dtype  # CuPy has no 8-bit floats.
         with like.device:
-            return (self.module.zeros if zeroed else self.module.empty)(tuple(shape), _numpy_dtype(held_as))
+            return (self.module.zeros if zeroed else self.module.empty)(tuple(shape), self._held_as(dtype))
+
+    def from_host(self, values: Array, dtype: str, like: Array) -> Array:
+        with like.device:
+            return self.module.asarray(values.view(self._held_as(dtype)))
+
+    def host_bytes(self, array: Array) -> Array:
+        return super().host_bytes(array.get())
+
+    @staticmethod
+    def _held_as(dtype: str) -> Any:
+        return numpy_dtype("u8" if dtype in (*FP8, "e8m0") else dtype)  # CuPy has no 8-bit floats.
 
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.get_current_stream(gpu).ptr)
@@ -180,6 +203,15 @@ class _PyTorch(Framework):
     def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
         make = self.module.zeros if zeroed else self.module.empty
         return make(shape, dtype=getattr(self.module, FRAMEWORK_NAMES[dtype]), device=like.device)
+
+    def from_host(self, values: Array, dtype: str, like: Array) -> Array:
+        # PyTorch does not know ml_dtypes' types, so the bits cross as integers.
+        bits = self.module.from_numpy(values.view(f"i{values.itemsize}"))
+        return bits.view(getattr(self.module, FRAMEWORK_NAMES[dtype])).to(like.device)
+
+    def host_bytes(self, array: Array) -> Array:
+        bits = array.detach().resolve_neg().view(getattr(self.module, f"int{8 * array.element_size()}"))
+        return super().host_bytes(bits.cpu().numpy())
 
     def allocate_by_columns(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
         if zeroed or len(shape) != 2:
@@ -244,9 +276,12 @@ class _Jax(Framework):
     def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
         device = self._device_of(like, "the first argument")
         with self._allowing_64_bits():
-            return _Unpublished(self.module.numpy.zeros(shape, _numpy_dtype(dtype), device=device))
+            return _Unpublished(self.module.numpy.zeros(shape, numpy_dtype(dtype), device=device))
 
     allocate_by_columns = allocate  # JAX has no strides.
+
+    def from_host(self, values: Array, dtype: str, like: Array) -> Array:
+        return self.module.device_put(values, self._device_of(like, "the weight"))
 
     def scratch(self, size: int, gpu: int) -> Scratch:
         device = next(each for each in self.module.local_devices(backend="gpu") if each.local_hardware_id == gpu)

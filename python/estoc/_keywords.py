@@ -20,7 +20,7 @@ from typing import (
 )
 
 from estoc import _native
-from estoc._dtypes import DTypeLike, dtype_name
+from estoc._dtypes import DTypeLike, code_name, dtype_name
 from estoc._frameworks import Array
 from estoc._scaled import SEQUENCES, checked_pair
 
@@ -51,11 +51,13 @@ def _axes(axis: Any, subject: str) -> Any:
 OptionalArray: TypeAlias = Annotated[Array, Kind("Tensor")]
 Coefficient: TypeAlias = Annotated[float | None, Kind("float", _constant)]
 Extent: TypeAlias = Annotated[int | None, Kind("SymInt")]
+Block: TypeAlias = Annotated[Sequence[int] | None, Kind("SymInt[]", checked_pair)]
 Axes: TypeAlias = Annotated[int | Sequence[int] | None, Kind("int[]", _axes)]
 
 ResultDType: TypeAlias = Annotated[DTypeLike, Kind("str", dtype_name, lambda out: getattr(out, "dtype", None))]
+ResultCodeDType: TypeAlias = Annotated[DTypeLike, Kind("str", code_name, lambda out: getattr(out, "dtype", None))]
 ResultScaleDType: TypeAlias = Annotated[
-    DTypeLike, Kind("str", dtype_name, lambda out: getattr(getattr(out, "scales", None), "dtype", None))
+    DTypeLike, Kind("str", dtype_name, lambda out: getattr(out, "scale_dtype", None))
 ]
 ResultBlock: TypeAlias = Annotated[
     Sequence[int] | None, Kind("SymInt[]", checked_pair, lambda out: getattr(out, "block", None))

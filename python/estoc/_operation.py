@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from estoc._frameworks import Framework, framework_of, require_plain, shown
 from estoc._keywords import Keywords, kinds_in
-from estoc._results import Result, finished
+from estoc._results import Codes, Result, finished
 from estoc._scaled import SEQUENCES, Operand, array_of
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ class Output(NamedTuple):
     that do not fit it chooses something, and leaves the error to the library."""
     blocks: Callable[[Keywords], Blocks | None] | None = None
     """For a result that can be a `Scaled`. It is apart from the rule because `torch.compile` must trace it."""
+    codes: Callable[..., Codes | None] | None = None
+    """Likewise, for a `Scaled` that can have more than data and scales. It takes the operands and the keywords."""
 
 
 class Gradient(NamedTuple):
@@ -50,6 +52,7 @@ class Operation:
         outputs: With several, the call returns a tuple, and `out` is one.
         released_order: The order of the keywords, and of `out`, in the PyTorch schemas of past releases. Exported
             programs depend on it. A new keyword is not added here: it goes to the end of the schemas by itself.
+        expand: Takes the call's name, `out` and the keywords, and replaces any shorthand among those.
     """
 
     def __init__(
@@ -62,7 +65,9 @@ class Operation:
         outputs: tuple[Output, ...],
         gradient: Gradient | None = None,
         released_order: str = "out",
+        expand: Callable[[str, Any, Keywords], None] | None = None,
     ) -> None:
+        self.expand = expand
         self.name, self.binding, self.operands, self.outputs, self.gradient = name, binding, operands, outputs, gradient
         self.released_order = released_order.split()
         kinds = kinds_in(keywords)
@@ -85,6 +90,8 @@ class Operation:
             raise TypeError(
                 f"{call}: out is {shown(out)}, but it must be a tuple of {len(self.outputs)} arrays ({names})"
             )
+        if self.expand is not None:
+            self.expand(call, out, keywords)
         for name, normalise, of_out in self._normalised:
             if name not in keywords or keywords[name] is None:
                 continue

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from types import EllipsisType
-from typing import ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from estoc._dtypes import FP8, DTypeLike, dtype_name
+from estoc._checkpoint import read_weight
+from estoc._dtypes import FP8, PACKED, DTypeLike, code_name
 from estoc._frameworks import Array, shown
+from estoc._parts import (
+    Extra,
+    aligned_tensor_scale,
+    broadcast_index,
+    check_group_index,
+    check_zeros,
+    checked_tensor_scale,
+    require_array,
+    runs_down,
+    scale_name,
+)
 
 Axis: TypeAlias = int | slice | EllipsisType
 
@@ -24,6 +37,7 @@ class Stored(NamedTuple):
     origin: tuple[int, int]
     dtype: str
     transposed: bool  # Kept as a flag because JAX would transpose by copying.
+    extra: Extra | None = None
 
 
 def checked_pair(pair: Sequence[int], subject: str) -> tuple[int, int]:
@@ -52,14 +66,65 @@ def _position(bound: int | None, default: int, extent: int) -> int:
     return default if bound is None else max(bound + extent, 0) if bound < 0 else min(bound, extent)
 
 
-class Scaled:
-    """A matrix, or a batch of them, whose element (i, j) stands for
-    `data[i, j] * scales[(i + origin[0]) // block[0], (j + origin[1]) // block[1]]`.
+def is_odd(dtype: str, columns: int) -> bool:
+    """Whether a row ends in half a byte. A tracer settles the branch, and so gives a constant."""
+    return True if dtype in PACKED and columns % 2 == 1 else False  # noqa: SIM210
 
-    It copies nothing, and edge blocks may be partial. `scales` are f32, or e8m0, which may be held as uint8.
-    `dtype` names the FP8 type of `data` that is held as bytes, as it must be in CuPy.
+
+def _checked_shape(data: Array, dtype: str, stated: Sequence[int] | None) -> tuple[int, ...]:
+    held = tuple(data.shape)
+    if len(held) < 2:
+        raise ValueError(f"Scaled: data is {held}, but it must be a matrix or a batch of them")
+    whole = (*held[:-1], 2 * held[-1]) if dtype in PACKED else held
+    if stated is None or (isinstance(stated, SEQUENCES) and tuple(stated) == whole):
+        return whole
+    odd = (*whole[:-1], whole[-1] - 1)
+    if dtype in PACKED and odd[-1] > 0 and isinstance(stated, SEQUENCES) and tuple(stated) == odd:
+        return odd
+    choices = f"{whole} or {odd}" if dtype in PACKED and odd[-1] > 0 else whole
+    raise ValueError(f"Scaled: shape is {shown(stated)}, but {dtype} data that is {held} holds {choices}")
+
+
+def _byte_range(begin: int, end: int, extent: int, dtype: str) -> slice:
+    if begin == end:
+        return slice(0, 0)
+    if begin % 2 == 1 or (end % 2 == 1 and end != extent):
+        raise ValueError(
+            f"Scaled: the slice is {begin}:{end}, but two {dtype} codes share a byte along that axis, "
+            "and a slice must not split one"
+        )
+    return slice(begin // 2, (end + 1) // 2)
+
+
+class Composite:
+    """An operand that is not one array. Its `_stored` has `data`, `dtype`, `transposed` and `extra`."""
+
+    _stored: Any
+
+    @property
+    def dtype(self) -> str:
+        """The library's name for the type of the elements, such as "e4m3"."""
+        name: str = self._stored.dtype
+        return name
+
+
+class Scaled(Composite):
+    """A matrix, or a batch of them, whose element (i, j) stands for `(data[i, j] - zeros[b]) * scales[b] *
+    tensor_scale`, where `b` is `((i + origin[0]) // block[0], (j + origin[1]) // block[1])`.
+
+    It copies nothing but a `tensor_scale` that is not in f32, and edge blocks may be partial.
+
+    Args:
+        scales: f32, f16, bf16, e4m3 or e8m0. uint8 holds e8m0, unless `scale_dtype` says e4m3.
+        dtype: The type of `data` that is held as uint8: FP8, as in CuPy, or "u4", "s4" or "e2m1". Two of those share a
+            byte along the last axis, the even one low, and `shape`, `block` and slices count codes.
+        zeros: The zero points of integer codes, in uint8 or int8 and shaped like the scales.
+        tensor_scale: One value; [N], one for each output feature of a matrix; or [E] or [E, N] for a batch.
+        group_index: [K] or [E, K], in int32 or int64: the block of each k, for GPTQ's scattered groups.
+        shape: In codes. It is needed only if the last extent is odd, so that each row ends in half a byte.
     """
 
+    _stored: Stored
     _dequantize: ClassVar[Callable[..., Array]]  # `estoc.dequantize`. Its module imports this one, and so sets this.
 
     def __init__(
@@ -69,24 +134,89 @@ class Scaled:
         block: Sequence[int],
         origin: Sequence[int] = (0, 0),
         dtype: DTypeLike = None,
+        *,
+        zeros: Array = None,
+        tensor_scale: Array | float = None,
+        group_index: Array = None,
+        scale_dtype: DTypeLike = None,
+        shape: Sequence[int] | None = None,
     ) -> None:
-        for name, array in (("data", data), ("scales", scales)):
-            if not hasattr(array, "dtype"):
-                raise TypeError(f"Scaled: {name} is {shown(array)}, but it must be an array")
-        held = dtype_name(data.dtype, "Scaled: data")
-        meant = held if dtype is None else dtype_name(dtype, "Scaled: dtype")
-        if meant != held and not (held == "u8" and meant in FP8):
-            raise TypeError(f"Scaled: dtype is {meant} and data is {held}, but only u8 may stand in for an FP8 type")
+        require_array(data, "data")
+        require_array(scales, "scales")
+        held = code_name(data.dtype, "Scaled: data")
+        meant = held if dtype is None else code_name(dtype, "Scaled: dtype")
+        if meant != held and not (held == "u8" and (meant in FP8 or meant in PACKED)):
+            raise TypeError(
+                f"Scaled: dtype is {meant} and data is {held}, but only u8 may stand in for an FP8 or a 4-bit type"
+            )
         block, origin = checked_pair(block, "Scaled: block"), checked_pair(origin, "Scaled: origin")
-        self._stored = Stored(data, scales, block, origin, meant, False)
+        plain = zeros is None and tensor_scale is None and group_index is None and meant not in PACKED
+        if plain and scale_dtype is None and shape is None:
+            self._stored = Stored(data, scales, block, origin, meant, False)
+            return
+
+        if held in PACKED:
+            data = data.view(sys.modules["torch"].uint8)  # Few of PyTorch's operations take float4_e2m1fn_x2.
+        codes = _checked_shape(data, meant, shape)
+        if zeros is not None:
+            check_zeros(zeros, scales)
+        if tensor_scale is not None:
+            tensor_scale = checked_tensor_scale(tensor_scale, data, codes, block)
+        if group_index is not None:
+            check_group_index(group_index, codes, block)
+        scale_type = scale_name(scales, scale_dtype)
+        extra = Extra(zeros, tensor_scale, group_index, scale_type, is_odd(meant, codes[-1]))
+        needed = not plain or scale_type != scale_name(scales, None)
+        self._stored = Stored(data, scales, block, origin, meant, False, extra if needed else None)
+
+    @staticmethod
+    def from_checkpoint(tensors: Mapping[str, Array], config: Any = None) -> Scaled:
+        """One layer's weight, as [N, K] or [E, N, K], in the framework and on the device of its codes.
+
+        Args:
+            tensors: The layer's own tensors by name, such as "qweight" or "weight_scale". A bias may be among them.
+            config: The checkpoint's `quantization_config`, as a dict or as transformers' object. FP8 and FP4 can do
+                without.
+        """
+        data, scales, block, keywords = read_weight(tensors, config)
+        return Scaled(data, scales, block, **keywords)
+
+    def _oriented(self, part: Array) -> Array:
+        return part.swapaxes(-1, -2) if self._stored.transposed and part is not None else part
 
     @property
     def data(self) -> Array:
-        return self._stored.data.swapaxes(-1, -2) if self._stored.transposed else self._stored.data
+        """4-bit codes are given as their bytes."""
+        return self._oriented(self._stored.data)
 
     @property
     def scales(self) -> Array:
-        return self._stored.scales.swapaxes(-1, -2) if self._stored.transposed else self._stored.scales
+        return self._oriented(self._stored.scales)
+
+    @property
+    def zeros(self) -> Array:
+        extra = self._stored.extra
+        return None if extra is None else self._oriented(extra.zeros)
+
+    @property
+    def tensor_scale(self) -> Array:
+        """In f32. Axes of extent 1 are added to [E, N], and by a slice or `T`, so that it broadcasts to the data."""
+        stored = self._stored
+        factors = None if stored.extra is None else stored.extra.tensor_scale
+        if factors is None or factors.ndim == 0 or not stored.transposed:
+            return factors
+        return self._oriented(aligned_tensor_scale(factors, stored.data.ndim, stored.block))
+
+    @property
+    def group_index(self) -> Array:
+        extra = self._stored.extra
+        return None if extra is None else extra.group_index
+
+    @property
+    def scale_dtype(self) -> str:
+        """The library's name for the type of the scales, such as "e8m0" for those that are held as bytes."""
+        extra = self._stored.extra
+        return scale_name(self._stored.scales, None) if extra is None else extra.scale_dtype
 
     @property
     def block(self) -> tuple[int, int]:
@@ -98,27 +228,25 @@ class Scaled:
         return self._stored.origin[::-1] if self._stored.transposed else self._stored.origin
 
     @property
-    def dtype(self) -> str:
-        """The library's name for the type of the elements, such as "e4m3"."""
-        return self._stored.dtype
-
-    @property
     def shape(self) -> tuple[int, ...]:
-        shape = tuple(self._stored.data.shape)
-        return shape[:-2] + shape[-2:][::-1] if self._stored.transposed else shape
+        stored = self._stored
+        shape = tuple(stored.data.shape)
+        if stored.extra is not None and stored.dtype in PACKED:
+            shape = (*shape[:-1], 2 * shape[-1] - (1 if stored.extra.odd else 0))
+        return shape[:-2] + shape[-2:][::-1] if stored.transposed else shape
 
     @property
     def T(self) -> Scaled:
         """The last two axes swapped."""
-        data, scales, block, origin, dtype, transposed = self._stored
-        return unchecked(Stored(data, scales, block, origin, dtype, not transposed))
+        data, scales, block, origin, dtype, transposed, extra = self._stored
+        return unchecked(Stored(data, scales, block, origin, dtype, not transposed, extra))
 
     def dequantize(self, dtype: DTypeLike = None, *, out: Array = None) -> Array:
         """The values that it stands for, in f32 unless `dtype` or `out` says otherwise."""
         return Scaled._dequantize(self, dtype, out=out)
 
     def __getitem__(self, index: Axis | tuple[Axis, ...]) -> Scaled:
-        """Slices, which may start and end inside blocks. An integer picks a matrix from a batch."""
+        """Slices, which may cut blocks but not bytes. An integer picks a matrix from a batch."""
         items = index if isinstance(index, tuple) else (index,)
         rank = len(self.shape)
         gap = min([len(items)] + [place for place, item in enumerate(items) if item is ...])
@@ -130,29 +258,57 @@ class Scaled:
         if not all(isinstance(axis, slice) and axis.step in (None, 1) for axis in (rows, columns)):
             raise IndexError(f"Scaled: the index is {index}, but rows and columns take only slices of step 1")
 
-        scales = self.scales
-        if 2 < scales.ndim <= rank:
+        if self._stored.transposed:
+            return self.T._sliced(batch, columns, rows).T
+        return self._sliced(batch, rows, columns)
+
+    def _sliced(self, batch: Sequence[Any], rows: Any, columns: Any) -> Scaled:
+        """For one that is not transposed."""
+        data, scales, block, origin, dtype, _, extra = self._stored
+        shape = self.shape
+        scattered = None if extra is None or extra.group_index is None else 0 if runs_down(block) else 1
+        ranges, spans, origins = [], [], []
+        for side, (axis, extent) in enumerate(zip((rows, columns), shape[-2:], strict=True)):
+            begin = _position(axis.start, 0, extent)
+            end = max(_position(axis.stop, extent, extent), begin)
+            first, inside = divmod(begin + origin[side], max(block[side], 1))
+            ranges.append(slice(begin, end))
+            # Any of the scattered groups may be among the columns that are left.
+            spans.append(
+                slice(None)
+                if side == scattered
+                else slice(first, first + block_count(end - begin, block[side], inside))
+            )
+            origins.append(origin[side] if side == scattered else inside)
+
+        picks = []
+        if 2 < scales.ndim <= len(shape):
             # Scales broadcast along an axis of extent 1, which may be left out only if it is their first.
             picks = [
                 item if scales.shape[axis] != 1 else slice(None) if axis > 0 and isinstance(item, slice) else 0
-                for axis, item in enumerate(batch[rank - scales.ndim :])
+                for axis, item in enumerate(batch[len(shape) - scales.ndim :])
             ]
-            scales = scales[tuple(picks)]
-        spans, origins = [], []
-        for axis, extent, block, origin in zip((rows, columns), self.shape[-2:], self.block, self.origin, strict=True):
-            assert isinstance(axis, slice)
-            begin, end = _position(axis.start, 0, extent), _position(axis.stop, extent, extent)
-            first, inside = divmod(begin + origin, max(block, 1))
-            spans.append(slice(first, first + block_count(max(end - begin, 0), block, inside)))
-            origins.append(inside)
-        return Scaled(self.data[items], scales[(..., *spans)], self.block, origins, self.dtype)
+        blocks = (*picks, ..., *spans)
+        if extra is not None:
+            zeros, factors, index, scale_dtype, _ = extra
+            if factors is not None and factors.ndim > 0:
+                factors = aligned_tensor_scale(factors, len(shape), block)
+                factors = factors[broadcast_index(factors.shape, (*batch, *ranges))]
+            if scattered is not None:
+                index = index[(*broadcast_index(index.shape[:-1], batch), ranges[scattered])]
+            odd = is_odd(dtype, ranges[1].stop - ranges[1].start)
+            extra = Extra(None if zeros is None else zeros[blocks], factors, index, scale_dtype, odd)
+        if dtype in PACKED:
+            columns = _byte_range(ranges[1].start, ranges[1].stop, shape[-1], dtype)
+        part = data[(*batch, rows, columns)]
+        return unchecked(Stored(part, scales[blocks], block, (origins[0], origins[1]), dtype, False, extra))
 
     def __repr__(self) -> str:
         return f"Scaled(shape={self.shape}, dtype={self.dtype!r}, block={self.block}, origin={self.origin})"
 
 
-Operand: TypeAlias = Array | Scaled
-"""An array or a `Scaled`."""
+Operand: TypeAlias = Array | Composite
+"""An array, a `Scaled` or a `Prepacked`."""
 
 
 def unchecked(stored: Stored) -> Scaled:
@@ -164,4 +320,4 @@ def unchecked(stored: Stored) -> Scaled:
 
 def array_of(operand: Operand) -> Array:
     """An array that tells an operand's framework and device."""
-    return operand._stored.data if isinstance(operand, Scaled) else operand
+    return operand._stored.data if isinstance(operand, Composite) else operand

@@ -1,7 +1,7 @@
-"""Two PyTorch custom ops for each operation: `torch.ops.estoc.NAME` returns its results, and `NAME_out` fills them.
+"""PyTorch's custom ops for each operation: `torch.ops.estoc.NAME` returns its results, and `NAME_out` fills them.
 
-An op takes only tensors and numbers, so an array `x` travels as `x`, `x_scales` and `x_blocks`, which holds its block
-and then its origin. `NAME` returns one flat list: each result's data, followed by its scales if it has them.
+`NAME` returns one flat list, of each result's tensors. `NAME_narrow` and `NAME_narrow_out` are the same for operands of
+the narrow form. They are ops of their own because the dispatcher takes time for every argument of a schema.
 """
 
 from __future__ import annotations
@@ -14,30 +14,13 @@ import torch
 from torch import Tensor
 from torch._subclasses import FakeTensor
 
-from estoc._dtypes import FP8, FRAMEWORK_NAMES
 from estoc._frameworks import require_plain, shown
 from estoc._keywords import Keywords
 from estoc._native import DeviceError
 from estoc._operation import OPERATIONS, Gradient, Operation
 from estoc._scaled import Operand, Scaled
+from estoc._torch_operands import NARROW, PLAIN, Form, is_narrow
 from estoc._transforms import is_transforming, refuse_uninspected_tangents, run_transformed, tensors_in
-
-
-def joined(data: Tensor, scales: Tensor | None, blocks: Sequence[int] | None) -> Operand:
-    if scales is None:
-        return data
-    if blocks is None or len(blocks) != 4:
-        raise ValueError(f"an operand has scales and blocks of {blocks}, but those must be its block and its origin")
-    return Scaled(data, scales, blocks[:2], blocks[2:])
-
-
-def split(operand: Operand) -> tuple[Tensor, Tensor | None, list[int] | None]:
-    if not isinstance(operand, Scaled):
-        return operand, None, None
-    data = operand.data
-    if operand.dtype in FP8 and data.dtype == torch.uint8:
-        data = data.view(getattr(torch, FRAMEWORK_NAMES[operand.dtype]))
-    return data, operand.scales, [*operand.block, *operand.origin]
 
 
 def check_fake_call(call: str, arguments: Sequence[Any]) -> None:
@@ -69,7 +52,8 @@ def call_op(call: str, arguments: Mapping[str, Any], run: Callable[[], Any]) -> 
 class Schema:
     """The arguments of one op. Tensors go by position, as autograd requires, and everything else by name."""
 
-    def __init__(self, operation: Operation, fills_out: bool) -> None:
+    def __init__(self, operation: Operation, fills_out: bool, form: Form = PLAIN) -> None:
+        self.form = form
         self.operands = operation.operands
         self.outs = tuple(output.name for output in operation.outputs) if fills_out else ()
         self.tensor_keywords = operation.tensors
@@ -77,12 +61,12 @@ class Schema:
 
         declared: dict[str, str] = {}
         for name in self.operands:
-            declared |= {name: f"Tensor {name}", f"{name}_scales": f"Tensor? {name}_scales"}
+            declared |= {name + part: f"Tensor{'?' if part else ''} {name}{part}" for part in form.tensors}
         declared |= {name: f"Tensor? {name}" for name in operation.tensors if name in before_out}
         alias_sets = iter(string.ascii_lowercase)
-        for name in self.outs:
-            declared[name] = f"Tensor({next(alias_sets)}!) {name}"
-            declared[f"{name}_scales"] = f"Tensor({next(alias_sets)}!)? {name}_scales"
+        self.written = [name + part for name in self.outs for part in form.tensors]
+        for name in self.written:
+            declared[name] = f"Tensor({next(alias_sets)}!){'' if name in self.outs else '?'} {name}"
         declared |= {name: f"Tensor? {name}=None" for name in operation.tensors if name not in before_out}
         self.positional = tuple(declared)
 
@@ -92,7 +76,10 @@ class Schema:
             for name, kind in operation.keywords.items()
             if kind.schema not in (None, "Tensor")
         }
-        named = [f"SymInt[]? {name}_blocks=None" for name in (*self.operands, *self.outs)]
+        arrays = (*self.operands, *self.outs)
+        # The names of each array's arguments, in the order in which its form splits it.
+        self.parts = [[name + part for part in (*form.tensors, *form.others)] for name in arrays]
+        named = [f"{kind}? {name}{part}=None" for name in arrays for part, kind in form.others.items()]
         named += [f"{operation.keywords[name].schema}? {own}=None" for name, own in self.named.items()]
         self.text = f"({', '.join([*declared.values(), '*', *named])}) -> {'()' if fills_out else 'Tensor[]'}"
 
@@ -100,25 +87,24 @@ class Schema:
         self, call: str, arrays: Sequence[Operand], keywords: Keywords, detach: bool
     ) -> tuple[list[Any], Keywords]:
         """The op's arguments, from the call's operands, outs and keywords."""
-        tensors = {name: keywords.get(name) for name in self.tensor_keywords}
-        named = {}
+        named = {name: keywords.get(name) for name in self.tensor_keywords}
         for name, value in keywords.items():
-            if value is None or name in tensors:
+            if value is None or name in self.tensor_keywords:
                 continue
             if name not in self.named:
                 raise TypeError(f"{call}: there is no keyword {name} for a call that PyTorch traces or differentiates")
             named[self.named[name]] = value
-        for name, array in zip((*self.operands, *self.outs), arrays, strict=True):
-            tensors[name], tensors[f"{name}_scales"], named[f"{name}_blocks"] = split(array)
+        for names, array in zip(self.parts, arrays, strict=True):
+            named.update(zip(names, self.form.split(array), strict=True))
 
         positional = []
         for name in self.positional:
-            tensor = tensors[name]
+            tensor = named.pop(name)
             if tensor is not None and not isinstance(tensor, Tensor):
                 raise TypeError(f"{call}: an operand is {shown(tensor)}, but here all must be tensors")
             if tensor is not None and tensor.dtype == torch.float8_e8m0fnu and name.endswith("_scales"):
                 tensor = tensor.view(torch.uint8)  # Inductor fails on an op that writes if any argument is e8m0.
-            is_input = name.removesuffix("_scales") not in self.outs
+            is_input = name not in self.written
             if not (is_input or tensor is None or torch.compiler.is_compiling()) and tensor.is_neg():
                 raise TypeError(f"{call}: {name} is a negated view, but a result must be stored as it is")
             positional.append(tensor.detach() if detach and is_input and tensor is not None else tensor)
@@ -126,26 +112,29 @@ class Schema:
 
     def unpack(self, positional: Sequence[Any], named: Keywords) -> tuple[list[Operand], Keywords]:
         """The inverse of `pack`. PyTorch drops arguments that have their default, so any of those may be missing."""
-        tensors = dict(zip(self.positional, positional, strict=False))
-        arrays = [
-            joined(tensors[name], tensors[f"{name}_scales"], named.get(f"{name}_blocks"))
-            for name in (*self.operands, *self.outs)
-        ]
+        given = dict(zip(self.positional, positional, strict=False)) | named
+        arrays = [self.form.joined(*map(given.get, names)) for names in self.parts]
         keywords = {name: named[own] for name, own in self.named.items() if own in named}
-        return arrays, keywords | {name: tensors.get(name) for name in self.tensor_keywords}
+        return arrays, keywords | {name: given.get(name) for name in self.tensor_keywords}
 
 
 _SCHEMAS: dict[str, Schema] = {}
 
 
 def define(operation: Operation) -> None:
-    """Registers the operation's two ops, with their fake implementations and its gradient."""
+    """Registers the operation's ops, with their fake implementations and its gradient."""
+    _define_pair(operation, operation.name, PLAIN)
+    _define_pair(operation, f"{operation.name}_narrow", NARROW)
+
+
+def _define_pair(operation: Operation, name: str, form: Form) -> None:
     call = operation.name
-    returning = _SCHEMAS[call] = Schema(operation, fills_out=False)
-    filling = _SCHEMAS[f"{call}_out"] = Schema(operation, fills_out=True)
+    returning = _SCHEMAS[name] = Schema(operation, fills_out=False, form=form)
+    filling = _SCHEMAS[f"{name}_out"] = Schema(operation, fills_out=True, form=form)
+    count = len(form.tensors)
 
     def flattened(results: Sequence[Operand]) -> list[Tensor]:
-        return [tensor for result in results for tensor in split(result)[:2] if tensor is not None]
+        return [tensor for result in results for tensor in form.split(result)[:count] if tensor is not None]
 
     def compute(*positional: Any, **named: Any) -> list[Tensor]:
         refuse_uninspected_tangents(call)
@@ -160,12 +149,11 @@ def define(operation: Operation) -> None:
         arrays, keywords = filling.unpack(positional, named)
         operation.binding.run(*arrays, keywords)
 
-    op = torch.library.custom_op(f"estoc::{call}", compute, mutates_args=(), schema=returning.text)
+    op = torch.library.custom_op(f"estoc::{name}", compute, mutates_args=(), schema=returning.text)
     op.register_fake(allocate)
     if operation.gradient is not None:
         _register_gradient(op, returning, operation.gradient)
-    written = [part for name in filling.outs for part in (name, f"{name}_scales")]
-    out_op = torch.library.custom_op(f"estoc::{call}_out", fill, mutates_args=written, schema=filling.text)
+    out_op = torch.library.custom_op(f"estoc::{name}_out", fill, mutates_args=filling.written, schema=filling.text)
     out_op.register_fake(lambda *positional, **_: check_fake_call(call, positional))
 
 
@@ -184,7 +172,7 @@ def _register_gradient(op: Any, schema: Schema, gradient: Gradient) -> None:
 
         def gradient_of(name: str) -> Tensor | None:
             tensor = inputs[name]
-            # A scaled or FP8 operand is a constant.
+            # A scaled, prepacked or FP8 operand is a constant.
             if name not in formulas or inputs.get(f"{name}_scales") is not None or tensor.element_size() == 1:
                 return None
             whole = formulas[name]().sum_to_size(tensor.shape)
@@ -210,15 +198,25 @@ def _run_op(
     operation: Operation, operands: Sequence[Operand], outs: Sequence[Operand], keywords: Keywords
 ) -> list[Operand]:
     call = operation.name
+    narrow = any(is_narrow(array) for array in (*operands, *outs))
     if len(outs) > 0:
-        positional, named = _SCHEMAS[f"{call}_out"].pack(call, (*operands, *outs), keywords, detach=True)
-        getattr(torch.ops.estoc, f"{call}_out")(*positional, **named)
+        name = f"{call}_narrow_out" if narrow else f"{call}_out"
+        positional, named = _SCHEMAS[name].pack(call, (*operands, *outs), keywords, detach=True)
+        getattr(torch.ops.estoc, name)(*positional, **named)
         return list(outs)
     blocks = [None if output.blocks is None else output.blocks(keywords) for output in operation.outputs]
+    codes = [None if output.codes is None else output.codes(*operands, keywords) for output in operation.outputs]
+    name = f"{call}_narrow" if narrow or any(each is not None for each in codes) else call
     constant = operation.gradient is None or any(each is not None for each in blocks)  # A `Scaled` has no gradient.
-    positional, named = _SCHEMAS[call].pack(call, operands, keywords, detach=constant)
-    parts = list(getattr(torch.ops.estoc, call)(*positional, **named))
-    return [parts.pop(0) if each is None else Scaled(parts.pop(0), parts.pop(0), *each) for each in blocks]
+    positional, named = _SCHEMAS[name].pack(call, operands, keywords, detach=constant)
+    parts = list(getattr(torch.ops.estoc, name)(*positional, **named))
+    results: list[Operand] = []
+    for each, own in zip(blocks, codes, strict=True):
+        if each is None:
+            results.append(parts.pop(0))
+        else:
+            results.append(Scaled(parts.pop(0), parts.pop(0), *each) if own is None else own.joined(parts, *each))
+    return results
 
 
 for _operation in OPERATIONS.values():

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch._C._functorch import TransformType, get_interpreter_stack
 from torch.autograd import forward_ad
 
-from estoc._scaled import Scaled
+from estoc._scaled import Scaled, array_of
 
 _RULE = "but estoc has only derivatives in reverse mode, by backward() or torch.autograd.grad"
 
@@ -26,7 +26,9 @@ def is_transforming() -> bool:
 def tensors_in(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Tensor]]:
     """Each tensor among a call's arguments, with its name."""
     for name, value in arguments.items():
-        parts = {name: value.data, f"{name}.scales": value.scales} if isinstance(value, Scaled) else {name: value}
+        parts = {name: array_of(value)}
+        if isinstance(value, Scaled):
+            parts |= {f"{name}.scales": value.scales, f"{name}.tensor_scale": value.tensor_scale}
         yield from ((own, part) for own, part in parts.items() if isinstance(part, Tensor))
 
 

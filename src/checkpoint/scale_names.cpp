@@ -76,7 +76,7 @@ bool is_unused(std::string_view name) {
   const std::string member = path_of(name).member;
   // Stacked experts and torchao put the weight's name before these.
   for (const char* ending : {"input_scale", "input_scale_ub", "input_zero_point", "output_scale", "output_zero_point",
-                             "activation_scale", "act_quant_scale", "input_amax"}) {
+                             "activation_scale", "act_quant_scale", "input_amax", "input_global_scale"}) {
     if (("_" + member).ends_with(std::string("_") + ending)) return true;
   }
   for (const char* whole : {"scale_input", "q_scale", "k_scale", "v_scale", "kv_scale", "prob_scale", "k_zero_point",

@@ -181,7 +181,7 @@ def test_an_output_that_cannot_be_written(estoc):
         ("gemm a.npy b.npy", "--output is required"),
         ("gemm a b -o d --quantize f16", "e4m3 or e5m2"),
         ("gemm a b -o d --out-dtype e4m3", "f16 or bf16"),
-        ("gemm a b -o d --math fast", "ieee or tf32"),
+        ("gemm a b -o d --math loose", "ieee, tf32 or fast"),
         ("gemm a b -o d --device tpu", "cpu, cuda or cuda:N"),
         ("gemm a b -o d --block-b 0x1", "ROWSxCOLUMNS"),
         ("gemm a b -o d.safetensors", "written as .npy"),

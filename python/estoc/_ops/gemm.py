@@ -13,6 +13,7 @@ from estoc._dispatch import Candidate, candidates, run
 from estoc._dtypes import FP8
 from estoc._frameworks import Array, shown
 from estoc._keywords import (
+    Block,
     EpilogueKeywords,
     Keywords,
     OptionalArray,
@@ -24,8 +25,10 @@ from estoc._keywords import (
 )
 from estoc._operation import Blocks, Formulas, Gradient, Operation, Output, register
 from estoc._ops.einsum import contraction_gradient
+from estoc._ops.quantize import quantize
+from estoc._prepacked import Prepacked
 from estoc._results import ROW_BLOCK, Result, broadcast_extent, finished, product_dtype
-from estoc._scaled import SEQUENCES, Operand, Scaled
+from estoc._scaled import SEQUENCES, Composite, Operand, Scaled
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -44,6 +47,7 @@ class ListKeywords(EpilogueKeywords, PlannerKeywords, total=False):
     workspace: Workspace
     max_sms: int | None
     max_threads: int | None
+    quantize_a: Block
 
 
 class GemmKeywords(ListKeywords, total=False):
@@ -63,13 +67,15 @@ def gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GemmKeyw
 
     Args:
         out: Where to put the result, which is then returned. It may be exactly `c`, and overlaps nothing else.
-        out_dtype: By default that of `c`, or else the inputs'; bf16 for FP8, and s32 for 8-bit integers.
-            An FP8 type gives a `Scaled` in 1x128 blocks.
+        out_dtype: By default that of `c`, or else the inputs'; bf16 if both are FP8 or scaled codes, and s32 for
+            8-bit integers without scales. An FP8 type gives a `Scaled` in 1x128 blocks.
         c, alpha, beta: `c` broadcasts. `beta` is 1 when `c` is given. At 0, `c` is not read.
         bias: [N].
         activation: "relu", "gelu", "gelu_tanh", "silu", or "swiglu", which takes the gate from the first N / 2
             columns and gives [M, N / 2].
         math: "tf32" lets f32 inputs use the tensor cores, and "fast" lets them sum FP8 products along all of K.
+        quantize_a: A block, such as (1, 128). `a` is first rounded to e4m3, as `quantize` would round it. Its gradient
+            passes straight through the rounding.
         batch_invariant: Makes the bits of each row independent of M.
         kernel, tuning, workspace, max_sms, max_threads, constant_b: As in C++.
     """
@@ -207,7 +213,7 @@ def _dense_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shar
         real = (torch.arange(a.shape[-2], device=a.device) < keywords["counts"][:, None])[..., None]
         grad, a = grad.where(real, 0), a.to(grad.dtype).where(real, 0)
     return {
-        "a": lambda: gemm(grad, b.mT, **shared),
+        "a": lambda: gemm(grad, _transposed(b), **shared),
         "b": lambda: gemm(a.mT, grad, **shared),
         "c": lambda: grad * beta_of(keywords),
         "bias": lambda: grad.sum(-2, dtype=_accumulator_dtype(grad)),
@@ -226,11 +232,33 @@ def _matmul_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords) -> 
 
 
 def _dequantized(x: Scaled, dtype: Any) -> Tensor:
-    """`dequantize` takes only one batch axis."""
+    """`dequantize` takes only one batch axis. With more, `gemm` has taken only 8-bit codes and their scales."""
     if len(x.shape) <= 3:
         return x.dequantize(dtype)
     scales = x.scales.expand(*x.shape[:-2], -1, -1).flatten(0, -3)
-    return Scaled(x.data.flatten(0, -3), scales, x.block, x.origin, x.dtype).dequantize(dtype).view(x.shape)
+    flat = Scaled(x.data.flatten(0, -3), scales, x.block, x.origin, x.dtype, scale_dtype=x.scale_dtype)
+    return flat.dequantize(dtype).view(x.shape)
+
+
+def _rounded(a: Tensor, block: Sequence[int]) -> Tensor:
+    """What a product with `quantize_a` multiplies in place of `a`."""
+    return quantize(a[None, None].flatten(0, -3), block).dequantize().view(a.shape)
+
+
+def _transposed(x: Any) -> Any:
+    return x.T if isinstance(x, Prepacked) else x.mT
+
+
+def _prepacked_gradient(grad: Tensor, a: Any, b: Any, keywords: Keywords, shared: Keywords) -> Formulas:
+    """For any shapes, where one operand is prepacked. Only `gemm` reads that, so a vector is given its other axis."""
+    row, column = len(a.shape) == 1, len(b.shape) == 1
+    matrices = grad[..., None, :] if row else grad[..., None] if column else grad
+    return {
+        "a": lambda: gemm(matrices, _transposed(b), **shared),
+        "b": lambda: gemm(_transposed(a), matrices, **shared)[..., 0 if column else slice(None)],
+        "c": lambda: grad * beta_of(keywords),
+        "bias": lambda: matrices.sum(-2, dtype=_accumulator_dtype(grad)),
+    }
 
 
 def _rows_in_groups(rows: int, ends: Tensor, alignment: int) -> Tensor:
@@ -260,7 +288,7 @@ def _row_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords,
         ends = torch.searchsorted(sorted_ids, last_ids, right=True, out_int32=True)
         sorted_a, sorted_grad = a[order], grad[order]
     return {
-        "a": lambda: grouped_gemm(grad, b.mT, **groups, **alignment, **shared),
+        "a": lambda: grouped_gemm(grad, _transposed(b), **groups, **alignment, **shared),
         "b": lambda: grouped_gemm(sorted_a.mT, sorted_grad, k_ends=ends, **alignment, **shared),
         "c": lambda: grad * beta_of(keywords),
         "bias": lambda: grouped_gemm(
@@ -288,16 +316,26 @@ def _gradient(
         before = product(*operands, **(keywords | {"activation": None, "kernel": None}))
         grad = _through_activation(grad, keywords["activation"], before)
     narrow = grad.dtype if grad.element_size() == 2 else torch.float32
-    a, b = (
-        _dequantized(x, narrow) if isinstance(x, Scaled) else x.to(narrow) if x.element_size() == 1 else x
-        for x in operands
-    )
+
+    def widened(x: Operand) -> Any:
+        if isinstance(x, Composite):
+            return _dequantized(x, narrow) if isinstance(x, Scaled) else x
+        return x.to(narrow) if x.element_size() == 1 else x
+
+    a, b = map(widened, operands)
+    if keywords.get("quantize_a") is not None and not isinstance(operands[1], Composite):
+        a = _rounded(a, keywords["quantize_a"]).to(a.dtype)  # Only the gradient of b reads it.
     shared = {name: keywords.get(name) for name in ("alpha", "math", "max_threads", "max_sms")}
+    grouped = has_row_groups(keywords) or keywords.get("k_ends") is not None
+    if grouped and isinstance(a, Prepacked):
+        raise NotImplementedError("grouped_gemm: a is prepacked, but a grouped call has gradients only if just b is")
+    if not grouped and (isinstance(a, Prepacked) or isinstance(b, Prepacked)):
+        return _prepacked_gradient(grad, a, b, keywords, shared)
     if keywords.get("k_ends") is not None:
         return _k_groups_gradient(grad, a, b, keywords, shared)
     if keywords.get("ends") is not None or keywords.get("group_ids") is not None:
         return _row_groups_gradient(grad, a, b, keywords, shared)
-    if a.ndim < 2 or b.ndim < 2 or grad.ndim > 3 or grad.is_complex():
+    if len(a.shape) < 2 or len(b.shape) < 2 or grad.ndim > 3 or grad.is_complex():
         return _matmul_gradient(grad, a, b, keywords)
     return _dense_gradient(grad, a, b, keywords, shared)
 

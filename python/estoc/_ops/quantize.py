@@ -1,18 +1,19 @@
-"""Block-scaled FP8 quantisation, and its inverse."""
+"""Block-scaled quantisation to 8 or 4 bits, and its inverse."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
-from estoc._dtypes import DTypeLike
+from estoc._dtypes import PACKED, DTypeLike, dtype_name
 from estoc._frameworks import Array
 from estoc._keywords import (
     Keywords,
     PlannerKeywords,
     ResultBlock,
+    ResultCodeDType,
     ResultDType,
     ResultOrigin,
     ResultScaleDType,
@@ -20,8 +21,9 @@ from estoc._keywords import (
     has_row_groups,
 )
 from estoc._operation import Blocks, Operation, Output, register
-from estoc._results import ROW_BLOCK, Result, dtype_of
-from estoc._scaled import Scaled
+from estoc._parts import runs_down
+from estoc._results import ROW_BLOCK, Codes, Result, dtype_of
+from estoc._scaled import Scaled, checked_pair, is_odd
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -39,7 +41,7 @@ class QuantizeKeywords(RowGroupKeywords, PlannerKeywords, total=False):
 
 class _QuantizeArguments(QuantizeKeywords, total=False):
     block: ResultBlock
-    dtype: ResultDType
+    dtype: ResultCodeDType
 
 
 class _DequantizeArguments(PlannerKeywords, total=False):
@@ -55,13 +57,16 @@ def quantize(
     out: Scaled | None = None,
     **keywords: Unpack[QuantizeKeywords],
 ) -> Scaled:
-    """A matrix, or a batch of them, in FP8.
+    """A matrix, or a batch of them, in FP8, FP4, or integers of 4 or 8 bits.
 
-    Each block gets `s = max(amax, eps) / largest finite value`, and each element `x / s`, saturating.
+    Each block gets `s = max(amax, eps) / largest finite value`, and each element `x / s`, saturating. Unsigned integers
+    get zero points, so that their codes span the block's range.
 
     Args:
         block: (1, 128) unless given. The scales of blocks one row high are stored by columns, as the GPU likes them.
-        dtype: "e4m3" unless given, or "e5m2".
+        dtype: "e4m3" unless given, or "e5m2", "u4", "s4", "u8", "s8" or "e2m1". "mxfp4" and "nvfp4" are e2m1 with that
+            format's block and scales.
+        scale_dtype: "f32" unless given. With "e4m3", e2m1 also gets a `tensor_scale` for each matrix.
         origin: Where `x` starts inside its first block.
         eps: 1e-10 unless given.
         pow2: Rounds each scale up to a power of two, which `scale_dtype="e8m0"` needs.
@@ -82,7 +87,7 @@ def dequantize(
     max_threads: int | None = None,
     **keywords: Unpack[PlannerKeywords],
 ) -> Array:
-    """Each element of `x` times its scale, in f32 unless `dtype` or `out` says otherwise."""
+    """What each element of `x` stands for, in f32 unless `dtype` or `out` says otherwise."""
     return run(DEQUANTIZE, (x,), out, {**keywords, "dtype": dtype, "max_threads": max_threads})
 
 
@@ -111,6 +116,49 @@ def dequantize_candidates(
     return candidates(DEQUANTIZE, "dequantize_candidates", (x,), out, arguments)
 
 
+_FP4_FORMATS = {"mxfp4": ((1, 32), "e8m0"), "nvfp4": ((1, 16), "e4m3")}
+
+
+def _expand(call: str, out: Any, keywords: Keywords) -> None:
+    dtype, scale_dtype = keywords.get("dtype"), keywords.get("scale_dtype")
+    if isinstance(dtype, str) and dtype in _FP4_FORMATS:
+        _expand_format(call, dtype, out, keywords)
+    # u8 asks for e8m0 that is held as bytes, and `out` is compared by what its scales mean.
+    if scale_dtype is not None and out is not None and dtype_name(scale_dtype, f"{call}: scale_dtype") == "u8":
+        keywords["scale_dtype"] = "e8m0"
+
+
+def _expand_format(call: str, name: str, out: Any, keywords: Keywords) -> None:
+    block, scale_dtype = _FP4_FORMATS[name]
+    if keywords.get("block") is None:
+        keywords["block"] = block
+    elif checked_pair(keywords["block"], f"{call}: block") not in (block, block[::-1]):
+        raise ValueError(f"{call}: block is {keywords['block']}, but {name} has blocks of {block}, or of {block[::-1]}")
+    if keywords.get("scale_dtype") is None:
+        keywords["scale_dtype"] = scale_dtype
+    stated = dtype_name(keywords["scale_dtype"], f"{call}: scale_dtype")
+    if ("e8m0" if stated == "u8" else stated) != scale_dtype:
+        raise ValueError(f"{call}: scale_dtype is {stated}, but {name} has scales of {scale_dtype}")
+    if isinstance(out, Scaled) and (out.tensor_scale is not None) != (name == "nvfp4"):
+        raise ValueError(f"{call}: dtype is {name}, but out has {'no' if name == 'nvfp4' else 'a'} tensor_scale")
+    if scale_dtype == "e8m0" and keywords.get("pow2") is None:
+        keywords["pow2"] = True
+    keywords["dtype"] = "e2m1"
+
+
+def _quantized_codes(x: Array, keywords: Keywords) -> Codes | None:
+    dtype, scale_dtype = keywords.get("dtype") or "e4m3", keywords.get("scale_dtype") or "f32"
+    # CuPy holds e4m3 scales as bytes, which would otherwise mean e8m0.
+    if dtype not in PACKED and dtype != "u8" and scale_dtype != "e4m3":
+        return None
+    transposed = dtype in PACKED and runs_down(_quantized_blocks(keywords)[0])
+    *_, rows, columns = 1, 1, *x.shape
+    depth = rows if transposed else columns // 2 if keywords.get("swiglu") else columns
+    nvfp4 = dtype == "e2m1" and scale_dtype == "e4m3"
+    scale_dtype = "e8m0" if scale_dtype == "u8" else scale_dtype
+    return Codes(dtype, scale_dtype, dtype in ("u4", "u8"), nvfp4, is_odd(dtype, depth), transposed)
+
+
 def _quantized_blocks(keywords: Keywords) -> Blocks:
     return keywords.get("block") or ROW_BLOCK, keywords.get("origin") or (0, 0)
 
@@ -122,7 +170,7 @@ def _quantized(call: str, x: Array, keywords: Keywords) -> Result:
         shape = (*shape[:-1], shape[-1] // 2)
     block, origin = _quantized_blocks(keywords)
     dtype, scale_dtype = keywords.get("dtype") or "e4m3", keywords.get("scale_dtype") or "f32"
-    return Result(shape, dtype, has_row_groups(keywords), block, origin, scale_dtype)
+    return Result(shape, dtype, has_row_groups(keywords), block, origin, scale_dtype, _quantized_codes(x, keywords))
 
 
 def _dequantized(call: str, x: Scaled, keywords: Keywords) -> Result:
@@ -136,7 +184,8 @@ QUANTIZE = register(
         binding=_native.quantize,
         operands=("x",),
         keywords=_QuantizeArguments,
-        outputs=(Output("out", _quantized, _quantized_blocks),),
+        outputs=(Output("out", _quantized, _quantized_blocks, _quantized_codes),),
+        expand=_expand,
         released_order="ends group_ids counts out block origin dtype scale_dtype eps pow2 reciprocal swiglu "
         "max_threads expected_rows",
     )

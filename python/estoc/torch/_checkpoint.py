@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -108,14 +107,6 @@ class StoredWeights:
                 f"weight in {expected[0]}x{expected[1]} blocks needs {scales_shape(weight.shape, expected)}"
             )
         return Scaled(weight, scales.to(weight.device).reshape(layout[1]), layout[0])
-
-
-def warn_of_unused(call: str, names: Sequence[str]) -> None:
-    """The warning leaves the layers' names out, so that Python shows it once for a model."""
-    if names:
-        kinds = ", ".join(sorted({name.rpartition(".")[2] for name in names}))
-        reason = "they do not change the weights, and activations are scaled on each call"
-        warnings.warn(f"{call}: the tensors named {kinds} are not used: {reason}", stacklevel=3)
 
 
 def named(keys: Sequence[str]) -> str:

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from torch import Tensor, nn
 
 from estoc import _native
+from estoc._checkpoint import warn_of_unused
 from estoc._scaled import Scaled
-from estoc._torch_ops import split
-from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, named, read_checkpoint, warn_of_unused
+from estoc._torch_operands import split
+from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, named, read_checkpoint
 from estoc.torch._functional import WEIGHT_BLOCK
 from estoc.torch._linear import Linear, weight_of
 from estoc.torch._mlp import as_gated_mlp, has_hooks

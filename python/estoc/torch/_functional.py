@@ -15,7 +15,8 @@ from estoc._frameworks import framework_of, require_plain, shown
 from estoc._ops.gemm import gemm
 from estoc._results import ROW_BLOCK, Result
 from estoc._scaled import Scaled, Stored, checked_pair, unchecked
-from estoc._torch_ops import call_op, check_fake_call, joined, split
+from estoc._torch_operands import joined, require_plain_form, split
+from estoc._torch_ops import call_op, check_fake_call
 from estoc._transforms import refuse_uninspected_tangents
 
 WEIGHT_BLOCK = (128, 128)
@@ -40,6 +41,7 @@ def linear(
         out_dtype: By default that of `x`, or of autocast.
     """
     rows = as_rows(x, weight.shape, "linear")
+    require_plain_form(weight, "linear: weight")
     data, scales, blocks = split(weight)
     blocks = blocks or [*checked_pair(block, "linear: block"), 0, 0]
     arguments = rows, data, scales, bias, blocks, pow2, out_dtype or result_dtype(x)

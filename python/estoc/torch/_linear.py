@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from estoc._checkpoint import warn_of_unused
 from estoc._ops.quantize import quantize
 from estoc._scaled import Scaled, checked_pair
-from estoc._torch_ops import split
-from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, scale_values, scales_shape, warn_of_unused
+from estoc._torch_operands import require_plain_form, split
+from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, scale_values, scales_shape
 from estoc.torch._functional import WEIGHT_BLOCK, linear
 
 
@@ -58,6 +59,7 @@ class Linear(nn.Module):
         self, weight: Tensor | Scaled, bias: Tensor | None, block: Sequence[int], pow2: bool, trainable: bool
     ) -> None:
         super().__init__()
+        require_plain_form(weight, "Linear: weight")
         if len(weight.shape) != 2 or (bias is not None and tuple(bias.shape) != tuple(weight.shape)[:1]):
             shapes = f"weight is {tuple(weight.shape)} and bias is {None if bias is None else tuple(bias.shape)}"
             raise ValueError(f"Linear: {shapes}, but they must be [N, K] and [N]")

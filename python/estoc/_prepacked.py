@@ -1,0 +1,92 @@
+"""A quantised weight that is laid out once, for the kernels that widen it as they multiply."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple, NoReturn
+
+from estoc import _native
+from estoc._dtypes import DTypeLike, dtype_name
+from estoc._frameworks import Array, framework_of
+from estoc._scaled import Composite, Scaled, array_of
+
+
+class Packed(NamedTuple):
+    """The binding reads the first three by position."""
+
+    data: Array  # A vector of bytes that holds every part.
+    layout: str  # Where they lie. Only the binding can read it.
+    transposed: bool
+    dtype: str
+    shape: tuple[int, ...]
+    extra: bool = True  # As with a `Scaled` that has one, the ops for data and scales alone cannot carry it.
+
+
+class Prepacked(Composite):
+    """What `prepack` returns: an operand of `gemm`, `grouped_gemm` and `gemm_list`, which never changes."""
+
+    _stored: Packed
+
+    def __init__(self, stored: Packed) -> None:
+        self._stored = stored
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        shape = self._stored.shape
+        return shape[:-2] + shape[-2:][::-1] if self._stored.transposed else shape
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+        size: int = self._stored.data.shape[0]
+        return size
+
+    @property
+    def T(self) -> Prepacked:
+        """The last two axes swapped, which makes a weight [N, K] the `b` of a product."""
+        data, layout, transposed, dtype, shape, _ = self._stored
+        return Prepacked(Packed(data, layout, not transposed, dtype, shape))
+
+    def __copy__(self) -> Prepacked:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Prepacked:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Prepacked cannot be pickled, since its layout is private to a release and to a kind of device; "
+            "save the Scaled, and prepack it after loading"
+        )
+
+    def __repr__(self) -> str:
+        return f"Prepacked(shape={self.shape}, dtype={self.dtype!r}, nbytes={self.nbytes})"
+
+
+def prepack(
+    weight: Scaled, a_dtype: DTypeLike = "bf16", *, kernel: str | None = None, max_threads: int | None = None
+) -> Prepacked:
+    """A copy of a weight, [N, K] or [E, N, K], of 4-bit or 8-bit codes, in the layout that `gemm` reads fastest.
+
+    Its memory comes from the weight's framework, and it does not refer to `weight`.
+
+    Args:
+        a_dtype: The type of the activations that it will meet: f32, f16, bf16, e4m3 or s8. With others it is slower.
+    """
+    keywords = {"kernel": kernel, "max_threads": max_threads}
+    keywords["a_dtype"] = None if a_dtype is None else dtype_name(a_dtype, "prepack: a_dtype")
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_dynamo_compiling():
+        # The layout is known only once the weight is packed, so the graph must break here.
+        untraced: Prepacked = torch.compiler.disable(_prepack)(weight, keywords)
+        return untraced
+    return _prepack(weight, keywords)
+
+
+def _prepack(weight: Scaled, keywords: dict[str, Any]) -> Prepacked:
+    size = _native.prepacked_bytes(weight, keywords)
+    like = array_of(weight)
+    framework = framework_of(like, "prepack: weight")
+    memory = framework.allocate((size,), "u8", like, False)
+    layout = _native.prepack(weight, memory, keywords)
+    return Prepacked(Packed(framework.finish(memory), layout, False, weight.dtype, weight.shape))

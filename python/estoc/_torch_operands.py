@@ -1,0 +1,111 @@
+"""How an operand travels through a PyTorch op, which takes only tensors, numbers and strings.
+
+In the plain form, an array `x` is `x`, `x_scales` and `x_blocks`, which holds its block and then its origin. The narrow
+form adds what a 4-bit `Scaled`, one with more parts or a `Prepacked` needs, and passes each as it is stored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from estoc._dtypes import FP8, FRAMEWORK_NAMES
+from estoc._parts import Extra
+from estoc._prepacked import Packed, Prepacked
+from estoc._scaled import Composite, Operand, Scaled, Stored, unchecked
+
+
+class Form(NamedTuple):
+    """Each argument's name is the operand's, with one of these endings."""
+
+    tensors: tuple[str, ...]
+    others: dict[str, str]  # With their types in a schema.
+    split: Callable[[Operand], Sequence[Any]]
+    joined: Callable[..., Operand]
+
+
+def is_narrow(operand: Operand) -> bool:
+    return isinstance(operand, Composite) and operand._stored.extra is not None
+
+
+def require_plain_form(operand: Operand, subject: str) -> None:
+    if is_narrow(operand):
+        raise TypeError(
+            f"{subject} is {operand!r}, but here it must be a tensor, or 8-bit codes with only scales; "
+            "estoc.gemm takes any quantised weight"
+        )
+
+
+def _pairs(blocks: Sequence[int] | None) -> tuple[tuple[int, int], tuple[int, int]]:
+    if blocks is None or len(blocks) != 4:
+        raise ValueError(f"an operand has scales and blocks of {blocks}, but those must be its block and its origin")
+    return (blocks[0], blocks[1]), (blocks[2], blocks[3])
+
+
+def joined(data: Tensor, scales: Tensor | None, blocks: Sequence[int] | None) -> Operand:
+    return data if scales is None else Scaled(data, scales, *_pairs(blocks))
+
+
+def split(operand: Operand) -> tuple[Tensor, Tensor | None, list[int] | None]:
+    if not isinstance(operand, Scaled):
+        return operand, None, None
+    data = operand.data
+    if operand.dtype in FP8 and data.dtype == torch.uint8:
+        data = data.view(getattr(torch, FRAMEWORK_NAMES[operand.dtype]))
+    return data, operand.scales, [*operand.block, *operand.origin]
+
+
+def _joined_narrow(
+    data: Tensor,
+    scales: Tensor | None,
+    zeros: Tensor | None,
+    tensor_scale: Tensor | None,
+    group_index: Tensor | None,
+    blocks: Sequence[int] | None,
+    codes: str | None,
+    scale_type: str | None,
+    odd: bool | None,
+    transposed: bool | None,
+    layout: str | None,
+    shape: Sequence[int] | None,
+) -> Operand:
+    if codes is None:
+        return joined(data, scales, blocks)
+    if layout is not None:
+        return Prepacked(Packed(data, layout, bool(transposed), codes, tuple(shape or ())))
+    extra = Extra(zeros, tensor_scale, group_index, scale_type or "e8m0", bool(odd))
+    return unchecked(Stored(data, scales, *_pairs(blocks), codes, bool(transposed), extra))
+
+
+def _split_narrow(operand: Operand) -> Sequence[Any]:
+    if not is_narrow(operand):
+        data, scales, blocks = split(operand)
+        return data, scales, None, None, None, blocks, None, None, None, None, None, None
+    if isinstance(operand, Prepacked):
+        data, layout, transposed, codes, shape, _ = operand._stored
+        return data, None, None, None, None, None, codes, None, None, transposed, layout, list(shape)
+    data, scales, block, origin, codes, transposed, (zeros, tensor_scale, group_index, scale_type, odd) = (
+        operand._stored
+    )
+    blocks = [*block, *origin]
+    return data, scales, zeros, tensor_scale, group_index, blocks, codes, scale_type, odd, transposed, None, None
+
+
+PLAIN = Form(("", "_scales"), {"_blocks": "SymInt[]"}, split, joined)
+NARROW = Form(
+    (*PLAIN.tensors, "_zeros", "_tensor_scale", "_group_index"),
+    PLAIN.others
+    | {
+        "_codes": "str",
+        "_scale_type": "str",
+        "_odd": "bool",
+        "_transposed": "bool",
+        "_layout": "str",
+        "_shape": "SymInt[]",
+    },
+    _split_narrow,
+    _joined_narrow,
+)
