@@ -111,17 +111,17 @@ const Json& SafetensorsFile::field(const std::string& name, const std::string& k
   return fields.at(key);
 }
 
-Json read_json(const std::string& path, std::string_view part) {
-  const InputFile file(path);
+Json parse_json(const std::string& contents, const std::string& path) {
   try {
-    return Json::parse(as_utf8(file.read_text(0, file.size(), part), path));
+    return Json::parse(contents);
   } catch (const Json::exception& error) {
     fail("{} is not valid JSON: {}", path, excerpt(error.what(), 200));
   }
 }
 
 ShardMap read_shard_index(const std::string& path) {
-  const Json index = read_json(path, "the index");
+  const InputFile file(path);
+  const Json index = parse_json(as_utf8(file.read_text(0, file.size(), "the index"), path), path);
   const auto listed = index.find("weight_map");
   if (listed == index.end() || !listed->is_object()) {
     fail("{} is not an index of .safetensors files: it has no object \"weight_map\"", path);

@@ -38,8 +38,8 @@ class SafetensorsFile {
   std::uint64_t data_start_ = 0;
 };
 
-/// `part` says what the file is meant to be.
-nlohmann::json read_json(const std::string& path, std::string_view part);
+/// `path` is the file that errors name.
+nlohmann::json parse_json(const std::string& contents, const std::string& path);
 
 /// The path of the file that holds each tensor.
 using ShardMap = std::map<std::string, std::string>;

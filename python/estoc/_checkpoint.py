@@ -38,7 +38,9 @@ class _Tensors:
         import numpy
 
         # Indexing a stack of experts gives NumPy's scalars, which are not arrays.
-        self.arrays = {name: numpy.array(one) if isinstance(one, numpy.generic) else one for name, one in arrays.items()}
+        self.arrays = {
+            name: numpy.array(one) if isinstance(one, numpy.generic) else one for name, one in arrays.items()
+        }
         self.first: Array = None
 
     def header(self, name: str) -> tuple[str, tuple[int, ...]]:
@@ -62,6 +64,7 @@ class _Tensors:
         if part is None:
             return None
         memory, dtype, shape = part
+        dtype = "u8" if dtype == "e8m0" else dtype  # As checkpoints hold it, and as every Inductor takes it.
         values = numpy.frombuffer(memory, numpy_dtype(dtype)).reshape(shape)
         return framework_of(self.first, "the codes").from_host(values, dtype, self.first)
 

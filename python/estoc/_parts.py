@@ -109,7 +109,7 @@ def broadcast_index(extents: Sequence[int], items: Sequence[Any]) -> tuple[Any, 
     """For a part whose axes are the last of those that `items` index. It is whole wherever it is broadcast."""
 
     def whole(item: Any) -> Any:
-        return slice(None) if isinstance(item, (slice, list)) or getattr(item, "ndim", 0) else 0
+        return slice(None) if isinstance(item, (slice, list)) or getattr(item, "ndim", 0) > 0 else 0
 
     own = items[len(items) - len(extents) :]
     return tuple(item if extent != 1 else whole(item) for extent, item in zip(extents, own, strict=True))

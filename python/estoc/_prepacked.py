@@ -75,10 +75,9 @@ def prepack(
     """
     keywords = {"kernel": kernel, "max_threads": max_threads}
     keywords["a_dtype"] = None if a_dtype is None else dtype_name(a_dtype, "prepack: a_dtype")
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.compiler.is_dynamo_compiling():
-        # The layout is known only once the weight is packed, so the graph must break here.
-        untraced: Prepacked = torch.compiler.disable(_prepack)(weight, keywords)
+    if "torch._dynamo" in sys.modules:
+        # The layout is known only once the weight is packed, so a graph must break here.
+        untraced: Prepacked = sys.modules["torch"].compiler.disable(_prepack)(weight, keywords)
         return untraced
     return _prepack(weight, keywords)
 

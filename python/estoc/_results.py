@@ -43,7 +43,7 @@ class Result(NamedTuple):
     scale_dtype: str = "f32"
     codes: Codes | None = None
 
-    def allocate(self, framework: Framework, like: Array) -> Operand:
+    def allocate(self, framework: Framework, like: Array) -> Array | Scaled:
         if self.codes is not None:
             return self._allocate_codes(self.codes, framework, like)
         data = framework.allocate(self.shape, self.dtype, like, self.zeroed)

@@ -102,6 +102,10 @@ class Composite:
     _stored: Any
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError  # An abstract class would make `isinstance` slower, and every call uses that.
+
+    @property
     def dtype(self) -> str:
         """The library's name for the type of the elements, such as "e4m3"."""
         name: str = self._stored.dtype

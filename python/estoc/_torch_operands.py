@@ -2,6 +2,8 @@
 
 In the plain form, an array `x` is `x`, `x_scales` and `x_blocks`, which holds its block and then its origin. The narrow
 form adds what a 4-bit `Scaled`, one with more parts or a `Prepacked` needs, and passes each as it is stored.
+All that is constant shares the string `x_form`, since an op may have only 64 arguments. For a `Prepacked`, `x_blocks`
+holds the shape.
 """
 
 from __future__ import annotations
@@ -45,7 +47,7 @@ def _pairs(blocks: Sequence[int] | None) -> tuple[tuple[int, int], tuple[int, in
     return (blocks[0], blocks[1]), (blocks[2], blocks[3])
 
 
-def joined(data: Tensor, scales: Tensor | None, blocks: Sequence[int] | None) -> Operand:
+def joined(data: Tensor, scales: Tensor | None, blocks: Sequence[int] | None) -> Tensor | Scaled:
     return data if scales is None else Scaled(data, scales, *_pairs(blocks))
 
 
@@ -65,47 +67,34 @@ def _joined_narrow(
     tensor_scale: Tensor | None,
     group_index: Tensor | None,
     blocks: Sequence[int] | None,
-    codes: str | None,
-    scale_type: str | None,
-    odd: bool | None,
-    transposed: bool | None,
-    layout: str | None,
-    shape: Sequence[int] | None,
+    form: str | None,
 ) -> Operand:
-    if codes is None:
+    if form is None:
         return joined(data, scales, blocks)
-    if layout is not None:
-        return Prepacked(Packed(data, layout, bool(transposed), codes, tuple(shape or ())))
-    extra = Extra(zeros, tensor_scale, group_index, scale_type or "e8m0", bool(odd))
-    return unchecked(Stored(data, scales, *_pairs(blocks), codes, bool(transposed), extra))
+    kind, codes, transposed, rest = form.split(" ", 3)
+    if kind == "prepacked":
+        return Prepacked(Packed(data, rest, transposed == "True", codes, tuple(blocks or ())))
+    scale_type, odd = rest.split(" ")
+    extra = Extra(zeros, tensor_scale, group_index, scale_type, odd == "True")
+    return unchecked(Stored(data, scales, *_pairs(blocks), codes, transposed == "True", extra))
 
 
 def _split_narrow(operand: Operand) -> Sequence[Any]:
     if not is_narrow(operand):
         data, scales, blocks = split(operand)
-        return data, scales, None, None, None, blocks, None, None, None, None, None, None
+        return data, scales, None, None, None, blocks, None
     if isinstance(operand, Prepacked):
         data, layout, transposed, codes, shape, _ = operand._stored
-        return data, None, None, None, None, None, codes, None, None, transposed, layout, list(shape)
-    data, scales, block, origin, codes, transposed, (zeros, tensor_scale, group_index, scale_type, odd) = (
-        operand._stored
-    )
-    blocks = [*block, *origin]
-    return data, scales, zeros, tensor_scale, group_index, blocks, codes, scale_type, odd, transposed, None, None
+        return data, None, None, None, None, list(shape), f"prepacked {codes} {transposed} {layout}"
+    data, scales, block, origin, codes, transposed, extra = operand._stored
+    form = f"scaled {codes} {transposed} {extra.scale_dtype} {extra.odd}"
+    return data, scales, extra.zeros, extra.tensor_scale, extra.group_index, [*block, *origin], form
 
 
 PLAIN = Form(("", "_scales"), {"_blocks": "SymInt[]"}, split, joined)
 NARROW = Form(
     (*PLAIN.tensors, "_zeros", "_tensor_scale", "_group_index"),
-    PLAIN.others
-    | {
-        "_codes": "str",
-        "_scale_type": "str",
-        "_odd": "bool",
-        "_transposed": "bool",
-        "_layout": "str",
-        "_shape": "SymInt[]",
-    },
+    PLAIN.others | {"_form": "str"},
     _split_narrow,
     _joined_narrow,
 )

@@ -1,5 +1,6 @@
 // compressed-tensors describes its layers by schemes, one in each of `config_groups`.
 #include <algorithm>
+#include <iomanip>
 
 #include <estoc/numeric/arithmetic.hpp>
 
@@ -71,8 +72,8 @@ Dims unpacked_shape(Layer& layer, const Dims& words, int bits) {
     const bool fits = axis + 1 < words.size() ? extent == static_cast<double>(words[axis])
                                               : extent >= 0 && extent <= most && extent > most - 32.0 / bits;
     if (!fits) {
-      fail(layer.name("weight_shape"), "[", axis, "] is ", extent, ", but ", layer.name("weight_packed"), " is ", words,
-           ", in words of ", 32 / bits, " codes");
+      fail(layer.name("weight_shape"), "[", axis, "] is ", std::setprecision(15), extent, ", but ",
+           layer.name("weight_packed"), " is ", words, ", in words of ", 32 / bits, " codes");
     }
     shape[axis] = static_cast<std::int64_t>(extent);
   }

@@ -73,10 +73,9 @@ std::int64_t Config::integer() const {
 }
 
 void Config::refuse(std::string_view rule) const {
-  constexpr std::size_t longest = 60;
   if (!present()) fail(path_, " is missing, but ", rule);
   const char* const nameless = setting_->members.empty() ? "empty" : "an object or a list";
-  fail(path_, " is ", setting_->text.empty() ? nameless : setting_->text.substr(0, longest), ", but ", rule);
+  fail(path_, " is ", setting_->text.empty() ? nameless : setting_->text, ", but ", rule);
 }
 
 }  // namespace estoc::detail

@@ -1,6 +1,7 @@
 #include "checkpoint/formats.hpp"
 
 #include <algorithm>
+#include <iomanip>
 
 #include "core/message.hpp"
 
@@ -50,8 +51,8 @@ void read_group_index(Layer& layer, const std::string& member, std::int64_t grou
   for (std::int64_t position = 0; position < stored.size(); ++position) {
     const double number = stored.number(position);
     if (number < 0 || number >= static_cast<double>(groups)) {
-      fail(layer.name(member), stored.place(position), " is ", number, ", but it must be a group from 0 to ",
-           groups - 1);
+      fail(layer.name(member), stored.place(position), " is ", std::setprecision(15), number,
+           ", but it must be a group from 0 to ", groups - 1);
     }
     const auto group = static_cast<std::int32_t>(number);
     index.elements<std::int32_t>()[position] = group;

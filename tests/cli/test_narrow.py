@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 
 GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": 128}
 AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "version": "gemm"}
+MODEL = {"name": 'say "NaN\\', "time_step_limit": [-np.inf, np.inf, np.nan]}  # Python writes these, unlike JSON.
 ONES = np.ones(128, np.float16)
 
 
@@ -28,7 +29,7 @@ NINES = integers(words((16, 8), 0x99999999), 0x77777777)
 def write(tensors, config=None):
     save_file(tensors, "m.safetensors")
     if config is not None:
-        Path("config.json").write_text(json.dumps({"model_type": "llama", "quantization_config": config}))
+        Path("config.json").write_text(json.dumps(MODEL | {"quantization_config": config}))
 
 
 @pytest.fixture
@@ -102,12 +103,11 @@ def test_a_layer_across_shards(multiply, name):
     assert multiply(source=f".:{name}") == [128] * 8
 
 
-def test_a_config_that_is_named(estoc, multiply):
+def test_a_config_that_is_named(multiply):
     write(NINES, GPTQ)
     Path("other.json").write_text(json.dumps(GPTQ | {"format": "gptq_v2"}))
     assert multiply(source="m.safetensors --config other.json") == [256] * 8
     assert "neither operand" in multiply(source="x.npy --config other.json", status=1)
-    assert "config.json" in estoc.fails("gemm x.npy m.safetensors --transpose-b -o config.json", 2)
 
 
 def test_the_weight_as_a_and_what_is_left_out(estoc):

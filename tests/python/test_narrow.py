@@ -113,7 +113,7 @@ def test_blocks_that_run_down_pack_along_k(dtype, block):
     assert_same(down.T.dequantize(), estoc.quantize(NORMAL, block, dtype).dequantize(), np.float32)
 
 
-@pytest.mark.parametrize(("dtype", "scale_dtype"), [("u4", "f16"), ("nvfp4", None), ("mxfp4", "u8")])
+@pytest.mark.parametrize(("dtype", "scale_dtype"), [("u4", "f16"), ("nvfp4", None), ("mxfp4", None), ("mxfp4", "e8m0")])
 def test_quantize_fills_out(strided, dtype, scale_dtype):
     x, keywords = strided.put(NORMAL), {"dtype": dtype, "scale_dtype": scale_dtype}
     out = estoc.quantize(0 * x, **keywords)

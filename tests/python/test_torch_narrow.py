@@ -96,6 +96,18 @@ def test_inductor_with_any_number_of_rows(tensors):
         assert_equal(compiled(*arguments), layer(*arguments))
 
 
+def test_an_exported_program_is_saved_and_loaded(tensors, tmp_path):
+    wide, x = torch.randn(2, 6, 64, device=tensors.device)
+    w, packed = estoc.quantize(wide, dtype="mxfp4"), estoc.prepack(estoc.quantize(wide, dtype="u4"))
+
+    class Layer(torch.nn.Module):
+        def forward(self, x):
+            return estoc.gemm(x, w.T) + estoc.gemm(x, packed.T)
+
+    torch.export.save(torch.export.export(Layer(), (x,)), tmp_path / "layer.pt2")
+    assert_equal(torch.export.load(tmp_path / "layer.pt2").module()(x), Layer()(x))
+
+
 def test_prepack_itself_breaks_the_graph(tensors):
     w, values = weight(tensors, "s4")
     x = tensors.put(whole_numbers(3, 64))

@@ -116,26 +116,28 @@ def dequantize_candidates(
     return candidates(DEQUANTIZE, "dequantize_candidates", (x,), out, arguments)
 
 
-_FP4_FORMATS = {"mxfp4": ((1, 32), "e8m0"), "nvfp4": ((1, 16), "e4m3")}
+_FP4_FORMATS = {"mxfp4": ((1, 32), "e8m0", "u8"), "nvfp4": ((1, 16), "e4m3", "e4m3")}
+"""The block, the scales' type, and the type that holds them. PyTorch cannot export a tensor of e8m0."""
 
 
 def _expand(call: str, out: Any, keywords: Keywords) -> None:
-    dtype, scale_dtype = keywords.get("dtype"), keywords.get("scale_dtype")
+    dtype = keywords.get("dtype")
     if isinstance(dtype, str) and dtype in _FP4_FORMATS:
         _expand_format(call, dtype, out, keywords)
     # u8 asks for e8m0 that is held as bytes, and `out` is compared by what its scales mean.
-    if scale_dtype is not None and out is not None and dtype_name(scale_dtype, f"{call}: scale_dtype") == "u8":
+    scale_dtype = None if out is None else keywords.get("scale_dtype")
+    if scale_dtype is not None and dtype_name(scale_dtype, f"{call}: scale_dtype") == "u8":
         keywords["scale_dtype"] = "e8m0"
 
 
 def _expand_format(call: str, name: str, out: Any, keywords: Keywords) -> None:
-    block, scale_dtype = _FP4_FORMATS[name]
+    block, scale_dtype, held = _FP4_FORMATS[name]
     if keywords.get("block") is None:
         keywords["block"] = block
     elif checked_pair(keywords["block"], f"{call}: block") not in (block, block[::-1]):
         raise ValueError(f"{call}: block is {keywords['block']}, but {name} has blocks of {block}, or of {block[::-1]}")
     if keywords.get("scale_dtype") is None:
-        keywords["scale_dtype"] = scale_dtype
+        keywords["scale_dtype"] = held
     stated = dtype_name(keywords["scale_dtype"], f"{call}: scale_dtype")
     if ("e8m0" if stated == "u8" else stated) != scale_dtype:
         raise ValueError(f"{call}: scale_dtype is {stated}, but {name} has scales of {scale_dtype}")
@@ -152,7 +154,7 @@ def _quantized_codes(x: Array, keywords: Keywords) -> Codes | None:
     if dtype not in PACKED and dtype != "u8" and scale_dtype != "e4m3":
         return None
     transposed = dtype in PACKED and runs_down(_quantized_blocks(keywords)[0])
-    *_, rows, columns = 1, 1, *x.shape
+    rows, columns = (1, 1, *x.shape)[-2:]
     depth = rows if transposed else columns // 2 if keywords.get("swiglu") else columns
     nvfp4 = dtype == "e2m1" and scale_dtype == "e4m3"
     scale_dtype = "e8m0" if scale_dtype == "u8" else scale_dtype
@@ -170,7 +172,8 @@ def _quantized(call: str, x: Array, keywords: Keywords) -> Result:
         shape = (*shape[:-1], shape[-1] // 2)
     block, origin = _quantized_blocks(keywords)
     dtype, scale_dtype = keywords.get("dtype") or "e4m3", keywords.get("scale_dtype") or "f32"
-    return Result(shape, dtype, has_row_groups(keywords), block, origin, scale_dtype, _quantized_codes(x, keywords))
+    codes = None if dtype == "e4m3" and scale_dtype == "f32" else _quantized_codes(x, keywords)
+    return Result(shape, dtype, has_row_groups(keywords), block, origin, scale_dtype, codes)
 
 
 def _dequantized(call: str, x: Scaled, keywords: Keywords) -> Result:
