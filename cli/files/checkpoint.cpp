@@ -66,7 +66,9 @@ std::string resolve(const std::string& path, std::vector<std::string> names, con
   const detail::TensorNames known(names);
   if (const auto stored = known.stored_name(name)) return *stored;
   for (const std::string& codes : detail::packed_spellings(name)) {
-    if (std::ranges::count(names, codes) > 0) return codes;
+    // A layer's name stands for its plain `weight` only if that is quantised.
+    const bool plain = codes.ends_with(".weight") && std::ranges::count(names, codes + "_scale") == 0;
+    if (!plain && std::ranges::count(names, codes) > 0) return codes;
   }
   if (const auto codes = name.empty() ? only_packed_weight(names) : std::nullopt) return *codes;
   if (names.size() > 1) {

@@ -65,7 +65,7 @@ void read_integer_parts(Layer& layer, const Config& scheme, CheckpointWeight& we
 Dims unpacked_shape(Layer& layer, const Dims& words, int bits) {
   const HostArray stated =
       layer.read("weight_shape", {DType::s64, DType::s32}, {words.size()}, layer.name("weight_packed"));
-  const auto most = static_cast<double>(columns_of(words) * 32 / bits);
+  const auto most = static_cast<double>(columns_of(words)) * 32 / bits;
   Dims shape = words;
   for (int axis = 0; axis < words.size(); ++axis) {
     const double extent = stated.number(axis);

@@ -48,7 +48,9 @@ std::optional<CheckpointWeight> read_unconfigured(Layer& layer, const std::strin
     const DType scales = layer.header("weight_scale", {DType::e4m3, DType::e8m0, DType::u8}).type;
     return read_packed_fp4(layer, scales == DType::e4m3 || layer.has("weight_global_scale"));
   }
-  fail(layer.name(member), " is ", type, ", but there is no quantization config to say how to read it");
+  const bool has_scales = member == "weight" && layer.has("weight_scale");
+  fail(layer.name(member), " is ", type, has_scales ? " and has scales in " + layer.name("weight_scale") : "",
+       ", but there is no quantization config to say how to read it");
 }
 
 /// Gives nothing for FP8.
