@@ -1,4 +1,4 @@
-estoc_sources(fork.cpp info.cpp parts.cpp region.cpp threads.cpp)
+estoc_sources(codes.cpp fork.cpp info.cpp parts.cpp region.cpp threads.cpp)
 
 # Optimised in every build type: vector/table.hpp relies on inlining. Only the multiply-adds that are written are fused.
 function(estoc_add_vector_unit source)

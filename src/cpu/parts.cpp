@@ -20,17 +20,24 @@ std::vector<Part> parts_of(const Grouping& grouping, std::int64_t layers, std::i
 
 Matrix starting_at(const Matrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column) {
   if (!matrix.present()) return matrix;
-  return {static_cast<std::byte*>(matrix.data) + matrix.offset(batch, row, column) * size_of(matrix.type), matrix.type,
-          0, matrix.row_stride, matrix.column_stride};
+  const std::int64_t bit = matrix.offset(batch, row, column) * size_in_bits(matrix.type);
+  return {static_cast<std::byte*>(matrix.data) + (bit >> 3), matrix.type, bit % 8 == 0 ? 0 : 1, matrix.row_stride,
+          matrix.column_stride};
 }
 
 ScaledMatrix starting_at(const ScaledMatrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column) {
-  const auto from = [](const Blocking& axis, std::int64_t index) {
-    return Blocking{axis.block, (axis.origin + index) % axis.block};
-  };
-  return {starting_at(matrix.values, batch, row, column),
-          starting_at(matrix.scales, batch, matrix.rows.block_of(row), matrix.columns.block_of(column)),
-          from(matrix.rows, row), from(matrix.columns, column)};
+  // Scattered groups keep all their blocks, since any of them may be named.
+  const std::int64_t block_row = matrix.scattered == MatrixAxis::rows ? 0 : matrix.rows.block_of(row);
+  const std::int64_t block_column = matrix.scattered == MatrixAxis::columns ? 0 : matrix.columns.block_of(column);
+  ScaledMatrix part = matrix;
+  part.rows.origin = (matrix.rows.origin + row) % matrix.rows.block;
+  part.columns.origin = (matrix.columns.origin + column) % matrix.columns.block;
+  for (Matrix* each : {&part.values, &part.tensor_scale, &part.group_index})
+    *each = starting_at(*each, batch, row, column);
+  for (Matrix* each : {&part.scales, &part.zeros}) *each = starting_at(*each, batch, block_row, block_column);
+  return part;
 }
+
+bool starts_inside_a_byte(const Matrix& matrix) { return matrix.batch_stride % 2 != 0 && is_sub_byte(matrix.type); }
 
 }  // namespace estoc::detail::cpu

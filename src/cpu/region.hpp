@@ -16,6 +16,14 @@ struct Region {
   std::int64_t columns = 0;
 };
 
+/// Part of one row.
+struct Line {
+  std::int64_t batch;
+  std::int64_t row;
+  std::int64_t left;
+  std::int64_t columns;
+};
+
 inline constexpr std::int64_t cache_line_bytes = 64;
 /// The most columns that a routine holds on its stack at a time.
 inline constexpr std::int64_t most_line = 1024;

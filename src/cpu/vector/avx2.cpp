@@ -14,6 +14,7 @@ struct Avx2 {
   using Vector [[gnu::vector_size(32)]] = float;
   using Doubles [[gnu::vector_size(32)]] = double;
   using Halves [[gnu::vector_size(32)]] = std::uint16_t;
+  using Integers [[gnu::vector_size(32)]] = std::int32_t;
 
   static Vector multiply_add(Vector a, Vector b, Vector sum) { return _mm256_fmadd_ps(a, b, sum); }
   static Doubles multiply_add(Doubles a, Doubles b, Doubles sum) { return _mm256_fmadd_pd(a, b, sum); }
@@ -37,6 +38,23 @@ struct Avx2 {
   static Vector from_bf16(const void* from) {
     const __m256i words = _mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(from)));
     return _mm256_castsi256_ps(_mm256_slli_epi32(words, 16));
+  }
+
+  static Vector look_up(const float* table, Integers indices) {
+    return _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), __builtin_bit_cast(__m256i, indices));
+  }
+  static Integers look_up_bytes(const void* table, Integers indices) {
+    const __m256i tables = _mm256_broadcastsi128_si256(read<__m128i>(table));
+    return __builtin_bit_cast(Integers, _mm256_shuffle_epi8(tables, __builtin_bit_cast(__m256i, indices)));
+  }
+
+  static Halves multiply_bytes(Integers a, Integers b) {
+    return __builtin_bit_cast(Halves,
+                              _mm256_maddubs_epi16(__builtin_bit_cast(__m256i, a), __builtin_bit_cast(__m256i, b)));
+  }
+  static Integers add_pairs(Halves halves, std::int16_t factor) {
+    return __builtin_bit_cast(Integers,
+                              _mm256_madd_epi16(__builtin_bit_cast(__m256i, halves), _mm256_set1_epi16(factor)));
   }
 
   static __m256i first_lanes(std::int64_t count) {

@@ -22,6 +22,7 @@ struct Avx512 {
   using Vector [[gnu::vector_size(64)]] = float;
   using Doubles [[gnu::vector_size(64)]] = double;
   using Halves [[gnu::vector_size(64)]] = std::uint16_t;
+  using Integers [[gnu::vector_size(64)]] = std::int32_t;
 
   static Vector multiply_add(Vector a, Vector b, Vector sum) { return _mm512_fmadd_ps(a, b, sum); }
   static Doubles multiply_add(Doubles a, Doubles b, Doubles sum) { return _mm512_fmadd_pd(a, b, sum); }
@@ -45,6 +46,23 @@ struct Avx512 {
   static Vector from_bf16(const void* from) {
     const __m512i words = _mm512_cvtepu16_epi32(_mm256_loadu_si256(static_cast<const __m256i*>(from)));
     return _mm512_castsi512_ps(_mm512_slli_epi32(words, 16));
+  }
+
+  static Vector look_up(const float* table, Integers indices) {
+    return _mm512_permutexvar_ps(__builtin_bit_cast(__m512i, indices), _mm512_loadu_ps(table));
+  }
+  static Integers look_up_bytes(const void* table, Integers indices) {
+    const __m512i tables = _mm512_broadcast_i32x4(read<__m128i>(table));
+    return __builtin_bit_cast(Integers, _mm512_shuffle_epi8(tables, __builtin_bit_cast(__m512i, indices)));
+  }
+
+  static Halves multiply_bytes(Integers a, Integers b) {
+    return __builtin_bit_cast(Halves,
+                              _mm512_maddubs_epi16(__builtin_bit_cast(__m512i, a), __builtin_bit_cast(__m512i, b)));
+  }
+  static Integers add_pairs(Halves halves, std::int16_t factor) {
+    return __builtin_bit_cast(Integers,
+                              _mm512_madd_epi16(__builtin_bit_cast(__m512i, halves), _mm512_set1_epi16(factor)));
   }
 
   static __mmask16 first_lanes(std::int64_t count) { return static_cast<__mmask16>((1U << count) - 1); }

@@ -117,6 +117,7 @@ struct Chunk {
   }
 
   friend Chunk operator+(const Chunk& a, const Chunk& b) { return {a.low + b.low, a.high + b.high}; }
+  friend Chunk operator-(const Chunk& a, const Chunk& b) { return {a.low - b.low, a.high - b.high}; }
   friend Chunk operator*(const Chunk& a, const Chunk& b) { return {a.low * b.low, a.high * b.high}; }
 };
 

@@ -11,13 +11,6 @@
 
 namespace estoc::detail::cpu {
 
-struct Line {
-  std::int64_t batch;
-  std::int64_t row;
-  std::int64_t left;
-  std::int64_t columns;
-};
-
 /// As `visit_float_type`, and also for the bytes that are multiplied in FP32.
 template <class Unit, class Visit>
 void visit_operand_type(DType type, Visit visit) {

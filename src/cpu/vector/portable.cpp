@@ -14,6 +14,7 @@ struct Portable {
   using Vector [[gnu::vector_size(16)]] = float;
   using Doubles [[gnu::vector_size(16)]] = double;
   using Halves [[gnu::vector_size(16)]] = std::uint16_t;
+  using Integers [[gnu::vector_size(16)]] = std::int32_t;
   using Words [[gnu::vector_size(16)]] = std::uint32_t;
 
   template <class Lanes>
@@ -37,7 +38,6 @@ struct Portable {
 
   /// Every lane gets two bytes, and keeps its own in place. A power of two then brings that down.
   static Vector from_bytes(const void* from, std::int32_t sign) {
-    using Integers [[gnu::vector_size(16)]] = std::int32_t;
     const auto bytes = read<std::array<std::uint8_t, 4>>(from);
     const std::int32_t low = bytes[0] | bytes[1] << 8;
     const std::int32_t high = bytes[2] | bytes[3] << 8;
@@ -65,6 +65,15 @@ struct Portable {
   static Vector from_bf16(const void* from) {
     using Four [[gnu::vector_size(8)]] = std::uint16_t;
     return __builtin_bit_cast(Vector, __builtin_convertvector(read<Four>(from), Words) << 16);
+  }
+
+  static Vector look_up(const float* table, Integers indices) {
+    return Vector{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+  }
+  [[gnu::noinline, gnu::flatten]] static Integers look_up_bytes(const void* table, Integers indices) {
+    auto bytes = read<std::array<std::uint8_t, 16>>(&indices);
+    for (std::uint8_t& byte : bytes) byte = static_cast<const std::uint8_t*>(table)[byte];
+    return read<Integers>(bytes.data());
   }
 
   static Vector load_first(const void* from, std::int64_t count) {

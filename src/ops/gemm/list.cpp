@@ -52,7 +52,9 @@ using GemmChoice = Choice<GemmProblem>;
 
 std::string refusal_of(const ListKernel& kernel, const GemmProblem& problem) {
   if (kernel.info().device != problem.device.kind) return message("it is on ", problem.device);
-  if (!problem.has_ordinary_operands()) return "it has narrow or sparse weights, or quantize_a";
+  const bool takes_operands =
+      problem.device.kind == Device::Kind::cpu ? !problem.needs_preparing() : problem.has_ordinary_operands();
+  if (!takes_operands) return "it has narrow or sparse weights, or quantize_a";
   return problem.gated_or_quantized() ? "it has swiglu or an FP8 output" : kernel.refusal({{&problem, 1}});
 }
 

@@ -104,7 +104,16 @@ void run_dense(std::span<const GemmProblem> problems, const Routines& routines, 
   run(whole, job);
 }
 
-class PackedKernel final : public TargetKernel<GemmKernel> {
+/// The vector routines widen codes themselves.
+class VectorGemm : public GemmKernel {
+ public:
+  using GemmKernel::GemmKernel;
+
+ protected:
+  [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override { return !problem.needs_preparing(); }
+};
+
+class PackedKernel final : public TargetKernel<VectorGemm> {
  public:
   explicit PackedKernel(const Target& target)
       : TargetKernel(target, "packed",
@@ -122,7 +131,7 @@ class PackedKernel final : public TargetKernel<GemmKernel> {
   }
 };
 
-class DenseKernel final : public TargetKernel<GemmKernel> {
+class DenseKernel final : public TargetKernel<VectorGemm> {
  public:
   DenseKernel(const Target& target, const Path& path)
       : TargetKernel(target, path.name, path.description), path_(path) {}

@@ -4,6 +4,7 @@
 #include <estoc/numeric/arithmetic.hpp>
 
 #include "core/message.hpp"
+#include "cpu/parts.hpp"
 #include "ops/gemm/cpu/drivers.hpp"
 #include "ops/gemm/cpu/slabs.hpp"
 
@@ -12,14 +13,21 @@ namespace {
 
 GemmProblem with_few_rows(const GemmProblem& problem) { return problem.n < problem.m ? transposed(problem) : problem; }
 
+/// Whether B goes to `multiply_by_codes`.
+bool has_codes_along_k(const GemmProblem& few) {
+  const Matrix& values = few.b.values;
+  return few.b.scales.present() && (is_integer(values.type) || values.type == DType::e2m1) && lies_by_columns(values);
+}
+
 template <class Real>
 class FewRowsJob final : public Job {
  public:
   FewRowsJob(const GemmProblem& few, const GemmRoutines<Real>& routines, int threads)
       : Job(few, cut_into_tasks(few, threads, few.m, run_length(few), routines.tile_columns)),
         routines_(routines),
+        multiply_(has_codes_along_k(few) ? routines.multiply_by_codes : routines.multiply_few_rows),
         depth_(min(run_length(few), deepest_slab(few))),
-        a_pitch_(min(depth_, round_up(few.k, routines.tile_columns)) + 16),
+        a_pitch_(min(depth_, round_up(few.k, codes_per_line)) + 16),
         sum_pitch_(grid_.columns + 16) {}
 
   [[nodiscard]] std::size_t scratch_bytes() const override {
@@ -36,7 +44,7 @@ class FewRowsJob final : public Job {
       if (k == 0 || each_slab) std::fill_n(sums.data, task.rows * sum_pitch_, Real{});
       if (depth > 0) {
         routines_.pack(problem_.a, {task.batch, task.top, k, task.rows, depth}, a);
-        routines_.multiply_few_rows(a, task.rows, problem_.b, {task.batch, k, task.left, depth, task.columns}, sums);
+        multiply_(a, task.rows, problem_.b, {task.batch, k, task.left, depth, task.columns}, sums);
       }
       if (k + depth == problem_.k || each_slab) finish(epilogue_of_slab(problem_, k, depth), task, sums);
     }
@@ -50,6 +58,12 @@ class FewRowsJob final : public Job {
   }
 
   void finish(const GemmProblem& epilogue, const Region& task, const Panels<Real>& sums) const {
+    const Matrix& tensor_scale = problem_.b.tensor_scale;
+    for (std::int64_t row = 0; tensor_scale.present() && problem_.k > 0 && row < task.rows; ++row) {
+      for (std::int64_t column = 0; column < task.columns; ++column) {
+        sums.data[row * sums.row_pitch + column] *= tensor_scale.at<float>(task.batch, 0, task.left + column);
+      }
+    }
     for (std::int64_t left = 0; left < task.columns; left += most_line) {
       routines_.finish(epilogue,
                        {task.batch, task.top, task.left + left, task.rows, min(most_line, task.columns - left)},
@@ -58,10 +72,22 @@ class FewRowsJob final : public Job {
   }
 
   const GemmRoutines<Real>& routines_;
+  decltype(GemmRoutines<Real>::multiply_few_rows) multiply_;
   std::int64_t depth_;
   std::int64_t a_pitch_;
   std::int64_t sum_pitch_;
 };
+
+/// Why the parts of B beyond its values and scales cannot be applied where it lies; empty if they can.
+std::string parts_refusal(const GemmProblem& few, const char* name) {
+  const ScaledMatrix& b = few.b;
+  if (b.scattered != MatrixAxis::none) return message(name, " has a group_index");
+  if (b.tensor_scale.row_stride != 0) return message(name, "'s tensor_scale changes along K");
+  if (!has_codes_along_k(few) && (b.zeros.present() || is_sub_byte(b.values.type))) {
+    return message(name, " has 4-bit codes or zero points, but it is not contiguous along K");
+  }
+  return starts_inside_a_byte(b.values) ? message(name, " starts inside a byte") : "";
+}
 
 }  // namespace
 
@@ -70,7 +96,8 @@ std::string few_rows_refusal(const GemmProblem& problem, const Routines& routine
   const GemmProblem few = with_few_rows(problem);
   const char* const name = few.m == problem.m ? "b" : "a";
   const bool along_k = lies_by_columns(few.b.values);
-  if (const std::int64_t most = along_k ? most_dot_rows : most_few_rows; few.m > most) {
+  const bool codes = has_codes_along_k(few);
+  if (const std::int64_t most = along_k && !codes ? most_dot_rows : most_few_rows; few.m > most) {
     return message("d is ", Dims{problem.m, problem.n}, ", but with ", name, " in this order it must have at most ",
                    most, few.m == problem.m ? " rows" : " columns");
   }
@@ -80,7 +107,10 @@ std::string few_rows_refusal(const GemmProblem& problem, const Routines& routine
   if (few.has_f64() && few.b.values.type != DType::f64) {
     return message(name, " is ", few.b.values.type, ", but with sums in f64 it must be f64 too");
   }
-  const std::int64_t width = few.has_f64() ? routines.f64.tile_columns : routines.f32.tile_columns;
+  if (std::string reason = parts_refusal(few, name); !reason.empty()) return reason;
+  const std::int64_t width = codes           ? 32 / size_in_bits(few.b.values.type)
+                             : few.has_f64() ? routines.f64.tile_columns
+                                             : routines.f32.tile_columns;
   const Blocking& blocking = along_k ? few.b.rows : few.b.columns;
   if (few.b.scales.present() && !blocking.uniform_over(width, along_k ? few.k : few.n)) {
     return message(name, "'s block and origin are ", blocking.block, " and ", blocking.origin,

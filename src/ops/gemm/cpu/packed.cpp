@@ -44,12 +44,12 @@ Lookahead lookahead_of(const Matrix& matrix, const Region& region) {
   if (region.rows <= 0 || region.columns <= 0) return {};
   const bool by_columns = lies_by_columns(matrix);
   if ((by_columns ? matrix.row_stride : matrix.column_stride) != 1) return {};
-  const std::int64_t size = size_of(matrix.type);
+  const auto bytes = [bits = size_in_bits(matrix.type)](std::int64_t elements) { return elements * bits / 8; };
   return {
-      .run = static_cast<const std::byte*>(matrix.data) + matrix.offset(region.batch, region.top, region.left) * size,
+      .run = static_cast<const std::byte*>(matrix.data) + bytes(matrix.offset(region.batch, region.top, region.left)),
       .runs = by_columns ? region.columns : region.rows,
-      .run_bytes = (by_columns ? region.rows : region.columns) * size,
-      .pitch_bytes = (by_columns ? matrix.column_stride : matrix.row_stride) * size};
+      .run_bytes = bytes(by_columns ? region.rows : region.columns),
+      .pitch_bytes = bytes(by_columns ? matrix.column_stride : matrix.row_stride)};
 }
 
 template <class Real>

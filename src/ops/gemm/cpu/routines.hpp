@@ -26,6 +26,9 @@ inline constexpr std::int64_t a_pitch = most_depth + 16;
 /// The most rows for `multiply_few_rows`: if B is contiguous along N, and if it is contiguous along K.
 inline constexpr std::int64_t most_few_rows = 16;
 inline constexpr std::int64_t most_dot_rows = 4;
+/// The most of K for `multiply_by_codes`, and the multiple up to which it pads the rows of A.
+inline constexpr std::int64_t most_dot_depth = 4096;
+inline constexpr std::int64_t codes_per_line = 2 * cache_line_bytes;
 
 /// Memory that will be packed next. The micro-kernel fetches it a little at a time, while its own data is in cache.
 struct Lookahead {
@@ -100,6 +103,9 @@ struct GemmRoutines {
   /// B must be contiguous along one axis, and along it no tile's width may straddle two scale blocks.
   void (*multiply_few_rows)(const Panels<Real>& a, std::int64_t rows, const ScaledMatrix& b, const Region& region,
                             const Panels<Real>& sums);
+  /// The same for scaled integers or e2m1 that are contiguous along K, where no 32-bit word may straddle two blocks.
+  /// It reorders the rows of `a`. Neither routine applies a tensor scale, and this one is null in FP64.
+  decltype(multiply_few_rows) multiply_by_codes;
 
   /// The rows of B and of the sums must be contiguous.
   void (*multiply_by_outer_products)(const UnpackedBlock<Real>& block);

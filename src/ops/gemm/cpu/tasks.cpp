@@ -8,6 +8,7 @@
 #include <estoc/buffer.hpp>
 #include <estoc/numeric/arithmetic.hpp>
 
+#include "cpu/parts.hpp"
 #include "cpu/threads.hpp"
 
 namespace estoc::detail::cpu {
@@ -30,6 +31,14 @@ double work_of(std::span<const GemmProblem> problems) {
   double work = 0;
   for (const GemmProblem& problem : problems) work += work_of(problem);
   return work;
+}
+
+/// A group's problem is batch 1 if any of it starts inside a byte, as `starting_at` explains.
+std::int64_t first_batch(const GemmProblem& problem) {
+  const auto shifted = [](const ScaledMatrix& operand) {
+    return starts_inside_a_byte(operand.values) || starts_inside_a_byte(operand.zeros);
+  };
+  return problem.batches == 1 && (shifted(problem.a) || shifted(problem.b)) ? 1 : 0;
 }
 
 }  // namespace
@@ -85,7 +94,7 @@ Region Job::task(std::int64_t index) const {
   const std::int64_t across = ceil_div(problem_.n, grid_.columns);
   const std::int64_t top = index / across % down * grid_.rows;
   const std::int64_t left = index % across * grid_.columns;
-  return {index / across / down * grid_.batches, top, left, min(grid_.rows, problem_.m - top),
+  return {first_batch(problem_) + index / across / down * grid_.batches, top, left, min(grid_.rows, problem_.m - top),
           min(grid_.columns, problem_.n - left)};
 }
 

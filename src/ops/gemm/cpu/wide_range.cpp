@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#include <estoc/detail/element.hpp>
+#include <estoc/detail/scaled_element.hpp>
 #include <estoc/numeric/arithmetic.hpp>
 
 #include "ops/gemm/cpu/drivers.hpp"
@@ -15,21 +15,28 @@
 namespace estoc::detail::cpu {
 namespace {
 
-// Between these powers of two, no partial product on either path leaves FP32's range unless the whole product does.
-constexpr int least_tame_exponent = -60;
-constexpr int most_tame_exponent = 40;
+struct Exponents {
+  int least;
+  int most;
+};
+
+/// Between these powers of two, no partial product on either path leaves FP32's range unless the whole product does.
+constexpr Exponents tame{-60, 40};
+/// The product of a scale and a tensor scale between these is tame.
+constexpr Exponents half_tame{-30, 19};
 
 /// For the bits of an f32, a bf16 or an e8m0, which all have the same exponent field. Zero, infinity and NaN are tame.
 template <class Bits>
-bool is_extreme(Bits bits) {
+bool is_extreme(Bits bits, Exponents bounds) {
   if constexpr (sizeof(Bits) == 1) {
-    return static_cast<Bits>(bits - (127 + least_tame_exponent)) > most_tame_exponent - least_tame_exponent &&
+    return static_cast<Bits>(bits - (127 + bounds.least)) > static_cast<Bits>(bounds.most - bounds.least) &&
            bits != 0xff;
   } else {
     constexpr int mantissa = 8 * sizeof(Bits) - 9;
-    const auto magnitude = static_cast<std::make_signed_t<Bits>>(bits & (Bits(-1) >> 1));
-    return (magnitude > 0 && magnitude < (127 + least_tame_exponent) << mantissa) |
-           (magnitude >= (128 + most_tame_exponent) << mantissa && magnitude < 0xff << mantissa);
+    using Signed = std::make_signed_t<Bits>;
+    const auto magnitude = static_cast<Signed>(bits & (Bits(-1) >> 1));
+    const auto from = [&](int exponent) { return magnitude >= static_cast<Signed>((127 + exponent) << mantissa); };
+    return ((magnitude > 0) & !from(bounds.least)) | (from(bounds.most + 1) & !from(128));
   }
 }
 
@@ -41,7 +48,7 @@ Bits read_bits(const Bits* from) {
 }
 
 template <class Bits>
-bool holds_extreme_bits(const Matrix& matrix, const Region& region) {
+bool holds_extreme_bits(const Matrix& matrix, const Region& region, Exponents bounds) {
   std::int64_t rows = matrix.row_stride == 0 ? 1 : region.rows;
   std::int64_t columns = matrix.column_stride == 0 ? 1 : region.columns;
   const std::int64_t step = matrix.column_stride;
@@ -51,22 +58,23 @@ bool holds_extreme_bits(const Matrix& matrix, const Region& region) {
     const Bits* const line = &matrix.at<Bits>(region.batch, region.top + row, region.left);
     if (step == 1) {
 #pragma omp simd reduction(| : found)
-      for (std::int64_t i = 0; i < columns; ++i) found |= is_extreme(read_bits(line + i));
+      for (std::int64_t i = 0; i < columns; ++i) found |= is_extreme(read_bits(line + i), bounds);
     } else {
-      for (std::int64_t i = 0; i < columns; ++i) found |= is_extreme(read_bits(line + i * step));
+      for (std::int64_t i = 0; i < columns; ++i) found |= is_extreme(read_bits(line + i * step), bounds);
     }
   }
   return found != 0;
 }
 
-bool holds_extreme(const Matrix& matrix, const Region& region) {
+bool holds_extreme(const Matrix& matrix, const Region& region, Exponents bounds) {
   if (lies_by_columns(matrix)) {
-    return holds_extreme(matrix.transposed(), {region.batch, region.left, region.top, region.columns, region.rows});
+    return holds_extreme(matrix.transposed(), {region.batch, region.left, region.top, region.columns, region.rows},
+                         bounds);
   }
   switch (matrix.type) {
-    case DType::f32: return holds_extreme_bits<std::uint32_t>(matrix, region);
-    case DType::bf16: return holds_extreme_bits<std::uint16_t>(matrix, region);
-    case DType::e8m0: return holds_extreme_bits<std::uint8_t>(matrix, region);
+    case DType::f32: return holds_extreme_bits<std::uint32_t>(matrix, region, bounds);
+    case DType::bf16: return holds_extreme_bits<std::uint16_t>(matrix, region, bounds);
+    case DType::e8m0: return holds_extreme_bits<std::uint8_t>(matrix, region, bounds);
     default: return false;
   }
 }
@@ -82,23 +90,39 @@ struct Lines {
   [[nodiscard]] bool suspect(Range lines) const {
     if (!matrix.scales.present()) return false;
     const std::int64_t top = matrix.rows.block_of(lines.begin);
-    const Region scales{batch, top, 0, matrix.rows.block_of(lines.end - 1) + 1 - top, matrix.columns.count(depth)};
-    return holds_extreme(matrix.scales, scales) ||
-           (!scales_only && holds_extreme(matrix.values, {batch, lines.begin, 0, lines.size(), depth}));
+    const std::int64_t blocks =
+        matrix.scattered == MatrixAxis::none ? matrix.columns.count(depth) : matrix.scattered_blocks;
+    const Region scales{batch, top, 0, matrix.rows.block_of(lines.end - 1) + 1 - top, blocks};
+    const Region elements{batch, lines.begin, 0, lines.size(), depth};
+    return holds_extreme(matrix.scales, scales, scale_bounds()) ||
+           (matrix.tensor_scale.present() && holds_extreme(matrix.tensor_scale, elements, half_tame)) ||
+           (!scales_only && holds_extreme(matrix.values, elements, tame));
   }
 
   /// The scale of a block of zeros does not count, since quantisers give such blocks their smallest.
   [[nodiscard]] bool need_f64(Range lines) const {
     if (!suspect(lines)) return false;
-    const auto extreme = [](float number) { return is_extreme(std::bit_cast<std::uint32_t>(number)); };
     for (std::int64_t line = lines.begin; line < lines.end; ++line) {
       for (std::int64_t k = 0; k < depth; ++k) {
-        const auto value = load<float>(matrix.values, batch, line, k);
-        if (value != 0 && ((!scales_only && extreme(value)) || extreme(matrix.scale(batch, line, k)))) return true;
+        if (needs_f64(line, k)) return true;
       }
     }
     return false;
   }
+
+  [[nodiscard]] bool needs_f64(std::int64_t line, std::int64_t k) const {
+    const auto number = [&](const Matrix& part, std::int64_t row, std::int64_t column) {
+      return part.present() ? load_number<float>(part, part.offset(batch, row, column)) : 0;
+    };
+    const auto extreme = [](float x, Exponents bounds) { return is_extreme(std::bit_cast<std::uint32_t>(x), bounds); };
+    const BlockIndex block = block_index(matrix, batch, line, k);
+    const float value = number(matrix.values, line, k) - number(matrix.zeros, block.row, block.column);
+    return value != 0 && ((!scales_only && extreme(value, tame)) ||
+                          extreme(matrix.block_scale(batch, block.row, block.column), scale_bounds()) ||
+                          extreme(number(matrix.tensor_scale, line, k), half_tame));
+  }
+
+  [[nodiscard]] Exponents scale_bounds() const { return matrix.tensor_scale.present() ? half_tame : tame; }
 
   /// Calls `visit(run, whether it needs FP64)` for runs of whole steps.
   template <class Visit>

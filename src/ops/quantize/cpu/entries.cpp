@@ -105,11 +105,7 @@ class VectorQuantizer final : public TargetKernel<StreamingKernel<QuantizeProble
 class VectorDequantizer final : public TargetKernel<StreamingKernel<DequantizeProblem>> {
  public:
   explicit VectorDequantizer(const Target& target)
-      : TargetKernel(target, "dequantize", "FP8, to any types, strides and blocks") {}
-
-  [[nodiscard]] std::string refusal(const DequantizeProblem& problem) const override {
-    return problem.x.coded() ? "x must be FP8, with no parts but its scales" : TargetKernel::refusal(problem);
-  }
+      : TargetKernel(target, "dequantize", "Any codes, to any types, strides and blocks") {}
 
   void run(const DequantizeProblem& problem, const Schedule& /*schedule*/,
            const Resources& /*resources*/) const override {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "cpu/vector/lines.hpp"
+#include "cpu/vector/coded_lines.hpp"
 #include "ops/gemm/cpu/routines.hpp"
 
 namespace estoc::detail::cpu {
@@ -46,6 +46,7 @@ void pack_by_columns(const ScaledMatrix& matrix, const Region& region, const Pan
   constexpr std::int64_t pitch = length + cache_line_bytes / sizeof(Real);
   alignas(cache_line_bytes) std::array<Real, Unit::lanes * pitch> columns;
   const ScaledMatrix transposed = matrix.transposed();
+  const auto widen = line_widener<Unit>(matrix);
   for (std::int64_t left = 0; left < round_up(region.columns, width); left += Unit::lanes) {
     Real* const to = packed.data + left / width * packed.panel_pitch + left % width;
     for (std::int64_t top = 0; top < region.rows; top += length) {
@@ -53,7 +54,7 @@ void pack_by_columns(const ScaledMatrix& matrix, const Region& region, const Pan
       for (std::int64_t lane = 0; lane < Unit::lanes; ++lane) {
         Real* const column = &columns[lane * pitch];
         if (left + lane < region.columns) {
-          widen_line<Unit>(transposed, {region.batch, region.left + left + lane, region.top + top, rows}, column);
+          widen(transposed, {region.batch, region.left + left + lane, region.top + top, rows}, column, width);
         } else {
           std::memset(column, 0, round_up(rows, 4) * sizeof(Real));
         }
@@ -69,9 +70,10 @@ template <class Unit>
 [[gnu::flatten]] void pack(const ScaledMatrix& matrix, const Region& region, const Panels<RealOf<Unit>>& packed) {
   // A column of only a few elements costs more to start than they do to gather.
   if (lies_by_columns(matrix.values) && region.rows > 4) return pack_by_columns<Unit>(matrix, region, packed);
+  const auto widen = line_widener<Unit>(matrix);
   for (std::int64_t row = 0; row < region.rows; ++row) {
-    widen_line<Unit>(matrix, {region.batch, region.top + row, region.left, region.columns},
-                     packed.data + row * packed.row_pitch, packed.panel_pitch);
+    widen(matrix, {region.batch, region.top + row, region.left, region.columns}, packed.data + row * packed.row_pitch,
+          packed.panel_pitch);
   }
 }
 

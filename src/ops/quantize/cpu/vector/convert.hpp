@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 
+#include "cpu/vector/coded_lines.hpp"
 #include "cpu/vector/silu.hpp"
 #include "ops/quantize/cpu/vector/line_writer.hpp"
 #include "ops/quantize/reference/definition.hpp"
@@ -12,7 +13,7 @@ namespace estoc::detail::cpu {
 
 template <class Unit>
 [[gnu::noinline, gnu::flatten]] void read_line(const Conversion& conversion, const Line& line, float* values) {
-  widen_line<Unit>(conversion.x, line, values);
+  line_widener<Unit>(conversion.x)(conversion.x, line, values, Chunk<Unit>::size);
   if (!conversion.up.present()) return;
   alignas(cache_line_bytes) std::array<float, most_line> up;
   widen_line<Unit>({.values = conversion.up}, line, up.data());
