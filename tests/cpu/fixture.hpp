@@ -29,4 +29,20 @@ inline std::vector<std::string> tuned_names(const std::vector<GemmCandidate>& ca
   return names;
 }
 
+/// Whether every dequantiser writes the reference's bits to `out`. The portable one must be among them.
+inline testing::AssertionResult dequantisers_agree(const Scaled& x, Array& out) {
+  const auto bits_from = [&](const std::string& kernel) {
+    out.poison();
+    dequantize(x, out.view(), {.kernel = kernel});
+    out.download();
+    return out.bytes();
+  };
+  const auto expected = bits_from("reference_dequantize_cpu");
+  for (const Candidate& candidate : dequantize_candidates(x, out.view())) {
+    if (!candidate.refusal.empty() && candidate.name != "cpu_dequantize_portable") continue;
+    if (bits_from(candidate.name) != expected) return testing::AssertionFailure() << candidate.name << " differs";
+  }
+  return testing::AssertionSuccess();
+}
+
 }  // namespace estoc::test

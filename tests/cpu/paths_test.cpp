@@ -223,17 +223,7 @@ TEST_F(Cpu, EveryDequantiserGivesTheReferencesBits) {
     for (std::uint8_t& byte : scales) byte = random.between(0, scale_type == f32 ? 0x7e : 0xfe);
     const Scaled x{codes.view(), {scales.data(), scale_type, blocks}, block, origin};
     Array out(random.pick({f32, f16, bf16}), shape, any_output_storage(random));
-    const auto bits_from = [&](const std::string& kernel) {
-      out.poison();
-      dequantize(x, out.view(), {.kernel = kernel});
-      out.download();
-      return out.bytes();
-    };
-    const auto expected = bits_from("reference_dequantize_cpu");
-    for (const Candidate& candidate : dequantize_candidates(x, out.view())) {
-      if (!candidate.refusal.empty()) continue;
-      ASSERT_TRUE(bits_from(candidate.name) == expected) << candidate.name << ", seed " << seed;
-    }
+    ASSERT_TRUE(dequantisers_agree(x, out)) << "seed " << seed;
   }
 }
 

@@ -60,8 +60,10 @@ void decode_line(const ScaledMatrix& matrix, const Line& line, float* to) {
     ((Floats::load(&codes[i]) - zero) * scale).store(to + i);
   };
   if (scattered) {
+    // On the CPU, every number of a `group_index` has been checked.
+    const Matrix index = matrix.group_index;
     for (std::int64_t i = 0; i < count; ++i) {
-      const std::int64_t block = block_index(matrix, line.batch, line.row, line.left + i).column;
+      const std::int64_t block = load_index(index, line.batch, line.row, line.left + i);
       to[i] = (codes[i] - (has_zeros ? zeros[block] : 0)) * scales[block];
     }
   } else if (along.block == 1) {

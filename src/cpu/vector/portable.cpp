@@ -71,9 +71,10 @@ struct Portable {
     return Vector{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
   }
   [[gnu::noinline, gnu::flatten]] static Integers look_up_bytes(const void* table, Integers indices) {
-    auto bytes = read<std::array<std::uint8_t, 16>>(&indices);
-    for (std::uint8_t& byte : bytes) byte = static_cast<const std::uint8_t*>(table)[byte];
-    return read<Integers>(bytes.data());
+    const auto word = [bytes = static_cast<const std::uint8_t*>(table)](std::uint32_t four) {
+      return bytes[four & 15] | bytes[four >> 8 & 15] << 8 | bytes[four >> 16 & 15] << 16 | bytes[four >> 24] << 24;
+    };
+    return Integers{word(indices[0]), word(indices[1]), word(indices[2]), word(indices[3])};
   }
 
   static Vector load_first(const void* from, std::int64_t count) {

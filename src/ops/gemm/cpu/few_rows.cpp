@@ -54,6 +54,8 @@ class FewRowsJob final : public Job {
   /// Whichever of the packed rows and the sums is read again and again should stay in L1, but B is read a run of this
   /// length at a time, and short runs come slowly from memory.
   static std::int64_t run_length(const GemmProblem& few) {
+    // Each run of codes starts by widening its scales, which costs more than reading A from L2.
+    if (has_codes_along_k(few)) return few.m == 1 ? most_dot_depth : most_dot_depth / 2;
     return (few.m == 1 ? 16384 : few.m == 2 ? 8192 : 4096) / std::int64_t{sizeof(Real)};
   }
 

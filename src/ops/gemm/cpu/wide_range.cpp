@@ -86,15 +86,21 @@ struct Lines {
   std::int64_t depth;
   bool scales_only = false;
 
+  /// All the blocks that these lines may use.
+  [[nodiscard]] Region blocks_of(Range lines) const {
+    const auto along = [&](MatrixAxis axis, const Blocking& blocking, Range range) {
+      if (matrix.scattered == axis) return Range{0, matrix.scattered_blocks};
+      return Range{blocking.block_of(range.begin), blocking.count(range.end)};
+    };
+    const Range down = along(MatrixAxis::rows, matrix.rows, lines);
+    return {batch, down.begin, 0, down.size(), along(MatrixAxis::columns, matrix.columns, {0, depth}).size()};
+  }
+
   /// A quick test, which any line that needs FP64 passes.
   [[nodiscard]] bool suspect(Range lines) const {
     if (!matrix.scales.present()) return false;
-    const std::int64_t top = matrix.rows.block_of(lines.begin);
-    const std::int64_t blocks =
-        matrix.scattered == MatrixAxis::none ? matrix.columns.count(depth) : matrix.scattered_blocks;
-    const Region scales{batch, top, 0, matrix.rows.block_of(lines.end - 1) + 1 - top, blocks};
     const Region elements{batch, lines.begin, 0, lines.size(), depth};
-    return holds_extreme(matrix.scales, scales, scale_bounds()) ||
+    return holds_extreme(matrix.scales, blocks_of(lines), scale_bounds()) ||
            (matrix.tensor_scale.present() && holds_extreme(matrix.tensor_scale, elements, half_tame)) ||
            (!scales_only && holds_extreme(matrix.values, elements, tame));
   }
@@ -104,13 +110,13 @@ struct Lines {
     if (!suspect(lines)) return false;
     for (std::int64_t line = lines.begin; line < lines.end; ++line) {
       for (std::int64_t k = 0; k < depth; ++k) {
-        if (needs_f64(line, k)) return true;
+        if (is_wide(line, k)) return true;
       }
     }
     return false;
   }
 
-  [[nodiscard]] bool needs_f64(std::int64_t line, std::int64_t k) const {
+  [[nodiscard]] bool is_wide(std::int64_t line, std::int64_t k) const {
     const auto number = [&](const Matrix& part, std::int64_t row, std::int64_t column) {
       return part.present() ? load_number<float>(part, part.offset(batch, row, column)) : 0;
     };

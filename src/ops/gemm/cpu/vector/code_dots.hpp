@@ -48,6 +48,8 @@ template <class Unit, DType Type, int Rows>
   using Vector = typename Unit::Vector;
   using Integers = typename Unit::Integers;
   constexpr int bits = size_in_bits(Type);
+  // Too few chains of multiply-adds would wait on themselves.
+  constexpr int chains = Rows < 4 ? 2 : 1;
   // If the compiler knew these bits, it would make an AND and an OR of each field's AND.
   std::int32_t upper_ones = ~0xffff;
   asm("" : "+r"(upper_ones));
@@ -65,14 +67,14 @@ template <class Unit, DType Type, int Rows>
     const std::int64_t at = step * layout.step_bytes;
     __builtin_prefetch(row.bytes + at + lookahead, 0, 2);
     const auto words = read<Integers>(at < whole_bytes ? row.bytes + at : &row.last_line[at % cache_line_bytes]);
-    // Two chains for each row, since one would wait on its own multiply-adds.
-    std::array<Vector, 2 * Rows> dots;
+    const float* const elements = a.data + step * (32 / bits) * Unit::lanes;
+    std::array<Vector, Rows * chains> dots;
     const auto multiply = [&](int index, Vector weights) {
 #pragma GCC unroll 4
       for (int i = 0; i < Rows; ++i) {
-        const auto x = read<Vector>(a.data + i * a.row_pitch + (step * (32 / bits) + index) * Unit::lanes);
-        Vector& dot = dots[2 * i + index % 2];
-        dot = index < 2 ? x * weights : Unit::multiply_add(x, weights, dot);
+        const auto x = read<Vector>(elements + i * a.row_pitch + index * Unit::lanes);
+        Vector& dot = dots[i * chains + index % chains];
+        dot = index < chains ? x * weights : Unit::multiply_add(x, weights, dot);
       }
     };
     if constexpr (Type == DType::e2m1) {
@@ -81,7 +83,10 @@ template <class Unit, DType Type, int Rows>
       for_each_field<Unit, bits>(words ^ layout.signs, zeros, upper_ones, multiply);
     }
 #pragma GCC unroll 4
-    for (int i = 0; i < Rows; ++i) totals[i] = Unit::multiply_add(dots[2 * i] + dots[2 * i + 1], scales, totals[i]);
+    for (int i = 0; i < Rows; ++i) {
+      totals[i] =
+          Unit::multiply_add(chains == 1 ? dots[i] : dots[i * chains] + dots[(i + 1) * chains - 1], scales, totals[i]);
+    }
   }
 #pragma GCC unroll 4
   for (int i = 0; i < Rows; ++i) {

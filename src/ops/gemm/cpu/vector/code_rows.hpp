@@ -72,23 +72,30 @@ struct CodeLayout {
 /// One row of B's transpose.
 template <class Unit>
 struct CodeRow {
-  void read(const ScaledMatrix& b, const CodeLayout<Unit>& layout, std::int64_t batch, std::int64_t row,
-            std::int64_t left) {
+  [[gnu::noinline, gnu::flatten]] void read(const ScaledMatrix& b, const CodeLayout<Unit>& layout, std::int64_t batch,
+                                            std::int64_t row, std::int64_t left) {
     bytes = static_cast<const std::byte*>(b.values.data) + b.values.offset(batch, row, left) * layout.bits / 8;
     if (const std::int64_t rest = layout.bytes % cache_line_bytes; rest > 0) {
       last_line = {};
       std::memcpy(last_line.data(), bytes + layout.bytes - rest, rest);
     }
     const Line blocks{batch, b.rows.block == 1 ? row : b.rows.block_of(row), layout.first_block, layout.blocks};
-    widen_numbers<Unit>(b.scales, blocks, scales.data());
+    widen_and_fetch_ahead(b.scales, blocks, scales.data());
     const bool has_zeros = b.zeros.present();
-    if (has_zeros) widen_numbers<Unit>(b.zeros, blocks, zeros.data());
+    if (has_zeros) widen_and_fetch_ahead(b.zeros, blocks, zeros.data());
     if (has_zeros && layout.signs == 0) return;
     using Floats = Chunk<Unit>;
     const Floats flipped = Floats::all(layout.signs == 0 ? 0 : static_cast<float>(1 << (layout.bits - 1)));
     for (std::int64_t i = 0; i < blocks.columns; i += Floats::size) {
       (has_zeros ? Floats::load(&zeros[i]) + flipped : flipped).store(&zeros[i]);
     }
+  }
+
+  /// If K takes several regions, the rows' blocks are too far apart for the hardware's prefetcher.
+  static void widen_and_fetch_ahead(const Matrix& matrix, const Line& blocks, float* to) {
+    widen_numbers<Unit>(matrix, blocks, to);
+    const std::int64_t later = matrix.offset(blocks.batch, blocks.row + 8, blocks.left);
+    __builtin_prefetch(static_cast<const std::byte*>(matrix.data) + later * size_in_bits(matrix.type) / 8);
   }
 
   const std::byte* bytes;
