@@ -35,7 +35,7 @@ TEST_F(Cpu, AFewRowsByCodesAreRightAcrossSlabsAndInsideCacheLines) {
     const std::int64_t m = random.one_in(2) ? 1 : random.between(2, 16);
     const GemmSpec spec{.m = m,
                         .n = m + random.between(0, 9),
-                        .k = random.between(2, random.one_in(4) ? 9000 : 700),
+                        .k = random.between(2, random.one_in(4) ? (m == 1 ? 40'000 : 5000) : 700),
                         .factors = any_weight(random),
                         .d_type = f32,
                         .values = Values::inexact,
@@ -73,7 +73,8 @@ TEST_F(Cpu, TheLargestActivationsCodesAndZeroPointsDoNotOverflowFixedPoint) {
     int code;
     int zero;
   };
-  for (const Extreme& extreme : {Extreme{s4, u8, -8, 255}, {u4, s8, 15, -128}, {s4, u4, -8, 15}, {u4, s4, 15, -8}}) {
+  for (const Extreme& extreme :
+       {Extreme{s4, u8, -8, 255}, {u4, u8, 0, 255}, {u4, s8, 15, -128}, {s4, u4, -8, 15}, {u4, s4, 15, -8}}) {
     for (const double activation : {255.0, -255.0}) {
       Factors factors = narrow_factors(f32, extreme.codes, 128, bf16);
       factors.b.scaling->zeros = extreme.zeros;

@@ -26,7 +26,7 @@ class FewRowsJob final : public Job {
       : Job(few, cut_into_tasks(few, threads, few.m, run_length(few), routines.tile_columns)),
         routines_(routines),
         multiply_(has_codes_along_k(few) ? routines.multiply_by_codes : routines.multiply_few_rows),
-        depth_(min(run_length(few), deepest_slab(few))),
+        depth_(slab_depth(few)),
         a_pitch_(min(depth_, round_up(few.k, codes_per_line)) + 16),
         sum_pitch_(grid_.columns + 16) {}
 
@@ -54,9 +54,14 @@ class FewRowsJob final : public Job {
   /// Whichever of the packed rows and the sums is read again and again should stay in L1, but B is read a run of this
   /// length at a time, and short runs come slowly from memory.
   static std::int64_t run_length(const GemmProblem& few) {
-    // Each run of codes starts by widening its scales, which costs more than reading A from L2.
-    if (has_codes_along_k(few)) return few.m == 1 ? most_dot_depth : most_dot_depth / 2;
     return (few.m == 1 ? 16384 : few.m == 2 ? 8192 : 4096) / std::int64_t{sizeof(Real)};
+  }
+
+  /// A run of codes is short in bytes, and starts by widening its scales. That costs more than reading A from L2.
+  static std::int64_t slab_depth(const GemmProblem& few) {
+    if (!has_codes_along_k(few)) return min(run_length(few), deepest_slab(few));
+    const std::int64_t most = few.m == 1 ? most_code_depth : 2048;
+    return min(few.b.rows.block, most / most_code_blocks) * most_code_blocks;
   }
 
   void finish(const GemmProblem& epilogue, const Region& task, const Panels<Real>& sums) const {
@@ -127,7 +132,8 @@ double few_rows_cycles(const GemmProblem& problem, const Routines& routines) {
   const auto m = static_cast<double>(few.m);
   const auto [lines, length] =
       lies_by_columns(few.b.values) ? std::pair{max(few.n, 4), few.k} : std::pair{few.k, few.n};
-  const double line = 26 + 4 * m + static_cast<double>(ceil_div(length, width)) * (4 + 1.4 * m);
+  const double chunk = has_codes_along_k(few) ? 1 + 2.1 * m : 4 + 1.4 * m;
+  const double line = 26 + 4 * m + static_cast<double>(ceil_div(length, width)) * chunk;
   const double packing = m * static_cast<double>(few.k) * (lies_by_columns(few.a.values) ? 6 : 0.3);
   const double writing = m * static_cast<double>(few.n) * (lies_by_columns(few.d) ? 3 : 1.2);
   return 600 + static_cast<double>(lines) * line + packing + writing;

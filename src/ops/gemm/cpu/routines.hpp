@@ -26,8 +26,10 @@ inline constexpr std::int64_t a_pitch = most_depth + 16;
 /// The most rows for `multiply_few_rows`: if B is contiguous along N, and if it is contiguous along K.
 inline constexpr std::int64_t most_few_rows = 16;
 inline constexpr std::int64_t most_dot_rows = 4;
-/// The most of K for `multiply_by_codes`, and the multiple up to which it pads the rows of A.
-inline constexpr std::int64_t most_dot_depth = 4096;
+/// The most of K for `multiply_by_codes`: in elements, and in lengths of a scale block.
+inline constexpr std::int64_t most_code_depth = 16384;
+inline constexpr std::int64_t most_code_blocks = 512;
+/// It pads the rows of A up to a multiple of this, the 4-bit codes in a cache line.
 inline constexpr std::int64_t codes_per_line = 2 * cache_line_bytes;
 
 /// Memory that will be packed next. The micro-kernel fetches it a little at a time, while its own data is in cache.

@@ -66,7 +66,7 @@ struct CodeLayout {
   std::int64_t blocks;
   bool one_block_a_step;
   /// Counted from `first_block`. The padding is in the last.
-  alignas(cache_line_bytes) std::array<std::int32_t, most_dot_depth / 4> block_of_word;
+  alignas(cache_line_bytes) std::array<std::int32_t, most_code_depth / 4> block_of_word;
 };
 
 /// One row of B's transpose.
@@ -101,9 +101,9 @@ struct CodeRow {
   const std::byte* bytes;
   /// A padded copy, if the row ends inside one.
   alignas(cache_line_bytes) std::array<std::byte, cache_line_bytes> last_line;
-  // For each block. A vector may be read from any block on.
-  alignas(cache_line_bytes) std::array<float, most_line + Unit::lanes> scales;
-  alignas(cache_line_bytes) std::array<float, most_line + Unit::lanes> zeros;  // Of the unsigned codes.
+  // For each block, of which there is one more if the first is partial. A vector may be read from any block on.
+  alignas(cache_line_bytes) std::array<float, most_code_blocks + Chunk<Unit>::size> scales;
+  alignas(cache_line_bytes) std::array<float, most_code_blocks + Chunk<Unit>::size> zeros;  // Of the unsigned codes.
 };
 
 }  // namespace estoc::detail::cpu

@@ -143,8 +143,8 @@ class FixedPointRow {
     return true;
   }
 
-  std::array<Digits, most_dot_depth / codes_per_line> lines_;
-  std::array<Leftover, most_dot_depth / elements_per_leftover> leftovers_;
+  std::array<Digits, most_code_depth / codes_per_line> lines_;
+  std::array<Leftover, most_code_depth / elements_per_leftover> leftovers_;
   std::int64_t leftover_count_ = 0;
 };
 
@@ -156,9 +156,11 @@ template <class Unit>
   using Row = FixedPointRow<Unit>;
   if (layout.bits != 4 || !is_integer(b.values.type)) return false;
   if (!b.columns.uniform_over(codes_per_line, region.left + region.columns)) return false;
-  // A lane's 16 products must fit in 32 bits, and a code may lie 263 from a zero point of 8 bits, but else only 23.
+  // A lane's 16 products must fit in 32 bits. A code lies within 23 of a 4-bit zero point, but of an 8-bit one only
+  // within 255 or, if it is signed, 263.
+  const int precision = !b.zeros.present() || is_sub_byte(b.zeros.type) ? 22 : layout.signs == 0 ? 19 : 18;
   Row x;
-  if (!x.convert(a, layout, b.zeros.present() && !is_sub_byte(b.zeros.type) ? 18 : 22)) return false;
+  if (!x.convert(a, layout, precision)) return false;
   const std::int64_t pitch = b.values.row_stride / 2;
   std::array<CodeRow<Unit>, Row::together> rows;
   for (std::int64_t first = 0; first < region.rows; first += Row::together) {
@@ -166,8 +168,10 @@ template <class Unit>
     for (int i = 0; i < Row::together; ++i) {
       rows[i].read(b, layout, region.batch, region.top + min(first + i, region.rows - 1), region.left);
     }
-    const auto dots =
-        x.times(rows, layout, {rows[0].bytes + 2 * Row::together * pitch, Row::together, layout.bytes, pitch});
+    const Lookahead ahead{rows[0].bytes + 2 * Row::together * pitch, Row::together, layout.bytes, pitch};
+    // A row that is not aligned ends in one more cache line.
+    for (int i = 0; i < Row::together; ++i) __builtin_prefetch(ahead.run + i * pitch + layout.bytes - 1, 0, 2);
+    const auto dots = x.times(rows, layout, ahead);
     for (int i = 0; i < Row::together; ++i) sums[first + i] += dots[i];
   }
   return true;
