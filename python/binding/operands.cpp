@@ -72,10 +72,10 @@ Scaled ArrayReader::scaled_parts(nb::handle value, const Subject& subject) {
 
 HeldOperand ArrayReader::prepacked(nb::handle value, const Subject& subject) {
   const nb::tuple stored = stored_in(value);
-  const auto [parts, shuffled] =
+  const auto [parts, packing] =
       prepacked_parts(nb::cast<const char*>(stored[layout]), view(stored[memory], subject), subject);
-  if (nb::cast<bool>(stored[packed_transposed])) return Operand(parts.transposed(), detail::swapped(shuffled));
-  return Operand(parts, shuffled);
+  if (nb::cast<bool>(stored[packed_transposed])) return Operand(parts.transposed(), packing.transposed());
+  return Operand(parts, packing);
 }
 
 }  // namespace estoc::python

@@ -1,7 +1,8 @@
-// prepack. Python asks for the size, allocates that in the weight's framework, and has it filled.
+// prepack and sparsify. Python asks for the size, allocates that in the weight's framework, and has it filled.
 #include <nanobind/stl/string.h>
 
 #include <estoc/prepack.hpp>
+#include <estoc/sparsify.hpp>
 
 #include "arguments.hpp"
 #include "parts.hpp"
@@ -10,37 +11,71 @@
 namespace estoc::python {
 namespace {
 
-PrepackOptions prepack_options(Arguments& arguments) {
+struct PrepackCall {
+  PrepackCall(Arguments& arguments, nb::handle given) : weight(arguments.scaled(given, "weight")) {
+    arguments.read("a_dtype", options.a_dtype);
+  }
+
+  [[nodiscard]] std::size_t bytes() const { return prepacked_bytes(weight, options); }
+  [[nodiscard]] Prepacked run(Allocator* /*scratch*/) const { return prepack(weight, options); }
+
+  static constexpr const char* name = "prepack";
+  Scaled weight;
   PrepackOptions options;
-  arguments.read("a_dtype", options.a_dtype);
+};
+
+struct SparsifyCall {
+  SparsifyCall(Arguments& arguments, nb::handle given) : weight(arguments.operand(given, "weight")) {
+    arguments.read("prune", options.prune);
+  }
+
+  [[nodiscard]] std::size_t bytes() const { return sparsified_bytes(weight); }
+  [[nodiscard]] Prepacked run(Allocator* scratch) {
+    options.allocator = scratch;
+    return sparsify(weight, options);
+  }
+
+  static constexpr const char* name = "sparsify";
+  HeldOperand weight;
+  SparsifyOptions options;
+};
+
+/// It comes after every array of the call.
+template <class Options>
+void read_common_options(Arguments& arguments, Options& options) {
   arguments.read("kernel", options.kernel);
   arguments.read("max_threads", options.max_threads);
   options.stream = arguments.finish({});
-  return options;
 }
 
-std::size_t bytes_needed(nb::handle given_weight, const nb::dict& given) {
-  Arguments arguments("prepack", given);
-  const Scaled weight = arguments.scaled(given_weight, "weight");
-  return prepacked_bytes(weight, prepack_options(arguments));
+template <class Call>
+std::size_t bytes_needed(nb::handle weight, const nb::dict& given) {
+  Arguments arguments(Call::name, given);
+  Call call(arguments, weight);
+  read_common_options(arguments, call.options);
+  return call.bytes();
 }
 
 /// Gives the layout of what it wrote.
-std::string fill(nb::handle given_weight, nb::handle bytes, const nb::dict& given) {
-  Arguments arguments("prepack", given);
-  const Scaled weight = arguments.scaled(given_weight, "weight");
+template <class Call>
+std::string fill(nb::handle weight, nb::handle bytes, const nb::dict& given) {
+  Arguments arguments(Call::name, given);
+  Call call(arguments, weight);
   const View memory = arguments.view(bytes, "memory");
-  PrepackOptions options = prepack_options(arguments);
-  options.memory.emplace(static_cast<std::byte*>(memory.data()), memory.shape()[0]);
+  read_common_options(arguments, call.options);
+  call.options.memory.emplace(static_cast<std::byte*>(memory.data()), memory.shape()[0]);
+  Allocator* const scratch = arguments.memory().allocator();
   const nb::gil_scoped_release released;
-  return prepacked_layout(arguments.memory().retrying([&] { return prepack(weight, options); }), memory);
+  return prepacked_layout(arguments.memory().retrying([&] { return call.run(scratch); }), memory);
 }
 
 }  // namespace
 
 void add_prepack(nb::module_& native) {
-  native.def("prepacked_bytes", &bytes_needed, nb::arg().none(), nb::arg());
-  native.def("prepack", &fill);
+  native.def("prepacked_bytes", &bytes_needed<PrepackCall>, nb::arg().none(), nb::arg());
+  native.def("prepack", &fill<PrepackCall>);
+  native.def("sparsified_bytes", &bytes_needed<SparsifyCall>, nb::arg().none(), nb::arg());
+  native.def("sparsify", &fill<SparsifyCall>);
 }
 
 }  // namespace estoc::python

@@ -11,7 +11,7 @@ namespace estoc::python {
 
 struct PrepackedParts {
   Scaled parts;
-  detail::MatrixAxis shuffled;
+  detail::Packing packing;
 };
 
 std::string prepacked_layout(Operand prepacked, const View& memory);

@@ -15,7 +15,7 @@ from estoc._ops.einsum import einsum, einsum_candidates
 from estoc._ops.gemm import gemm, gemm_candidates, gemm_list, grouped_gemm
 from estoc._ops.quantize import dequantize, dequantize_candidates, quantize, quantize_candidates
 from estoc._ops.reduce import reduce, reduce_candidates
-from estoc._prepacked import Prepacked, prepack
+from estoc._prepacked import Prepacked, prepack, sparsify
 from estoc._scaled import Scaled
 from estoc._tuning import TuningTable
 from estoc.layout import Layout
@@ -54,6 +54,7 @@ __all__ = [
     "quantize_candidates",
     "reduce",
     "reduce_candidates",
+    "sparsify",
 ]
 
 

@@ -1,14 +1,15 @@
-"""A quantised weight that is laid out once, for the kernels that widen it as they multiply."""
+"""A weight that is laid out once: a quantised one, for the kernels that widen it, or a 2:4-sparse one."""
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from estoc import _native
 from estoc._dtypes import DTypeLike, dtype_name
 from estoc._frameworks import Array, framework_of
-from estoc._scaled import Composite, Scaled, array_of
+from estoc._scaled import Composite, Operand, Scaled, array_of
 
 
 class Packed(NamedTuple):
@@ -19,11 +20,12 @@ class Packed(NamedTuple):
     transposed: bool
     dtype: str
     shape: tuple[int, ...]
+    has_scales: bool
     extra: bool = True  # As with a `Scaled` that has one, the ops for data and scales alone cannot carry it.
 
 
 class Prepacked(Composite):
-    """What `prepack` returns: an operand of `gemm`, `grouped_gemm` and `gemm_list`, which never changes."""
+    """What `prepack` and `sparsify` return: an operand of `gemm`, `grouped_gemm` and `gemm_list`, which never changes."""
 
     _stored: Packed
 
@@ -44,8 +46,8 @@ class Prepacked(Composite):
     @property
     def T(self) -> Prepacked:
         """The last two axes swapped, which makes a weight [N, K] the `b` of a product."""
-        data, layout, transposed, dtype, shape, _ = self._stored
-        return Prepacked(Packed(data, layout, not transposed, dtype, shape))
+        data, layout, transposed, dtype, shape, has_scales, _ = self._stored
+        return Prepacked(Packed(data, layout, not transposed, dtype, shape, has_scales))
 
     def __copy__(self) -> Prepacked:
         return self
@@ -56,7 +58,7 @@ class Prepacked(Composite):
     def __reduce__(self) -> NoReturn:
         raise TypeError(
             "a Prepacked cannot be pickled, since its layout is private to a release and to a kind of device; "
-            "save the Scaled, and prepack it after loading"
+            "save the weight, and prepack or sparsify it after loading"
         )
 
     def __repr__(self) -> str:
@@ -75,17 +77,42 @@ def prepack(
     """
     keywords = {"kernel": kernel, "max_threads": max_threads}
     keywords["a_dtype"] = None if a_dtype is None else dtype_name(a_dtype, "prepack: a_dtype")
+    return _untraced(_pack)("prepack", _native.prepacked_bytes, _native.prepack, weight, keywords)
+
+
+def sparsify(
+    weight: Operand, *, prune: bool = False, kernel: str | None = None, max_threads: int | None = None
+) -> Prepacked:
+    """A compressed copy of a weight, [N, K] or [E, N, K], in which two of each four neighbours along K are zero.
+
+    The weight is f16, bf16, e4m3 or s8, and may have scales that do not change along K. The copy's memory comes from
+    its framework, and no gradient reaches the weight through it.
+
+    Args:
+        prune: Keeps the two largest magnitudes of each four. Without it, a weight that is not 2:4 is refused, and on a
+            GPU the call waits to know that.
+    """
+    keywords = {"prune": prune, "kernel": kernel, "max_threads": max_threads}
+    if getattr(weight, "requires_grad", False):
+        weight = weight.detach()
+    return _untraced(_pack)("sparsify", _native.sparsified_bytes, _native.sparsify, weight, keywords)
+
+
+def _untraced(function: Callable[..., Prepacked]) -> Callable[..., Prepacked]:
+    """The layout is known only once the weight is packed, so a graph must break there."""
     if "torch._dynamo" in sys.modules:
-        # The layout is known only once the weight is packed, so a graph must break here.
-        untraced: Prepacked = sys.modules["torch"].compiler.disable(_prepack)(weight, keywords)
-        return untraced
-    return _prepack(weight, keywords)
+        function = sys.modules["torch"].compiler.disable(function)
+    return function
 
 
-def _prepack(weight: Scaled, keywords: dict[str, Any]) -> Prepacked:
-    size = _native.prepacked_bytes(weight, keywords)
+def _pack(
+    call: str, size_of: Callable[..., int], fill: Callable[..., str], weight: Operand, keywords: dict[str, Any]
+) -> Prepacked:
+    size = size_of(weight, keywords)
     like = array_of(weight)
-    framework = framework_of(like, "prepack: weight")
+    framework = framework_of(like, f"{call}: weight")
     memory = framework.allocate((size,), "u8", like, False)
-    layout = _native.prepack(weight, memory, keywords)
-    return Prepacked(Packed(framework.finish(memory), layout, False, weight.dtype, weight.shape))
+    layout = fill(weight, memory, keywords)
+    has_scales = isinstance(weight, Scaled)
+    dtype = weight.dtype if has_scales else dtype_name(weight.dtype, f"{call}: weight")
+    return Prepacked(Packed(framework.finish(memory), layout, False, dtype, tuple(weight.shape), has_scales))

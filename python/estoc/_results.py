@@ -9,6 +9,7 @@ from estoc._dtypes import CODES, COMPLEX, INTEGERS, PACKED, dtype_name
 from estoc._frameworks import Array, Framework, framework_of
 from estoc._keywords import Keywords
 from estoc._parts import Extra
+from estoc._prepacked import Prepacked
 from estoc._scaled import Composite, Operand, Scaled, Stored, block_count, unchecked
 
 ROW_BLOCK = (1, 128)
@@ -100,6 +101,10 @@ def broadcast_extent(one: int, other: int) -> int:
     return one if one == other or one != 1 else other
 
 
+def _has_scales(operand: Operand) -> bool:
+    return operand._stored.has_scales if isinstance(operand, Prepacked) else isinstance(operand, Scaled)
+
+
 def product_dtype(call: str, a: Operand, b: Operand, keywords: Keywords) -> str:
     """`out_dtype`, or else that of `c`, or else the narrowest that holds both operands."""
     left, right = dtype_of(a, f"{call}: a"), dtype_of(b, f"{call}: b")
@@ -108,7 +113,7 @@ def product_dtype(call: str, a: Operand, b: Operand, keywords: Keywords) -> str:
         return stated
     if keywords.get("c") is not None:
         return dtype_of(keywords["c"], f"{call}: c")
-    if (left in INTEGERS or right in INTEGERS) and not (isinstance(a, Composite) or isinstance(b, Composite)):
+    if (left in INTEGERS or right in INTEGERS) and not (_has_scales(a) or _has_scales(b)):
         return "s32"
     wide = {dtype for dtype in (left, right) if dtype not in CODES} or {"bf16"}
     if len(wide) == 1:

@@ -72,8 +72,8 @@ def _joined_narrow(
     if form is None:
         return joined(data, scales, blocks)
     kind, codes, transposed, rest = form.split(" ", 3)
-    if kind == "prepacked":
-        return Prepacked(Packed(data, rest, transposed == "True", codes, tuple(blocks or ())))
+    if kind != "scaled":
+        return Prepacked(Packed(data, rest, transposed == "True", codes, tuple(blocks or ()), kind == "prepacked"))
     scale_type, odd = rest.split(" ")
     extra = Extra(zeros, tensor_scale, group_index, scale_type, odd == "True")
     return unchecked(Stored(data, scales, *_pairs(blocks), codes, transposed == "True", extra))
@@ -84,8 +84,9 @@ def _split_narrow(operand: Operand) -> Sequence[Any]:
         data, scales, blocks = split(operand)
         return data, scales, None, None, None, blocks, None
     if isinstance(operand, Prepacked):
-        data, layout, transposed, codes, shape, _ = operand._stored
-        return data, None, None, None, None, list(shape), f"prepacked {codes} {transposed} {layout}"
+        data, layout, transposed, codes, shape, has_scales, _ = operand._stored
+        kind = "prepacked" if has_scales else "unscaled"
+        return data, None, None, None, None, list(shape), f"{kind} {codes} {transposed} {layout}"
     data, scales, block, origin, codes, transposed, extra = operand._stored
     form = f"scaled {codes} {transposed} {extra.scale_dtype} {extra.odd}"
     return data, scales, extra.zeros, extra.tensor_scale, extra.group_index, [*block, *origin], form

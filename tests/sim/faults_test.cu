@@ -3,6 +3,8 @@
 
 #include <cmath>
 
+#include <estoc/arch/wgmma_sparse.hpp>
+
 namespace estoc::test {
 namespace {
 
