@@ -25,7 +25,7 @@ class Packed(NamedTuple):
 
 
 class Prepacked(Composite):
-    """What `prepack` and `sparsify` return: an operand of `gemm`, `grouped_gemm` and `gemm_list`, which never changes."""
+    """What `prepack` and `sparsify` return: a constant operand of `gemm`, `grouped_gemm` and `gemm_list`."""
 
     _stored: Packed
 

@@ -8,7 +8,8 @@ estoc_gpu_sources(HOST
   cuda/slices.cpp cuda/direct/entry.cpp cuda/direct/mapping.cpp cuda/sm80/entry.cpp cuda/sm80/widening_entry.cpp
   cuda/strided/entry.cpp
   cuda/hopper/cost_model.cpp cuda/hopper/custom.cpp cuda/hopper/entry.cpp cuda/hopper/list.cpp
-  cuda/hopper/memory_plan.cpp cuda/hopper/names.cpp cuda/hopper/offers.cpp cuda/hopper/refusal.cpp)
+  cuda/hopper/memory_plan.cpp cuda/hopper/names.cpp cuda/hopper/offers.cpp cuda/hopper/refusal.cpp
+  cuda/hopper/scale_maps.cpp)
 estoc_gpu_sources(HOPPER
   cuda/hopper/f16_and_bf16.cu cuda/hopper/fp8_fast.cu cuda/hopper/fp8_few_rows.cu cuda/hopper/fp8_grouped.cu
   cuda/hopper/fp8_many_rows.cu cuda/hopper/fp8_rare.cu cuda/hopper/narrow_weights.cu cuda/hopper/sparse_weights.cu

@@ -1,5 +1,7 @@
 #include "ops/gemm/cuda/operands.hpp"
 
+#include <estoc/kernel/gemm/sparse_format.hpp>
+
 #include "cuda/repack.hpp"
 
 namespace estoc::detail {
@@ -23,8 +25,9 @@ TmaSource GemmOperand::source() const {
                                  : source_of(matrix.values.transposed(), depth, extent, batches);
 }
 
-GemmOperand GemmOperand::code_bytes() const {
+GemmOperand GemmOperand::as_stored() const {
   const Matrix& codes = matrix.values;
+  if (matrix.sparse != MatrixAxis::none) return {{codes}, extent, round_up(depth, metadata_depth) / 2, batches};
   const int per_byte = 8 / size_in_bits(codes.type);
   // Shuffling moves codes into the padding of a row's last 16 bytes.
   const std::int64_t bytes = round_up(ceil_div(depth, per_byte), matrix.shuffled == MatrixAxis::none ? 1 : 16);

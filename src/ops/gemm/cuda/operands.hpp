@@ -27,8 +27,8 @@ struct GemmOperand {
   /// Whether it lies as the kernel reads it.
   [[nodiscard]] bool readable() const;
   [[nodiscard]] TmaSource source() const;
-  /// The bytes that hold its codes, as an operand of u8 with no scales. It is K-major.
-  [[nodiscard]] GemmOperand code_bytes() const;
+  /// What a K-major weight's memory holds, with no scales: the kept half of a sparse one, or else its codes as bytes.
+  [[nodiscard]] GemmOperand as_stored() const;
 };
 
 GemmOperand operand_a(const GemmProblem& problem, arch::Major major);

@@ -1,11 +1,11 @@
 // From a problem to the launch of a Hopper GEMM kernel.
 #include "ops/gemm/cuda/hopper/entry.hpp"
 
-#include <estoc/kernel/gemm/sparse_format.hpp>
 #include <estoc/tile/block_swizzle.hpp>
 
 #include "cuda/repack.hpp"
 #include "ops/gemm/cuda/hopper/memory_plan.hpp"
+#include "ops/gemm/cuda/hopper/scale_maps.hpp"
 #include "ops/gemm/cuda/kernel_arguments.hpp"
 
 namespace estoc::detail {
@@ -23,58 +23,6 @@ void map_operand(const GemmOperand& operand, Boxes boxes, Box box, L2Fetch fetch
              : boxes == Boxes::group_rows ? group_edge_rows
                                           : 0;
   if (box.rows > 0) maps.edge = make_tensor_map(source, box, fetch);
-}
-
-/// Fills `map` and returns true, if the operand's scales can come by TMA.
-bool map_scales(const GemmOperand& operand, int tile_k, const Box& box, arch::TensorMap& map) {
-  const ScaledMatrix& matrix = operand.matrix;
-  const Matrix by_k_tile = matrix.scales.transposed();
-  const bool constant = matrix.columns.count(operand.depth) == 1;
-  if (!by_k_tile.present() || box.rows == 0 || matrix.rows.block != 1) return false;
-  if (!constant && matrix.columns.block != tile_k) return false;
-  TmaSource source = source_of(by_k_tile, ceil_div(operand.depth, tile_k), operand.extent, operand.batches);
-  if (constant) source.row_stride = 0;
-  if (by_k_tile.column_stride != 1 && operand.extent > 1) return false;
-  if (tma_rule_broken(source, sizeof(float)) != nullptr) return false;
-  map = make_tensor_map(source, box);
-  return true;
-}
-
-/// Fills the maps of a prepacked weight's scales and zero points.
-WeightGroups map_groups(const GemmOperand& weight, const HopperGemmConfig& config, HopperGemmParams& params) {
-  const ScaledMatrix& matrix = weight.matrix;
-  const Blocking& groups = matrix.columns;
-  const std::int64_t count = groups.count(weight.depth);
-  const bool single = count == 1 && !config.sparse;  // Past K, a sparse kernel still reads each line of metadata.
-  WeightGroups result{.format = code_format(matrix.values.type, matrix.scales.type, groups, weight.depth),
-                      .has_zeros = matrix.zeros.present(),
-                      .is_signed = matrix.values.type == DType::s4 || matrix.values.type == DType::s8,
-                      .origin = single ? 0 : static_cast<int>(groups.origin),
-                      .shift = single ? 31 : floor_log2(groups.block)};
-  // A K tile that starts inside a group touches one more.
-  const auto depth = static_cast<int>(single ? config.tile_k() : min(groups.block, config.tile_k()));
-  const int lines = config.tile_k() / depth + (result.origin % depth == 0 ? 0 : 1);
-  const auto map = [&](const Matrix& part) {
-    result.bytes += lines * config.tile_m * size_of(part.type);
-    return make_tensor_map(source_of(part.transposed(), count, weight.extent, weight.batches),
-                           {lines, config.tile_m, size_of(part.type)});
-  };
-  params.a_scale_map = map(matrix.scales);
-  if (result.has_zeros) params.b_scale_map = map(matrix.zeros);
-  return result;
-}
-
-/// Fills the maps of a prepacked A.
-void map_weight(GemmOperand weight, const HopperInstance& instance, L2Fetch fetch, HopperGemmParams& params) {
-  GemmOperand stored = weight;
-  if (instance.config.sparse) {
-    stored.depth = round_up(weight.depth, metadata_depth) / 2;
-    weight.matrix.scales = weight.matrix.metadata;
-  } else {
-    stored = weight.code_bytes();
-  }
-  map_operand(stored, instance.a_boxes, instance.a_box, fetch, params.a);
-  params.weight_groups = map_groups(weight, instance.config, params);
 }
 
 /// Fills `map` if TMA can write D. It clips a row only at a multiple of 16 bytes.
@@ -144,12 +92,7 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
 
   HopperGemmParams params{};
   const L2Fetch fetch = memory.long_stream ? L2Fetch::bytes_256 : L2Fetch::bytes_128;
-  if (config.prepacked()) {
-    map_weight(a, instance_, fetch, params);
-  } else {
-    map_operand(a, instance_.a_boxes, instance_.a_box, fetch, params.a);
-    params.a_scales = scale_source(a, config.tile_k());
-  }
+  map_operand(config.prepacked() ? a.as_stored() : a, instance_.a_boxes, instance_.a_box, fetch, params.a);
   if (config.quantizes) {
     GemmOperand wide = b;
     wide.matrix.values.type = problem.wide_a;
@@ -164,16 +107,9 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
   params.in_f16 = (config.quantizes ? problem.wide_a : config.a) == DType::f16;
   params.pdl = memory.pdl;
   params.weight_eviction = memory.weight_eviction;
-  params.b_scales = scale_source(b, config.tile_k());
-  if (config.scaled()) {
-    params.a_scales_by_tma = map_scales(a, config.tile_k(), instance_.a_scale_box, params.a_scale_map);
-    params.b_scales_by_tma = map_scales(b, config.tile_k(), instance_.b_scale_box, params.b_scale_map);
-    const int gathered = max(params.a_scales_by_tma ? 0 : config.tile_m / config.a_scale_group(),
-                             params.b_scales_by_tma || config.quantizes ? 0 : config.tile_n / config.b_scale_group());
-    params.gatherers = static_cast<std::uint8_t>(min(gathered, 32));
-    // Ping-pong costs more at the ends of a short tile than it gains in between.
-    params.ping_pong = work.k_tiles >= 8;
-  }
+  // Ping-pong costs more at the ends of a short tile than it gains in between.
+  params.ping_pong = config.scaled() && work.k_tiles >= 8;
+  map_scales(a, b, instance_, params);
   params.epilogue = epilogue_of(problem);
   params.epilogue.prefetches_c = problem.c.present() && suits_tma(problem.c, problem.m, problem.n, problem.batches);
   params.epilogue.path = map_output(problem, problem.batches * work.slices, instance_, params.d);

@@ -23,7 +23,7 @@ std::string weight_refusal(const KernelProblem& problem) {
   if (b.zeros.present() && holds_negative_numbers(b.zeros.type) != holds_negative_numbers(b.values.type)) {
     return "b's codes and zeros must both be signed or both be unsigned";
   }
-  if ((b.values.row_stride != 1 && problem.k > 1) || !weight.code_bytes().readable()) {
+  if ((b.values.row_stride != 1 && problem.k > 1) || !weight.as_stored().readable()) {
     return "b must be contiguous along K, with its address and strides multiples of 16 bytes";
   }
   return {};
@@ -76,7 +76,7 @@ class Sm80WideningEntry final : public PortableGemm {
     constexpr int band_rows = 1024;
     const std::int64_t band = ceil_div(min(problem.typical().m, band_rows), config.tile_m);
     Sm80WideningParams params{{.a = problem.a.values,
-                               .b = weight.code_bytes().matrix.values,
+                               .b = weight.as_stored().matrix.values,
                                .columns = static_cast<int>(problem.n),
                                .scale_depth = scale_depth,
                                .a_scales = scale_source(operand_a(problem, arch::Major::k), finest_group),
