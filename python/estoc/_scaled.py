@@ -266,6 +266,19 @@ class Scaled(Composite):
             return self.T._sliced(batch, columns, rows).T
         return self._sliced(batch, rows, columns)
 
+    def _require_scales_for(self, side: int) -> None:
+        """A slice keeps only the scales that it needs, so a later call could not tell that the blocks are wrong."""
+        _, scales, block, origin, *_ = self._stored
+        extent = self.shape[side - 2]
+        if block[side] <= 1 or scales.ndim < 2 or extent == 0:
+            return
+        count = block_count(extent, block[side], origin[side])
+        if scales.shape[side - 2] != count:
+            raise ValueError(
+                f"Scaled: an axis of {extent} has {scales.shape[side - 2]} scales, "
+                f"but in blocks of {block[side]} it needs {count}"
+            )
+
     def _sliced(self, batch: Sequence[Any], rows: Any, columns: Any) -> Scaled:
         """For one that is not transposed."""
         data, scales, block, origin, dtype, _, extra = self._stored
@@ -273,6 +286,8 @@ class Scaled(Composite):
         scattered = None if extra is None or extra.group_index is None else 0 if runs_down(block) else 1
         ranges, spans, origins = [], [], []
         for side, (axis, extent) in enumerate(zip((rows, columns), shape[-2:], strict=True)):
+            if side != scattered:
+                self._require_scales_for(side)
             begin = _position(axis.start, 0, extent)
             end = max(_position(axis.stop, extent, extent), begin)
             first, inside = divmod(begin + origin[side], max(block[side], 1))

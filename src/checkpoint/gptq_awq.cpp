@@ -47,6 +47,17 @@ void add_one_to_zeros(HostArray& words, const std::string& name, const Config& c
   }
 }
 
+/// Symmetric zero points are all in the middle of the codes, so those that are all one off betray the other format.
+void warn_of_other_format(const HostArray& zeros, bool first_format, const std::string& name,
+                          CheckpointWeight& weight) {
+  const int middle = 1 << (size_in_bits(weight.type) - 1);
+  const int mistaken = first_format ? middle + 1 : middle - 1;
+  if (zeros.bytes.empty() || std::ranges::count(zeros.bytes, mistaken) < std::ssize(zeros.bytes)) return;
+  weight.warnings.push_back(message(name, " gives zero points of ", mistaken, ", but config.sym says that they are ",
+                                    middle, "; config.checkpoint_format may have to be ",
+                                    first_format ? "gptq_v2" : "gptq"));
+}
+
 }  // namespace
 
 CheckpointWeight read_gptq(Layer& layer, const Config& config) {
@@ -75,6 +86,7 @@ CheckpointWeight read_gptq(Layer& layer, const Config& config) {
   HostArray zeros = read_groups(layer, groups, weight);
   if (first_format) add_one_to_zeros(zeros, layer.name("qzeros"), config, weight);
   weight.zeros = unpacked_down(transposed(zeros), static_cast<int>(bits), rows_of(weight.shape));
+  if (config.at("sym").flag(false)) warn_of_other_format(*weight.zeros, first_format, layer.name("qzeros"), weight);
   weight.codes = leading_bytes(transposed(layer.read("qweight", {DType::s32})), depth * bits / 8);
   return weight;
 }

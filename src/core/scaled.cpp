@@ -78,6 +78,14 @@ Scaled Scaled::slice(int axis, std::int64_t begin, std::int64_t end) const {
   if (block[side] < 1) {
     detail::fail("slice: block is ", Dims{block[0], block[1]}, ", but its extents must be positive");
   }
+  // Only the scales that it needs are kept, so a later call could not tell that the blocks are wrong.
+  const std::int64_t extent = data.shape()[data.rank() + from_last];
+  const std::int64_t needed = detail::Blocking{block[side], origin[side]}.count(extent);
+  const std::int64_t given = scales.rank() < 2 ? needed : scales.shape()[scales.rank() + from_last];
+  if (block[side] > 1 && extent > 0 && given != needed) {
+    detail::fail("slice: an axis of ", extent, " has ", given, " scales, but in blocks of ", block[side], " it needs ",
+                 needed);
+  }
   result.origin[side] = (begin + origin[side]) % block[side];
   const std::int64_t count = detail::Blocking{block[side], result.origin[side]}.count(end - begin);
   const std::int64_t first = count == 0 ? 0 : detail::Blocking{block[side], origin[side]}.block_of(begin);

@@ -54,6 +54,13 @@ TEST_F(BadWeight, Zeros) {
   }));
 }
 
+TEST_F(BadWeight, ASliceDoesNotHideWrongBlocks) {
+  Scaled given = weight();
+  given.block[1] = 64;
+  EXPECT_TRUE(throws(bad_value, {"slice: an axis of 64 has 2 scales, but in blocks of 64 it needs 1"},
+                     [&] { static_cast<void>(given.slice(1, 0, 32)); }));
+}
+
 TEST_F(BadWeight, TensorScale) {
   Scaled given = weight();
   given.tensor_scale = any(f32, {64});

@@ -92,6 +92,14 @@ def test_gptq(xp, shape, bits, scattered):
         check(xp, layer.gptq(less=0), config | {key: "gptq_v2"}, layer.values())
 
 
+@pytest.mark.parametrize(("less", "stated", "meant"), [(1, "gptq_v2", "gptq"), (0, "gptq", "gptq_v2")])
+def test_symmetric_zeros_betray_the_wrong_format(less, stated, meant):
+    layer = Integers()
+    layer.zeros[:] = 8
+    with pytest.warns(UserWarning, match=f"config.checkpoint_format may have to be {meant}$"):
+        read(layer.gptq(less=less), GPTQ | {"sym": True, "checkpoint_format": stated})
+
+
 def test_gptq_with_one_group_and_whole_names():
     layer = Integers(group=80)
     tensors = {f"model.up.{name}": array for name, array in without(layer.gptq(), "g_idx").items()}

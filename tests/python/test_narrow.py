@@ -57,6 +57,12 @@ def test_a_slice_of_experts(index, factors):
     assert_same(w[index].dequantize(), values[index], np.float32)
 
 
+@pytest.mark.parametrize("index", [np.s_[:2], np.s_[:, :8]])
+def test_a_slice_does_not_hide_wrong_blocks(index):
+    with pytest.raises(ValueError, match="an axis of 16 has 2 scales, but in blocks of 16 it needs 1"):
+        Scaled(BYTES.view(np.int8), SCALES, (1, 16))[index]
+
+
 def test_the_properties_make_it_again():
     w, values = weight(NUMPY, "u8", zeros=True, factors=(6,), scattered=True, scale_type=E4M3)
     for one, expected in ((w, values), (w.T, values.T)):

@@ -86,7 +86,9 @@ void ProductRules::check_complex() const {
   if (!is_complex(output)) {
     fail<Error::Kind::type>(d_.subject(), " is ", output, ", but with a complex operand it must be c64 or c128");
   }
-  const bool scaled = product_.a.scaled() || product_.b.scaled() || product_.d.scaled() || options_.quantize_a;
+  const bool scaled = product_.a.scaled() || product_.b.scaled() || product_.d.scaled();
+  if (options_.quantize_a)
+    fail<Error::Kind::type>(product_.call, ": quantize_a is set, but a complex product takes none");
   if (scaled || product_.bias) {
     fail<Error::Kind::type>(product_.call, ": there ", scaled ? "are scales" : "is a bias",
                             ", but a complex product takes only alpha, beta and c, which broadcasts");
