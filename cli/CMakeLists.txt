@@ -17,10 +17,11 @@ function(estoc_cli_batch name)
 endfunction()
 
 estoc_cli_batch(bench
-  bench/cases.cpp bench/coverage_suite.cpp bench/cublaslt.cpp bench/expert_suites.cpp bench/gemm_operands.cpp
-  bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/named_case.cpp bench/openblas.cpp
-  bench/peers.cpp bench/quantize_suite.cpp bench/reduce_suites.cpp bench/regimes.cpp bench/report.cpp bench/rerun.cpp
-  bench/shapes_file.cpp bench/shared_library.cpp bench/storage.cpp bench/suites.cpp bench/sweep.cpp bench/trial.cpp
+  bench/cases.cpp bench/coverage_suite.cpp bench/cublaslt.cpp bench/expert_suites.cpp bench/formats.cpp
+  bench/gemm_operands.cpp bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/named_case.cpp
+  bench/openblas.cpp bench/peers.cpp bench/quantize_suite.cpp bench/reduce_suites.cpp bench/regimes.cpp
+  bench/report.cpp bench/rerun.cpp bench/shapes_file.cpp bench/shared_library.cpp bench/storage.cpp bench/suites.cpp
+  bench/sweep.cpp bench/trial.cpp bench/weights.cpp
   bench_device/bench_device.cpp bench_device/cpu_device.cpp bench_device/reference_product.cpp
   bench_device/verdict.cpp bench_device/verifier.cpp)
 estoc_cli_batch(commands

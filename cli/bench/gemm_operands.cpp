@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include <estoc/quantize.hpp>
+
+#include "bench/weights.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -48,6 +51,21 @@ std::vector<std::optional<Verifier>> verifiers_for(BenchDevice& device, const Gr
   return verifiers;
 }
 
+/// What the call multiplies, which with `quantize_a` is not A itself.
+Input multiplied_a(BenchDevice& device, const GemmShape& shape, const Input& a) {
+  if (!shape.quantize_a) return a;
+  const Storage storage{a.data.shape(), DType::e4m3, false, shape.a.scaling};
+  const Input codes = storage.at(device.take(storage.bytes()), device.id());
+  quantize(a.data, codes.scaled.value(), {.stream = device.stream()});
+  return codes;
+}
+
+/// Only `prepack` on Hopper shuffles the codes, and only that layout is rounded.
+double rounding_of(const GemmShape& shape, Operand b) {
+  const bool shuffled = shape.preparation == Preparation::prepack && b.packing().axis != detail::MatrixAxis::none;
+  return shuffled ? rounding_on_hopper(shape) : 0;
+}
+
 Verdict check_unwritten(BenchDevice& device, const View& rows) {
   if (rows.empty()) return {};
   std::byte* const poison = device.take(sizeof(double));
@@ -86,10 +104,13 @@ Groups upload_groups(BenchDevice& device, const GroupSizes& groups, std::int64_t
   return {groups.kind, values, groups.kind == GroupKind::counts ? groups.mean() : 0};
 }
 
-GemmOperands::GemmOperands(BenchDevice& device, GemmShape shape, int copies)
+GemmOperands::GemmOperands(BenchDevice& device, GemmShape shape, std::optional<int> copies)
     : device_(&device), shape_(std::move(shape)) {
-  const std::vector<Input> activations = random_inputs(device, shape_.stored_a(), seed_of_a, copies);
-  const std::vector<Input> weights = random_inputs(device, shape_.stored_b(), seed_of_b, copies);
+  const Weights source(device, shape_, seed_of_b);
+  load_ = shape_.load(device, source.bytes());
+  load_.copies = copies.value_or(load_.copies);
+  const std::vector<Input> activations = random_inputs(device, shape_.stored_a(), seed_of_a, load_.copies);
+  const std::vector<Input> weights = source.copies(load_.copies);
   const Storage d = shape_.stored_d();
   for (std::size_t copy = 0; copy < weights.size(); ++copy) {
     copies_.push_back({activations[copy], weights[copy].transposed(), {device, d}});
@@ -110,7 +131,10 @@ GemmOperands::GemmOperands(BenchDevice& device, GemmShape shape, int copies)
     groups_ = upload_groups(device, *division, shape_.m);
     verifiers_ = verifiers_for(device, *division, first, epilogue);
   } else {
-    verifiers_ = {Verifier(device, first.a.operand(), first.b.operand(), Inputs::independent_with_mean_zero, epilogue)};
+    const Input a = multiplied_a(device, shape_, first.a);
+    const Input b = source.values().transposed();
+    verifiers_ = {Verifier(device, a.operand(), b.operand(), Inputs::independent_with_mean_zero, epilogue,
+                           rounding_of(shape_, first.b.operand()))};
   }
   device.wait();
 }
@@ -121,6 +145,7 @@ GemmOptions GemmOperands::options(int copy, GemmOptions settings) const {
   settings.bias = bias_;
   settings.activation = shape_.activation;
   settings.math = shape_.math;
+  if (shape_.quantize_a) settings.quantize_a = shape_.a.scaling.block;
   return settings;
 }
 

@@ -23,10 +23,11 @@ Groups upload_groups(BenchDevice& device, const GroupSizes& groups, std::int64_t
 /// Equal copies of standard normal operands.
 class GemmOperands {
  public:
-  GemmOperands(BenchDevice& device, const GemmShape& shape) : GemmOperands(device, shape, shape.load(device).copies) {}
-  GemmOperands(BenchDevice& device, GemmShape shape, int copies);
+  /// Unless told otherwise, it makes as many copies as the shape's load asks for.
+  GemmOperands(BenchDevice& device, GemmShape shape, std::optional<int> copies = {});
 
   [[nodiscard]] const GemmShape& shape() const { return shape_; }
+  [[nodiscard]] const Load& load() const { return load_; }
   [[nodiscard]] const GemmCopy& operator[](int copy) const { return copies_[static_cast<std::size_t>(copy)]; }
   [[nodiscard]] int copies() const { return static_cast<int>(copies_.size()); }
   [[nodiscard]] const std::optional<Groups>& groups() const { return groups_; }
@@ -43,6 +44,7 @@ class GemmOperands {
  private:
   BenchDevice* device_;
   GemmShape shape_;
+  Load load_;
   std::vector<GemmCopy> copies_;
   std::optional<View> bias_;
   std::optional<Input> addend_;  // What D holds before a call that accumulates.

@@ -19,8 +19,10 @@ Dims extents(const GemmShape& shape, std::int64_t rows, std::int64_t columns,
   return {std::ssize(shape.groups->sizes), rows, columns};
 }
 
-Storage stored_operand(const Dims& shape, DType type, const OperandForm& form) {
-  return {shape, type, !form.k_major, is_fp8(type) ? std::optional(form.scaling) : std::nullopt};
+Storage stored_operand(const GemmShape& shape, const Dims& extents, const OperandForm& form,
+                       std::optional<DType> codes) {
+  const bool scaled = codes || (is_fp8(shape.type) && shape.preparation != Preparation::sparsify);
+  return {extents, codes.value_or(shape.type), !form.k_major, scaled ? std::optional(form.scaling) : std::nullopt};
 }
 
 /// The plain GEMM that one group of this size computes.
@@ -65,10 +67,11 @@ double GemmShape::alpha() const {
   return activation == Activation::none || is_integer(type) ? 1 : 1 / std::sqrt(static_cast<double>(k));
 }
 
-Storage GemmShape::stored_a() const { return stored_operand(extents(*this, m, k, {GroupKind::counts}), type, a); }
+Storage GemmShape::stored_a() const { return stored_operand(*this, extents(*this, m, k, {GroupKind::counts}), a, {}); }
 
 Storage GemmShape::stored_b() const {
-  return stored_operand(extents(*this, n, k, {GroupKind::ends, GroupKind::group_ids, GroupKind::counts}), type, b);
+  return stored_operand(*this, extents(*this, n, k, {GroupKind::ends, GroupKind::group_ids, GroupKind::counts}), b,
+                        codes);
 }
 
 Storage GemmShape::stored_d() const {
@@ -77,20 +80,23 @@ Storage GemmShape::stored_d() const {
           is_fp8(output_type()) ? std::optional(Scaling{{1, 128}}) : std::nullopt};
 }
 
-Load GemmShape::load(const BenchDevice& device) const {
+Load GemmShape::load(const BenchDevice& device, std::size_t prepared_bytes) const {
+  const bool prepared = preparation != Preparation::none;
   Load total;
-  const auto add = [&total](const GemmShape& plain) {
+  const auto add = [&](const GemmShape& plain) {
     if (plain.m == 0) return;
     total.operations += 2 * static_cast<double>(plain.batches * plain.m * plain.n) * static_cast<double>(plain.k);
-    total.bytes += static_cast<double>(plain.stored_a().bytes() + plain.stored_b().bytes() +
-                                       plain.stored_d().bytes() * (plain.accumulates ? 2 : 1));
+    total.bytes +=
+        static_cast<double>(plain.stored_a().bytes() + (prepared ? prepared_bytes : plain.stored_b().bytes()) +
+                            plain.stored_d().bytes() * (plain.accumulates ? 2 : 1));
   };
   if (groups) {
     for (const std::int64_t size : groups->sizes) add(one_group(*this, groups->kind, size));
   } else {
     add(*this);
   }
-  total.copies = copies_for(device, total.bytes);
+  // One narrow weight may fit in a CPU's cache where the dense one beside it does not, which would flatter it.
+  total.copies = prepared ? copies_beyond_caches(total.bytes) : copies_for(device, total.bytes);
   return total;
 }
 
@@ -106,6 +112,8 @@ std::string GemmShape::objection() const {
     return text("each of M, N and K must be from 1 to {}", largest);
   }
   if (batches < 1) return "there must be at least one batch";
+  if (codes && is_sub_byte(*codes) && k % 2 != 0) return "K must be even for 4-bit weights";
+  if (preparation == Preparation::sparsify && k % 4 != 0) return "K must be a multiple of 4 for sparse weights";
   const bool fits = std::max({m * n, m * k, n * k}) <= (std::int64_t{1} << 40) / batches;
   return fits ? "" : "no matrix may have more than 2^40 elements, over all its batches";
 }

@@ -14,7 +14,7 @@ namespace estoc::cli {
 
 /// How an operand is stored, seen as [M, K] or [N, K].
 struct OperandForm {
-  Scaling scaling;  // If it is FP8.
+  Scaling scaling;  // If it is FP8 or `codes`, and the weights are not sparse.
   bool k_major = true;
 
   friend bool operator==(const OperandForm&, const OperandForm&) = default;
@@ -36,11 +36,14 @@ struct GroupSizes {
   friend bool operator==(const GroupSizes&, const GroupSizes&) = default;
 };
 
+/// The call that lays the weights out, before any product is timed.
+enum class Preparation { none, prepack, sparsify };
+
 struct GemmShape {
   std::int64_t m = 0;  // With groups, all the rows, or the capacity of each.
   std::int64_t n = 0;
   std::int64_t k = 0;
-  DType type = DType::f32;  // Of A and B.
+  DType type = DType::f32;  // Of A, and of B unless that has `codes`.
   Math math = Math::ieee;
   OperandForm a{{{1, 128}}};
   OperandForm b{{{128, 128}}};
@@ -51,6 +54,9 @@ struct GemmShape {
   Activation activation = Activation::none;
   std::int64_t batches = 1;  // If there are no groups.
   std::optional<GroupSizes> groups{};
+  std::optional<DType> codes{};  // The type of a B that is quantised, whatever A is.
+  Preparation preparation = Preparation::none;
+  bool quantize_a = false;  // The call quantises A to e4m3, in the blocks of `a.scaling`.
 
   /// The grouped form of this shape. M, or K, becomes what the groups span; with `counts`, M stays as the capacity.
   [[nodiscard]] GemmShape grouped(GroupKind kind, const std::vector<std::int64_t>& sizes) const;
@@ -64,8 +70,9 @@ struct GemmShape {
   [[nodiscard]] Storage stored_b() const;
   [[nodiscard]] Storage stored_d() const;
 
-  /// Counts only rows that are in a group, and the weights of groups that have rows.
-  [[nodiscard]] Load load(const BenchDevice& device) const;
+  /// Counts only rows that are in a group, and the weights of groups that have rows. `prepared_bytes` is what B takes
+  /// after its preparation.
+  [[nodiscard]] Load load(const BenchDevice& device, std::size_t prepared_bytes = 0) const;
   /// "MxNxK", or "GxMxNxK" for G batches, or groups of that mean size.
   [[nodiscard]] std::string name() const;
   /// Why it cannot be measured; empty if it can.

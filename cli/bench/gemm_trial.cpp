@@ -121,16 +121,37 @@ void add_alternatives(Trial& trial, BenchDevice& device, const GemmCall& call) {
 }
 
 Provider baseline_provider(BenchDevice& device, const GemmShape& shape, const GemmOptions& settings) {
-  Provider provider = GemmCall{std::make_shared<const GemmOperands>(device, shape), settings}();
-  provider.load = shape.load(device);
+  const GemmCall call{std::make_shared<const GemmOperands>(device, shape), settings};
+  Provider provider = call();
+  provider.load = call.operands->load();
   return provider;
 }
 
-void add_peer(Trial& trial, GemmPeer& peer, const Operands& operands) {
+/// The plain product of the same extents: in the activations' type on a GPU, and in f32 on the CPU.
+GemmShape dense_counterpart(const GemmShape& shape, const BenchDevice& device) {
+  GemmShape dense{.m = shape.m, .n = shape.n, .k = shape.k, .batches = shape.batches};
+  if (!device.on_gpu()) return dense;
+  dense.type = shape.type;
+  dense.math = shape.math;
+  dense.a.scaling = dense.b.scaling = {per_tensor};
+  return dense;
+}
+
+/// No peer takes narrow or sparse weights. It then does a dense job on operands of its own, under a name that says so.
+void add_peer(Trial& trial, BenchDevice& device, GemmPeer& peer, Operands operands) {
+  const GemmShape shape = operands->shape();
+  const bool same_job = !shape.codes && shape.preparation == Preparation::none;
+  const GemmShape dense = dense_counterpart(shape, device);
+  const std::string name = same_job ? peer.name() : text("{}-dense-{}", peer.name(), name_of(dense.type));
   try {
-    for (Provider& provider : peer.gemm(operands)) trial.providers.push_back(std::move(provider));
+    if (!same_job) operands = std::make_shared<const GemmOperands>(device, dense);
+    for (Provider& provider : peer.gemm(operands)) {
+      provider.name = name;
+      if (!same_job) provider.load = operands->load();
+      trial.providers.push_back(std::move(provider));
+    }
   } catch (const std::exception& refusal) {
-    trial.providers.push_back({.name = peer.name(), .role = Role::peer, .refusal = refusal.what()});
+    trial.providers.push_back({.name = name, .role = Role::peer, .refusal = refusal.what()});
   }
 }
 
@@ -151,9 +172,9 @@ Trial gemm_trial(BenchDevice& device, const GemmShape& shape, const Yardsticks& 
                  const ProviderOptions& asked) {
   const PeerLoader library = device.on_gpu() ? load_cublaslt : load_openblas;
   GemmPeer* const peer = asked.peers == nullptr || shape.groups ? nullptr : asked.peers->get<GemmPeer>(library);
-  Trial trial{.load = shape.load(device), .host_time = asked.host_time};
   const GemmCall call{std::make_shared<const GemmOperands>(device, shape),
                       {.stream = device.stream(), .max_threads = asked.threads}};
+  Trial trial{.load = call.operands->load(), .host_time = asked.host_time};
   if (asked.host_time) {
     GemmCall tuned = call;
     tuned.settings.tuning = asked.tuning;
@@ -174,7 +195,7 @@ Trial gemm_trial(BenchDevice& device, const GemmShape& shape, const Yardsticks& 
     trial.add(baseline.provider, Role::variant,
               [&] { return baseline_provider(device, baseline.shape, call.settings); });
   }
-  if (peer != nullptr) add_peer(trial, *peer, call.operands);
+  if (peer != nullptr) add_peer(trial, device, *peer, call.operands);
   add_sweep(trial, call, asked);
   if (call.groups) trial.tuning_for = nullptr;  // The best kernel depends on group sizes, which no table holds.
   return trial;

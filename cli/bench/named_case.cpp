@@ -2,21 +2,37 @@
 
 #include <cctype>
 
+#include "bench/formats.hpp"
 #include "bench/gemm_trial.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
+namespace {
+
+OperandType type_in_shape(std::string_view name) {
+  try {
+    return parse_operand_type("the type in --shape", name);
+  } catch (const UsageError& unknown) {
+    fail<UsageError>("{}, and the formats are {}", unknown.what(), format_names());
+  }
+}
+
+}  // namespace
 
 Case named_case(std::string_view name, OperandType type) {
   std::string_view rest = name;
   const bool has_type =
       rest.find(':') != std::string_view::npos && std::isalpha(static_cast<unsigned char>(rest[0])) != 0;
+  const Format* format = nullptr;
   if (has_type) {
-    type = parse_operand_type("the type in --shape", rest.substr(0, rest.find(':')));
-    rest.remove_prefix(rest.find(':') + 1);
+    const std::string_view prefix = rest.substr(0, rest.find(':'));
+    format = find_format(prefix);
+    if (format == nullptr) type = type_in_shape(prefix);
+    rest.remove_prefix(prefix.size() + 1);
   }
   const std::size_t colon = rest.find(':');
   const bool has_order = colon != std::string_view::npos;
+  if (has_order && format != nullptr) fail<UsageError>("--shape is \"{}\", but {} takes no order", name, format->name);
   const std::string order = has_order ? lower_case(rest.substr(colon + 1)) : "nt";
   if (order.size() != 2 || order.find_first_not_of("nt") != std::string::npos) {
     fail<UsageError>("--shape is \"{}\", but the order after its extents must be nn, nt, tn or tt", name);
@@ -32,7 +48,9 @@ Case named_case(std::string_view name, OperandType type) {
       .m = extents[1], .n = extents[2], .k = extents[3], .type = type.type, .math = type.math, .batches = extents[0]};
   shape.a.k_major = order[0] == 'n';
   shape.b.k_major = order[1] == 't';
+  if (format != nullptr) shape = format->sized(shape.m, shape.n, shape.k, shape.batches);
   if (const std::string why = shape.objection(); !why.empty()) fail<UsageError>("--shape is {}, but {}", name, why);
+  if (format != nullptr) return format_case(shape, format->name);
   return has_type || has_order ? fully_named_case(shape) : gemm_case(shape);
 }
 

@@ -77,7 +77,9 @@ void Report::add(const Case& measured, const Outcome& outcome) {
 void Report::print_case(const Case& measured, const Outcome& outcome) {
   const std::size_t progress_width = 2 * std::to_string(total_).size() + 1;
   const Result* const ours = first_with(outcome, Role::estoc);
-  const Result* const peer = first_with(outcome, Role::peer);
+  // A peer that does another job stays out of the peer's columns, and has a line as a baseline does.
+  const Result* const library = first_with(outcome, Role::peer);
+  const Result* const peer = library != nullptr && library->same_work ? library : nullptr;
   if (suite_ != measured.suite) {
     suite_ = measured.suite;
     print_line(
@@ -106,7 +108,8 @@ void Report::print_case(const Case& measured, const Outcome& outcome) {
   const std::size_t provider_width = std::max<std::size_t>(progress_width + name_width_ - 3, 19);
   for (const Result& result : outcome.results) {
     if (result.role == Role::candidate) continue;
-    if (result.role == Role::variant && result.microseconds) {
+    const bool has_line = result.role == Role::variant || (result.role == Role::peer && !result.same_work);
+    if (has_line && result.microseconds) {
       print_line("    {:<{}} {:10.2f}  {}", result.provider, provider_width, *result.microseconds,
                  remarks_on(result, ours, peer));
       if (time > 0) record(measured, result.provider, *result.microseconds / time);

@@ -25,7 +25,7 @@ struct Lines {
     return pitch() * (storage.column_major ? storage.columns() : storage.rows());
   }
   [[nodiscard]] std::size_t bytes() const {
-    return static_cast<std::size_t>(storage.batches() * batch_stride() * size_of(storage.type));
+    return static_cast<std::size_t>(storage.batches() * batch_stride() * size_in_bits(storage.type) / 8);
   }
   [[nodiscard]] View at(std::byte* start, Device device) const {
     Dims strides;
@@ -41,15 +41,27 @@ Block block_of(const Storage& storage, const Scaling& scaling) {
           scaling.block[1] == whole ? storage.columns() : scaling.block[1]};
 }
 
-Lines scales_of(const Storage& storage, const Scaling& scaling) {
+/// One element of this type for each block.
+Lines per_block(const Storage& storage, const Scaling& scaling, DType type) {
   const Block block = block_of(storage, scaling);
   Dims shape = storage.shape;
   shape[shape.size() - 2] = ceil_div(storage.rows() + scaling.origin[0], block[0]);
   shape[shape.size() - 1] = ceil_div(storage.columns() + scaling.origin[1], block[1]);
-  return {{shape, scaling.type, block[0] == 1}, 16 / size_of(scaling.type)};
+  return {{shape, type, block[0] == 1}, 16 / size_of(type)};
 }
 
-std::size_t start_of_scales(const Storage& storage) { return round_up(Lines{storage}.bytes(), std::size_t{256}); }
+/// The values, and then whichever of the scales, the zero points and the tensor scales there are.
+std::vector<Lines> parts_of(const Storage& storage) {
+  std::vector<Lines> parts{{storage}};
+  if (!storage.scaling) return parts;
+  const Scaling& scaling = *storage.scaling;
+  parts.push_back(per_block(storage, scaling, scaling.type));
+  if (scaling.zeros) parts.push_back(per_block(storage, scaling, DType::u8));
+  if (scaling.tensor_scale) parts.push_back(per_block(storage, {per_tensor}, DType::f32));
+  return parts;
+}
+
+constexpr std::size_t part_alignment = 256;
 
 void fill(BenchDevice& device, const Storage& storage, const Input& input, std::uint64_t seed) {
   const std::int64_t count = storage.rows() * storage.columns();
@@ -68,29 +80,46 @@ void fill(BenchDevice& device, const Storage& storage, const Input& input, std::
 }  // namespace
 
 std::size_t Storage::bytes() const {
-  return scaling ? start_of_scales(*this) + scales_of(*this, *scaling).bytes() : Lines{*this}.bytes();
+  std::size_t end = 0;
+  for (const Lines& part : parts_of(*this)) end = round_up(end, part_alignment) + part.bytes();
+  return end;
 }
 
 Input Storage::at(std::byte* start, Device device) const {
-  const View data = Lines{*this}.at(start, device);
-  if (!scaling) return {data};
-  const View scales = scales_of(*this, *scaling).at(start + start_of_scales(*this), device);
-  return {data, Scaled{data, scales, block_of(*this, *scaling), scaling->origin}};
+  std::vector<View> views;
+  for (const Lines& part : parts_of(*this)) {
+    views.push_back(part.at(start, device));
+    start += round_up(part.bytes(), part_alignment);
+  }
+  if (!scaling) return {views[0]};
+  Scaled scaled{views[0], views[1], block_of(*this, *scaling), scaling->origin};
+  if (scaling->zeros) scaled.zeros = views[2];
+  if (scaling->tensor_scale) scaled.tensor_scale = views.back();
+  return {views[0], scaled};
+}
+
+int copies_beyond_caches(double bytes_per_call) {
+  constexpr double far_beyond_caches = 200e6;
+  return static_cast<int>(std::clamp(std::ceil(far_beyond_caches / bytes_per_call), 2.0, 64.0));
 }
 
 int copies_for(const BenchDevice& device, double bytes_per_call) {
-  constexpr double far_beyond_l2 = 200e6;
-  return device.on_gpu() ? static_cast<int>(std::clamp(std::ceil(far_beyond_l2 / bytes_per_call), 2.0, 64.0)) : 1;
+  return device.on_gpu() ? copies_beyond_caches(bytes_per_call) : 1;
 }
 
-std::vector<Input> random_inputs(BenchDevice& device, const Storage& storage, std::uint64_t seed, int copies) {
-  std::vector<Input> inputs{storage.at(device.take(storage.bytes()), device.id())};
-  fill(device, storage, inputs.front(), seed);
+std::vector<Input> equal_inputs(BenchDevice& device, const Storage& storage, const Input& first, int copies) {
+  std::vector<Input> inputs{first};
   while (std::ssize(inputs) < copies) {
     inputs.push_back(storage.at(device.take(storage.bytes()), device.id()));
     device.copy(inputs.back().data.data(), inputs.front().data.data(), storage.bytes());
   }
   return inputs;
+}
+
+std::vector<Input> random_inputs(BenchDevice& device, const Storage& storage, std::uint64_t seed, int copies) {
+  const Input first = storage.at(device.take(storage.bytes()), device.id());
+  fill(device, storage, first, seed);
+  return equal_inputs(device, storage, first, copies);
 }
 
 GuardedOutput::GuardedOutput(BenchDevice& device, const Storage& storage)

@@ -19,12 +19,14 @@ struct Scaling {
   Block block{};
   Block origin{};
   DType type = DType::f32;
+  bool zeros = false;         // Whether each block has a zero point, in u8.
+  bool tensor_scale = false;  // Whether each matrix has a scale of its own too.
 
   friend bool operator==(const Scaling&, const Scaling&) = default;
 };
 
-/// A packed matrix, or a batch of them, followed by any scales. The scales of blocks one row high are column-major, and
-/// others row-major; their pitch is a multiple of 16 bytes, as TMA and cuBLASLt need.
+/// A packed matrix, or a batch of them, followed by any scales, zero points and tensor scales. The scales of blocks one
+/// row high are column-major, and others row-major; their pitch is a multiple of 16 bytes, as TMA and cuBLASLt need.
 struct Storage {
   Dims shape;
   DType type = DType::f32;
@@ -39,8 +41,13 @@ struct Storage {
   [[nodiscard]] Input at(std::byte* start, Device device) const;
 };
 
-/// On a GPU, enough copies of a call's operands that calls in turn find nothing in L2.
+/// Enough copies of a call's operands that calls in turn find nothing in a cache.
+int copies_beyond_caches(double bytes_per_call);
+/// That many on a GPU, and one on the CPU.
 int copies_for(const BenchDevice& device, double bytes_per_call);
+
+/// `first`, and then copies of it.
+std::vector<Input> equal_inputs(BenchDevice& device, const Storage& storage, const Input& first, int copies);
 
 /// Equal copies of standard normal values, quantised if there are scales.
 std::vector<Input> random_inputs(BenchDevice& device, const Storage& storage, std::uint64_t seed, int copies);

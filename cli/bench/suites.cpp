@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "bench/formats.hpp"
 #include "bench/gemm_trial.hpp"
 #include "bench/named_case.hpp"
 #include "text.hpp"
@@ -15,6 +16,7 @@ constexpr std::array<Layer, 7> deepseek_v3{
     {{2112, 7168}, {576, 7168}, {24576, 1536}, {32768, 512}, {7168, 16384}, {4096, 7168}, {7168, 2048}}};
 constexpr std::array<Layer, 2> deepseek_v3_experts{{{4096, 7168}, {7168, 2048}}};
 constexpr std::array<Layer, 4> llama3_8b{{{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336}}};
+constexpr std::array<Layer, 2> llama3_8b_first_and_last{llama3_8b.front(), llama3_8b.back()};
 
 // clang-format off
 constexpr std::array<Layer, 52> other_layers{{
@@ -64,6 +66,16 @@ void add(std::vector<Case>& cases, DType type, std::initializer_list<std::int64_
   }
 }
 
+/// The cases' names start with `type`, or else with the format's.
+void add_format(std::vector<Case>& cases, std::string_view format, std::initializer_list<std::int64_t> rows,
+                std::span<const Layer> layers, std::string_view type = {}) {
+  for (const std::int64_t m : rows) {
+    for (const Layer& layer : layers) {
+      cases.push_back(format_case(format_named(format).sized(m, layer.n, layer.k), type.empty() ? format : type));
+    }
+  }
+}
+
 void add_cubes(std::vector<Case>& cases, DType type, std::initializer_list<std::int64_t> sides) {
   for (const std::int64_t side : sides) cases.push_back(gemm_case({side, side, side, type}));
 }
@@ -86,8 +98,7 @@ std::vector<Case> fp8_decode(Device /*device*/) {
 }
 
 /// In a model, a product follows a norm or an activation, which does not let it start early.
-std::vector<Case> fp8_decode_between(Device id) {
-  std::vector<Case> cases = fp8_decode(id);
+std::vector<Case> with_kernel_between(std::vector<Case> cases) {
   for (Case& member : cases) {
     member.prepare = [plain = member.prepare](BenchDevice& device, const ProviderOptions& asked) {
       Trial trial = plain(device, asked);
@@ -98,6 +109,43 @@ std::vector<Case> fp8_decode_between(Device id) {
       trial.prelude = [&device, values] { device.increment(values, count); };
       return trial;
     };
+  }
+  return cases;
+}
+
+/// The baseline is the product alone, so it shows what quantising adds.
+std::vector<Case> fp8_layer(Device /*device*/) {
+  std::vector<Case> cases;
+  for (const std::int64_t m : {1, 16}) {
+    for (const auto& [n, k] : deepseek_v3) {
+      const Yardsticks beside{{{"estoc-prequantized", {m, n, k, DType::e4m3}}}};
+      cases.push_back(gemm_case(format_named("quantize-a").sized(m, n, k), beside));
+    }
+  }
+  return with_kernel_between(std::move(cases));
+}
+
+/// u4 is the commonest format, so it has every layer and more rows.
+std::vector<Case> narrow_cases(std::initializer_list<std::int64_t> u4_rows,
+                               std::initializer_list<std::int64_t> other_rows) {
+  std::vector<Case> cases;
+  add_format(cases, "u4", u4_rows, llama3_8b);
+  for (const std::string_view format : {"mxfp4", "nvfp4", "s4a8", "w8a16"}) {
+    add_format(cases, format, other_rows, llama3_8b_first_and_last);
+  }
+  return cases;
+}
+
+std::vector<Case> narrow_decode(Device /*device*/) { return narrow_cases({1, 16}, {16}); }
+
+std::vector<Case> narrow_prefill(Device /*device*/) { return narrow_cases({64, 256, 4096}, {256, 4096}); }
+
+std::vector<Case> sparse(Device /*device*/) {
+  std::vector<Case> cases;
+  for (const std::string_view type : {"bf16", "e4m3"}) {
+    const std::string format = text("sparse-{}", type);
+    add_format(cases, format, {16, 256, 4096}, llama3_8b_first_and_last, type);
+    add_format(cases, format, {8192}, std::array{Layer{8192, 8192}}, type);
   }
   return cases;
 }
@@ -142,6 +190,17 @@ std::vector<Case> cpu(Device /*device*/) {
   return cases;
 }
 
+std::vector<Case> cpu_narrow(Device /*device*/) {
+  constexpr std::array square{Layer{4096, 4096}};
+  std::vector<Case> cases;
+  add_format(cases, "u4", {1}, std::array{square[0], Layer{14336, 4096}, Layer{4096, 14336}});
+  for (const std::string_view format : {"u4-f32", "u4-g32", "mxfp4", "nvfp4", "s8a16", "w8a16"}) {
+    add_format(cases, format, {1}, square);
+  }
+  add_format(cases, "u4", {4, 16, 128}, square);
+  return cases;
+}
+
 }  // namespace
 
 const std::vector<Suite>& suites() {
@@ -149,10 +208,14 @@ const std::vector<Suite>& suites() {
   static const std::vector<Suite> all{
       {"quick", std::nullopt, quick},
       {"fp8-decode", gpu, fp8_decode},
-      {"fp8-decode-between", gpu, fp8_decode_between},
+      {"fp8-decode-between", gpu, [](Device id) { return with_kernel_between(fp8_decode(id)); }},
+      {"fp8-layer", gpu, fp8_layer},
       {"fp8-prefill", gpu, [](Device) { return fp8_prefill(Math::ieee); }},
       {"fp8-prefill-fast", gpu, [](Device) { return fp8_prefill(Math::fast); }},
       {"bf16", gpu, plain_bf16},
+      {"narrow-decode", gpu, narrow_decode},
+      {"narrow-prefill", gpu, narrow_prefill},
+      {"sparse", gpu, sparse},
       {"ordinary", gpu, ordinary},
       {"coverage", gpu, [](Device) { return coverage_cases(4096); }},
       {"moe-contiguous", gpu, [](Device) { return contiguous_expert_cases(deepseek_v3_experts); }},
@@ -162,6 +225,7 @@ const std::vector<Suite>& suites() {
       {"reduce", gpu, [](Device) { return sum_cases(128); }},
       {"reduce-more", gpu, [](Device) { return other_reduction_cases(8192); }},
       {"cpu", Device::Kind::cpu, cpu},
+      {"cpu-narrow", Device::Kind::cpu, cpu_narrow},
       {"cpu-reduce", Device::Kind::cpu, [](Device) { return cpu_sum_cases(8192); }},
   };
   return all;

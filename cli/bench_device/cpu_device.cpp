@@ -32,7 +32,7 @@ double sample(const Work& work) {
   int calls = 0;
   std::chrono::duration<double, std::micro> elapsed{};
   while (elapsed < 10ms) {
-    work.call(calls++ % work.copies);
+    work.call(++calls % work.copies);  // The warm call has left copy 0 in the caches.
     elapsed = Clock::now() - start;
   }
   return elapsed.count() / calls;

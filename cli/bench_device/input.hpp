@@ -3,6 +3,7 @@
 #include <array>
 #include <optional>
 
+#include <estoc/prepack.hpp>
 #include <estoc/view.hpp>
 
 namespace estoc::cli {
@@ -13,11 +14,16 @@ using Block = std::array<std::int64_t, 2>;
 struct Input {
   View data;
   std::optional<Scaled> scaled{};
+  std::optional<Prepacked> packed{};  // The same values, which calls then read instead. A slice has none.
 
-  [[nodiscard]] Operand operand() const { return scaled ? Operand(*scaled) : Operand(data); }
+  [[nodiscard]] Operand operand() const {
+    if (packed) return *packed;
+    return scaled ? Operand(*scaled) : Operand(data);
+  }
 
   [[nodiscard]] Input transposed() const {
-    return {data.transposed(), scaled ? std::optional(scaled->transposed()) : std::nullopt};
+    return {data.transposed(), scaled ? std::optional(scaled->transposed()) : std::nullopt,
+            packed ? std::optional(packed->transposed()) : std::nullopt};
   }
 
   [[nodiscard]] Input slice(int axis, std::int64_t begin, std::int64_t end) const {

@@ -5,6 +5,7 @@
 #include <estoc/gemm.hpp>
 #include <estoc/manifest.hpp>
 #include <estoc/numeric/arithmetic.hpp>
+#include <estoc/quantize.hpp>
 #include <estoc/reduce.hpp>
 
 #include "bench_device/verifier.hpp"
@@ -21,7 +22,9 @@ std::string reference_of(std::string_view operation, Device device) {
 }
 
 View take_matrices(BenchDevice& device, DType type, const Dims& shape) {
-  return {device.take_array<std::byte>(shape[0] * shape[1] * shape[2] * size_of(type)), type, shape, device.id()};
+  std::int64_t bytes = size_of(type);
+  for (const std::int64_t extent : shape) bytes *= extent;
+  return {device.take_array<std::byte>(bytes), type, shape, device.id()};
 }
 
 /// The reference gives each tile of 64x64 to one CTA or thread, so a few tiles with a long K would leave the rest idle.
@@ -79,6 +82,12 @@ View reference_product(BenchDevice& device, Operand a, Operand b) {
     reduce(parts, Reduction::sum, product.slice(0, batch, batch + 1), adding);
   }
   return product;
+}
+
+View reference_values(BenchDevice& device, const Scaled& codes) {
+  const View values = take_matrices(device, DType::f32, codes.data.shape());
+  dequantize(codes, values, {.stream = device.stream(), .kernel = reference_of("dequantize", device.id())});
+  return values;
 }
 
 }  // namespace estoc::cli

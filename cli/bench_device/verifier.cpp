@@ -22,7 +22,7 @@ double roundings_in_sum(const BenchDevice& device, Operand a, Inputs inputs, Mat
   return std::min(depth, deep_layer + depth / terms_per_rounding);
 }
 
-double summing_error(const BenchDevice& device, Operand a, Operand b, Inputs inputs, Math math) {
+double summing_error(const BenchDevice& device, Operand a, Operand b, Inputs inputs, Math math, double b_rounding) {
   const DType left = a.data().dtype();
   const DType right = b.data().dtype();
   if (is_integer(left)) return 0;
@@ -34,8 +34,8 @@ double summing_error(const BenchDevice& device, Operand a, Operand b, Inputs inp
   const double truncations = math == Math::fast ? static_cast<double>(matrix_of(a).columns) / 32 : 0;
   const bool short_accumulator = device.on_gpu() && is_fp8(left) && is_fp8(right);
   const double short_sums = short_accumulator ? (4 * std::sqrt(128.0) + truncations) * 0x1p-13 : 0;
-  // tf32 keeps 10 fraction bits of each operand. These errors also add as a random walk.
-  const double short_operands = math == Math::tf32 ? 4 * 0x1p-9 : 0;
+  // tf32 keeps 10 fraction bits of each operand. These errors, and those of a rounded B, also add as a random walk.
+  const double short_operands = 4 * ((math == Math::tf32 ? 0x1p-9 : 0) + b_rounding);
   return additions * 0x1p-23 + short_sums + short_operands;
 }
 
@@ -50,7 +50,8 @@ const double* norms_of_rows(BenchDevice& device, OperandMatrix matrix, std::int6
 
 bool is_reference(std::string_view kernel) { return kernel.starts_with("reference"); }
 
-Verifier::Verifier(BenchDevice& device, Operand a, Operand b, Inputs inputs, const GemmOptions& options)
+Verifier::Verifier(BenchDevice& device, Operand a, Operand b, Inputs inputs, const GemmOptions& options,
+                   double b_rounding)
     : device_(&device) {
   const View product = reference_product(device, a, b);
   const auto depth = static_cast<double>(std::max<std::int64_t>(matrix_of(a).columns, 1));
@@ -61,7 +62,7 @@ Verifier::Verifier(BenchDevice& device, Operand a, Operand b, Inputs inputs, con
                .addend = options.c ? matrix_of(*options.c).values : Strided{},
                .bias = bias ? Strided{bias->data(), bias->dtype(), 0, bias->strides()[0]} : Strided{},
                .activation = options.activation,
-               .summing = summing_error(device, a, b, inputs, options.math),
+               .summing = summing_error(device, a, b, inputs, options.math, b_rounding),
                // No partial sum exceeds the product of the norms. With random signs, it is about sqrt(K) times smaller.
                .partial_sum_of_norms = inputs == Inputs::arbitrary ? 1 : 1 / std::sqrt(depth),
                .row_norms = norms_of_rows(device, matrix_of(a), batches),

@@ -19,8 +19,10 @@ enum class Inputs { independent_with_mean_zero, arbitrary };
 class Verifier {
  public:
   /// Queues the reference product, in memory taken from the device. Of `options`, it reads `alpha`, `c`, `bias`,
-  /// `activation` and `math`. C is added once, and must stay as it is.
-  Verifier(BenchDevice& device, Operand a, Operand b, Inputs inputs, const GemmOptions& options = {});
+  /// `activation` and `math`. C is added once, and must stay as it is. `b_rounding` is the relative error with which
+  /// the kernel may read each element of B.
+  Verifier(BenchDevice& device, Operand a, Operand b, Inputs inputs, const GemmOptions& options = {},
+           double b_rounding = 0);
 
   /// `staged_in` is the type in which the product was stored before its activation, if it was.
   [[nodiscard]] Verdict check(Operand result, std::optional<DType> staged_in = {}) const;

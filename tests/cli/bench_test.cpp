@@ -2,11 +2,15 @@
 #include <gmock/gmock.h>
 
 #include <estoc/grouped_gemm.hpp>
+#include <estoc/quantize.hpp>
 #include <set>
 
+#include "bench/formats.hpp"
 #include "bench/gemm_operands.hpp"
 #include "bench/peers.hpp"
 #include "bench/suites.hpp"
+#include "bench/weights.hpp"
+#include "bench_device/reference_product.hpp"
 
 namespace estoc::cli {
 namespace {
@@ -223,6 +227,96 @@ TEST_P(Checks, AGroupThatIsOneRowOffIsCaught) {
   const GemmShape along_k = GemmShape{8, 16, 0, DType::bf16}.grouped(GroupKind::k_ends, {40, 0, 24});
   EXPECT_EQ(failure_with_sizes(along_k, {40, 0, 24}), "");
   EXPECT_THAT(failure_with_sizes(along_k, {40, 1, 23}), HasSubstr("in group 1"));
+}
+
+TEST_P(Checks, InEachFormatARightProductPassesAndAMissingGroupIsCaught) {
+  for (const Format& format : formats()) {
+    SCOPED_TRACE(format.name);
+    const GemmShape shape = format.sized(8, 32, 4096);
+    EXPECT_EQ(failure_with(shape, [](GemmOptions& /*options*/) {}), "");
+    EXPECT_EQ(failure_with(format.sized(3, 130, 300, 2), [](GemmOptions& /*options*/) {}), "");
+    const auto skipping = [&](const GemmOperands& operands) {
+      const auto& [a, b, d] = operands[0];
+      gemm(a.slice(1, 128, shape.k).operand(), b.slice(0, 128, shape.k).operand(), d.view(),
+           operands.options(0, {.stream = device_->stream()}));
+    };
+    EXPECT_THAT(failure(shape, skipping), HasSubstr("elements are wrong"));
+  }
+}
+
+TEST_P(Checks, OneWrongZeroPointIsCaught) {
+  const auto spoiling = [&](const GemmCopy& copy) {
+    void* const zero = copy.b.scaled->zeros->data();
+    upload<std::uint8_t>({static_cast<std::uint8_t>(fetch<std::uint8_t>(zero, 1)[0] + 1)}, zero);
+    multiply(copy.a.operand(), *copy.b.scaled, copy.d.view());
+  };
+  EXPECT_THAT(failure(format_named("u4").sized(8, 32, 4096), spoiling), HasSubstr("elements are wrong"));
+}
+
+TEST_P(Checks, ActivationsThatWereNotQuantisedAreCaught) {
+  EXPECT_THAT(failure_with(format_named("quantize-a").sized(8, 32, 512),
+                           [](GemmOptions& options) { options.quantize_a.reset(); }),
+              HasSubstr("elements are wrong"));
+}
+
+TEST_P(Checks, WeightsMayBeRoundedOnlyWhereHopperRoundsThem) {
+  for (const auto& [name, k, rounding] : {std::tuple{"u4", 4096, 0x1p-8},
+                                          {"u4-f16", 4096, 0x1p-11},
+                                          {"w8a16", 4096, 0x1p-7},
+                                          {"u4", 128, 0},
+                                          {"mxfp4", 4096, 0},
+                                          {"nvfp4", 4096, 0}}) {
+    EXPECT_EQ(rounding_on_hopper(format_named(name).sized(1, 1, k)), rounding) << name;
+  }
+
+  const GemmShape shape = format_named("u4").sized(16, 256, 512);
+  const auto with_rounded_weights = [&](const GemmCopy& copy) {
+    const View rounded(device_->take_array<bf16>(shape.k * shape.n), DType::bf16, {shape.k, shape.n}, device_->id());
+    dequantize(*copy.b.scaled, rounded, {.stream = device_->stream()});
+    multiply(copy.a.operand(), rounded, copy.d.view());
+  };
+  const bool on_hopper = device_->on_gpu() && gpu_info().compute_capability == 90;
+  EXPECT_EQ(failure(shape, with_rounded_weights).empty(), on_hopper);
+
+  // Hopper's bound, which any device can try.
+  const GemmOperands operands(*device_, shape, 1);
+  const GemmCopy& copy = operands[0];
+  const Verifier verifier(*device_, copy.a.operand(), reference_values(*device_, *copy.b.scaled),
+                          Inputs::independent_with_mean_zero, {}, rounding_on_hopper(shape));
+  with_rounded_weights(copy);
+  EXPECT_EQ(verifier.check(copy.d.view()).failure, "");
+  gemm(copy.a.operand(), copy.b.operand(), copy.d.view(), {.alpha = 1.04, .stream = device_->stream()});
+  EXPECT_THAT(verifier.check(copy.d.view()).failure, HasSubstr("elements are wrong"));
+}
+
+TEST_P(Checks, SparseWeightsKeepTheLargerHalfOfEachFour) {
+  const GemmShape shape = format_named("sparse-bf16").sized(1, 16, 64);
+  const auto dense = fetch<bf16>(random_inputs(*device_, shape.stored_b(), 1, 1)[0].data.data(), 16 * 64);
+  const auto pruned = fetch<bf16>(Weights(*device_, shape, 1).values().data.data(), dense.size());
+  const auto magnitudes = [](const std::vector<bf16>& values, std::size_t first) {
+    std::array<float, 4> four{};
+    for (std::size_t i = 0; i < four.size(); ++i) four[i] = std::abs(static_cast<float>(values[first + i]));
+    std::sort(four.begin(), four.end());
+    return four;
+  };
+  for (std::size_t first = 0; first < dense.size(); first += 4) {
+    const std::array before = magnitudes(dense, first);
+    EXPECT_THAT(magnitudes(pruned, first), ElementsAre(0, 0, before[2], before[3]));
+  }
+}
+
+TEST_P(Checks, PreparedWeightsRotateOverCopiesThatEachGiveTheProduct) {
+  for (const char* name : {"u4", "sparse-bf16"}) {
+    const GemmOperands operands(*device_, format_named(name).sized(2, 16, 256));
+    std::set<void*> addresses;
+    for (int index = 0; index < operands.copies(); ++index) {
+      const auto& [a, b, d] = operands[index];
+      addresses.insert(b.operand().data().data());
+      multiply(a.operand(), b.operand(), d.view());
+      EXPECT_EQ(operands.check()(d.matrix()).failure, "") << name;
+    }
+    EXPECT_EQ(addresses.size(), 64) << name;
+  }
 }
 
 TEST_P(Checks, TheReferenceReductionGivesKnownResults) {

@@ -41,6 +41,14 @@ TEST(Suites, HoldTheirCases) {
   };
   EXPECT_THAT(names("fp8-decode"), AllOf(testing::SizeIs(28), Contains("1x576x7168"), Contains("128x7168x2048")));
   EXPECT_EQ(names("fp8-decode-between"), names("fp8-decode"));
+  EXPECT_THAT(names("fp8-layer"), AllOf(testing::SizeIs(14), testing::IsSubsetOf(names("fp8-decode"))));
+  EXPECT_THAT(names("narrow-decode"),
+              AllOf(testing::SizeIs(16), Contains("u4:1x28672x4096"), Contains("s4a8:16x4096x14336")));
+  EXPECT_THAT(names("narrow-prefill"),
+              AllOf(testing::SizeIs(28), Contains("u4:64x4096x4096"), Contains("nvfp4:4096x6144x4096")));
+  EXPECT_THAT(names("sparse"),
+              AllOf(testing::SizeIs(14), Contains("bf16:16x6144x4096"), Contains("e4m3:8192x8192x8192")));
+  EXPECT_THAT(names("cpu-narrow"), Contains("u4:1x14336x4096"));
   EXPECT_THAT(names("ordinary"),
               AllOf(testing::SizeIs(38), Contains("f32:100000x4x4x4:nn"), Contains("tf32:64x64x1000000:tn")));
   EXPECT_THAT(names("fp8-prefill"), AllOf(testing::SizeIs(16), Contains("4096x4096x7168"), Contains("8192x8192x8192")));

@@ -40,6 +40,52 @@ def test_a_shape_may_give_its_type_batches_and_order(estoc, device):
         assert cause in estoc.run(f"bench --shape {shape}", 2).stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "activation_bytes", "weight_bits"),
+    [
+        ("u4", 2, 4 + 24 / 128),
+        ("nvfp4", 2, 4.5),
+        ("s4a8", 1, 4 + 16 / 128),
+        ("sparse-bf16", 2, 9),
+        ("sparse-e4m3", 1, 5),
+    ],
+)
+def test_a_format_counts_the_real_size_of_its_weights(estoc, device, name, activation_bytes, weight_bits):
+    [row] = estoc.bench(f"--shape {name.upper()}:2x128x1024 --no-peers --device {device}")
+    assert (row["suite"], row["case"]) == (f"shapes-{name}", f"{name}:2x128x1024")
+    expected = 2 * 1024 * activation_bytes + 128 * 1024 * weight_bits / 8 + 2 * 128 * 2
+    assert float(row["gbps"]) * float(row["us"]) * 1e3 == pytest.approx(expected, rel=0.01)
+
+
+def test_a_dense_peer_says_so_and_has_its_own_bytes(estoc, device):
+    _, *peers = estoc.bench(f"--shape u4:8x128x256 --device {device}")
+    if not peers:
+        pytest.skip("the peer is not installed")
+    [peer] = peers
+    name, size = ("openblas-dense-f32", 4) if device == "cpu" else ("cublaslt-dense-bf16", 2)
+    assert peer["provider"] == name
+    assert float(peer["gbps"]) * float(peer["us"]) * 1e3 == pytest.approx(size * (8 * 384 + 128 * 256), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [
+        ("u4:4x4x5", "K must be even"),
+        ("sparse-f16:4x4x6", "a multiple of 4"),
+        ("u4:4x4x4:nn", "takes no order"),
+        ("u3:4x4x4", "the formats are u4"),
+    ],
+)
+def test_a_shape_that_a_format_cannot_take(estoc, shape, cause):
+    assert cause in estoc.fails(f"bench --shape {shape}", 2)
+
+
+def test_an_fp8_layer_quantises_in_the_call(estoc, device):
+    rows = estoc.bench(f"--suite fp8-layer --case ^1x576x --kernel quantize-first --no-peers --device {device}")
+    assert [rows[index]["provider"] for index in (0, 1, -1)] == ["estoc", "estoc-prequantized", "kernel-between"]
+    assert rows[2]["kernel"].endswith("/quantize-first")
+
+
 def test_random_shapes_may_come_from_a_regime(estoc, device):
     rows = estoc.bench(f"--random 2 --regime small --seed 3 --dtype f16 --no-peers --device {device}")
     assert [(row["suite"], row["case"][:4]) for row in rows if row["us"]] == [("random-small", "f16:")] * 2

@@ -14,8 +14,9 @@ def tuned_shapes():
     return re.findall(r"^gemm (\S+)", TABLE.read_text(), re.MULTILINE)
 
 
-def test_bench_follows_the_table(estoc, device):
-    shape = f"--shape 16x256x512 --dtype e4m3 --device {device}"
+@pytest.mark.parametrize("kind", ["e4m3", "u4", "sparse-bf16", "quantize-a"])
+def test_bench_follows_the_table(estoc, device, kind):
+    shape = f"--shape {kind}:16x256x512 --device {device}"
     other = estoc.bench(f"{shape} --all-kernels --no-peers")[-1]["kernel"]
     assert "tuned 1 of 1" in estoc(f"tune {shape} --kernel ^{other}$ --samples 1")
     rows = estoc.bench(f"{shape} --tuning {TABLE} --no-peers")

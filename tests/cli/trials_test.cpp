@@ -125,6 +125,15 @@ TEST(Trials, APeerIsItsFastestRightChoice) {
   EXPECT_FALSE(written.failed);
 }
 
+TEST(Trials, APeerOnAnotherJobStaysOutOfThePeersColumns) {
+  ScriptedDevice device;
+  Trial trial{.providers = {device.taking(2, "estoc", Role::estoc), device.taking(6, "peer-dense", Role::peer)}};
+  trial.providers[1].load = Load{};
+  EXPECT_THAT(report_on(run_trial(device, trial, 1)).terminal,
+              AllOf(testing::ContainsRegex(" -       -  2\n +peer-dense +6.00"),
+                    HasSubstr("3.000 times as fast as peer-dense")));
+}
+
 TEST(Trials, APreludePrecedesEveryProviderAndIsSubtracted) {
   ScriptedDevice device;
   const Trial trial{.providers = {device.taking(4, "estoc", Role::estoc), device.taking(6, "peer", Role::peer)},
