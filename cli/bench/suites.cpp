@@ -194,10 +194,10 @@ std::vector<Case> cpu_narrow(Device /*device*/) {
   constexpr std::array square{Layer{4096, 4096}};
   std::vector<Case> cases;
   add_format(cases, "u4", {1}, std::array{square[0], Layer{14336, 4096}, Layer{4096, 14336}});
-  for (const std::string_view format : {"u4-f32", "u4-g32", "mxfp4", "nvfp4", "s8a16", "w8a16"}) {
+  for (const std::string_view format : {"u4-f16", "u4-f32", "u4-g32", "mxfp4", "nvfp4", "s8a16", "w8a16"}) {
     add_format(cases, format, {1}, square);
   }
-  add_format(cases, "u4", {4, 16, 128}, square);
+  add_format(cases, "u4", {4, 16, 128, 512}, square);
   return cases;
 }
 

@@ -25,14 +25,17 @@ void wait_for_idle_threads() {
   }
 }
 
-double sample(const Work& work) {
+/// `copy` goes on from where the last sample left it, since a short one would find its own few copies in the caches.
+double sample(const Work& work, int& copy) {
   wait_for_idle_threads();
   work.call(0);
   const auto start = Clock::now();
   int calls = 0;
   std::chrono::duration<double, std::micro> elapsed{};
   while (elapsed < 10ms) {
-    work.call(++calls % work.copies);  // The warm call has left copy 0 in the caches.
+    copy = (copy + 1) % work.copies;
+    work.call(copy);
+    ++calls;
     elapsed = Clock::now() - start;
   }
   return elapsed.count() / calls;
@@ -80,7 +83,7 @@ class CpuDevice final : public BenchDevice {
   }
 
   Timer timer(const Work& work) override {
-    return [work] { return sample(work); };
+    return [work, copy = 0]() mutable { return sample(work, copy); };
   }
 
   void launch_nothing() override { fail("the CPU has no kernel launch"); }

@@ -86,7 +86,9 @@ View reference_product(BenchDevice& device, Operand a, Operand b) {
 
 View reference_values(BenchDevice& device, const Scaled& codes) {
   const View values = take_matrices(device, DType::f32, codes.data.shape());
-  dequantize(codes, values, {.stream = device.stream(), .kernel = reference_of("dequantize", device.id())});
+  // The CPU's fast path shares its code with the GEMM's. A GPU has only one kernel, which does not.
+  const std::string kernel = device.on_gpu() ? "" : reference_of("dequantize", device.id());
+  dequantize(codes, values, {.stream = device.stream(), .kernel = kernel});
   return values;
 }
 

@@ -10,7 +10,7 @@ namespace estoc::cli {
 /// operand is, and otherwise in f32.
 View reference_product(BenchDevice& device, Operand a, Operand b);
 
-/// What each element stands for, in f32, by the library's reference.
+/// What each element stands for, in f32.
 View reference_values(BenchDevice& device, const Scaled& codes);
 
 }  // namespace estoc::cli
