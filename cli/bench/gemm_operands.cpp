@@ -55,7 +55,7 @@ std::vector<std::optional<Verifier>> verifiers_for(BenchDevice& device, const Gr
 Input multiplied_a(BenchDevice& device, const GemmShape& shape, const Input& a) {
   if (!shape.quantize_a) return a;
   const Storage storage{a.data.shape(), DType::e4m3, false, shape.a.scaling};
-  const Input codes = storage.at(device.take(storage.bytes()), device.id());
+  Input codes = storage.at(device.take(storage.bytes()), device.id());
   quantize(a.data, codes.scaled.value(), {.stream = device.stream()});
   return codes;
 }
