@@ -86,6 +86,9 @@ class FarOffsets : public DeviceTest {
       if (!tried.contains(schedule.substr(0, schedule.find('/')))) entries.push_back(schedule);
     }
     Array& moved = *std::array{&problem.a.values, &problem.b.values, &problem.d}.at(which);
+    // The library lays a prepacked weight out for itself, and `Spread` moves whole bytes.
+    const FactorSpec& weight = problem.spec.factors.b;
+    if (which == 1 && (weight.prepacked || weight.sparse || is_sub_byte(weight.type))) return;
     if (size_of(moved.type()) > widest) return;
     std::optional<Spread> spread;
     for (const std::string& schedule : entries) {

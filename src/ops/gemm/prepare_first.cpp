@@ -77,7 +77,8 @@ template <class Steps>
 class PrepareFirst final : public Kernel<GemmProblem> {
  public:
   explicit PrepareFirst(const Kernel<GemmProblem>& kernel)
-      : Kernel(kernel.info().name, kernel.info().device, {}, kernel.family(), message(kernel.suffix(), Steps::suffix)),
+      : Kernel(kernel.info().name, kernel.info().device, {}, kernel.family(),
+               std::string(kernel.suffix()).append(Steps::suffix)),
         kernel_(kernel) {}
 
   [[nodiscard]] bool considers(const GemmProblem& problem) const override {
