@@ -93,7 +93,7 @@ def sparsify(
             GPU the call waits to know that.
     """
     keywords = {"prune": prune, "kernel": kernel, "max_threads": max_threads}
-    if getattr(weight, "requires_grad", False):
+    if not isinstance(weight, Composite) and getattr(weight, "requires_grad", False):
         weight = weight.detach()
     return _untraced(_pack)("sparsify", _native.sparsified_bytes, _native.sparsify, weight, keywords)
 

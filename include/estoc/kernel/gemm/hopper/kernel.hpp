@@ -142,13 +142,16 @@ ESTOC_DEVICE void produce(const typename Shared::TileScheduler& scheduler, const
       scheduler.for_each(
           [&](const WorkTile& tile) { ScaleLoader<Shared>(scheduler.params(tile), tile).gather(shared, pipeline); });
     }
-  } else if constexpr (config.quantizes) {
-    QuantizingLoader<Shared> loader(params, shared, role - Shared::Roles::first_quantizer);
-    arch::wait_for_previous_kernel();
-    scheduler.for_each([&](const WorkTile& tile) { loader.load(tile); });
-  } else if constexpr (!config.dense()) {
-    if (role != Shared::Roles::scheduler) return;
-    scheduler.post_all([&](const WorkTile& guess) { TmaLoader<Shared>(scheduler, guess).prefetch(); });
+  } else {
+    if constexpr (config.quantizes) {
+      QuantizingLoader<Shared> loader(params, shared, role - Shared::Roles::first_quantizer);
+      arch::wait_for_previous_kernel();
+      scheduler.for_each([&](const WorkTile& tile) { loader.load(tile); });
+    }
+    if constexpr (!config.dense()) {
+      if (role != Shared::Roles::scheduler) return;
+      scheduler.post_all([&](const WorkTile& guess) { TmaLoader<Shared>(scheduler, guess).prefetch(); });
+    }
   }
 }
 
