@@ -169,6 +169,28 @@ TEST_F(Reduce, RunsOfEveryShortLength) {
   }
 }
 
+TEST_F(Reduce, EveryEntryFindsIndicesAmongFewOrManyLanes) {
+  for (const std::int64_t length : {1, 3, 5, 17, 130, 2500}) {
+    for (const std::int64_t axis : {0, 1}) {
+      Random random(length);
+      const Dims shape = axis == 0 ? Dims{length, 9} : Dims{9, length};
+      ReduceCase problem({s8, shape, Dims{axis}, argmin}, [&](std::size_t) { return random.between(-128, 127); });
+      ASSERT_TRUE(problem.run_everywhere());
+    }
+  }
+}
+
+TEST_F(Reduce, OnAGpuASmallProblemIsTakenByElementsAndALargeOneByVectors) {
+  if (!on_gpu()) GTEST_SKIP() << "the CPU has one kind of entry";
+  const auto chosen = [&](std::int64_t length) {
+    const Buffer x(device(), static_cast<std::size_t>(length) * sizeof(float));
+    const Buffer out(device(), sizeof(std::int64_t));
+    return reduce_candidates({x.data(), f32, {length}, device()}, argmax, {out.data(), s64, {}, device()}).front().name;
+  };
+  EXPECT_EQ(chosen(1000), "sm80_reduce_direct");
+  EXPECT_EQ(chosen(1 << 22), "sm80_reduce");
+}
+
 TEST_F(Reduce, CommonLayoutsGiveTheSameBitsOnRepeatsAndWithAnyThreads) {
   const std::int64_t scale = simulated() ? 1 : 16;
   const std::vector<std::pair<Dims, Dims>> problems{

@@ -1,6 +1,6 @@
 // What each reduction computes, for every back end. A reducer is a small value with:
 //
-//   Value                   what elements are widened to: float, double or std::int64_t
+//   Value                   what elements are widened to: float, double or a signed integer
 //   Accumulator             trivially copyable
 //   identity()
 //   enter(value, index)     the accumulator of one term
@@ -37,6 +37,18 @@ using ValueOf = std::conditional_t<std::is_integral_v<Element>, std::int64_t,
 ESTOC_HOST_DEVICE constexpr DType value_type(DType x, Reduction reduction) {
   if (is_integer(x)) return reduction == Reduction::mean ? DType::f64 : DType::s64;
   return x == DType::f64 ? DType::f64 : DType::f32;
+}
+
+/// Calls `visit` with a value of x's C++ type, which is one of those that are widened to `Value`.
+template <class Value, class Visit>
+ESTOC_HOST_DEVICE decltype(auto) visit_term_type(DType type, Visit&& visit) {
+  if constexpr (std::is_same_v<Value, float>) {
+    return visit_float_type(type, visit);
+  } else if constexpr (std::is_same_v<Value, double>) {
+    return is_floating(type) ? visit_float_type(type, visit) : visit_integer_type(type, visit);
+  } else {
+    return visit_integer_type(type, visit);
+  }
 }
 
 /// sum, mean, sumsq and prod. Integers wrap.

@@ -1,9 +1,10 @@
-// The tuned reduction as entries of the manifest.
+// The reduction by vectors as entries of the manifest.
 #include <estoc/tile/launch.hpp>
 
 #include "core/manifest.hpp"
 #include "core/message.hpp"
 #include "cuda/pdl.hpp"
+#include "ops/reduce/cuda/cost_model.hpp"
 #include "ops/reduce/cuda/kernel.hpp"
 
 namespace estoc::detail {
@@ -15,9 +16,14 @@ void visit_kernel(const ReduceProblem& problem, Visit visit) {
   const auto floats = [&]<class Vector, class Value>(Vector vector, Value) {
     visit_reducer<Value>(problem.reduction, [&](auto reducer) { visit(vector, reducer); });
   };
-  const auto integers = [&](auto vector) {
-    if (problem.reduction == Reduction::mean) return visit(vector, Total<double>(problem.reduction));
-    floats(vector, std::int64_t{});
+  // Bytes are compared in 32 bits, which takes half the instructions of 64.
+  const auto integers = [&]<class Vector>(Vector vector) {
+    using Compared = std::conditional_t<sizeof(typename Vector::Word) == 1, std::int32_t, std::int64_t>;
+    const Reduction reduction = problem.reduction;
+    if (finds_index(reduction)) return visit(vector, IndexOfExtremum<Compared>(reduction));
+    if (finds_extremum(reduction)) return visit(vector, Extremum<Compared>(reduction));
+    if (reduction == Reduction::mean) return visit(vector, Total<double>(reduction));
+    visit(vector, Total<std::int64_t>(reduction));
   };
   switch (problem.x_type) {
     case DType::f64: return floats(TermVector<double>{}, double{});
@@ -40,13 +46,12 @@ bool adds_in_fp32(const ReduceProblem& problem) {
          (reduction == Reduction::sum || reduction == Reduction::mean || reduction == Reduction::sumsq);
 }
 
-class TunedReduce final : public StreamingKernel<ReduceProblem> {
+class TunedReduce final : public Kernel<ReduceProblem> {
  public:
   explicit TunedReduce(bool may_split)
-      : StreamingKernel(may_split ? "sm80_reduce" : "sm80_reduce_unsplit", Device::Kind::cuda,
-                        may_split
-                            ? "Vectors along the contiguous axis, and long sums split among blocks; sm_80 and later"
-                            : "The same with one block for each output, which needs no workspace; sm_80 and later"),
+      : Kernel(may_split ? "sm80_reduce" : "sm80_reduce_unsplit", Device::Kind::cuda,
+               may_split ? "Vectors along the contiguous axis, and long sums split among blocks; sm_80 and later"
+                         : "The same with one block for each output, which needs no workspace; sm_80 and later"),
         may_split_(may_split) {}
 
   [[nodiscard]] std::string refusal(const ReduceProblem& problem) const override {
@@ -54,11 +59,12 @@ class TunedReduce final : public StreamingKernel<ReduceProblem> {
     return message("each sum has ", problem.reduced.count, " terms, which is too many for one block to add in FP32");
   }
 
-  [[nodiscard]] std::size_t workspace_bytes(const ReduceProblem& problem) const override {
-    const int splits = plan_reduction(problem, may_split_).splits;
+  [[nodiscard]] std::vector<Offer> offers(const ReduceProblem& problem) const override {
+    const ReducePlan plan = plan_reduction(problem, may_split_);
     std::size_t each = 0;
     visit_kernel(problem, [&](auto /*vector*/, auto reducer) { each = sizeof(reducer.identity()); });
-    return splits == 1 ? 0 : static_cast<std::size_t>(splits * problem.kept.count) * each;
+    const auto partials = static_cast<std::size_t>(plan.splits == 1 ? 0 : plan.splits * problem.kept.count);
+    return {{.microseconds = estimated_microseconds(problem, plan), .workspace_bytes = partials * each}};
   }
 
   void run(const ReduceProblem& problem, const Schedule& /*schedule*/, const Resources& resources) const override {

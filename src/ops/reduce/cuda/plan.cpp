@@ -3,11 +3,13 @@
 #include <bit>
 
 #include "cuda/backend.hpp"
+#include "ops/reduce/reducers.hpp"
 
 namespace estoc::detail {
 namespace {
 
 constexpr int blocks_per_sm = 4;
+constexpr int warp = 32;
 
 /// The power of two at or below `value`, held between two others.
 int lanes_for(std::int64_t value, int least, int most) {
@@ -17,6 +19,11 @@ int lanes_for(std::int64_t value, int least, int most) {
 template <class Place>
 std::int64_t least_stride(const AxisList<Place>& axes) {
   return axes[0].stride.x == 0 ? INT64_MAX : axes[0].stride.x;
+}
+
+bool runs_along_terms(const ReduceProblem& problem) {
+  return problem.reduced.count > 0 &&
+         (problem.kept.rank == 0 || least_stride(problem.reduced) < least_stride(problem.kept));
 }
 
 template <class Place>
@@ -36,9 +43,18 @@ void count_units(ReducePlan& plan, const ReduceProblem& problem, std::int64_t li
   plan.units = line == 0 ? 0 : problem.reduced.count / problem.reduced[0].extent * units;
 }
 
+/// Outputs never overlap, so they leave no gaps if the last is no further on than their number.
+bool has_packed_output(const AxisList<OutputPlace>& kept) {
+  std::int64_t last = 0;
+  for (int axis = 0; axis < kept.rank; ++axis) {
+    if (kept[axis].stride.out < 0) return false;
+    last += (kept[axis].extent - 1) * kept[axis].stride.out;
+  }
+  return kept.origin.out == 0 && last == kept.count - 1;
+}
+
 void divide_along_terms(ReducePlan& plan, const ReduceProblem& problem, int length) {
   const std::int64_t line = ceil_div(problem.reduced[0].extent, length);
-  constexpr int warp = 32;
   const bool long_lines = line >= 2 * warp * reduce_loads;
   count_units(plan, problem, line, long_lines ? warp : 0, length);
   plan.outputs = problem.kept.count;
@@ -66,9 +82,7 @@ void divide_along_outputs(ReducePlan& plan, const ReduceProblem& problem, int le
 
 ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
   const int length = vector_length(size_of(problem.x_type));
-  ReducePlan plan{.along_terms =
-                      problem.reduced.count > 0 &&
-                      (problem.kept.rank == 0 || least_stride(problem.reduced) < least_stride(problem.kept))};
+  ReducePlan plan{.along_terms = runs_along_terms(problem)};
   plan.along_terms ? divide_along_terms(plan, problem, length) : divide_along_outputs(plan, problem, length);
   const auto in_vectors = [&](const auto& axis) { return axis.stride.x == 1 && axis.extent % length == 0; };
   plan.aligned =
@@ -80,8 +94,10 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
 
   plan.tiles = ceil_div(plan.outputs, plan.output_lanes);
   if (may_split) {
-    // As many blocks as run at once, if each has enough rounds to be worth a second kernel.
-    constexpr int fewest_rounds = 4;
+    // As many blocks as run at once, if each has enough rounds to be worth a second kernel. One round of unaligned
+    // loads, or of comparisons, takes about as long as that kernel.
+    const bool slow_rounds = !plan.aligned || finds_extremum(problem.reduction) || finds_index(problem.reduction);
+    const int fewest_rounds = slow_rounds && plan.rounds() > 2 ? 1 : 4;
     const std::int64_t to_fill = blocks_per_sm * gpu::usable(problem.device).sm_count / plan.tiles;
     plan.splits = static_cast<int>(
         min(max(max(min(to_fill, plan.rounds() / fewest_rounds), plan.accurate_splits()), 1), 1 << 15));
@@ -92,6 +108,20 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
   if (const int sms = problem.limits.max_sms; sms > 0) plan.tiles_at_once = min(plan.tiles, max(sms / plan.splits, 1));
   plan.order = plan.along_terms ? LinearSwizzle(plan.tiles_at_once, plan.splits)
                                 : LinearSwizzle(plan.splits, plan.tiles_at_once);
+  return plan;
+}
+
+DirectReducePlan plan_direct_reduction(const ReduceProblem& problem) {
+  DirectReducePlan plan{.along_terms = runs_along_terms(problem)};
+  // Outputs that fill the GPU by themselves need only the lanes that make a warp's loads contiguous.
+  const std::int64_t to_fill =
+      blocks_per_sm * reduce_threads * gpu::usable(problem.device).sm_count / problem.kept.count;
+  const std::int64_t useful = max(to_fill, plan.along_terms ? warp : 1);
+  plan.term_lanes =
+      lanes_for(min(2 * ceil_div(problem.reduced.count, reduce_loads) - 1, useful), 1, direct_reduce_threads);
+  plan.output_lanes = max(reduce_threads / plan.term_lanes, 1);
+  plan.tiles = ceil_div(problem.kept.count, plan.output_lanes);
+  plan.only_clears = finds_index(problem.reduction) && problem.reduced.count == 1 && has_packed_output(problem.kept);
   return plan;
 }
 

@@ -51,4 +51,18 @@ struct ReducePlan {
 
 ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split);
 
+/// The most in a block of the direct kernel.
+inline constexpr int direct_reduce_threads = 512;
+
+/// A block takes a tile of `output_lanes` outputs, and shares the terms of each among `term_lanes` threads.
+struct DirectReducePlan {
+  bool along_terms = false;  // Neighbouring threads take neighbouring terms, or else neighbouring outputs.
+  int term_lanes = 1;
+  int output_lanes = 1;
+  std::int64_t tiles = 0;
+  bool only_clears = false;  // Each output is the index of a single term, and together they fill their memory.
+};
+
+DirectReducePlan plan_direct_reduction(const ReduceProblem& problem);
+
 }  // namespace estoc::detail

@@ -18,11 +18,8 @@ void visit_reference_reducer(const ReduceProblem& problem, Visit visit) {
 
 template <class Value>
 ESTOC_HOST_DEVICE Value term_at(const ReduceProblem& problem, std::int64_t offset) {
-  const auto read = [&]<class T>(T) { return static_cast<Value>(static_cast<const T*>(problem.x)[offset]); };
-  if constexpr (std::is_floating_point_v<Value>) {
-    if (is_floating(problem.x_type)) return visit_float_type(problem.x_type, read);
-  }
-  return visit_integer_type(problem.x_type, read);
+  return visit_term_type<Value>(
+      problem.x_type, [&]<class T>(T) { return static_cast<Value>(static_cast<const T*>(problem.x)[offset]); });
 }
 
 /// Combines every `step`-th term of one output, from term `first` on.

@@ -1,0 +1,11 @@
+// What the GPU's two reduction kernels take, roughly: the slower of the memory and of the waves of their blocks.
+#pragma once
+
+#include "ops/reduce/cuda/plan.hpp"
+
+namespace estoc::detail {
+
+double estimated_microseconds(const ReduceProblem& problem, const ReducePlan& plan);
+double estimated_microseconds(const ReduceProblem& problem, const DirectReducePlan& plan);
+
+}  // namespace estoc::detail

@@ -1,0 +1,117 @@
+// Reducing an element at a time, for problems that are small or have few terms for each output. The vector kernel's
+// threads each handle 32 elements, present or not, which such problems cannot repay.
+#include <estoc/tile/grid.hpp>
+#include <estoc/tile/reduction.hpp>
+
+#include "core/manifest.hpp"
+#include "core/message.hpp"
+#include "cuda/pdl.hpp"
+#include "ops/reduce/cuda/cost_model.hpp"
+#include "ops/reduce/reducers.hpp"
+
+namespace estoc::detail {
+namespace {
+
+template <class Reducer>
+using DirectCombiner = DynamicBlockReduction<typename Reducer::Accumulator, direct_reduce_threads>;
+
+/// Combines every `step`-th term of one output, from term `first` on.
+template <class Element, class Reducer>
+ESTOC_DEVICE auto gather_terms(const Element* x, const AxisList<TermPlace>& terms, const Reducer& reducer, int first,
+                               int step) {
+  const auto count = static_cast<int>(terms.count);
+  auto total = reducer.identity();
+  ESTOC_NO_UNROLL
+  for (int number = first; number < count; number += step * reduce_loads) {
+    Element elements[reduce_loads]{};
+    std::int64_t indices[reduce_loads]{};
+    ESTOC_UNROLL
+    for (int load = 0; load < reduce_loads; ++load) {
+      if (number + load * step >= count) continue;
+      const TermPlace term = terms.place_of(number + load * step);
+      elements[load] = x[term.x];
+      indices[load] = term.index;
+    }
+    ESTOC_UNROLL
+    for (int load = 0; load < reduce_loads; ++load) {
+      if (number + load * step >= count) continue;
+      total = reducer(total, reducer.enter(static_cast<typename Reducer::Value>(elements[load]), indices[load]));
+    }
+  }
+  return total;
+}
+
+template <class Reducer>
+__global__ void __launch_bounds__(direct_reduce_threads, 2)
+    reduce_direct(const __grid_constant__ ReduceProblem problem, const __grid_constant__ DirectReducePlan plan) {
+  const Reducer reducer(problem.reduction);
+  const auto lane = static_cast<int>(plan.along_terms ? threadIdx.x : threadIdx.y);
+  const auto own = static_cast<int>(plan.along_terms ? threadIdx.y : threadIdx.x);
+  arch::allow_next_kernel();
+  arch::wait_for_previous_kernel();
+
+  for (std::int64_t tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
+    const std::int64_t output = tile * plan.output_lanes + own;
+    const OutputPlace place = problem.kept.place_of(estoc::min(output, problem.kept.count - 1));
+    auto total = visit_term_type<typename Reducer::Value>(problem.x_type, [&]<class Element>(Element) {
+      return gather_terms(static_cast<const Element*>(problem.x) + place.x, problem.reduced, reducer, lane,
+                          plan.term_lanes);
+    });
+    if (plan.term_lanes > 1) {
+      total = arch::shared_memory<DirectCombiner<Reducer>>().reduce(total, reducer, {blockDim.x, blockDim.y},
+                                                                    plan.along_terms ? BlockAxis::x : BlockAxis::y);
+    }
+    if (lane == 0 && output < problem.kept.count) write_result(problem, place, reducer.result(total));
+  }
+}
+
+class DirectReduce final : public Kernel<ReduceProblem> {
+ public:
+  DirectReduce()
+      : Kernel("sm80_reduce_direct", Device::Kind::cuda,
+               "An element at a time, for small problems and short axes, with no workspace; sm_80 and later") {}
+
+  [[nodiscard]] std::string refusal(const ReduceProblem& problem) const override {
+    // A longer chain of additions would lose bits in FP32, and the vector kernel is faster long before that.
+    constexpr int longest_chain = 256;
+    const int most = longest_chain * plan_direct_reduction(problem).term_lanes;
+    if (problem.reduced.count <= most) return {};
+    return message("each output has ", problem.reduced.count, " terms, but it may have at most ", most);
+  }
+
+  [[nodiscard]] std::vector<Offer> offers(const ReduceProblem& problem) const override {
+    return {{.microseconds = estimated_microseconds(problem, plan_direct_reduction(problem))}};
+  }
+
+  void run(const ReduceProblem& problem, const Schedule& /*schedule*/, const Resources& resources) const override {
+    const DirectReducePlan plan = plan_direct_reduction(problem);
+    if (plan.only_clears) {
+      const auto bytes = static_cast<std::size_t>(problem.kept.count * size_of(problem.out_type));
+      return check_cuda(cudaMemsetAsync(problem.out, 0, bytes, static_cast<cudaStream_t>(resources.stream)),
+                        "clearing indices");
+    }
+    const int sms = problem.limits.max_sms;
+    const Extent block =
+        plan.along_terms ? Extent{plan.term_lanes, plan.output_lanes} : Extent{plan.output_lanes, plan.term_lanes};
+    const auto start = [&]<class Reducer>(Reducer) {
+      launch(reduce_direct<Reducer>,
+             {.grid = {static_cast<unsigned>(min(plan.tiles, sms > 0 ? sms : INT32_MAX))},
+              .block = to_dim3(block),
+              .shared_bytes = shared_bytes_of<DirectCombiner<Reducer>>(),
+              .stream = static_cast<cudaStream_t>(resources.stream),
+              .dependent = supports_pdl(problem.device)},
+             problem, plan);
+    };
+    switch (value_type(problem.x_type, problem.reduction)) {
+      case DType::f32: return visit_reducer<float>(problem.reduction, start);
+      case DType::f64: return visit_reducer<double>(problem.reduction, start);
+      default: return visit_reducer<std::int64_t>(problem.reduction, start);
+    }
+  }
+};
+
+}  // namespace
+
+void add_gpu_direct_reduce(Manifest& manifest) { manifest.add<DirectReduce>(); }
+
+}  // namespace estoc::detail
