@@ -20,7 +20,7 @@ from scipy.optimize import least_squares
 
 ROOT = Path(__file__).resolve().parents[1]
 MEMBER = re.compile(r"^(  double (?P<name>\w+) = )(?P<value>[\d.e+-]+)(;.*)$", re.MULTILINE)
-CASE = re.compile(r"(?P<type>\w+):(?:(?P<batches>\d+)x)?(?P<m>\d+)x(?P<n>\d+)x(?P<k>\d+):(?P<order>[nt][nt])")
+CASE = re.compile(r"(?P<type>[\w-]+):(?:(?P<batches>\d+)x)?(?P<m>\d+)x(?P<n>\d+)x(?P<k>\d+):(?P<order>[nt][nt])")
 GPU_FIGURES = ("compute_capability", "sm_count", "shared_bytes_per_sm", "clock_hertz", "memory_bytes_per_second")
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -148,8 +148,9 @@ def fit(arguments: argparse.Namespace) -> None:
 
 
 def case_name(row: dict[str, str], dtype: str) -> str:
-    """A model's layer is named by its extents alone."""
-    return row["case"] if CASE.fullmatch(row["case"]) else f"{dtype}:{row['case']}:nt"
+    """A model's layer is named by its extents alone, and a format has no order."""
+    name = row["case"] if ":" in row["case"] else f"{dtype}:{row['case']}"
+    return name if CASE.fullmatch(name) else f"{name}:nt"
 
 
 def sweep(arguments: argparse.Namespace) -> None:
@@ -160,9 +161,10 @@ def sweep(arguments: argparse.Namespace) -> None:
     cases: dict[str, dict[str, float]] = {}
     clusters: dict[str, int] = {}
     # The regimes draw their own types.
-    for dtype in arguments.dtype or ([""] if arguments.regime else ["e4m3", "bf16"]):
+    for dtype in arguments.dtype or ([""] if arguments.regime or arguments.shape else ["e4m3", "bf16"]):
         with tempfile.NamedTemporaryFile("r", suffix=".csv", encoding="utf-8") as table:
-            shapes = ["--random", str(arguments.shapes), "--seed", str(arguments.seed)]
+            drawn = ["--random", str(arguments.shapes), "--seed", str(arguments.seed)]
+            shapes = ["--shape", *arguments.shape] if arguments.shape else drawn
             shapes += ["--dtype", dtype] if dtype else []
             shapes += ["--regime", *arguments.regime] if arguments.regime else []
             method = [
@@ -200,6 +202,7 @@ def main() -> None:
     measuring.add_argument("--seed", type=int, default=1)
     measuring.add_argument("--dtype", nargs="+", help="e4m3 and bf16 for layers, or every wide type for regimes")
     measuring.add_argument("--regime", nargs="+", help="draw from these of `estoc bench`, and not from models' layers")
+    measuring.add_argument("--shape", nargs="+", help="time these, such as u4:16x4096x4096, and draw none")
     measuring.add_argument("--within", default="1.6", help="time what is estimated at up to this times the cheapest")
     measuring.set_defaults(run=sweep)
 

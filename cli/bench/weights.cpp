@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include <estoc/prepack.hpp>
@@ -69,6 +70,8 @@ Input Weights::values() const {
 
 double rounding_on_hopper(const GemmShape& shape) {
   const Scaling& scaling = shape.b.scaling;
+  // By FP8 the weights stay exact, but the tensor core's short sums err as much as if they did not.
+  if (is_fp8(shape.type)) return std::sqrt(128.0) * 0x1p-13;
   const bool has_one_group = scaling.block[1] == whole || scaling.block[1] >= shape.k;
   if (shape.codes == DType::e2m1 || has_one_group) return 0;
   // A scale is rounded to the activations' type, unless it has that type, and then its product with the code is.

@@ -57,9 +57,9 @@ class Prepacked {
 ///   const Prepacked packed = prepack(weight, {.a_dtype = DType::f16, .stream = stream});
 ///   gemm(x, packed.transposed(), y, {.stream = stream});
 ///
-/// On Hopper, 16-bit activations then multiply each scale and each weight as rounded to their own precision. An output
-/// feature is NaN if one of its scales is not finite, or if a zero point is below the lowest code, over 127 above it
-/// for 4-bit codes, or above the highest 8-bit one.
+/// On Hopper, each scale and each weight may then be rounded to 16 bits: to the activations' type, if it has 16. An
+/// output feature is NaN if one of its scales is not finite, or if a zero point is below the lowest code, over 127
+/// above it for 4-bit codes, or above the highest 8-bit one.
 Prepacked prepack(const Scaled& weight, const PrepackOptions& options = {});
 
 /// The memory that the result takes.

@@ -147,6 +147,7 @@ ScaledMatrix checked_scaled_matrix(const Argument& data, Operand operand) {
   ScaledMatrix matrix = ScaledCheck(data, *operand.scaled()).matrix();
   const Packing packing = operand.packing();
   (packing.sparse ? matrix.sparse : matrix.shuffled) = packing.axis;
+  matrix.for_fp8 = packing.for_fp8;
   if (packing.sparse) std::swap(matrix.metadata, matrix.scales);
   return matrix;
 }

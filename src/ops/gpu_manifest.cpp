@@ -10,11 +10,12 @@ void add_gpu_quantize(Manifest& manifest);
 void add_gpu_dequantize(Manifest& manifest);
 void add_gpu_reference_quantize(Manifest& manifest);
 void add_gpu_reduce(Manifest& manifest);
+void add_gpu_direct_reduce(Manifest& manifest);
 void add_gpu_reference_reduce(Manifest& manifest);
 
 void add_gpu_kernels(Manifest& manifest) {
   for (const auto add : {add_gpu_gemm, add_gpu_reference_gemm, add_gpu_prepack, add_gpu_quantize, add_gpu_dequantize,
-                         add_gpu_reference_quantize, add_gpu_reduce, add_gpu_reference_reduce}) {
+                         add_gpu_reference_quantize, add_gpu_reduce, add_gpu_direct_reduce, add_gpu_reference_reduce}) {
     add(manifest);
   }
 }

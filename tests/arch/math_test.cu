@@ -65,5 +65,16 @@ TEST(Math, PairsAreRoundedOnceAndKeepSubnormals) {
   expect_multiply_add_pairs<bf16>();
 }
 
+__global__ void repeat_halves(std::uint32_t pair, std::uint32_t* out) {
+  out[0] = arch::repeat_half(pair, 0);
+  out[1] = arch::repeat_half(pair, 1);
+}
+
+TEST(Math, EitherHalfOfAPairIsRepeated) {
+  const DeviceArray<std::uint32_t> out(2);
+  run(repeat_halves, {}, 0x8001fe02U, out.data());
+  EXPECT_EQ(out.read(), (std::vector<std::uint32_t>{0xfe02fe02, 0x80018001}));
+}
+
 }  // namespace
 }  // namespace estoc::test

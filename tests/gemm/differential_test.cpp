@@ -85,7 +85,7 @@ Factors any_checkpoint(Random& random, DType a) {
     case 0: return narrow_factors(a, e2m1, 32, e8m0);
     case 1: return narrow_factors(a, e2m1, 16, e4m3);
     case 2: return narrow_factors(a, random.pick({s8, u8, e4m3}), random.one_in(4) ? group : 128, wide);
-    default: return narrow_factors(a, random.pick({u4, u4, s4}), group, wide);
+    default: return narrow_factors(a, random.pick({u4, a == e4m3 ? s4 : u4, s4}), group, wide);
   }
 }
 

@@ -20,6 +20,11 @@ Factors in_blocks(std::int64_t m, std::int64_t n, std::int64_t k, DType scales =
   return factors;
 }
 
+Factors with_token_scales(Factors factors) {
+  factors.a.scaling = {.block = {1, whole}};
+  return factors;
+}
+
 /// What every form is tried with.
 std::vector<Factors> main_families() {
   std::vector<Factors> families{blockwise_factors()};
@@ -49,7 +54,11 @@ std::vector<Factors> main_families() {
     }
     families.push_back({{type}, blockwise_factors().b, Math::ieee, {{1, 128}}});
   }
+  families.push_back(with_token_scales(prepacked(narrow_factors(e4m3, s4, 128, bf16))));
+  families.push_back(with_token_scales(narrow_factors(s8, s8, whole, f32)));
   for (const DType type : {bf16, f16, e4m3, s8}) families.push_back(sparse_factors(type));
+  families.push_back(sparse_factors(e4m3));
+  families.back().math = Math::ieee;
   return families;
 }
 
@@ -83,6 +92,12 @@ std::vector<Factors> all_families() {
     families.back().a.scaling->origin[1] = families.back().b.scaling->origin[0] = origin;
   }
   families.push_back({plain_factors(bf16, bf16).a, blockwise_factors().b});
+  families.push_back(with_token_scales(sparse_factors(e4m3)));
+  families.push_back(with_token_scales(narrow_factors(s8, s8, whole, bf16)));
+  for (const Factors& factors : {narrow_factors(e4m3, s4, 256, f16), narrow_factors(e4m3, e2m1, 32, e8m0),
+                                 narrow_factors(e4m3, u4, 128, bf16), narrow_factors(s8, u4, 64, f16)}) {
+    families.push_back(with_token_scales(prepacked(factors)));
+  }
   for (const DType type : {bf16, f16}) {
     Factors shard = narrow_factors(type, s4, 32, f16);
     shard.b.scaling->origin[0] = 16;

@@ -59,6 +59,20 @@ TEST_F(NarrowCases, ShardsMayCutAGroup) {
   }
 }
 
+TEST_F(NarrowCases, ScaledBytesNeverWrap) {
+  for (const std::int64_t k : {131'056, 131'072}) {
+    Factors factors = narrow_factors(s8, s8, whole, f32);
+    factors.a.scaling = {.block = {1, whole}};
+    GemmCase problem = product_with(factors, 1, 8, k);
+    for (Factor* factor : {&problem.a, &problem.b}) {
+      factor->values.fill([](Index /*at*/) { return -128; });
+      factor->scales->fill([](Index /*at*/) { return 0x1p-7; });
+    }
+    problem.call(problem.options());
+    EXPECT_TRUE(holds(problem.d, static_cast<double>(k)));
+  }
+}
+
 TEST_F(NarrowCases, Nvfp4DoesNotOverflowF16BeforeItsTensorScale) {
   GemmCase problem({.m = 1, .n = 8, .k = 128, .factors = narrow_factors(f16, e2m1, 16, e4m3), .d_type = f16});
   problem.a.values.fill(1);
@@ -121,7 +135,7 @@ TEST_P(EveryValue, IsWidenedWithinTheActivationsPrecision) {
            (scales == e8m0 && at.column >= 243 ? 1 : 0);
   });
   for_every_kernel(problem, [&, a = a, codes = codes](bool packs) {
-    const double precision = !packs || !on_gpu() || codes == e2m1 ? 0x1p-22 : a == f16 ? 0x1p-10 : 0x1p-7;
+    const double precision = !packs || !on_gpu() || codes == e2m1 || a == e4m3 ? 0x1p-22 : a == f16 ? 0x1p-10 : 0x1p-7;
     EXPECT_TRUE(holds_within(problem.d, [&](Index at) {
       const double weight = problem.b.value(at);
       const double error = std::abs(weight) * precision + 0x1p-149;
@@ -138,11 +152,12 @@ std::string name_of_format(const testing::TestParamInfo<EveryValue::ParamType>& 
 INSTANTIATE_TEST_SUITE_P(Narrow, EveryValue,
                          testing::Values(std::tuple(bf16, u4, bf16, 128), std::tuple(f16, u4, f16, 32),
                                          std::tuple(f16, s4, bf16, 128), std::tuple(bf16, s4, f16, 16),
-                                         std::tuple(bf16, s8, bf16, 128), std::tuple(f16, s8, f16, 128),
-                                         std::tuple(bf16, u8, f16, 128), std::tuple(f16, u8, bf16, 128),
-                                         std::tuple(bf16, e4m3, bf16, 128), std::tuple(f16, e4m3, f16, 128),
-                                         std::tuple(bf16, e2m1, e8m0, 32), std::tuple(f16, e2m1, e8m0, 32),
-                                         std::tuple(bf16, e2m1, e4m3, 16), std::tuple(f16, e2m1, e4m3, 16)),
+                                         std::tuple(e4m3, s4, bf16, 128), std::tuple(bf16, s8, bf16, 128),
+                                         std::tuple(f16, s8, f16, 128), std::tuple(bf16, u8, f16, 128),
+                                         std::tuple(f16, u8, bf16, 128), std::tuple(bf16, e4m3, bf16, 128),
+                                         std::tuple(f16, e4m3, f16, 128), std::tuple(bf16, e2m1, e8m0, 32),
+                                         std::tuple(f16, e2m1, e8m0, 32), std::tuple(bf16, e2m1, e4m3, 16),
+                                         std::tuple(f16, e2m1, e4m3, 16)),
                          name_of_format);
 
 }  // namespace

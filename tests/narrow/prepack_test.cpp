@@ -72,9 +72,49 @@ TEST_F(Prepack, ForOneTypeOfActivationsServesTheOthers) {
   }
 }
 
+TEST_F(Prepack, ForFp8ServesWideActivationsAndBlocksOfScales) {
+  Factors in_blocks = narrow_factors(e4m3, s4, 128, bf16);
+  in_blocks.a.scaling = {.block = {1, 128}};
+  for (const Factors& factors : {narrow_factors(bf16, s4, 128, bf16), narrow_factors(f32, s4, 128, bf16), in_blocks}) {
+    GemmCase problem = product_with(factors, 3, 24, 400);
+    problem.b.prepack(e4m3);
+    EXPECT_TRUE(problem.run());
+  }
+}
+
+TEST_F(Prepack, EveryBatchInvariantKernelGivesTheSameBits) {
+  if (!on_gpu()) GTEST_SKIP() << "the CPU's kernels for different vector units round differently";
+  for (const DType type : {bf16, e4m3}) {
+    GemmCase problem({.m = 5,
+                      .n = 72,
+                      .k = 640,
+                      .factors = prepacked(narrow_factors(type, s4, 128, bf16)),
+                      .d_type = f32,
+                      .values = Values::inexact});
+    GemmOptions options = problem.options();
+    options.batch_invariant = true;
+    const auto result = [&] {
+      problem.reset_output();
+      problem.call(options);
+      problem.d.download();
+      std::vector<double> values;
+      problem.d.for_each([&](Index at) { values.push_back(problem.d.get(at)); });
+      return values;
+    };
+    const std::vector<double> chosen = result();
+    for (const Candidate& other :
+         gemm_candidates(problem.a.operand(), problem.b.operand(), problem.output(), options)) {
+      if (!other.refusal.empty() || other.name.starts_with("reference")) continue;
+      options.kernel = other.name;
+      EXPECT_EQ(result(), chosen) << other.name;
+    }
+  }
+}
+
 TEST_F(Prepack, NoProductTakesScratchMemoryInProportionToTheWeights) {
   for (const Factors& factors : {narrow_factors(bf16, u4, 128, bf16), prepacked(narrow_factors(bf16, u4, 128, bf16)),
-                                 narrow_factors(f16, s8, whole, f32), prepacked(narrow_factors(f16, e2m1, 32, e8m0))}) {
+                                 narrow_factors(f16, s8, whole, f32), narrow_factors(bf16, e4m3, 128, f32),
+                                 prepacked(narrow_factors(f16, e2m1, 32, e8m0))}) {
     const GemmCase problem = product_with(factors, 1, 1024, 2048);
     EXPECT_LT(problem.candidates().front().workspace_bytes, 1024U * 2048 / 16) << factors.b;
   }

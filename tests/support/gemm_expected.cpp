@@ -50,11 +50,14 @@ double sum_error(const GemmSpec& spec, Device where) {
     if (factors.math == Math::tf32 && type == DType::f32) error += 0x1p-10;
   }
   if (where.kind == Device::Kind::cpu) return error;
-  // Each scale, and then each weight, is rounded to the precision of 16-bit activations.
-  if (factors.b.prepacked && !factors.a.scaling && size_in_bits(factors.a.type) == 16) {
-    error += 2 * (factors.a.type == DType::f16 ? 0x1p-11 : 0x1p-8);
+  // Each scale, and then each weight, is rounded to 16 bits: to the activations' type, if that is so wide.
+  const bool packed_nibbles = factors.b.prepacked && is_sub_byte(factors.b.type);
+  const int a_bits = size_in_bits(factors.a.type);
+  if ((factors.b.prepacked && a_bits == 16) || (packed_nibbles && a_bits == 8)) {
+    error += 2 * ((a_bits == 16 ? factors.a.type : factors.b.scaling.value().type) == DType::f16 ? 0x1p-11 : 0x1p-8);
   }
-  if ((!is_fp8(factors.a.type) && !factors.quantize_a) || !is_fp8(factors.b.type)) return error;
+  const bool b_is_fp8 = is_fp8(factors.b.type) || (packed_nibbles && factors.b.type == DType::s4);
+  if ((!is_fp8(factors.a.type) && !factors.quantize_a) || !b_is_fp8) return error;
   // Inside a block of 128, an FP8 tensor core cuts each term, and its running sum 4 times, to 13 bits.
   // With fast math, all of K is one block.
   const std::int64_t block = factors.math == Math::fast ? spec.k : std::min<std::int64_t>(spec.k, 128);

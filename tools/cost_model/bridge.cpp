@@ -20,6 +20,31 @@ struct Trial {
   int active_clusters;
 };
 
+/// A type or a format of `estoc bench`.
+struct Form {
+  std::string_view name;
+  DType a;
+  DType b = a;
+  std::int64_t group = 0;  // Of a prepacked weight.
+};
+
+constexpr Form forms[] = {{"f64", DType::f64},
+                          {"f32", DType::f32},
+                          {"tf32", DType::f32},
+                          {"f16", DType::f16},
+                          {"bf16", DType::bf16},
+                          {"e4m3", DType::e4m3},
+                          {"e5m2", DType::e5m2},
+                          {"s8", DType::s8},
+                          {"u8", DType::u8},
+                          {"u4", DType::bf16, DType::u4, 128},
+                          {"mxfp4", DType::bf16, DType::e2m1, 32},
+                          {"nvfp4", DType::bf16, DType::e2m1, 16},
+                          {"w8a16", DType::bf16, DType::e4m3, 128},
+                          {"s4a8", DType::e4m3, DType::s4, 128},
+                          {"sparse-bf16", DType::bf16},
+                          {"sparse-e4m3", DType::e4m3}};
+
 std::deque<GpuInfo> gpus;
 GemmProblem latest;
 std::vector<Trial> trials;
@@ -79,23 +104,28 @@ void use_gpu(const double* figures) {
 /// The problem of the trials that are added next, as `estoc bench` names it. Returns false for an unknown type.
 bool use_problem(const char* type_name, std::int64_t batches, std::int64_t m, std::int64_t n, std::int64_t k,
                  const char* order) {
-  const bool tf32 = std::string_view(type_name) == "tf32";
-  for (const DType type :
-       {DType::f64, DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::s8, DType::u8}) {
-    if (std::string_view(tf32 ? "f32" : type_name) != name_of(type)) continue;
-    const DType output = is_fp8(type) ? DType::bf16 : is_integer(type) ? DType::s32 : type;
-    latest = {.device = Device::cuda(),
-              .batches = batches,
-              .m = m,
-              .n = n,
-              .k = k,
-              .a = {packed(type, batches, m, k, order[0] == 't')},
-              .b = {packed(type, batches, k, n, order[1] == 't')},
-              .d = packed(output, batches, m, n, false),
-              .math = tf32 ? Math::tf32 : Math::ieee};
-    return true;
+  const auto form = std::ranges::find(forms, std::string_view(type_name), &Form::name);
+  if (form == std::end(forms)) return false;
+  const DType type = form->a;
+  const DType output = is_fp8(type) ? DType::bf16 : is_integer(type) ? DType::s32 : type;
+  latest = {.device = Device::cuda(),
+            .batches = batches,
+            .m = m,
+            .n = n,
+            .k = k,
+            .a = {packed(type, batches, m, k, order[0] == 't')},
+            .b = {packed(form->b, batches, k, n, order[1] == 't')},
+            .d = packed(output, batches, m, n, false),
+            .math = form->name == "tf32" ? Math::tf32 : Math::ieee};
+  ScaledMatrix& b = latest.b;
+  if (form->name.starts_with("sparse")) b.sparse = MatrixAxis::rows;
+  if (form->group > 0) {
+    b.scales = packed(DType::bf16, batches, ceil_div(k, form->group), n, false);
+    b.rows.block = form->group;
+    b.shuffled = MatrixAxis::rows;
+    b.for_fp8 = is_fp8(type);
   }
-  return false;
+  return true;
 }
 
 /// Returns false if this build has no such kernel.

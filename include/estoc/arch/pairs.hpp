@@ -30,4 +30,18 @@ ESTOC_HOST_DEVICE std::uint32_t multiply_add_pairs(std::uint32_t a, std::uint32_
 #endif
 }
 
+/// The lower (0) or the upper (1) number of a pair, twice. Written so, it folds into the instruction that reads it.
+ESTOC_HOST_DEVICE std::uint32_t repeat_half(std::uint32_t pair, int half) {
+#if defined(__CUDA_ARCH__)
+  if (half == 0) {
+    asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low};}" : "+r"(pair));
+  } else {
+    asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high};}" : "+r"(pair));
+  }
+  return pair;
+#else
+  return (pair >> 16 * half & 0xffff) * 0x10001;
+#endif
+}
+
 }  // namespace estoc::arch

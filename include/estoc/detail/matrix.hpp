@@ -79,6 +79,7 @@ struct ScaledMatrix {
   std::int64_t scattered_blocks = 0;        // Along that axis.
   MatrixAxis scattered = MatrixAxis::none;  // That is K.
   MatrixAxis shuffled = MatrixAxis::none;   // The codes lie along it in the order of `shuffled_index`.
+  bool for_fp8 = false;                     // They are shuffled in fours, and each is an s4 as `folded` gives it.
   /// `values` are then contiguous along this axis, whatever its stride says, and half as many. There are no `scales`,
   /// and kernel/gemm/sparse_format.hpp describes the `metadata`.
   MatrixAxis sparse = MatrixAxis::none;
@@ -115,6 +116,7 @@ struct ScaledMatrix {
             .scattered_blocks = scattered_blocks,
             .scattered = swapped(scattered),
             .shuffled = swapped(shuffled),
+            .for_fp8 = for_fp8,
             .sparse = swapped(sparse),
             .metadata = metadata.transposed()};
   }

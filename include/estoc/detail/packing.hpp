@@ -18,8 +18,9 @@ ESTOC_HOST_DEVICE constexpr MatrixAxis swapped(MatrixAxis axis) {
 struct Packing {
   MatrixAxis axis = MatrixAxis::none;
   bool sparse = false;
+  bool for_fp8 = false;  // As in `ScaledMatrix`.
 
-  [[nodiscard]] constexpr Packing transposed() const { return {swapped(axis), sparse}; }
+  [[nodiscard]] constexpr Packing transposed() const { return {swapped(axis), sparse, for_fp8}; }
 };
 
 }  // namespace estoc::detail

@@ -7,14 +7,21 @@
 namespace estoc::detail {
 
 /// Where `prepack` puts code `k` of a row, so that a kernel widens it in few instructions. Of each 16 bytes, ldmatrix
-/// gives lane q of a quad word q. That word holds the pairs of codes from 2q on, eight apart, which are the lane's part
-/// of a tensor core's operand. A pair lies 16 bits apart, so that one mask moves it to the halves of a register.
-ESTOC_HOST_DEVICE constexpr std::int64_t shuffled_index(std::int64_t k, int code_bits) {
+/// gives lane q of a quad word q, which holds that lane's part of a tensor core's operand: every fourth pair of codes
+/// or, for FP8, every fourth four. The codes of one lie evenly spaced, so that one mask moves them into a register.
+ESTOC_HOST_DEVICE constexpr std::int64_t shuffled_index(std::int64_t k, int code_bits, bool for_fp8) {
   const int per_word = 32 / code_bits;
+  const int run = for_fp8 ? 4 : 2;
   const auto inside = static_cast<int>(k % (4 * per_word));
-  const int lane = inside / 2 % 4;
-  return k - inside + lane * per_word + inside % 2 * (per_word / 2) + inside / 8;
+  const int lane = inside / run % 4;
+  return k - inside + lane * per_word + inside % run * (per_word / run) + inside / (4 * run);
 }
+
+/// Numbers 0, -1, 1, -2 and so on in turn. The lowest bit is then the sign, and adding it gives twice the magnitude.
+ESTOC_HOST_DEVICE constexpr std::uint32_t folded(int value) {
+  return static_cast<std::uint32_t>(value < 0 ? -2 * value - 1 : 2 * value);
+}
+ESTOC_HOST_DEVICE constexpr int unfolded(int code) { return code % 2 == 0 ? code / 2 : -(code + 1) / 2; }
 
 /// The element at an offset, of any real type up to 32 bits wide but s32, or of f64.
 template <class Real>
@@ -55,11 +62,12 @@ ESTOC_HOST_DEVICE BlockIndex block_index(const ScaledMatrix& matrix, std::int64_
 template <class Real>
 ESTOC_HOST_DEVICE Real value_of(const ScaledMatrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column) {
   const auto stored = [&](MatrixAxis axis, std::int64_t index) {
-    return matrix.shuffled == axis ? shuffled_index(index, size_in_bits(matrix.values.type)) : index;
+    return matrix.shuffled == axis ? shuffled_index(index, size_in_bits(matrix.values.type), matrix.for_fp8) : index;
   };
   Real value = load_number<Real>(
       matrix.values, matrix.values.offset(batch, stored(MatrixAxis::rows, row), stored(MatrixAxis::columns, column)));
   if (!matrix.scales.present()) return value;
+  if (matrix.for_fp8) value = static_cast<Real>(unfolded(static_cast<int>(value) & 15));
   const BlockIndex block = block_index(matrix, batch, row, column);
   if (matrix.zeros.present())
     value -= load_number<Real>(matrix.zeros, matrix.zeros.offset(batch, block.row, block.column));

@@ -47,7 +47,8 @@ PrepackProblem writing(const PrepackedLayout& layout, PrepackProblem problem) {
   if (parts.zeros) to.zeros = matrix_of(*parts.zeros);
   if (parts.tensor_scale) to.tensor_scale = matrix_of(*parts.tensor_scale);
   if (parts.group_index) to.group_index = matrix_of(aligned_group_index(parts));
-  to.shuffled = layout.shuffled;
+  to.shuffled = layout.packing.axis;
+  to.for_fp8 = layout.packing.for_fp8;
   return problem;
 }
 
@@ -69,7 +70,7 @@ Prepacked prepack(const Scaled& weight, const PrepackOptions& options) {
   const detail::PartMemory memory({detail::prepack_call, "weight", weight.data}, &weight, options.memory, bytes);
   const PrepackedLayout layout(problem, options.a_dtype, PartArena(weight.data, memory.start));
   detail::dispatch(detail::writing(layout, problem), detail::call_options_of(options));
-  return {layout.parts, {layout.shuffled}, memory.owned};
+  return {layout.parts, layout.packing, memory.owned};
 }
 
 std::vector<Candidate> prepack_candidates(const Scaled& weight, const PrepackOptions& options) {

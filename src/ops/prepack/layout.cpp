@@ -5,19 +5,22 @@
 namespace estoc::detail {
 namespace {
 
-bool is_signed_integer(DType type) { return type == DType::s4 || type == DType::s8; }
-
 DType shuffled_scale_type(const ScaledMatrix& weight, DType a_dtype) {
-  return weight.values.type == DType::e2m1 && size_of(weight.scales.type) == 1 ? weight.scales.type : a_dtype;
+  if (weight.values.type == DType::e2m1 && size_of(weight.scales.type) == 1) return weight.scales.type;
+  return size_of(a_dtype) == 2 ? a_dtype : weight.scales.type == DType::f16 ? DType::f16 : DType::bf16;
 }
 
-bool suits_hopper(const PrepackProblem& problem, DType a_dtype) {
+Packing packing_of(const PrepackProblem& problem, DType a_dtype) {
   const ScaledMatrix& weight = problem.from;
-  if (problem.empty() || problem.device.kind != Device::Kind::cuda) return false;
-  if (a_dtype != DType::f16 && a_dtype != DType::bf16) return false;
-  if (weight.scattered != MatrixAxis::none || gpu_info(problem.device.index).compute_capability != 90) return false;
-  return code_format(weight.values.type, shuffled_scale_type(weight, a_dtype), weight.columns, problem.columns) !=
-         CodeFormat::none;
+  if (problem.empty() || problem.device.kind != Device::Kind::cuda) return {};
+  // Bytes by bytes go to the tensor core as they are.
+  if (a_dtype == DType::f32 || (size_of(a_dtype) == 1 && !is_sub_byte(weight.values.type))) return {};
+  if (weight.scattered != MatrixAxis::none || gpu_info(problem.device.index).compute_capability != 90) return {};
+  const CodeFormat format =
+      code_format(weight.values.type, shuffled_scale_type(weight, a_dtype), weight.columns, problem.columns);
+  if (format == CodeFormat::none) return {};
+  const bool symmetric = weight.values.type == DType::s4 && !weight.zeros.present();
+  return {.axis = MatrixAxis::columns, .for_fp8 = a_dtype == DType::e4m3 && format == CodeFormat::int4 && symmetric};
 }
 
 Scaled take_parts(const PrepackProblem& problem, DType a_dtype, bool shuffles, PartArena& arena) {
@@ -53,8 +56,8 @@ Scaled take_parts(const PrepackProblem& problem, DType a_dtype, bool shuffles, P
 }  // namespace
 
 PrepackedLayout::PrepackedLayout(const PrepackProblem& problem, DType a_dtype, PartArena arena)
-    : shuffled(suits_hopper(problem, a_dtype) ? MatrixAxis::columns : MatrixAxis::none),
-      parts(take_parts(problem, a_dtype, shuffled != MatrixAxis::none, arena)),
+    : packing(packing_of(problem, a_dtype)),
+      parts(take_parts(problem, a_dtype, packing.axis != MatrixAxis::none, arena)),
       bytes(arena.used()) {}
 
 }  // namespace estoc::detail

@@ -2,7 +2,7 @@
 //
 // The codes are always K-major, in rows that start on 16 bytes. For the CPU and for mma.sync, the other parts are only
 // packed. For Hopper's `WideningMainloop`, the codes are shuffled along K, and each row has scales and zero points of
-// its own, which are contiguous down the rows. Its scales are then of the activations' type, or FP4's own, and are
+// its own, which are contiguous down the rows. Its scales are then of 16 bits, or FP4's own, and are
 // brought into that type's range by a factor that the row's `tensor_scale` undoes. Codes with zero points are unsigned.
 #pragma once
 
@@ -15,7 +15,7 @@ struct PrepackedLayout {
   /// `problem.to` is not read.
   PrepackedLayout(const PrepackProblem& problem, DType a_dtype, PartArena arena);
 
-  MatrixAxis shuffled;
+  Packing packing;
   Scaled parts;
   std::size_t bytes;
 };

@@ -12,11 +12,14 @@ namespace estoc::detail {
 template <class Tiling>
 struct GroupedWork {
   ESTOC_DEVICE static int problem_of(const WorkTile& /*tile*/) { return 0; }
-  ESTOC_DEVICE static int row_end(const typename Tiling::Params& /*params*/, const WorkTile& tile) {
-    return tile.row_end;
+  ESTOC_DEVICE static int row_end(const typename Tiling::Params& params, const WorkTile& tile) {
+    return Tiling::swapped ? params.rows : tile.row_end;
+  }
+  ESTOC_DEVICE static int column_end(const typename Tiling::Params& params, const WorkTile& tile) {
+    return Tiling::swapped ? tile.row_end : params.columns;
   }
   ESTOC_DEVICE static bool is_idle(const WorkTile& tile, int row) {
-    return tile.share.k_tiles.count() == 0 || tile.corner.row + row >= tile.row_end;
+    return !Tiling::swapped && (tile.share.k_tiles.count() == 0 || tile.corner.row + row >= tile.row_end);
   }
 
   /// Calls `visit(tile)` for this CTA's tiles, until it returns false.
@@ -35,8 +38,11 @@ struct GroupedWork {
     // Where a group may start anywhere along K, its K tiles count from that start.
     const int first = Tiling::ragged_k ? 0 : (tile.first_k + tile_k - 1) / tile_k;
     return {.share = {.k_tiles = {first, first + (tile.end_k - tile.first_k + tile_k - 1) / tile_k}},
-            .index = {tile.row / Tiling::tile_m, tile.column, tile.group},
-            .corner = {Tiling::corner(params, {0, tile.column}).column, tile.row, tile.group},
+            .index = Tiling::swapped ? TileIndex{tile.column, tile.row / Tiling::tile_n, tile.group}
+                                     : TileIndex{tile.row / Tiling::tile_m, tile.column, tile.group},
+            .corner = Tiling::swapped
+                          ? arch::BoxOrigin{tile.row, tile.column * Tiling::tile_m, tile.group}
+                          : arch::BoxOrigin{Tiling::corner(params, {0, tile.column}).column, tile.row, tile.group},
             .row_end = tile.row_end,
             .first_k = tile.first_k,
             .end_k = tile.end_k};
@@ -49,6 +55,9 @@ struct ListedWork {
   ESTOC_DEVICE static int problem_of(const WorkTile& tile) { return tile.problem; }
   ESTOC_DEVICE static int row_end(const typename Tiling::Params& params, const WorkTile& /*tile*/) {
     return params.rows;
+  }
+  ESTOC_DEVICE static int column_end(const typename Tiling::Params& params, const WorkTile& /*tile*/) {
+    return params.columns;
   }
   ESTOC_DEVICE static bool is_idle(const WorkTile& /*tile*/, int /*row*/) { return false; }
 
@@ -105,6 +114,7 @@ class PostedScheduler {
     return arguments_.problems[Work::problem_of(tile)];
   }
   [[nodiscard]] ESTOC_DEVICE int row_end(const WorkTile& tile) const { return Work::row_end(params(tile), tile); }
+  [[nodiscard]] ESTOC_DEVICE int column_end(const WorkTile& tile) const { return Work::column_end(params(tile), tile); }
   ESTOC_DEVICE static bool is_first(const WorkTile& tile) { return tile.number == 0; }
   ESTOC_DEVICE static bool is_whole(const WorkTile& /*tile*/) { return true; }
   ESTOC_DEVICE static bool is_idle(const WorkTile& tile, int row) { return Work::is_idle(tile, row); }

@@ -30,7 +30,7 @@ struct WorkTile {
   TileIndex index;         // Of the whole cluster's tile.
   arch::BoxOrigin corner;  // The first element of D in this CTA's tile.
   int problem = 0;         // In a list.
-  // The bounds of the tile's group, in elements.
+  // The bounds of the tile's group, in elements. With swap-AB its rows are the kernel's columns.
   int row_end = 0;
   int first_k = 0;
   int end_k = 0;
@@ -72,6 +72,7 @@ class DenseScheduler {
   [[nodiscard]] ESTOC_DEVICE const WorkTile& first() const { return first_; }
   [[nodiscard]] ESTOC_DEVICE const Params& params(const WorkTile& /*tile*/) const { return params_; }
   [[nodiscard]] ESTOC_DEVICE int row_end(const WorkTile& /*tile*/) const { return params_.rows; }
+  [[nodiscard]] ESTOC_DEVICE int column_end(const WorkTile& /*tile*/) const { return params_.columns; }
   ESTOC_DEVICE static bool is_first(const WorkTile& tile) { return tile.number == Tiling::cluster(); }
   [[nodiscard]] ESTOC_DEVICE bool is_whole(const WorkTile& tile) const {
     return tile.number < params_.schedule.whole_tiles;

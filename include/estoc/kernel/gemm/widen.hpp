@@ -37,23 +37,20 @@ class IntegerCodes : Pairs<T> {
   ESTOC_DEVICE explicit IntegerCodes(bool is_signed) : flips_(is_signed ? twice(1U << (Bits - 1)) : 0) {}
 
   [[nodiscard]] ESTOC_DEVICE std::uint32_t biased(std::uint32_t word, int pair) const {
-    return biased_halves<(1U << Bits) - 1>(word >> Bits * pair, flips_);
+    return biased_halves(word >> Bits * pair, flips_);
   }
   /// That of two codes of 0.
   [[nodiscard]] ESTOC_DEVICE std::uint32_t bias() const { return biased(0, 0); }
-  /// Unsigned zero points, one in each half. Those of 4-bit codes are below 128.
-  ESTOC_DEVICE static std::uint32_t biased_zeros(std::uint32_t halves) {
-    return biased_halves < Bits == 4 ? 0x7f : 0xff > (halves, 0);
-  }
+  /// Unsigned zero points, one in each half.
+  ESTOC_DEVICE static std::uint32_t biased_zeros(std::uint32_t halves) { return biased_halves(halves, 0); }
 
  private:
   /// From this power of two on, the last bit of a mantissa counts 1. So an integer put into its bits is added to it.
-  template <std::uint32_t Mask>
   ESTOC_DEVICE static std::uint32_t biased_halves(std::uint32_t halves, std::uint32_t flips) {
     constexpr int digits = T::Format::mantissa_bits;
     constexpr std::uint32_t unit_steps = Pairs<T>::power_of_two(digits);
     if constexpr (Bits <= digits) {
-      return (halves & twice(Mask)) ^ (unit_steps | flips);  // One lop3.
+      return (halves & twice((1U << Bits) - 1)) ^ (unit_steps | flips);  // One lop3.
     } else {
       // bf16 has room for seven bits. The eighth, inverted, is put into the exponent, where it makes 128 into 256.
       return Pairs<T>::subtract((halves & twice(0x7f)) | unit_steps,
@@ -75,10 +72,17 @@ struct FloatCodes : Pairs<T> {
   ESTOC_DEVICE static std::uint32_t moved(std::uint32_t word, int pair) {
     constexpr int bits = bits_of<Code>;
     constexpr int spare_digits = T::Format::mantissa_bits - Code::Format::mantissa_bits;
+    constexpr std::uint32_t magnitude_mask = twice(Code::Format::magnitude_mask << spare_digits);
+    if constexpr (bits == 4 && 2 * bits + spare_digits <= 16) {
+      // One product puts the code in two places that do not overlap: for its sign, and for its magnitude.
+      const int low = bits * (pair % 2);
+      const std::uint32_t codes = word >> 2 * bits * (pair / 2) & twice(((1U << bits) - 1) << low);
+      return codes * ((1U << (16 - bits) | 1U << spare_digits) >> low) & (twice(T::Format::sign_mask) | magnitude_mask);
+    }
     const int shift = spare_digits - bits * pair;
     const std::uint32_t magnitudes = shift >= 0 ? word << shift : word >> -shift;
     const std::uint32_t signs = word << (16 - bits - bits * pair);
-    return (signs & twice(T::Format::sign_mask)) | (magnitudes & twice(Code::Format::magnitude_mask << spare_digits));
+    return (signs & twice(T::Format::sign_mask)) | (magnitudes & magnitude_mask);
   }
 
   ESTOC_DEVICE static std::uint32_t exact(std::uint32_t word, int pair) {

@@ -19,27 +19,41 @@ struct CostCoefficients {
   double block_scales_per_block = 3.97;    // and for each such block.
   double odd_width_promotion = 12.4;       // For a wgmma whose width is no multiple of 64.
   double gathered_scale_per_row = 1.2;     // Fixed. For scales of A that TMA cannot load.
-  double widening_per_code = 0.028;      // Fixed. Counted from the instructions, as are the next two, and not measured.
-  double quantizing_per_row = 40;        // Fixed.
-  double sparse_product_share = 0.6;     // Fixed. Of a dense product's time.
-  double third_consumer = 51.8;          // Three warpgroups share the tensor core less smoothly than two.
-  double intake_per_row = 1.62;          // Writing a row of a stage to shared memory, and reading it.
-  double intake_per_row_in_step = 1.09;  // The same, in a grid that started together.
-  double zero_fill_per_row = 1.74;       // In rows that are loaded, for one past the edge of an MN-major operand.
-  double spare_room_crowding = 0.923;    // Where SMs have room to spare, some get this many more CTAs.
-  double exposed_promotion = 171;        // One consumer's wait for a product that it must promote.
-  double consumer_latency = 43.9;        // The same, for a consumer that need not wait.
-  double load_latency = 2030;            // From memory, which the stages share between them.
+  double quantizing_per_row = 90;          // Fixed. It was measured on few shapes.
+  double third_consumer = 51.8;            // Three warpgroups share the tensor core less smoothly than two.
+  double intake_per_row = 1.62;            // Writing a row of a stage to shared memory, and reading it.
+  double intake_per_row_in_step = 1.09;    // The same, in a grid that started together.
+  double zero_fill_per_row = 2.97;         // In rows that are loaded, for one past the edge of an MN-major operand.
+  double spare_room_crowding = 0.923;      // Where SMs have room to spare, some get this many more CTAs.
+  double exposed_promotion = 171;          // One consumer's wait for a product that it must promote.
+  double consumer_latency = 43.9;          // The same, for a consumer that need not wait.
+  double load_latency = 2030;              // From memory, which the stages share between them.
+
+  // Hopper: prepacked weights.
+  double widening_per_code = 0.03;        // Of 4-bit integers,
+  double fp4_widening_share = 1.3;        // times this for FP4, or for groups of under 128,
+  double byte_widening_share = 1.1;       // this for 8 bits,
+  double fp8_widening_share = 0.7;        // and this to FP8.
+  double lone_widening_slowdown = 2;      // In a warpgroup with no other to fill its gaps.
+  double widening_beside_products = 0.1;  // The share of it that the tensor core waits for.
+  double widened_promotion_per_column = 1;
+  double exposed_widened_promotion_per_column = 1.5;
+  double sparse_product_share = 0.6;  // Of a dense product's time.
+  double prepacked_k_tile_latency = 100;
+  double prepacked_intake_share = 1;  // Of a row of weights, against one that wgmma reads whole.
+  double short_row_slowdown = 0.1;    // Added to the memory's time, if a K tile takes under 128 bytes of each row.
+  double prepacked_launch_microseconds = 0.3;
+  double prepacked_late_start_microseconds = 0.5;  // For a grid that fills the GPU.
 
   // Hopper: between one tile and the next.
   double tile_latency = 572;
   double store_per_element = 0.0587;
   double scaled_store_per_element = 0.0726;
   double gated_store_per_element = 0.08;       // Fixed. Added for SwiGLU or an FP8 output.
-  double wide_store_per_element = 0.169;       // Added for 32-bit elements,
-  double paired_store_per_element = 0.333;     // for pairs that leave from registers,
-  double single_store_per_element = 0.501;     // for single elements that do,
-  double swapped_store_per_element = 0.199;    // or for those of swap-AB.
+  double wide_store_per_element = 0.233;       // Added for 32-bit elements,
+  double paired_store_per_element = 0.452;     // for pairs that leave from registers,
+  double single_store_per_element = 0.599;     // for single elements that do,
+  double swapped_store_per_element = 0.184;    // or for those of swap-AB.
   double whole_width_store_per_column = 4.41;  // FP8 in one half, of which nothing is stored before the mainloop ends.
 
   // Hopper: L2. Requests for one line from neighbouring SMs merge if they are close in time.
@@ -51,17 +65,21 @@ struct CostCoefficients {
   double common_rows_unmerged = 0.283;    // The share that remains of rows that every CTA reads.
   double multicast_saving = 0.33;         // For each further CTA that shares a load.
   double sliced_multicast_saving = 1.11;  // The same for slices, whose requests merge in no other way.
-  double mn_major_l2_slowdown = 0.106;    // Added if an operand is MN-major,
+  double mn_major_l2_slowdown = 0.217;    // Added if an operand is MN-major,
   double sliced_l2_slowdown = 0.212;      // and for slices.
+  double hot_line_per_read = 9.02;        // Where every tile reads the same few lines.
   double l2_bytes_per_clock = 27.9;       // For each SM.
 
   // Hopper: memory.
-  double memory_slowdown = 1.02;          // Over the time at its peak rate.
-  double mn_major_slowdown = 0.118;       // Added for an operand that is MN-major,
-  double unaligned_line_slowdown = 0.14;  // or whose rows do not start on lines of 128 bytes.
-  double uneven_sms_slowdown = 0.0237;    // For each share by which the busiest SM exceeds the average.
-  double crowded_slowdown = 0.0835;       // Where clusters of the smallest CTAs pile up on some SMs,
-  double crowded_below_fill = 0.687;      // Fixed. which they do in a grid that fills less of the GPU than this.
+  double memory_slowdown = 1.02;                  // Over the time at its peak rate.
+  double mn_major_slowdown = 0.17;                // Added for an operand that is MN-major,
+  double unaligned_line_slowdown = 0.136;         // or whose rows do not start on lines of 128 bytes.
+  double split_sector_slowdown = 1.88;            // For D, times the share of its sectors that two TMA stores write,
+  double register_split_sector_slowdown = 0.895;  // or two stores from registers.
+  double swapped_output_slowdown = 0.208;
+  double uneven_sms_slowdown = 0.0237;  // For each share by which the busiest SM exceeds the average.
+  double crowded_slowdown = 0.0835;     // Where clusters of the smallest CTAs pile up on some SMs,
+  double crowded_below_fill = 0.687;    // Fixed. which they do in a grid that fills less of the GPU than this.
 
   // Hopper: the last tile.
   double last_store_per_element = 0.0894;
@@ -88,89 +106,95 @@ struct CostCoefficients {
   double doubling_up_until = 0.75;               // Fixed. to this many.
 
   // Copying an operand first.
-  double copy_launch_microseconds = 1.65;
-  double copy_slowdown = 1.26;  // Over the time to read and write it at the memory's peak rate.
-  double copy_per_element = 0.0349;
-  double copy_per_tile = 1050;  // However little of a tile lies inside the operand.
+  double copy_launch_microseconds = 1.58;
+  double copy_slowdown = 1.33;  // Over the time to read and write it at the memory's peak rate.
+  double copy_per_element = 0.0291;
+  double copy_per_tile = 740;  // However little of a tile lies inside the operand.
 
   // Adding K slices.
-  double slices_launch_microseconds = 2.18;
-  double slices_per_round = 539;  // Of loads, in one thread.
-  double slices_per_lane_doubling = 113;
-  double slices_per_element = 0.642;
-  double slices_per_byte = 0.111;  // Of the partial sums, which are written and then read.
+  double slices_launch_microseconds = 1.51;
+  double slices_per_round = 504;  // Of loads, in one thread.
+  double slices_per_lane_doubling = 201;
+  double slices_per_element = 0.552;
+  double slices_per_byte = 0.104;  // Of the partial sums, which are written and then read.
 
   // The multistage kernel for sm_80.
-  double sm80_launch_microseconds = 2.98;
-  double sm80_fp32_slowdown = 0.734;          // Over the unit's peak rate, from MN-major tiles,
-  double sm80_k_major_fp32_slowdown = 0.863;  // from K-major ones,
-  double sm80_f64_slowdown = 0.864;           // in f64,
-  double sm80_mma_slowdown = 1.75;            // in other types,
+  double sm80_launch_microseconds = 3.4;
+  double sm80_fp32_slowdown = 0.564;          // Over the unit's peak rate, from MN-major tiles,
+  double sm80_k_major_fp32_slowdown = 0.705;  // from K-major ones,
+  double sm80_f64_slowdown = 0.812;           // in f64,
+  double sm80_mma_slowdown = 1.72;            // in other types,
   double sm80_scaled_slowdown = 1.67;         // Fixed. and again with scales.
-  double sm80_per_fragment_row = 0.361;
-  double sm80_per_fp32_fragment_row = 3.94;
-  double sm80_per_loaded_row = 2.56;
-  double sm80_per_barrier = 28.6;
-  double sm80_per_stored = 0.347;
-  double sm80_k_tile_latency = 341;     // In one CTA, which the others on its SM overlap.
-  double sm80_l2_bytes_per_clock = 68;  // For each SM.
-  double sm80_per_tile = 377;
-  double sm80_per_batch = 3.95;  // Each CTA's tile scheduler walks through them all.
-  double sm80_memory_slowdown = 1.18;
+  double sm80_per_fragment_row = 0.342;
+  double sm80_per_fp32_fragment_row = 4.82;
+  double sm80_per_loaded_row = 2.3;
+  double sm80_per_barrier = 27.9;
+  double sm80_per_stored = 0.294;
+  double sm80_k_tile_latency = 259;       // In one CTA, which the others on its SM overlap.
+  double sm80_l2_bytes_per_clock = 74.3;  // For each SM.
+  double sm80_per_tile = 408;
+  double sm80_per_batch = 3.68;  // Each CTA's tile scheduler walks through them all.
+  double sm80_memory_slowdown = 1.2;
+  double sm80_split_sector_slowdown = 2.29;
 
   // The strided kernel.
-  double strided_launch_microseconds = 1.6;
-  double strided_sharpness = 1.78;
-  double strided_fp32_slowdown = 0.725;  // Over the unit's peak rate.
-  double strided_f64_slowdown = 0.681;
-  double strided_mma_slowdown = 1.64;
-  double strided_per_fp32_fragment = 0.0137;   // Reading an element from shared memory for a warp: for the FP32 units,
-  double strided_per_half_fragment = 0.00567;  // by ldmatrix,
-  double strided_per_fragment_byte = 0.00247;  // or for tf32 and f64.
-  double strided_per_vector_byte = 0.00913;    // Loading: by vectors,
-  double strided_per_element = 0.0462;         // by elements,
-  double strided_per_transposed = 0.0618;      // by elements along K,
-  double strided_per_half = 0.0444;            // or through registers.
-  double strided_idle_copy = 1.22;             // What filling a whole tile adds, for each of its elements.
-  double strided_idle_vector = 0.135;          // The same, for vectors.
-  double strided_per_stored_in_fours = 0.0167;
-  double strided_per_k_tile = 38.8;  // In each warp.
-  double strided_per_stored = 0.107;
-  double strided_per_stored_down = 0.177;
-  double strided_per_stored_row = 1.39;
-  double strided_per_warp = 7.92;                  // That has a part of a tile to store.
-  double strided_per_tile = 23.4;                  // In each warp.
-  double strided_lone_slowdown = 0.177;            // Of a CTA with no other to fill its gaps,
-  double strided_lone_warp_slowdown = 3.37;        // and this, shared between its warps.
-  double strided_load_latency = 1160;              // Which the stages share between them.
-  double strided_blocking_latency = 635;           // Of an operand that goes through registers.
-  double strided_l2_bytes_per_clock = 105;         // For each SM.
-  double strided_memory_slowdown = 0.997;          // Over the time at its peak rate: for vectors,
-  double strided_element_memory_slowdown = 0.888;  // for elements,
-  double strided_half_memory_slowdown = 0.643;     // for those that go through registers,
-  double strided_store_slowdown = 0.82;            // and for D.
+  double strided_launch_microseconds = 1.48;
+  double strided_sharpness = 1.58;
+  double strided_fp32_slowdown = 0.777;  // Over the unit's peak rate.
+  double strided_f64_slowdown = 0.512;
+  double strided_mma_slowdown = 2.71;
+  double strided_per_fp32_fragment = 0.015;    // Reading an element from shared memory for a warp: for the FP32 units,
+  double strided_per_half_fragment = 0.00418;  // by ldmatrix,
+  double strided_per_fragment_byte = 0.00437;  // or for tf32 and f64.
+  double strided_per_vector_byte = 0.0122;     // Loading: by vectors,
+  double strided_per_element = 0.0549;         // by elements,
+  double strided_per_transposed = 0.0989;      // by elements along K,
+  double strided_per_half = 0.0241;            // or through registers.
+  double strided_idle_copy = 0.748;            // What filling a whole tile adds, for each of its elements.
+  double strided_idle_vector = 0.107;          // The same, for vectors.
+  double strided_per_stored_in_fours = 0.035;
+  double strided_per_k_tile = 19.2;  // In each warp.
+  double strided_per_stored = 0.0478;
+  double strided_per_stored_down = 0.161;
+  double strided_per_stored_row = 1.97;
+  double strided_per_warp = 4.57;                  // That has a part of a tile to store.
+  double strided_per_tile = 46.5;                  // In each warp.
+  double strided_lone_slowdown = 0.155;            // Of a CTA with no other to fill its gaps,
+  double strided_lone_warp_slowdown = 3;           // and this, shared between its warps.
+  double strided_load_latency = 1010;              // Which the stages share between them.
+  double strided_blocking_latency = 870;           // Of an operand that goes through registers.
+  double strided_l2_bytes_per_clock = 83.3;        // For each SM.
+  double strided_memory_slowdown = 0.853;          // Over the time at its peak rate: for vectors,
+  double strided_element_memory_slowdown = 0.959;  // for elements,
+  double strided_half_memory_slowdown = 1.14;      // for those that go through registers,
+  double strided_store_slowdown = 0.903;           // and for D,
+  double strided_split_sector_slowdown = 0.899;    // to which this adds.
 
   // The kernel for sm_80 that widens weights.
-  double sm80_widening_per_k_tile = 1500;  // Fixed. Counted from the instructions, and not measured.
+  double sm80_widening_per_k_tile = 1500;
 
   // The direct kernel. Instructions are counted for one warp.
-  double direct_launch_microseconds = 1.2;
-  double direct_sharpness = 1.32;
-  double direct_per_product = 0.155;  // Over the unit's peak rate.
-  double direct_per_load = 0.716;
-  double direct_per_widening = 0.543;
-  double direct_per_patch = 20.8;
-  double direct_per_stored = 3.84;
-  double direct_per_shuffle = 0.772;
-  double direct_per_line = 0.323;
-  double direct_per_sector = 0.0099;
-  double direct_per_stored_sector = 1.13;
-  double direct_load_latency = 360;  // Of one round.
-  double direct_patch_latency = 66.1;
-  double direct_barrier_latency = 198;  // For lanes in different warps.
-  double direct_lone_slowdown = 11.9;   // Of a warp with no other to fill its gaps.
-  double direct_l2_bytes_per_clock = 122;
-  double direct_memory_slowdown = 1.02;
+  double direct_launch_microseconds = 1.18;
+  double direct_sharpness = 1.55;
+  double direct_per_product = 0.0813;  // Over the unit's peak rate.
+  double direct_per_load = 1.22;
+  double direct_per_widening = 0.22;
+  double direct_per_patch = 28.2;
+  double direct_per_stored = 4.03;
+  double direct_per_shuffle = 0.549;
+  double direct_per_line = 0.663;
+  double direct_per_sector = 0.00622;
+  double direct_per_stored_sector = 1.16;
+  double direct_load_latency = 339;  // Of one round.
+  double direct_patch_latency = 53.5;
+  double direct_barrier_latency = 211;  // For lanes in different warps.
+  double direct_lone_slowdown = 11.1;   // Of a warp with no other to fill its gaps.
+  double direct_l2_bytes_per_clock = 1410;
+  double direct_per_fetched_line = 0.508;      // However little of it is used.
+  double direct_l1_lines = 2130;               // Beyond which a line is gone before the next step comes back to it,
+  double direct_per_refetched_sector = 0.238;  // and is fetched again.
+  double direct_split_sector_slowdown = 0.294;
+  double direct_memory_slowdown = 1;
 };
 
 }  // namespace estoc::detail

@@ -29,7 +29,7 @@ void add_gpu_gemm(Manifest& manifest) {
   for (const auto table :
        {hopper_fp8_many_rows, hopper_fp8_few_rows, hopper_fp8_rare, hopper_fp8_grouped, hopper_fp8_fast, hopper_bf16,
         in_f16<hopper_bf16>, hopper_tf32_and_integers, hopper_narrow_weights, in_f16<hopper_narrow_weights>,
-        hopper_sparse_bf16, in_f16<hopper_sparse_bf16>, hopper_sparse_bytes}) {
+        hopper_byte_activations, hopper_sparse_bf16, in_f16<hopper_sparse_bf16>, hopper_sparse_bytes}) {
     for (const HopperInstance& instance : table()) {
       if (instance.config.scheduler == Scheduler::list) {
         add_hopper_list(manifest, instance);

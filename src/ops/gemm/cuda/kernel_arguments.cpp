@@ -1,5 +1,7 @@
 #include "ops/gemm/cuda/kernel_arguments.hpp"
 
+#include <utility>
+
 #include <estoc/numeric/fast_divisor.hpp>
 
 namespace estoc::detail {
@@ -55,13 +57,15 @@ EpilogueParams epilogue_of(const KernelProblem& problem) {
 }
 
 GroupGrid group_grid(const KernelProblem& problem, int tile_m, int tile_n, std::int64_t band) {
+  // The grid is in the caller's terms.
+  if (problem.transposed) std::swap(tile_m, tile_n);
   return {.grouping = problem.grouping,
           .batches = static_cast<int>(problem.batches),
-          .rows = static_cast<int>(problem.m),
+          .rows = static_cast<int>(problem.transposed ? problem.n : problem.m),
           .depth = static_cast<int>(problem.k),
           .depth_step = problem.grouping.along_k() ? problem.group_k_step : 1,
           .tile_rows = tile_m,
-          .columns = static_cast<int>(ceil_div(problem.n, tile_n)),
+          .columns = static_cast<int>(ceil_div(problem.transposed ? problem.m : problem.n, tile_n)),
           .band = static_cast<int>(band)};
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/group_parts.hpp"
 #include "core/message.hpp"
+#include "ops/gemm/cuda/code_arithmetic.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -36,11 +37,7 @@ ScaledMatrix tensor_scale_by_columns(const GemmProblem& problem) {
 Arithmetic arithmetic_of(const KernelProblem& problem) {
   const DType a = problem.a.values.type;
   const DType b = problem.b.values.type;
-  if (problem.has_codes()) {
-    // bf16 holds every code, and every 8-bit activation, exactly.
-    const DType wide = problem.has_f64() ? DType::f64 : size_in_bits(a) > 8 ? a : DType::bf16;
-    return {wide, wide};
-  }
+  if (problem.has_codes()) return arithmetic_of_codes(problem);
   const auto either = [&](DType type) { return a == type || b == type; };
   if (is_integer(a)) return {a, b};
   if (problem.has_f64()) return {DType::f64, DType::f64};
@@ -96,20 +93,23 @@ GemmProblem KernelProblem::typical() const {
   if (!grouping.present()) return dense;
   dense.grouping = {};
   for (Matrix* matrix : {&dense.a.values, &dense.b.values, &dense.d}) matrix->batch_stride = 1;
+  const std::int64_t rows = transposed ? n : m;
+  std::int64_t& typical_rows = transposed ? dense.n : dense.m;
   if (grouping.along_k()) {
     dense.k = max(k / batches, 1);
   } else if (grouping.kind == GroupKind::counts) {
-    if (grouping.expected_rows > 0) dense.m = min(m, grouping.expected_rows);
+    if (grouping.expected_rows > 0) typical_rows = min(rows, grouping.expected_rows);
   } else {
-    dense.batches = min(batches, grouping.kind == GroupKind::ends ? m : ceil_div(m, group_alignment));
-    dense.m = grouping.expected_rows > 0 ? min(m, grouping.expected_rows) : m / dense.batches;
+    dense.batches = min(batches, grouping.kind == GroupKind::ends ? rows : ceil_div(rows, group_alignment));
+    typical_rows = grouping.expected_rows > 0 ? min(rows, grouping.expected_rows) : rows / dense.batches;
   }
   return dense;
 }
 
 std::int64_t KernelProblem::most_tiles(int tile_m, int tile_n) const {
-  const std::int64_t rows = ceil_div(m, tile_m);
-  return (shares_rows(grouping) ? rows + min(batches, m) : rows * batches) * ceil_div(n, tile_n);
+  std::int64_t rows = ceil_div(m, tile_m), columns = ceil_div(n, tile_n);
+  if (transposed) std::swap(rows, columns);
+  return (shares_rows(grouping) ? rows + min(batches, transposed ? n : m) : rows * batches) * columns;
 }
 
 std::string KernelProblem::refusal(const Arithmetic& served, int tile_m, int tile_n) const {

@@ -41,6 +41,13 @@ struct Traffic {
   [[nodiscard]] double total() const { return a + b + d; }
 };
 
+/// The share of D's sectors of 32 bytes that two stores must write, if each takes `run` elements along its rows.
+inline double split_sectors(const Matrix& d, std::int64_t run) {
+  const std::int64_t bytes = size_of(d.type);
+  const std::int64_t pitch = max(d.row_stride, d.column_stride) * bytes;
+  return pitch % 32 == 0 || pitch <= run * bytes ? 0 : min(32.0 / static_cast<double>(run * bytes), 1.0);
+}
+
 inline Traffic least_traffic(const GemmProblem& problem) {
   const auto bytes = [&](const ScaledMatrix& operand, std::int64_t rows, std::int64_t columns) {
     const Matrix& matrix = operand.values;

@@ -112,10 +112,11 @@ ESTOC_HOST_DEVICE void prepack_run(const PrepackProblem& problem, std::int64_t b
   std::uint32_t words[4] = {};
   for (int i = 0; i < count && first + i < problem.columns; ++i) {
     const std::int64_t offset = from.values.offset(batch, row, first + i);
-    const std::uint32_t code = bits == 4 ? load_packed<u4>(source, offset).bits : source[offset];
+    std::uint32_t code = bits == 4 ? load_packed<u4>(source, offset).bits : source[offset];
+    if (to.for_fp8) code = folded(static_cast<int>(load_packed<s4>(source, offset)));
     // The kernel widens e4m3 by moving its bits, which would make a number of its NaN.
     if (shuffles && to.values.type == DType::e4m3 && (code & 0x7f) == 0x7f) spoil_row(problem, batch, row);
-    const int place = bits * static_cast<int>(shuffles ? shuffled_index(i, bits) : i);
+    const int place = bits * static_cast<int>(shuffles ? shuffled_index(i, bits, to.for_fp8) : i);
     words[place / 32] |= (code ^ static_cast<std::uint32_t>(code_offset(problem))) << place % 32;
     if (row == 0 && to.group_index.present()) {
       to.group_index.at<std::int32_t>(batch, 0, first + i) =

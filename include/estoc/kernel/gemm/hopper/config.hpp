@@ -42,11 +42,12 @@ struct HopperGemmConfig {
   int scale_rows = 1;               // Likewise, those of its A are a multiple of this high, if the kernel is swapped.
   bool gated_or_quantized = false;  // The output is SwiGLU, or FP8, and nothing else.
   Scheduler scheduler = Scheduler::dense;
-  bool also_f16 = false;   // A bf16 kernel has a second mainloop, for f16, so that all the rest is compiled only once.
-  bool fast = false;       // FP8 is summed in the tensor core, as other types are, and the epilogue applies its scales.
-  int code_bits = 0;       // If not 0, A is a prepacked weight of such codes, which the mainloop widens to `a`.
+  bool also_f16 = false;  // A bf16 kernel has a second mainloop, for f16, so that all the rest is compiled only once.
+  bool fast = false;  // FP8, or scaled integers, are summed in the tensor core, and the epilogue applies the scales.
+  int code_bits = 0;  // If not 0, A is a prepacked weight of such codes, which the mainloop widens to `a`.
   bool quantizes = false;  // B is given in 16 bits, and its loader quantises it.
   bool sparse = false;     // A is a 2:4-sparse weight.
+  int k_warpgroups = 1;    // That share the same rows, and each widen a part of every K tile (sliced-K).
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool widens() const { return code_bits > 0; }
   /// Whether `GroupLoader` brings something for each of A's groups along K: scales and zero points, or metadata.
@@ -55,8 +56,17 @@ struct HopperGemmConfig {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int a_depth_bytes() const {
     return widens() ? tile_k() * code_bits / 8 : sparse ? depth_bytes / 2 : depth_bytes;
   }
-  /// Whether the mainloop applies scales.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return is_fp8(a) && !fast; }
+  /// The least of K that has a scale, or a word of metadata, in a prepacked A.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int least_group() const {
+    return code_bits == 8 || (widens() && promotes()) ? estoc::min(coarse_group, tile_k()) : finest_group;
+  }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool promotes() const { return is_fp8(a) && !fast; }
+  /// Whether the mainloop applies both operands' block scales.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scaled() const { return promotes() && !prepacked(); }
+  /// Whether the epilogue applies a scale for each of B's columns.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool scales_tokens() const {
+    return widens() || (sparse && is_fp8(a)) || (fast && swapped);
+  }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int tile_k() const { return depth_bytes / size_of(a); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int halves() const { return mainloop == Fp8Mainloop::two_halves ? 2 : 1; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int mma_n() const { return tile_n / halves(); }
@@ -75,10 +85,10 @@ struct HopperGemmConfig {
 
   /// How many rows of A, and columns of B, must share a scale.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int a_scale_group() const {
-    return swapped ? gcd(tile_m, scale_columns) : 1;
+    return swapped && !fast ? gcd(tile_m, scale_columns) : 1;
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int b_scale_group() const {
-    return fast ? tile_n : gcd(tile_n, swapped ? scale_rows : scale_columns);
+    return fast && !swapped ? tile_n : gcd(tile_n, swapped ? scale_rows : scale_columns);
   }
 
   /// A cluster either multicasts or splits K, and the widest tiles take too long to send.
@@ -94,14 +104,14 @@ struct HopperGemmConfig {
 /// that gathers scales, and for groups and lists the one that schedules tiles, or else those that quantise B.
 template <HopperGemmConfig Config>
 struct WarpRoles {
-  static constexpr int consumer_warps = Config.consumer_warps();
+  static constexpr int consumer_warps = Config.consumer_warps() * Config.k_warpgroups;
   static constexpr int loader = 0;  // These three count from the first producer.
   static constexpr int gatherer = 1;
   static constexpr int scheduler = Config.scaled() ? 2 : 1;
   static constexpr int first_quantizer = 2;
   static constexpr int quantizers = Config.quantizes ? 4 : 0;
 
-  static constexpr int block_accs = !Config.scaled() ? 0 : Config.mainloop == Fp8Mainloop::double_buffered ? 2 : 1;
+  static constexpr int block_accs = !Config.promotes() ? 0 : Config.mainloop == Fp8Mainloop::double_buffered ? 2 : 1;
   static constexpr int acc_registers = (Config.halves() + block_accs) * Config.mma_n() / 2;
   /// The consumers need more than an even share, so the producers are a whole warpgroup, which gives up registers by
   /// setmaxnreg.
@@ -120,21 +130,6 @@ struct WarpRoles {
 struct OperandMaps {
   arch::TensorMap whole;
   arch::TensorMap edge;  // For the rows past the last whole box.
-};
-
-/// A prepacked weight's groups along K. Their scales come by `a_scale_map`, and their zero points by `b_scale_map`.
-/// A sparse weight's metadata takes the place of scales.
-struct WeightGroups {
-  CodeFormat format = CodeFormat::none;
-  bool has_zeros = false;
-  bool is_signed = false;  // Integers without zero points.
-  int origin = 0;
-  int shift = 0;  // A group is 2 to this power deep.
-  int bytes = 0;  // That land in each stage.
-
-  [[nodiscard]] ESTOC_HOST_DEVICE int group_of(int k) const {
-    return static_cast<int>((static_cast<unsigned>(k) + static_cast<unsigned>(origin)) >> shift);
-  }
 };
 
 /// What the first load needs comes first and together: each line of a kernel's parameters costs a cache miss.

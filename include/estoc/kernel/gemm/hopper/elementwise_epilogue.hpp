@@ -17,10 +17,12 @@ class ElementwiseEpilogue {
   static constexpr HopperGemmConfig config = Shared::config;
   static constexpr int halves = config.halves();
   static constexpr bool defers_stores = config.scaled();
-  static constexpr bool ragged = config.grouped();
+  static constexpr bool scales_rows = config.fast && !config.prepacked();
+  static constexpr bool scales_tokens = config.scales_tokens();
+  static constexpr Ragged ragged = !config.grouped() ? Ragged::no : config.swapped ? Ragged::columns : Ragged::rows;
   static constexpr bool can_slice = config.can_slice();
   static constexpr bool has_functor = !std::is_same_v<Functor, Unchanged>;
-  static constexpr bool has_spare_registers = !config.scaled() && Shared::Roles::shifts_registers;
+  static constexpr bool has_spare_registers = !config.promotes() && Shared::Roles::shifts_registers;
   using Output = WarpOutput<typename Shared::Staging, Acc, halves>;
 
  public:
@@ -39,7 +41,7 @@ class ElementwiseEpilogue {
                    output_.takes(StorePath::tma_16bit) && scheduler.is_whole(tile);
     if (params.prefetches_c) output_.prefetch_c();
     if (has_spare_registers && !params.plain) ops_.load_terms(params, output_.places());
-    if constexpr (config.fast) load_scales();
+    if constexpr (scales_rows) load_scales();
   }
 
   ESTOC_DEVICE void store_previous_tile(const Accs& acc) const {
@@ -51,7 +53,8 @@ class ElementwiseEpilogue {
   }
 
   ESTOC_DEVICE void finish(Accs& acc, const Functor& functor) {
-    if constexpr (config.fast) apply_scales(acc[0]);
+    if constexpr (scales_rows) apply_scales(acc[0]);
+    if constexpr (scales_tokens) apply_token_scales(acc);
     carry_.tile = tile_;
     // The tensor core idles from here to the next tile's first wgmma, so the usual way there has few branches.
     carry_.unstored = defers_stores && only_rounds_ && multiplies_next();
@@ -72,12 +75,32 @@ class ElementwiseEpilogue {
     const int row = output_.place.corner.row + Acc::row(lane_index(), 0);
     row_scales_[0] = *first_scale(params.a_scales, tile_.corner.batch, row);
     row_scales_[1] = *first_scale(params.a_scales, tile_.corner.batch, row + 8);
-    tile_scale_ = *first_scale(params.b_scales, tile_.corner.batch, tile_.corner.column);
+    tile_scale_ = scales_tokens ? 1 : *first_scale(params.b_scales, tile_.corner.batch, tile_.corner.column);
   }
 
   ESTOC_DEVICE void apply_scales(Acc& acc) const {
     ESTOC_UNROLL
     for (int i = 0; i < Acc::count; ++i) acc.values[i] *= row_scales_[Acc::row(0, i) / 8] * tile_scale_;
+  }
+
+  /// With swap-AB, the scales of the caller's rows are those of the columns. Each lane loads one in 32.
+  ESTOC_DEVICE void apply_token_scales(Accs& acc) const {
+    using All = typename Output::All;
+    using Chunk = typename All::Chunk;
+    const ScaleSource& source = scheduler_.params(tile_).b_scales;
+    if (source.data == nullptr) return;
+    float scales[All::count];
+    ESTOC_UNROLL
+    for (int index = 0; index < All::count; ++index) {
+      scales[index] = *first_scale(source, tile_.corner.batch, tile_.corner.column + index * All::width + lane_index());
+    }
+    ESTOC_UNROLL
+    for (int column = 0; column < Acc::count / 2; ++column) {
+      const int index = column / (Chunk::count / 2), nth = column % (Chunk::count / 2);
+      const float scale = __shfl_sync(~0U, scales[index], Chunk::column(lane_index(), Chunk::value_at(0, nth)));
+      All::value(acc, index, Chunk::value_at(0, nth)) *= scale;
+      All::value(acc, index, Chunk::value_at(1, nth)) *= scale;
+    }
   }
 
   [[nodiscard]] ESTOC_DEVICE bool multiplies_next() const {

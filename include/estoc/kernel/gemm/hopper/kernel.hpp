@@ -8,7 +8,9 @@
 #include <estoc/kernel/common/posted_scheduler.hpp>
 #include <estoc/kernel/gemm/hopper/elementwise_epilogue.hpp>
 #include <estoc/kernel/gemm/hopper/fp8_mainloops.hpp>
+#include <estoc/kernel/gemm/hopper/fp8_widening_mainloop.hpp>
 #include <estoc/kernel/gemm/hopper/gated_quant_epilogue.hpp>
+#include <estoc/kernel/gemm/hopper/integer_mainloop.hpp>
 #include <estoc/kernel/gemm/hopper/loader.hpp>
 #include <estoc/kernel/gemm/hopper/quantizing_loader.hpp>
 #include <estoc/kernel/gemm/hopper/sparse_mainloop.hpp>
@@ -24,7 +26,8 @@ struct HopperTiling {
   using Params = HopperGemmParams;
   static constexpr int tile_m = Config.tile_m, tile_n = Config.tile_n, tile_k = Config.tile_k();
   static constexpr int cluster_m = Config.cluster_m, cluster_n = Config.cluster_n;
-  static constexpr bool ragged_k = Config.ragged_k(), may_be_gated = Config.gated_or_quantized;
+  static constexpr bool ragged_k = Config.ragged_k(), may_be_gated = Config.gated_or_quantized,
+                        swapped = Config.swapped;
 
   ESTOC_DEVICE static std::uint32_t cluster() { return blockIdx.y; }
   ESTOC_DEVICE static std::uint32_t clusters() { return gridDim.y; }
@@ -63,7 +66,7 @@ struct HopperGemmStorage {
   static constexpr int stages = Stages;
   static constexpr bool dense = config.dense();
   static_assert(config.scaled() || config.mainloop == Fp8Mainloop::ping_pong, "only FP8 has a choice of mainloops");
-  static_assert(dense || (config.cluster_ctas() == 1 && !config.swapped && !config.stream_k));
+  static_assert(dense || (config.cluster_ctas() == 1 && !config.stream_k));
 
   using Functor = typename Spec::Functor;
   using Roles = WarpRoles<config>;
@@ -87,12 +90,11 @@ struct HopperGemmStorage {
   using ABoxes = ABoxesOf<decltype(Stage::a), config>;
   using BBoxes = BBoxesOf<decltype(Stage::b), config>;
   using AScales =
-      std::conditional_t<config.prepacked(),
-                         StagedGroups<config.tile_m, config.code_bits == 8 ? 1 : config.tile_k() / finest_group>,
+      std::conditional_t<config.prepacked(), StagedGroups<config.tile_m, config.tile_k() / config.least_group()>,
                          StagedScales<config.tile_m, config.a_scale_group(), config.grouped()>>;
   using BScales = StagedScales<config.tile_n, config.b_scale_group()>;
-  using Ring = Pipeline<Stages, config.consumer_warps(), config.cluster_ctas()>;
-  using Acc = Accumulator<config.mma_n(), AccumulatorValue<config.a>>;
+  using Ring = Pipeline<Stages, Roles::consumer_warps, config.cluster_ctas()>;
+  using Acc = Accumulator<config.mma_n(), AccumulatorValue<config.fast ? DType::f32 : config.a>>;
   using Accs = Acc[config.halves()];
   using Partial = PartialAccumulator<Acc, config.halves()>;
   using Staging =
@@ -110,6 +112,8 @@ struct HopperGemmStorage {
   Ring pipeline;
   arch::Barrier partials_landed[config.consumer_warps()];
   Mailbox<WorkTile> work_tiles;
+  [[no_unique_address]] std::conditional_t<config.k_warpgroups == 2, Partial[config.consumer_warps()], std::false_type>
+      second_slices;
 };
 
 /// Pipelines deeper than nine full stages measured no faster, and up to 3% slower.
@@ -161,9 +165,12 @@ ESTOC_DEVICE auto mainloop_of() {
   if constexpr (config.scaled()) {
     return std::type_identity<Fp8MainloopOf<Shared>>();
   } else if constexpr (config.widens()) {
-    return std::type_identity<WideningMainloop<Shared>>();
+    return std::type_identity<
+        std::conditional_t<config.promotes(), Fp8WideningMainloop<Shared>, WideningMainloop<Shared>>>();
   } else if constexpr (config.sparse) {
     return std::type_identity<SparseMainloop<Shared>>();
+  } else if constexpr (config.fast && is_integer(config.a)) {
+    return std::type_identity<ScaledIntegerMainloop<Shared>>();
   } else if constexpr (config.transposes_a()) {
     return std::type_identity<TransposingMainloop<Shared>>();
   } else {
@@ -180,12 +187,14 @@ ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const
       std::conditional_t<config.gated_or_quantized, GatedQuantEpilogue<Shared>, ElementwiseEpilogue<Shared>>;
   // The first wgmma overwrites the accumulator, but the compiler cannot tell. Where keeping the previous tile's values
   // alive for it would spill registers, they are cleared.
-  constexpr bool clears_first = !config.scaled() && (config.grouped() || config.gated_or_quantized);
+  constexpr bool clears_first = !config.promotes() && (config.grouped() || config.gated_or_quantized);
 
   typename Mainloop::Reader stages(shared, warp);
+  const bool has_epilogue = config.k_warpgroups == 1 || warp < config.consumer_warps();
+  if (!has_epilogue) warp -= config.consumer_warps();
   typename Epilogue::Carry carry;
   typename Shared::Accs acc;
-  scheduler.for_each([&](const WorkTile& tile) {
+  scheduler.for_each([&](const WorkTile& tile) __attribute__((always_inline)) {
     Epilogue epilogue(scheduler, tile, shared, warp, carry);
     if constexpr (clears_first) acc[0].clear();
     if (scheduler.is_idle(tile, warpgroup_row(warp))) {
@@ -200,7 +209,7 @@ ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const
       epilogue.store_first_half(acc);
       mainloop.finish(acc);
     }
-    epilogue.finish(acc, functor);
+    if (has_epilogue) epilogue.finish(acc, functor);
   });
   shared.stores[warp].finish();
 }
@@ -219,12 +228,13 @@ __global__ void __launch_bounds__(WarpRoles<Spec::config>::threads, Spec::config
 
   // The loader prefetches while the first warps set the barriers up.
   constexpr bool can_split = config.can_split();
+  constexpr int storing_warps = config.consumer_warps();
   shared.pipeline.initialize((config.quantizes ? 2 : 1) + params.gatherers, [&] {
     if (role == Roles::loader && arch::elect_one()) {
       if constexpr (Shared::dense) TmaLoader<Shared>(scheduler, scheduler.first()).prefetch();
       if (!Shared::dense) shared.work_tiles.initialize(Roles::consumer_warps * warp_threads + 1 + params.gatherers);
     }
-    if (can_split && role < 0 && arch::elect_one()) {
+    if (can_split && warp < storing_warps && arch::elect_one()) {
       arch::barrier_init(shared.partials_landed[warp], 1);
       arch::fence_barrier_init();
     }

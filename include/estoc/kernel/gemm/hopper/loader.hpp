@@ -21,7 +21,8 @@ class TmaLoader {
         a_(params_.a, {tile.corner.batch, tile.corner.row, scheduler.row_end(tile), 0, tile.first_k, tile.end_k},
            Tiling::a_multicast()),
         b_(params_.b,
-           {tile.corner.batch, tile.corner.column, params_.columns, params_.half_offset, tile.first_k, tile.end_k},
+           {tile.corner.batch, tile.corner.column, scheduler.column_end(tile), params_.half_offset, tile.first_k,
+            tile.end_k},
            Tiling::b_multicast()),
         scales_(params_, tile) {}
 

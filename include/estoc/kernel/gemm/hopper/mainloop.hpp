@@ -17,8 +17,8 @@ class StageReader : public Shared::Ring::Consumer {
       : Shared::Ring::Consumer(storage.pipeline), shared(storage), warp(warp_in_cta) {}
 
   /// Issues the wgmmas of one K tile, as one group: this warpgroup's 64 rows of A, by one `half` of B's columns.
-  template <class Stage = typename Shared::Stage>
-  ESTOC_DEVICE void issue(typename Shared::Acc& acc, int stage, int half, bool accumulate) const {
+  template <class Stage = typename Shared::Stage, class Acc>
+  ESTOC_DEVICE void issue(Acc& acc, int stage, int half, bool accumulate) const {
     const auto& first = reinterpret_cast<const Stage&>(shared.tiles[0]);
     const MmaOperand<decltype(Stage::a), Shared::config.a_major> a(first.a, warpgroup() * wgmma_rows);
     const MmaOperand<decltype(Stage::b), Shared::config.b_major> b(first.b, half * Shared::Acc::columns);
@@ -52,9 +52,9 @@ class PlainMainloop {
 
   ESTOC_DEVICE void finish(Accs& /*acc*/) const {}
 
- private:
-  template <class Stage>
-  ESTOC_DEVICE void multiply(typename Shared::Acc& acc) const {
+ protected:
+  template <class Stage, class Acc>
+  ESTOC_DEVICE void multiply(Acc& acc) const {
     int previous = 0;
     int k_tile = 0;
     ESTOC_NO_UNROLL

@@ -33,10 +33,13 @@ struct BoxPlan {
   ESTOC_DEVICE BoxPlan(const OperandMaps& maps, const OperandRange& part, int own_slice)
       : map(&maps.whole), range(part), slice(own_slice) {}
 
-  /// One box of a K-major operand, from its row `first` to the tile's row `row`.
+  /// A box for each slab of a K-major operand, from its row `first` to the tile's row `row`.
   template <class Visit>
   ESTOC_DEVICE void visit_rows(int k_tile, int row, int first, Visit visit) const {
-    visit(row * Tile::columns, arch::BoxOrigin{k_tile * Tile::columns, first, range.batch});
+    ESTOC_UNROLL
+    for (int k = 0; k < Tile::columns; k += Tile::slab_columns) {
+      visit(k * Tile::rows + row * Tile::slab_columns, arch::BoxOrigin{k_tile * Tile::columns + k, first, range.batch});
+    }
   }
 };
 
@@ -167,13 +170,15 @@ struct NoLoad {
 };
 
 template <class Tile, HopperGemmConfig Config>
-using ABoxesOf = std::conditional_t<
-    Config.ragged_k(), GroupDepthBoxes<Tile>,
-    std::conditional_t<Config.grouped(), GroupRowBoxes<Tile>, MatrixBoxes<Tile, Config.a_major, Config.cluster_n>>>;
+using ABoxesOf = std::conditional_t<Config.ragged_k(), GroupDepthBoxes<Tile>,
+                                    std::conditional_t<Config.grouped() && !Config.swapped, GroupRowBoxes<Tile>,
+                                                       MatrixBoxes<Tile, Config.a_major, Config.cluster_n>>>;
 
 template <class Tile, HopperGemmConfig Config>
-using BBoxesOf = std::conditional_t<Config.ragged_k(), GroupDepthBoxes<Tile>,
-                                    std::conditional_t<Config.gated_or_quantized, HalvesBoxes<Tile, Config.cluster_m>,
-                                                       MatrixBoxes<Tile, Config.b_major, Config.cluster_m>>>;
+using BBoxesOf =
+    std::conditional_t<Config.ragged_k(), GroupDepthBoxes<Tile>,
+                       std::conditional_t<Config.gated_or_quantized, HalvesBoxes<Tile, Config.cluster_m>,
+                                          std::conditional_t<Config.grouped() && Config.swapped, GroupRowBoxes<Tile>,
+                                                             MatrixBoxes<Tile, Config.b_major, Config.cluster_m>>>>;
 
 }  // namespace estoc::detail

@@ -17,7 +17,7 @@ template <class TileScheduler>
 ESTOC_DEVICE Place warp_place(const TileScheduler& scheduler, const WorkTile& tile, int warp) {
   return {{tile.corner.column, tile.corner.row + wgmma_rows / warpgroup_warps * warp, tile.corner.batch},
           scheduler.row_end(tile),
-          scheduler.params(tile).columns};
+          scheduler.column_end(tile)};
 }
 
 /// The functor of the library's own kernels.
@@ -30,6 +30,9 @@ template <class Store, class Acc>
 inline constexpr bool stages_32bit = Acc::columns % Slice32::columns == 0 && sizeof(Store) % sizeof(Slice32) == 0 &&
                                      alignof(Store) >= alignof(Slice32);
 
+/// The axis along which a tile may end inside D, where TMA would not stop.
+enum class Ragged : std::uint8_t { no, rows, columns };
+
 template <class Store, class Acc, int Halves>
 struct WarpOutput {
   using All = Chunks<Acc, Halves>;
@@ -39,10 +42,11 @@ struct WarpOutput {
   const arch::TensorMap& map;
   Store& staging;
   Place place;  // Of the first half.
-  bool ragged;  // The rows end inside D, where TMA would not stop.
+  Ragged ragged;
 
   [[nodiscard]] ESTOC_DEVICE bool takes(StorePath path) const {
-    return epilogue.path == path && (!ragged || place.holds(15, 0));
+    return epilogue.path == path && (ragged != Ragged::rows || place.holds(Acc::rows - 1, 0)) &&
+           (ragged != Ragged::columns || place.holds(0, Halves * Acc::columns - 1));
   }
   [[nodiscard]] ESTOC_DEVICE auto places() const {
     return [first = place](int index) { return first.moved_by(index * All::width); };

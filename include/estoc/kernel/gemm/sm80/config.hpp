@@ -56,6 +56,7 @@ struct Sm80WideningParams : Sm80GemmParams {
   DType scale_type = DType::f32;
   DType zero_type = DType::u8;
   bool shuffled = false;
+  bool for_fp8 = false;
 };
 
 struct Sm80WideningInstance {

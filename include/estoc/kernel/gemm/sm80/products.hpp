@@ -90,6 +90,8 @@ class TensorCoreProduct {
 template <class Shared>
 class DoubleProduct {
   using Acc = typename Shared::Acc;
+  using BCursor = TileCursor<typename Shared::BTile>;
+  static constexpr bool k_major_b = Shared::config.b_major == arch::Major::k;
 
  public:
   static constexpr int step_depth = 8;
@@ -97,13 +99,15 @@ class DoubleProduct {
   /// Each lane has four elements of every row to itself, and odd lanes take each pair backwards, so no two share a
   /// bank.
   ESTOC_DEVICE DoubleProduct(int row, int column)
-      : a_(row + lane_index() / 4, first_k()), b_(column + lane_index() / 4, first_k()) {}
+      : a_(row + lane_index() / 4, first_k()), b_{b_cursor(column, 0), b_cursor(column, 1)} {}
 
   ESTOC_DEVICE void add(Acc (&acc)[Shared::accs], const typename Shared::Stage& stage, int k) const {
     const int pair = k / 4;  // Where this step's two elements start, among the lane's four.
     double b[Acc::columns / 8][2];
     ESTOC_UNROLL
-    for (int j = 0; j < Acc::columns / 4; ++j) b[j / 2][j % 2] = b_.in(stage.b, j / 2 * 8, pair + j % 2);
+    for (int j = 0; j < Acc::columns / 4; ++j) {
+      b[j / 2][j % 2] = k_major_b ? b_[0].in(stage.b, j / 2 * 8, pair + j % 2) : b_[j % 2].in(stage.b, pair, j / 2 * 8);
+    }
     ESTOC_UNROLL
     for (int i = 0; i < Shared::accs; ++i) {
       double a[4];
@@ -121,8 +125,14 @@ class DoubleProduct {
  private:
   ESTOC_DEVICE static int first_k() { return lane_index() % 4 * 4 + lane_index() % 2; }
 
+  /// A cursor cannot go backwards down the rows, so an MN-major B has one for each element of a pair.
+  ESTOC_DEVICE static BCursor b_cursor(int column, int element) {
+    const int own = column + lane_index() / 4;
+    return k_major_b ? BCursor(own, first_k()) : BCursor(first_k() ^ element, own);
+  }
+
   TileCursor<typename Shared::ATile> a_;
-  TileCursor<typename Shared::BTile> b_;
+  BCursor b_[2];
 };
 
 /// The value in a lane's own row `i` and its own column `j`.

@@ -84,7 +84,8 @@ class Sm80WideningMainloop {
       scale = first_scale(params_.a_scales, tile_.group, tile_.row + thread)[params_.a_scales.k.offset(step)];
     } else if (thread < tile_m + tile_n) {
       const int column = tile_.column * tile_n + thread - tile_m;
-      scale = load_scale(params_.b_scales.data, params_.scale_type, offset_in(params_.b_scales, column));
+      const ScaleSource& source = params_.b_scales;
+      scale = source.data == nullptr ? 1 : load_scale(source.data, params_.scale_type, offset_in(source, column));
       const Matrix zeros{const_cast<float*>(params_.zeros.data), params_.zero_type};
       stage.zeros[slot][thread - tile_m] =
           T(zeros.present() ? load_number<float>(zeros, offset_in(params_.zeros, column)) : 0);
@@ -117,7 +118,7 @@ class Sm80WideningMainloop {
   /// The warp's columns of B, 16 deep from index `k` of a K tile, less their zero points.
   [[nodiscard]] ESTOC_DEVICE FragmentB<T, Acc::columns> weights(const Stage& stage, int slot, int k) const {
     const DType type = params_.code_type;
-    const Integers codes(type == DType::s4 || type == DType::s8);
+    const Integers codes(is_signed_integer(type));
     FragmentB<T, Acc::columns> b;
     ESTOC_UNROLL
     for (int i = 0; i < Acc::columns / 8; ++i) {
@@ -130,9 +131,14 @@ class Sm80WideningMainloop {
       const bool floating = type == DType::e2m1 || type == DType::e4m3;
       ESTOC_UNROLL
       for (int pair = 0; pair < 2; ++pair)
-        b.pairs[i / 2][i % 2 * 2 + pair] = floating ? Floats::exact(word, pair) : integers(pair);
+        b.pairs[i / 2][i % 2 * 2 + pair] = floating ? Floats::exact(word, pair) | nan_of(word, pair) : integers(pair);
     }
     return b;
+  }
+
+  /// Bits that make a NaN of what e4m3's would become. Only its magnitude carries into the top of its byte.
+  ESTOC_DEVICE static std::uint32_t nan_of(std::uint32_t word, int pair) {
+    return bits == 4 ? 0 : (((word >> 8 * pair & 0x007f007f) + 0x00010001) & 0x00800080) * 0xff;
   }
 
   /// A word whose pairs 0 and 1 are this lane's, of the 16 codes from `k` on.
@@ -142,6 +148,15 @@ class Sm80WideningMainloop {
     const auto read = [&]<class Word>(Word, int at) -> std::uint32_t {
       return reinterpret_cast<const Word&>(stage.codes(column, at));
     };
+    if (bits == 4 && params_.for_fp8) {
+      // A pair is half of a four, whose codes lie in neighbouring bytes.
+      const auto pair = [&](int word) {
+        return __byte_perm(read(std::uint16_t{}, byte / 16 * 16 + 4 * word + lane % 2 * 2) >> k % 32 / 4, 0, 0x4140) &
+               0x000f000f;
+      };
+      const std::uint32_t codes = pair(lane / 2) | pair(lane / 2 + 2) << 4;
+      return (codes >> 1 & 0x00770077) ^ (codes & 0x00110011) * 15;  // Unfolded.
+    }
     if (params_.shuffled) return read(std::uint32_t{}, byte / 16 * 16 + 4 * lane) >> byte % 16;
     if constexpr (bits == 8) {
       return __byte_perm(read(std::uint16_t{}, byte + 2 * lane), read(std::uint16_t{}, byte + 8 + 2 * lane), 0x5140);

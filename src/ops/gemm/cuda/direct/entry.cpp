@@ -120,9 +120,17 @@ class DirectGemm final : public PortableGemm {
     const double latency =
         rounds * c.direct_load_latency + c.direct_lone_slowdown * issue + c.direct_patch_latency +
         (mapping.lanes.count() << mapping.lanes.shift > 32 && schedule.split > 1 ? c.direct_barrier_latency : 0);
-    const double l2 = ctas * mapping.bytes_fetched() / c.direct_l2_bytes_per_clock;
+    const double lines_in_use = warps / waves * mapping.pieces_loaded(DirectMapping::line_bytes);
+    const double evicted = lines_in_use / (lines_in_use + c.direct_l1_lines);
+    const double l2 = ctas * (mapping.pieces_fetched(DirectMapping::sector_bytes) * DirectMapping::sector_bytes /
+                                  c.direct_l2_bytes_per_clock +
+                              mapping.pieces_fetched(DirectMapping::line_bytes) * c.direct_per_fetched_line) +
+                      c.direct_per_refetched_sector * evicted * evicted * warps * steps *
+                          mapping.pieces_loaded(DirectMapping::sector_bytes);
     const double clocks = bottleneck(c.direct_sharpness, {warps * issue, warps * l1, waves * latency, l2});
-    const double memory = c.direct_memory_slowdown * pricing.microseconds_to_move(least_traffic(problem).total());
+    const Traffic traffic = least_traffic(problem);
+    const double split = c.direct_split_sector_slowdown * split_sectors(problem.d, 32) * traffic.d;
+    const double memory = c.direct_memory_slowdown * pricing.microseconds_to_move(traffic.total() + split);
     return c.direct_launch_microseconds + bottleneck(c.direct_sharpness, {pricing.microseconds_of(clocks), memory});
   }
 

@@ -81,18 +81,18 @@ double DirectMapping::sectors_stored() const {
          pieces_touched(problem_.d, warp.batches, warp.rows, warp.columns, sector_bytes);
 }
 
-double DirectMapping::bytes_fetched() const {
+double DirectMapping::pieces_fetched(int piece_bytes) const {
   const Reach cta = reach_of(KLanes::threads);
   const auto depth = static_cast<double>(slice_depth_);
   const auto fetched = [&](const Matrix& by_k, std::int64_t extent, double reach, int lines) {
     // A CTA that spans all the patches along an axis reads the whole of it.
     if (reach * lines >= static_cast<double>(extent)) {
-      return pieces_touched(by_k, cta.batches, static_cast<double>(extent), depth, sector_bytes);
+      return pieces_touched(by_k, cta.batches, static_cast<double>(extent), depth, piece_bytes);
     }
-    return lines * pieces_touched(by_k, cta.batches, reach, depth, sector_bytes);
+    return lines * pieces_touched(by_k, cta.batches, reach, depth, piece_bytes);
   };
-  return sector_bytes * (fetched(problem_.a.values, problem_.m, cta.rows, config_.rows) +
-                         fetched(problem_.b.values.transposed(), problem_.n, cta.columns, config_.columns));
+  return fetched(problem_.a.values, problem_.m, cta.rows, config_.rows) +
+         fetched(problem_.b.values.transposed(), problem_.n, cta.columns, config_.columns);
 }
 
 }  // namespace estoc::detail

@@ -26,8 +26,8 @@ class DirectMapping {
   /// The lines or sectors that a warp's loads of one step touch.
   [[nodiscard]] double pieces_loaded(int piece_bytes) const;
   [[nodiscard]] double sectors_stored() const;
-  /// What a CTA fetches into L1.
-  [[nodiscard]] double bytes_fetched() const;
+  /// The lines or sectors that a CTA fetches into L1.
+  [[nodiscard]] double pieces_fetched(int piece_bytes) const;
 
  private:
   /// How far some neighbouring threads reach along each axis.

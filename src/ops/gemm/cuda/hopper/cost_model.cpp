@@ -26,7 +26,8 @@ class Estimate {
     const double clocks_per_microsecond = c_.clock_under_load * 1e-6 * gpu_.clock_hertz;
     const double memory = memory_microseconds();
     const double body =
-        bottleneck(c_.body_sharpness, {compute() / clocks_per_microsecond, l2() / clocks_per_microsecond, memory});
+        bottleneck(c_.body_sharpness, {compute() / clocks_per_microsecond, l2() / clocks_per_microsecond,
+                                       hot_lines() / clocks_per_microsecond, memory});
     return start_microseconds(memory) + body + tail() / clocks_per_microsecond;
   }
 
@@ -55,12 +56,12 @@ class Estimate {
   /// One consumer's wgmmas for one K tile. Narrow ones wait for shared memory.
   [[nodiscard]] double product() const {
     return depth() * config_.halves() * (config_.sparse ? c_.sparse_product_share : 1) *
-           std::max(2.0 * config_.mma_n(), c_.narrow_wgmma_per_row * (64 + config_.mma_n()));
+           std::max(2.0 * config_.mma_n(), c_.narrow_wgmma_per_row * ((config_.widens() ? 0 : 64) + config_.mma_n()));
   }
 
   /// Promotion takes register bandwidth from the tensor core.
   [[nodiscard]] double promotion() const {
-    if (!config_.scaled()) return 0;
+    if (!config_.scaled()) return config_.promotes() ? c_.widened_promotion_per_column * depth() * config_.tile_n : 0;
     const int groups = config_.tile_n / config_.b_scale_group();
     const double per_tile = config_.b_scale_group() == 1
                                 ? c_.column_scales_per_column * config_.tile_n
@@ -73,25 +74,44 @@ class Estimate {
     return inside + (major == arch::Major::mn ? c_.zero_fill_per_row * (tile - inside) : 0);
   }
 
+  /// One consumer's, for one K tile.
+  [[nodiscard]] double widening() const {
+    if (!config_.widens()) return 0;
+    const double share = config_.promotes()                                          ? c_.fp8_widening_share
+                         : config_.code_bits == 8                                    ? c_.byte_widening_share
+                         : problem_.a.columns.uniform_over(coarse_group, problem_.k) ? 1
+                                                                                     : c_.fp4_widening_share;
+    return c_.widening_per_code * share * 64 * config_.tile_k();
+  }
+
+  /// What a consumer of prepacked weights does between its products.
+  [[nodiscard]] double preparation() const {
+    if (!config_.prepacked()) return 0;
+    return c_.prepacked_k_tile_latency + c_.lone_widening_slowdown * widening() / config_.k_warpgroups +
+           (config_.promotes() ? c_.exposed_widened_promotion_per_column * depth() * config_.tile_n : 0);
+  }
+
   /// What the ordinary units spend on one K tile's operands.
   [[nodiscard]] double conversion() const {
-    if (config_.widens()) return c_.widening_per_code * config_.tile_m * config_.tile_k();
+    if (config_.widens()) return config_.consumers() * widening();
     return config_.quantizes ? c_.quantizing_per_row * round_up(min(config_.tile_n, problem_.n), 4) : 0;
   }
 
   [[nodiscard]] double step() const {
     const double tensor_core =
-        config_.consumers() * (product() + promotion()) + (config_.consumers() == 3 ? c_.third_consumer : 0);
+        config_.consumers() * (product() + promotion() + c_.widening_beside_products * widening()) +
+        (config_.consumers() == 3 ? c_.third_consumer : 0);
     // Each row of a stage is written to shared memory, and then read from it.
     const double intake = depth() * (in_step() ? c_.intake_per_row_in_step : c_.intake_per_row) *
-                          (a_share() * rows_loaded(config_.a_major, rows_inside(), config_.tile_m) +
+                          ((config_.prepacked() ? c_.prepacked_intake_share : 1) * a_share() *
+                               rows_loaded(config_.a_major, rows_inside(), config_.tile_m) +
                            rows_loaded(config_.b_major, columns_inside(), config_.tile_n));
     // Where an SM has room to spare, some SMs get more than their share.
     const double sharers =
         resident() + (resident() < config_.ctas_per_sm ? c_.spare_room_crowding * min(ctas_per_sm(), 1) : 0);
     const bool waits_for_products = config_.scaled() && config_.mainloop != Fp8Mainloop::double_buffered;
-    const double one_consumer =
-        product() + (waits_for_products ? c_.exposed_promotion * config_.halves() : c_.consumer_latency);
+    const double one_consumer = product() + preparation() +
+                                (waits_for_products ? c_.exposed_promotion * config_.halves() : c_.consumer_latency);
     const double load_latency = c_.load_latency / stages_;
     const bool gathers =
         config_.scaled() && !config_.swapped && problem_.a.scales.present() && problem_.a.rows.block != 1;
@@ -111,15 +131,19 @@ class Estimate {
            static_cast<double>(ceil_div(work_.work_tiles, work_.clusters)) * slow_store();
   }
 
+  [[nodiscard]] std::int64_t output_width() const { return config_.swapped ? problem_.m : problem_.n; }
+  [[nodiscard]] bool stores_from_registers() const {
+    const int bytes = size_of(problem_.d.type);
+    return output_width() * bytes % 16 != 0 || (bytes > 2 && config_.swapped);
+  }
+
   /// What a tile's store takes beyond one of 16-bit elements by TMA.
   [[nodiscard]] double slow_store() const {
-    const std::int64_t width = config_.swapped ? problem_.m : problem_.n;
     const bool wide = size_of(problem_.d.type) > 2;
-    const bool from_registers = width * size_of(problem_.d.type) % 16 != 0 || (wide && config_.swapped);
-    const double per_element = !from_registers   ? (wide ? c_.wide_store_per_element : 0)
-                               : config_.swapped ? c_.swapped_store_per_element
-                               : width % 2 == 0  ? c_.paired_store_per_element
-                                                 : c_.single_store_per_element;
+    const double per_element = !stores_from_registers()  ? (wide ? c_.wide_store_per_element : 0)
+                               : config_.swapped         ? c_.swapped_store_per_element
+                               : output_width() % 2 == 0 ? c_.paired_store_per_element
+                                                         : c_.single_store_per_element;
     return per_element * resident() * rows_inside() * columns_inside();
   }
 
@@ -152,6 +176,18 @@ class Estimate {
     return slowdown * all_steps() * rows * config_.depth_bytes / (c_.l2_bytes_per_clock * gpu_.sm_count);
   }
 
+  /// L2 serves the reads of one line in turn, and each cluster down a column of tiles reads the same lines of B.
+  [[nodiscard]] double hot_lines() const {
+    return c_.hot_line_per_read * static_cast<double>(max(work_.tile_rows, work_.tile_columns));
+  }
+
+  [[nodiscard]] double output_slowdown() const {
+    const std::int64_t run = config_.swapped ? 16 : stores_from_registers() ? 8 : config_.mma_n();
+    return (config_.swapped ? c_.swapped_output_slowdown : 0) +
+           split_sectors(problem_.d, run) *
+               (stores_from_registers() ? c_.register_split_sector_slowdown : c_.split_sector_slowdown);
+  }
+
   [[nodiscard]] double memory_microseconds() const {
     const double unevenness = resident() * steps() / (all_steps() / gpu_.sm_count) - 1;
     // Clusters of the smallest CTAs pile up on some SMs, if the grid leaves most of the room empty.
@@ -164,7 +200,9 @@ class Estimate {
                       (pitch % 128 != 0 ? c_.unaligned_line_slowdown : 0));
     };
     const double bytes = weighted(traffic.a, problem_.a.values, config_.a_major) +
-                         weighted(traffic.b, problem_.b.values.transposed(), config_.b_major) + traffic.d;
+                         weighted(traffic.b, problem_.b.values.transposed(), config_.b_major) +
+                         traffic.d * (1 + output_slowdown()) +
+                         (config_.prepacked() && config_.a_depth_bytes() < 128 ? c_.short_row_slowdown * traffic.a : 0);
     return c_.memory_slowdown * 1e6 * bytes / gpu_.memory_bytes_per_second *
            (1 + c_.uneven_sms_slowdown * max(unevenness, 0) + (crowded ? c_.crowded_slowdown : 0));
   }
@@ -182,7 +220,10 @@ class Estimate {
   /// A grid that fits beside the previous one starts early. One that nearly fits fares worst: its last CTAs start
   /// late and cold, and their loads queue behind all the others'.
   [[nodiscard]] double start_microseconds(double memory) const {
-    const double launch = config_.cluster_ctas() > 1 ? c_.multicast_launch_microseconds : c_.launch_microseconds;
+    const double launch =
+        (config_.cluster_ctas() > 1 ? c_.multicast_launch_microseconds : c_.launch_microseconds) +
+        (config_.prepacked() ? c_.prepacked_launch_microseconds + c_.prepacked_late_start_microseconds * work_.fill
+                             : 0);
     if (in_step()) return launch + c_.lone_start_microseconds;
     const double late = ramp(
         work_.fill - (work_.cluster_ctas > 2 ? c_.large_clusters_late_from_fill : c_.late_from_fill), c_.late_ramp);

@@ -33,6 +33,8 @@ PdlPrefetch prefetching(double bytes, const GemmProblem& problem, const HopperGe
 }  // namespace
 
 std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work) {
+  // Groups are banded in the caller's rows, so that the tiles which share an expert's weights run together.
+  if (config.grouped() && config.swapped) return min(work.tile_columns, 16);
   // A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows. A lone
   // wave reads the same in any order. What counts there is that neighbouring SMs share their rows, in a low band.
   const int band_rows = work.work_tiles <= work.capacity ? 256 : 2048;
@@ -62,8 +64,9 @@ MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& confi
     // After an ordinary kernel there is next to no such gap, and a short stream of weights cannot make the delay up.
     const bool memory_bound = streams || config.ctas_per_sm > 1;
     const auto bytes_in = [&](double microseconds) { return 1e-6 * microseconds * gpu.memory_bytes_per_second; };
-    const double bytes =
-        memory_bound ? std::clamp(weights / 7, bytes_in(0.4), bytes_in(config.grouped() ? 2.4 : 3.6)) : bytes_in(0.6);
+    // Nor can consumers that are busy widening.
+    const double longest = config.widens() ? 1.2 : config.grouped() ? 2.4 : 3.6;
+    const double bytes = memory_bound ? std::clamp(weights / 7, bytes_in(0.4), bytes_in(longest)) : bytes_in(0.6);
     plan.pdl = prefetching(bytes, problem, config, work, plan.band);
   }
   if (problem.constant_b) plan.pdl.preloaded_k_tiles = max(plan.pdl.k_tiles, 2);

@@ -34,7 +34,9 @@ std::pair<std::string, std::string> name_and_description(const HopperInstance& i
   add(config.scale_rows > 1, message("_m", config.scale_rows), message("scales every ", config.scale_rows, " of M"));
   add(config.sparse, "_sparse", "2:4-sparse weights");
   add(config.quantizes, "_quant", "A quantised as it is loaded");
-  add(config.fast, "_fast", "summed in the tensor core");
+  add(config.fast && is_fp8(config.a), "_fast", "summed in the tensor core");
+  add(config.fast && is_integer(config.a), "_scaled", "with scales for rows and columns");
+  add(config.k_warpgroups > 1, "", message(config.k_warpgroups, " warpgroups along K"));
   add(config.gated_or_quantized, "_mix", "SwiGLU or FP8 output");
   add(config.grouped(), "_grouped", config.ragged_k() ? "groups along K" : "groups");
   add(listed, "_list", message("up to ", most_listed_problems, " problems a launch"));

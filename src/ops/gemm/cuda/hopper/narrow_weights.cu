@@ -5,10 +5,35 @@ namespace estoc::detail {
 
 template <int Bits>
 struct NarrowWeights : Types<DType::bf16> {
+  /// A K tile takes 128 bytes of each row of codes, since the memory is a tenth slower with less.
+  static constexpr HopperGemmConfig few_tokens(Scheduler scheduler = Scheduler::dense) {
+    return {.tile_m = 64,
+            .tile_n = 16,
+            .swapped = true,
+            .ctas_per_sm = 2,
+            .depth_bytes = 2048 / Bits,
+            .scheduler = scheduler,
+            .code_bits = Bits,
+            .k_warpgroups = 2};
+  }
+  static constexpr HopperGemmConfig tokens(int count, Scheduler scheduler = Scheduler::dense) {
+    return {.tile_n = count,
+            .swapped = true,
+            .ctas_per_sm = count <= 32 ? 2 : 1,
+            .store_columns = min(count, 64),
+            .depth_bytes = 256,
+            .scheduler = scheduler,
+            .code_bits = Bits};
+  }
+
   static constexpr HopperGemmConfig configs[] = {
-      {.tile_m = 128, .tile_n = 16, .swapped = true, .ctas_per_sm = 2, .depth_bytes = 256, .code_bits = Bits},
-      {.tile_m = 128, .tile_n = 64, .swapped = true, .depth_bytes = 256, .code_bits = Bits},
-      {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .swapped = true, .store_columns = 64, .code_bits = Bits},
+      few_tokens(),
+      tokens(32),
+      tokens(64),
+      tokens(128),
+      {.tile_n = 256, .cluster_m = 2, .swapped = true, .store_columns = 64, .code_bits = Bits},
+      few_tokens(Scheduler::grouped),
+      tokens(128, Scheduler::grouped),
   };
 };
 

@@ -24,6 +24,11 @@ std::string operand_refusal(bool is_a, const GemmOperand& operand, int scale_gro
     return message(name, " must be contiguous along M or N, with its address and strides multiples of 16 bytes");
   }
   if (!matrix.scales.present() || config.a == DType::f32) return {};
+  if (config.scales_tokens()) {
+    const bool constant = matrix.columns.count(operand.depth) == 1;
+    const bool divisible = matrix.rows.count(operand.extent) == 1 || matrix.rows.block <= INT32_MAX;
+    return constant && divisible ? "" : message(name, " must have one scale for all of K, in blocks of under 2^31");
+  }
   if (!is_fp8(config.a)) return message(name, " has scales, which only FP8 kernels apply");
   const auto blocks_refusal = [&](const Blocking& blocking, int group, std::int64_t extent, const char* axis) {
     if (blocking.uniform_over(group, extent)) return std::string();
@@ -43,10 +48,13 @@ std::string conversion_refusal(const KernelProblem& problem, const HopperGemmCon
   }
   if (config.widens()) {
     const DType scales = problem.a.scales.type;
-    if (problem.b.scales.present() || problem.b.values.type != config.b) {
-      return message("a must be ", config.b, ", with no scales");
+    if (config.k_warpgroups > 1 && problem.limits.batch_invariant) {
+      return "batch_invariant is set, and the kernels for more rows would round differently";
     }
-    return size_of(scales) == 1 || scales == config.a ? "" : message("b was prepacked for ", scales, " activations");
+    if (!problem.b.is_values_and_scales()) return "a must have whole bytes, and no parts but its scales";
+    return size_of(scales) == 1 || scales == config.a || config.promotes()
+               ? ""
+               : message("b was prepacked for ", scales, " activations");
   }
   if (problem.n > config.tile_n) return message("a has ", problem.n, " rows, but the most is ", config.tile_n);
   if (problem.quantize_a != std::array<std::int64_t, 2>{1, config.tile_k()}) return "quantize_a must be 1x128";
@@ -77,9 +85,12 @@ std::string output_refusal(const KernelProblem& problem, const HopperGemmConfig&
 bool HopperGemm::takes_operands_of(const GemmProblem& problem) const {
   if (config().quantizes) return problem.quantize_a && !problem.has_codes() && !problem.has_sparse_operand();
   if (config().sparse) return problem.b.sparse == MatrixAxis::rows && !problem.has_codes() && !problem.quantize_a;
+  if (config().fast && is_integer(config().a)) {
+    return problem.has_codes() && !problem.needs_preparing() && problem.b.values.type == config().a;
+  }
   if (!config().widens()) return problem.has_ordinary_operands();
   return !problem.needs_preparing() && problem.b.shuffled == MatrixAxis::rows &&
-         size_in_bits(problem.b.values.type) == config().code_bits;
+         problem.b.for_fp8 == config().promotes() && size_in_bits(problem.b.values.type) == config().code_bits;
 }
 
 std::string HopperGemm::refusal(const GemmProblem& given) const {
@@ -89,8 +100,9 @@ std::string HopperGemm::refusal(const GemmProblem& given) const {
   if (capability != 90) return message("the GPU is sm_", capability, ", but it must be sm_90");
   std::string reason = problem.refusal(arithmetic_of(config), config.tile_m, config.tile_n);
   if (reason.empty() && problem.k == 0) reason = "K is 0, but it must be at least 1";
-  if (reason.empty() && config.fast && !problem.sums_fast()) reason = "math is not fast, but it must be";
-  if (reason.empty() && config.fast && problem.limits.batch_invariant) {
+  const bool fast_fp8 = config.fast && is_fp8(config.a);
+  if (reason.empty() && fast_fp8 && !problem.sums_fast()) reason = "math is not fast, but it must be";
+  if (reason.empty() && fast_fp8 && problem.limits.batch_invariant) {
     reason = "batch_invariant is set, and the kernels for fewer rows would round differently";
   }
   if (reason.empty()) reason = grouping_refusal(problem, config);

@@ -25,10 +25,14 @@ WeightGroups map_groups(const GemmOperand& weight, const HopperGemmConfig& confi
   const ScaledMatrix& matrix = weight.matrix;
   const Blocking& groups = matrix.columns;
   const std::int64_t count = groups.count(weight.depth);
-  const bool single = count == 1 && !config.sparse;  // Past K, a sparse kernel still reads each line of metadata.
+  // Past K, a kernel still reads each line of metadata or of FP4's scales, which TMA fills with zeros.
+  const bool single = count == 1 && !config.sparse && matrix.values.type != DType::e2m1;
+  const bool is_signed = is_signed_integer(matrix.values.type);
   WeightGroups result{.format = code_format(matrix.values.type, matrix.scales.type, groups, weight.depth),
+                      .scale_type = matrix.scales.type,
                       .has_zeros = matrix.zeros.present(),
-                      .is_signed = matrix.values.type == DType::s4 || matrix.values.type == DType::s8,
+                      .is_signed = is_signed,
+                      .nibble_flips = is_signed ? 0x88888888 : 0,
                       .origin = single ? 0 : static_cast<int>(groups.origin),
                       .shift = single ? 31 : floor_log2(groups.block)};
   // A K tile that starts inside a group touches one more.

@@ -3,8 +3,7 @@
 
 #include "core/manifest.hpp"
 #include "core/message.hpp"
-#include "ops/gemm/cuda/kernel_arguments.hpp"
-#include "ops/gemm/cuda/portable_gemm.hpp"
+#include "ops/gemm/cuda/sm80/multistage_gemm.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -30,12 +29,13 @@ std::string description_of(const Sm80Instance& instance) {
                  " and later");
 }
 
-class Sm80GemmEntry final : public PortableGemm {
+class Sm80GemmEntry final : public MultistageGemm {
  public:
   explicit Sm80GemmEntry(const Sm80Instance& instance)
-      : PortableGemm(name_of(instance.config), description_of(instance),
-                     {reinterpret_cast<const void*>(instance.kernel), instance.config.threads(), instance.shared_bytes,
-                      instance.config.ctas_per_sm, least_capability(instance.config)}),
+      : MultistageGemm(name_of(instance.config), description_of(instance),
+                       {reinterpret_cast<const void*>(instance.kernel), instance.config.threads(),
+                        instance.shared_bytes, instance.config.ctas_per_sm, least_capability(instance.config)},
+                       instance.config, instance.config.tile_k()),
         instance_(instance) {}
 
   [[nodiscard]] std::string refusal(const GemmProblem& given) const override {
@@ -50,7 +50,7 @@ class Sm80GemmEntry final : public PortableGemm {
     if (config.a_major == arch::Major::mn && problem.grouping.present() && problem.grouping.kind == GroupKind::ends) {
       return "the groups may start at any row, but a column-major A must start at multiples of 16 bytes";
     }
-    // A 16-bit operand that needs a copy might as well have a K-major one.
+    // Any other operand that needs a copy might as well have a K-major one.
     if (!config.uses_fp32_units() && config.b_major == arch::Major::mn &&
         !operand_b(problem, config.b_major).readable()) {
       return "b must be contiguous along N, with its address and strides multiples of 16 bytes";
@@ -68,35 +68,19 @@ class Sm80GemmEntry final : public PortableGemm {
     KernelProblem problem(sliced.first_step());
     OperandCopies(problem, formats_of(config), arena).make(problem, resources.stream);
 
-    int scale_depth = config.tile_k();
-    while (config.scaled && !problem.scales_uniform_over(scale_depth)) scale_depth /= 2;
     const GemmOperand a = operand_a(problem, config.a_major);
     const GemmOperand b = operand_b(problem, config.b_major);
-    constexpr int band_rows = 1024;
-    const std::int64_t band = ceil_div(min(problem.typical().m, band_rows), config.tile_m);
-    Sm80GemmParams params{.a = a.matrix.values,
-                          .b = b.matrix.values,
-                          .columns = static_cast<int>(problem.n),
-                          .scale_depth = scale_depth,
-                          .a_scales = config.scaled ? scale_source(a, Sm80GemmConfig::scale_depth) : ScaleSource{},
-                          .b_scales = config.scaled ? scale_source(b, Sm80GemmConfig::scale_depth) : ScaleSource{},
-                          .grid = group_grid(problem, config.tile_m, config.tile_n, band),
-                          .slices = k_slices(problem, schedule.slices, config.tile_k()),
-                          .epilogue = epilogue_of(problem)};
-    params.grid.batches *= schedule.slices;
-    const std::int64_t tiles = problem.most_tiles(config.tile_m, config.tile_n) * schedule.slices;
-    // Not a dependent launch, under which the CTAs pile up on the first SMs to come free.
-    launch(instance_.kernel, params, min(tiles, capacity(problem, gpu::usable(problem.device))), problem.device,
-           resources.stream, false);
+    Sm80GemmParams params{.a = a.matrix.values, .b = b.matrix.values, .scale_depth = config.tile_k()};
+    if (config.scaled) {
+      params.scale_depth = scale_depth(problem);
+      params.a_scales = scale_source(a, Sm80GemmConfig::scale_depth);
+      params.b_scales = scale_source(b, Sm80GemmConfig::scale_depth);
+    }
+    launch_tiles(instance_.kernel, params, problem, schedule.slices, resources.stream);
     sliced.finish(resources.stream);
   }
 
  private:
-  [[nodiscard]] std::vector<Schedule> schedules(const GemmProblem& given) const override {
-    const Sm80GemmConfig& config = instance_.config;
-    return sliced_schedules(given, KernelProblem(given).most_tiles(config.tile_m, config.tile_n), config.tile_k());
-  }
-
   [[nodiscard]] std::size_t scratch_bytes(const GemmProblem& given, const Schedule& /*schedule*/) const override {
     WorkspaceArena arena(nullptr);
     const OperandCopies copies(KernelProblem(given), formats_of(instance_.config), arena);
@@ -148,7 +132,9 @@ class Sm80GemmEntry final : public PortableGemm {
     const double l2 = per_sm * k_tiles * rows * Sm80GemmConfig::depth_bytes / c.sm80_l2_bytes_per_clock;
     const double busiest =
         bottleneck(c.body_sharpness, {per_sm * tile, latency, l2}) + c.sm80_per_batch * static_cast<double>(matrices);
-    const double memory = c.sm80_memory_slowdown * pricing.microseconds_to_move(least_traffic(problem).total());
+    const Traffic traffic = least_traffic(problem);
+    const double split = c.sm80_split_sector_slowdown * split_sectors(problem.d, 8) * traffic.d;
+    const double memory = c.sm80_memory_slowdown * pricing.microseconds_to_move(traffic.total() + split);
     return c.sm80_launch_microseconds + bottleneck(c.body_sharpness, {pricing.microseconds_of(busiest), memory});
   }
 

@@ -4,13 +4,11 @@
 
 #include "core/manifest.hpp"
 #include "core/message.hpp"
-#include "ops/gemm/cuda/kernel_arguments.hpp"
-#include "ops/gemm/cuda/portable_gemm.hpp"
+#include "ops/gemm/cuda/code_arithmetic.hpp"
+#include "ops/gemm/cuda/sm80/multistage_gemm.hpp"
 
 namespace estoc::detail {
 namespace {
-
-bool holds_negative_numbers(DType type) { return type == DType::s4 || type == DType::s8; }
 
 std::string weight_refusal(const KernelProblem& problem) {
   const ScaledMatrix& b = problem.b;
@@ -18,9 +16,8 @@ std::string weight_refusal(const KernelProblem& problem) {
   if (b.scattered != MatrixAxis::none) return "b has a group_index, but its groups must be contiguous";
   if (b.tensor_scale.row_stride != 0) return "b's tensor_scale changes along K, but it must not";
   if (b.shuffled == MatrixAxis::columns) return "b was prepacked along N, but it must be along K";
-  // Only `prepack` sees to the NaN of e4m3.
-  if (is_fp8(b.values.type) && b.shuffled == MatrixAxis::none) return "b is FP8, but it is not prepacked for Hopper";
-  if (b.zeros.present() && holds_negative_numbers(b.zeros.type) != holds_negative_numbers(b.values.type)) {
+  if (b.values.type == DType::e5m2) return "b is e5m2, but the only FP8 that it may be is e4m3";
+  if (b.zeros.present() && is_signed_integer(b.zeros.type) != is_signed_integer(b.values.type)) {
     return "b's codes and zeros must both be signed or both be unsigned";
   }
   if ((b.values.row_stride != 1 && problem.k > 1) || !weight.as_stored().readable()) {
@@ -37,18 +34,19 @@ std::string scales_refusal(const KernelProblem& problem) {
   return {};
 }
 
-class Sm80WideningEntry final : public PortableGemm {
+class Sm80WideningEntry final : public MultistageGemm {
   static constexpr Sm80GemmConfig config = widening_config;
 
  public:
   explicit Sm80WideningEntry(const Sm80WideningInstance& instance)
-      : PortableGemm(message("sm80_", instance.activations, "_w", instance.code_bits, "_", config.tile_m, "x",
-                             config.tile_n, "_s", config.stages),
-                     message("mma.sync on ", instance.activations, " by ", instance.code_bits, "-bit weights: ",
-                             config.tile_m, "x", config.tile_n, "x", widening_tile_k, " tiles, ", config.stages,
-                             " stages in ", ceil_div(instance.shared_bytes, 1024), " KiB, groups; sm_80 and later"),
-                     {reinterpret_cast<const void*>(instance.kernel), config.threads(), instance.shared_bytes,
-                      config.ctas_per_sm}),
+      : MultistageGemm(message("sm80_", instance.activations, "_w", instance.code_bits, "_", config.tile_m, "x",
+                               config.tile_n, "_s", config.stages),
+                       message("mma.sync on ", instance.activations, " by ", instance.code_bits, "-bit weights: ",
+                               config.tile_m, "x", config.tile_n, "x", widening_tile_k, " tiles, ", config.stages,
+                               " stages in ", ceil_div(instance.shared_bytes, 1024), " KiB, groups; sm_80 and later"),
+                       {reinterpret_cast<const void*>(instance.kernel), config.threads(), instance.shared_bytes,
+                        config.ctas_per_sm},
+                       config, widening_tile_k),
         instance_(instance) {}
 
   [[nodiscard]] std::string refusal(const GemmProblem& given) const override {
@@ -59,6 +57,9 @@ class Sm80WideningEntry final : public PortableGemm {
     if (reason.empty() && problem.k == 0) reason = "K is 0, but it must be at least 1";
     if (reason.empty() && problem.grouping.along_k()) reason = "the groups are along K, but they must be of rows";
     if (reason.empty()) reason = scales_refusal(problem);
+    if (reason.empty() && problem.limits.batch_invariant && (is_prepacked_for_wgmma(problem) || !given.b.coded())) {
+      reason = "batch_invariant is set, and the kernels for more rows would round differently";
+    }
     return reason.empty() ? weight_refusal(problem) : reason;
   }
 
@@ -68,47 +69,34 @@ class Sm80WideningEntry final : public PortableGemm {
     KernelProblem problem(sliced.first_step());
     copies(problem, arena).make(problem, resources.stream);
 
-    int scale_depth = widening_tile_k;
-    while (!problem.scales_uniform_over(scale_depth)) scale_depth /= 2;
     const GemmOperand weight = operand_b(problem, arch::Major::k);
     GemmOperand zeros = weight;
     zeros.matrix.scales = weight.matrix.zeros;
-    constexpr int band_rows = 1024;
-    const std::int64_t band = ceil_div(min(problem.typical().m, band_rows), config.tile_m);
-    Sm80WideningParams params{{.a = problem.a.values,
-                               .b = weight.as_stored().matrix.values,
-                               .columns = static_cast<int>(problem.n),
-                               .scale_depth = scale_depth,
-                               .a_scales = scale_source(operand_a(problem, arch::Major::k), finest_group),
-                               .b_scales = scale_source(weight, finest_group),
-                               .grid = group_grid(problem, config.tile_m, config.tile_n, band),
-                               .slices = k_slices(problem, schedule.slices, widening_tile_k),
-                               .epilogue = epilogue_of(problem)},
-                              scale_source(zeros, finest_group),
-                              problem.b.values.type,
-                              problem.b.scales.type,
-                              problem.b.zeros.type,
-                              problem.b.shuffled != MatrixAxis::none};
-    params.grid.batches *= schedule.slices;
-    const std::int64_t tiles = problem.most_tiles(config.tile_m, config.tile_n) * schedule.slices;
-    launch(instance_.kernel, params, min(tiles, capacity(problem, gpu::usable(problem.device))), problem.device,
-           resources.stream, false);
+    const Sm80WideningParams params{{.a = problem.a.values,
+                                     .b = weight.as_stored().matrix.values,
+                                     .scale_depth = scale_depth(problem),
+                                     .a_scales = scale_source(operand_a(problem, arch::Major::k), finest_group),
+                                     .b_scales = scale_source(weight, finest_group)},
+                                    scale_source(zeros, finest_group),
+                                    problem.b.values.type,
+                                    problem.b.scales.type,
+                                    problem.b.zeros.type,
+                                    problem.b.shuffled != MatrixAxis::none,
+                                    problem.b.for_fp8};
+    launch_tiles(instance_.kernel, params, problem, schedule.slices, resources.stream);
     sliced.finish(resources.stream);
   }
 
  private:
   [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override {
-    return problem.b.coded() && !problem.needs_preparing() &&
+    const bool fp8_weights = problem.b.values.type == DType::e4m3 && problem.a.values.type == instance_.activations;
+    return (problem.b.coded() || fp8_weights) && !problem.needs_preparing() &&
            size_in_bits(problem.b.values.type) == instance_.code_bits;
   }
 
   /// 8-bit activations are widened in a copy, which is small beside the weights when the rows are few.
   [[nodiscard]] OperandCopies copies(const KernelProblem& problem, WorkspaceArena& arena) const {
     return {problem, {{{instance_.activations, arch::Major::k}, {instance_.activations, arch::Major::k, true}}}, arena};
-  }
-
-  [[nodiscard]] std::vector<Schedule> schedules(const GemmProblem& given) const override {
-    return sliced_schedules(given, KernelProblem(given).most_tiles(config.tile_m, config.tile_n), widening_tile_k);
   }
 
   [[nodiscard]] std::size_t scratch_bytes(const GemmProblem& given, const Schedule& /*schedule*/) const override {

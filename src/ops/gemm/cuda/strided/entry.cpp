@@ -131,7 +131,9 @@ class StridedGemm final : public PortableGemm {
                              fragment * (config().warp_m + config().warp_n));
     double loads = c.strided_per_k_tile * k_tiles * config().warps();
     double latency = c.strided_load_latency / (config().stages - 1);
-    double memory = c.strided_store_slowdown * least_traffic(problem).d;
+    double memory =
+        least_traffic(problem).d * (c.strided_store_slowdown + c.strided_split_sector_slowdown *
+                                                                   split_sectors(problem.d, min(config().warp_n, 32)));
     const auto add_operand = [&](const GemmOperand& operand, double inside, int tile, double traffic) {
       const Walk walk = walk_of(operand, config());
       const double per_element = bytes == 2                                   ? c.strided_per_half
