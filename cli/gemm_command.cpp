@@ -141,8 +141,11 @@ int run_gemm(const GemmArguments& arguments) {
 
   OwnedInput a = read_operand(arguments.a, block_a, arguments.config);
   OwnedInput b = read_operand(arguments.b, block_b, arguments.config);
-  if (!arguments.config.empty() && !a.is_narrow() && !b.is_narrow()) {
-    fail("--config is {}, but neither operand is a checkpoint's integer or FP4 weight", arguments.config);
+  const auto was_read_by_config = [&](const OwnedInput& operand) {
+    return std::ranges::count(operand.checkpoint_files, arguments.config) > 0;
+  };
+  if (!arguments.config.empty() && !was_read_by_config(a) && !was_read_by_config(b)) {
+    fail("--config is {}, but neither operand is a checkpoint's quantised weight that needs one", arguments.config);
   }
   // A .npy operand may be replaced, as in `a = a @ b`. A checkpoint would lose all of its other tensors.
   require_distinct("-o", arguments.output, a.checkpoint_files);

@@ -72,7 +72,7 @@ void add_gemm(Commands& commands) {
   command.add_flag("--verify", arguments.verify, "Check every element against the FP64 reference");
   command.add_option("--block-a", arguments.block_a, "The block of A's stored scales, if unusual")->type_name("RxC");
   command.add_option("--block-b", arguments.block_b, "The block of B's stored scales, if unusual")->type_name("RxC");
-  command.add_option("--config", arguments.config, "The quantization config of an integer or FP4 weight (beside it)")
+  command.add_option("--config", arguments.config, "The quantization config of a quantised weight (beside it)")
       ->type_name("FILE.json");
   command.add_option("--kernel", arguments.kernel, "Run this kernel, not the planner's choice")->type_name("NAME");
   command.add_option("--tuning", arguments.tuning, "Follow this tuning table")->type_name("FILE");

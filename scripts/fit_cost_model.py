@@ -177,7 +177,7 @@ def sweep(arguments: argparse.Namespace) -> None:
                 "--csv",
                 table.name,
             ]
-            subprocess.run([arguments.build / "estoc", "bench", *shapes, *method], check=True)
+            subprocess.run([arguments.build.resolve() / "estoc", "bench", *shapes, *method], check=True)
             rows = list(csv.DictReader(Path(table.name).read_text(encoding="utf-8").splitlines()))
         for row in rows:
             candidate = row["provider"].removeprefix("estoc:")

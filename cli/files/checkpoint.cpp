@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bench_device/elements.hpp"
+#include "checkpoint/configured_block.hpp"
 #include "checkpoint/packed_names.hpp"
 #include "checkpoint/scale_names.hpp"
 #include "files/narrow_weight.hpp"
@@ -103,7 +104,7 @@ class Shards {
     }
   }
 
-  [[nodiscard]] StoredTensor read(const std::string& name, const std::string& config) {
+  [[nodiscard]] StoredTensor read(const std::string& name, const std::string& config, bool block_is_stated) {
     const std::string weight = resolve(path_, offered_, name);
     if (const std::optional<std::string> layer = narrow_layer(weight, name)) return read_narrow(*layer, weight, config);
     StoredTensor stored{{read(weight, TensorRole::operand)}};
@@ -123,11 +124,33 @@ class Shards {
       stored.scales = read(*companions.scales, TensorRole::scales);
       stored.scales_name = text("{}:{}", shard_of_.at(*companions.scales), *companions.scales);
     }
+    if (is_fp8(type) && !block_is_stated) apply_config(settings_from(config), weight, stored);
     stored.operand.checkpoint_files = files_;
     return stored;
   }
 
  private:
+  [[nodiscard]] std::optional<ConfigFile> settings_from(const std::string& config) {
+    std::optional<ConfigFile> settings = config.empty() ? config_beside(path_) : read_config(config);
+    if (settings) files_.push_back(settings->path);
+    return settings;
+  }
+
+  /// Activations may lie beside a model's config too, so only a tensor that is named as a weight must have scales.
+  void apply_config(const std::optional<ConfigFile>& settings, const std::string& weight, StoredTensor& stored) const {
+    if (!settings) return;
+    const Dims& shape = stored.operand.values.view().shape();
+    if (!stored.scales && weight.ends_with("weight")) {
+      fail("{}:{} is FP8 and has no scales, but {} says that it is quantised", path_, weight, settings->path);
+    }
+    if (!stored.scales || shape.size() < 2) return;
+    try {
+      stored.block = detail::configured_block(detail::Config(&settings->root), shape, stored.scales->view().shape());
+    } catch (const Error& refusal) {
+      fail("{}:{}, read by {}: {}", path_, weight, settings->path, excerpt(refusal.what(), 1000));
+    }
+  }
+
   /// The layer of which `weight` is the integer or FP4 codes. Bytes that were asked for by name and have no scales are
   /// only integers, whatever that name is.
   [[nodiscard]] std::optional<std::string> narrow_layer(const std::string& weight, const std::string& asked) {
@@ -143,11 +166,10 @@ class Shards {
 
   [[nodiscard]] StoredTensor read_narrow(const std::string& layer, const std::string& weight,
                                          const std::string& config) {
-    const std::optional<ConfigFile> settings = config.empty() ? config_beside(path_) : read_config(config);
+    const std::optional<ConfigFile> settings = settings_from(config);
     const auto holder = [this](const std::string& name) -> const SafetensorsFile& { return file_of(name); };
     const std::vector<std::string> names = detail::names_in_layer(names_in(shard_of_), layer);
     StoredTensor stored{read_narrow_weight(text("{}:{}", path_, weight), names, holder, settings)};
-    if (settings) files_.push_back(settings->path);
     stored.operand.checkpoint_files = files_;
     return stored;
   }
@@ -234,9 +256,10 @@ bool is_checkpoint(const std::string& path) {
   return lowered.ends_with(".safetensors") || lowered.ends_with(".json") || fs::is_directory(path, unused);
 }
 
-StoredTensor read_checkpoint(const std::string& path, const std::string& name, const std::string& config) {
+StoredTensor read_checkpoint(const std::string& path, const std::string& name, const std::string& config,
+                             bool block_is_stated) {
   std::error_code unused;
-  return Shards(fs::is_directory(path, unused) ? only_checkpoint_in(path) : path).read(name, config);
+  return Shards(fs::is_directory(path, unused) ? only_checkpoint_in(path) : path).read(name, config, block_is_stated);
 }
 
 }  // namespace estoc::cli

@@ -23,11 +23,11 @@ std::size_t end_of_path(const std::string& source) {
   return std::min(source.rfind(':'), source.size());
 }
 
-StoredTensor read_source(const std::string& source, const std::string& config) {
+StoredTensor read_source(const std::string& source, const std::string& config, bool block_is_stated) {
   const std::size_t end = end_of_path(source);
   const std::string path = source.substr(0, end);
   const std::string name = source.substr(std::min(end + 1, source.size()));
-  if (is_checkpoint(path)) return read_checkpoint(path, name, config);
+  if (is_checkpoint(path)) return read_checkpoint(path, name, config, block_is_stated);
   StoredTensor stored{{read_npy(path)}};
   if (!name.empty()) fail("{} is a .npy file, whose one array has no name; leave out \":{}\"", path, name);
   return stored;
@@ -56,7 +56,7 @@ Input batch_at(const Input& input, const Dims& shape, std::int64_t number) {
 }
 
 OwnedInput read_operand(const std::string& source, const std::optional<Block>& stated, const std::string& config) {
-  const StoredTensor stored = read_source(source, config);
+  const StoredTensor stored = read_source(source, config, stated.has_value());
   if (stored.operand.is_narrow()) {
     if (stated) fail("a block is stated for {}, but its format gives its own", source);
     return stored.operand;
@@ -69,7 +69,7 @@ OwnedInput read_operand(const std::string& source, const std::optional<Block>& s
   }
   if (stated && !stored.scales) fail("a block is stated for {}, but it has no scales", source);
   const Tensor values = shape.size() == 1 ? held.reshaped({1, shape[0]}) : held;
-  OwnedInput operand = stored.scales ? with_scales(values, stored, stated) : OwnedInput{values};
+  OwnedInput operand = stored.scales ? with_scales(values, stored, stated ? stated : stored.block) : OwnedInput{values};
   operand.was_vector = shape.size() == 1;
   operand.checkpoint_files = stored.operand.checkpoint_files;
   return operand;

@@ -1,4 +1,4 @@
-// The settings by which a checkpoint's integer and FP4 weights are read.
+// The settings by which a checkpoint's quantised weights are read.
 #pragma once
 
 #include <optional>

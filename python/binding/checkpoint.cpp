@@ -10,6 +10,7 @@
 #include <estoc/error.hpp>
 
 #include "arrays.hpp"
+#include "checkpoint/configured_block.hpp"
 #include "checkpoint/scale_names.hpp"
 #include "checkpoint/scale_shapes.hpp"
 #include "checkpoint/weight.hpp"
@@ -25,11 +26,16 @@ nb::tuple companions(const detail::TensorNames& names, const std::string& stored
   return nb::make_tuple(found.scales, neutral, found.unused);
 }
 
+Dims dims_of(const std::vector<std::int64_t>& extents) {
+  Dims shape;
+  for (const std::int64_t extent : extents) shape.push_back(extent);
+  return shape;
+}
+
 nb::object scale_layout(const std::array<std::int64_t, 2>& weight, const std::string& name,
                         const std::vector<std::int64_t>& shape, std::string_view type,
                         const std::optional<detail::ScaleBlock>& stated) {
-  detail::StoredScales scales{name, {}, dtype_named(type)};
-  for (const std::int64_t extent : shape) scales.shape.push_back(extent);
+  const detail::StoredScales scales{name, dims_of(shape), dtype_named(type)};
   const auto layout = detail::scale_layout({weight[0], weight[1]}, scales, stated);
   if (!layout) return nb::none();
   return nb::make_tuple(nb::make_tuple(layout->block[0], layout->block[1]),
@@ -43,6 +49,12 @@ detail::Setting setting_of(std::string key, nb::handle value) {
   for (const nb::handle member : value)
     setting.members.push_back(setting_of(nb::cast<std::string>(member[0]), member[1]));
   return setting;
+}
+
+std::optional<detail::ScaleBlock> configured_block(nb::handle config, const std::array<std::int64_t, 2>& weight,
+                                                   const std::vector<std::int64_t>& scales) {
+  const detail::Setting root = setting_of("", config);
+  return detail::configured_block(detail::Config(&root), {weight[0], weight[1]}, dims_of(scales));
 }
 
 /// An `estoc._checkpoint._Tensors`.
@@ -102,6 +114,7 @@ void add_checkpoint(nb::module_& native) {
       .def("companions", &companions);
   native.def("read_weight", &read_weight);
   native.attr("max_config_depth") = detail::Setting::max_depth;
+  native.def("configured_block", &configured_block);
   native.def("is_unused", &detail::is_unused);
   native.def("scale_layout", &scale_layout, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }

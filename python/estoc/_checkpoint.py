@@ -69,7 +69,7 @@ class _Tensors:
         return framework_of(self.first, "the codes").from_host(values, dtype, self.first)
 
 
-def _setting(value: Any, depth: int = 0) -> Any:
+def as_setting(value: Any, depth: int = 0) -> Any:
     """An `estoc::detail::Setting`: a string, or a list of pairs of a key and a setting."""
     if isinstance(value, enum.Enum):
         value = value.value
@@ -80,14 +80,14 @@ def _setting(value: Any, depth: int = 0) -> Any:
     if not isinstance(value, Mapping):
         return str(value)
     members = value.items() if depth < _native.max_config_depth else ()
-    return [(str(key), _setting(member, depth + 1)) for key, member in members if member is not None]
+    return [(str(key), as_setting(member, depth + 1)) for key, member in members if member is not None]
 
 
 def read_weight(tensors: Mapping[str, Array], config: Any) -> tuple[Array, Array, Sequence[int], dict[str, Any]]:
     """The arguments of a `Scaled`: its data, scales, block and keywords."""
     if not isinstance(tensors, Mapping) or not all(isinstance(name, str) for name in tensors):
         raise TypeError(f"from_checkpoint: tensors is {shown(tensors)}, but it must map names to arrays")
-    settings = _setting({} if config is None else config)
+    settings = as_setting({} if config is None else config)
     if isinstance(settings, str) or isinstance(config, (list, tuple)):
         raise TypeError(f"from_checkpoint: config is {shown(config)}, but it must be a quantization_config, as a dict")
     source = _Tensors(tensors)

@@ -357,4 +357,5 @@ def shown(value: object) -> str:
     """A short form of a value, for an error."""
     kind = type(value)
     is_array = hasattr(kind, "shape") or hasattr(value, "shape")  # A nested tensor raises when asked for its shape.
-    return f"a {kind.__module__.partition('.')[0]}.{kind.__name__}" if is_array else reprlib.repr(value)
+    name = f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+    return f"{'an' if name[0] in 'aeio' else 'a'} {name}" if is_array else reprlib.repr(value)

@@ -10,21 +10,6 @@
 namespace estoc::detail {
 namespace {
 
-/// The block that the `weights` of a scheme give. Without a strategy, the group size implies one.
-ScaleBlock scheme_block(const Config& scheme, const Dims& shape) {
-  const std::int64_t rows = std::max<std::int64_t>(rows_of(shape), 1);
-  const std::int64_t depth = std::max<std::int64_t>(columns_of(shape), 1);
-  const Config size = scheme.at("group_size");
-  std::string strategy = size.present() ? "group" : "tensor";
-  if (scheme.at("strategy").present()) {
-    strategy = scheme.at("strategy").one_of({"tensor", "channel", "group", "tensor_group", "block"});
-  }
-  if (strategy == "tensor") return {rows, depth};
-  if (strategy == "channel") return {1, depth};
-  if (strategy == "block") return block_in(scheme.at("block_structure"), shape);
-  return {1, group_size(size, depth)};
-}
-
 /// Signed zero points, shaped like the scales. Those of packed weights are packed too, down the rows.
 HostArray signed_zeros(Layer& layer, const CheckpointWeight& weight) {
   const std::string member = "weight_zero_point";
@@ -124,13 +109,8 @@ CheckpointWeight read_scheme(Layer& layer, const Config& group, const Config& co
   return packed ? read_packed_integers(layer, scheme) : read_unpacked(layer, scheme, integers);
 }
 
-/// Blocks that reach past the weight's edge cover the same elements, whatever their size.
 bool same_reading(const CheckpointWeight& one, const CheckpointWeight& other) {
-  const auto covered = [](const CheckpointWeight& weight) {
-    return ScaleBlock{std::min(weight.block[0], rows_of(weight.shape)),
-                      std::min(weight.block[1], columns_of(weight.shape))};
-  };
-  return one.type == other.type && covered(one) == covered(other);
+  return one.type == other.type && clipped(one.block, one.shape) == clipped(other.block, other.shape);
 }
 
 }  // namespace

@@ -20,6 +20,24 @@ ScaleBlock block_in(const Config& setting, const Dims& weight) {
   return {group_size(sides[0], rows_of(weight)), group_size(sides[1], columns_of(weight))};
 }
 
+ScaleBlock scheme_block(const Config& scheme, const Dims& shape) {
+  const std::int64_t rows = std::max<std::int64_t>(rows_of(shape), 1);
+  const std::int64_t depth = std::max<std::int64_t>(columns_of(shape), 1);
+  const Config size = scheme.at("group_size");
+  std::string strategy = size.present() ? "group" : "tensor";
+  if (scheme.at("strategy").present()) {
+    strategy = scheme.at("strategy").one_of({"tensor", "channel", "group", "tensor_group", "block"});
+  }
+  if (strategy == "tensor") return {rows, depth};
+  if (strategy == "channel") return {1, depth};
+  if (strategy == "block") return block_in(scheme.at("block_structure"), shape);
+  return {1, group_size(size, depth)};
+}
+
+ScaleBlock clipped(const ScaleBlock& block, const Dims& weight) {
+  return {std::min(block[0], rows_of(weight)), std::min(block[1], columns_of(weight))};
+}
+
 std::string described(const CheckpointWeight& weight) {
   return message("a ", weight.shape, " weight in ", weight.block[0], "x", weight.block[1], " blocks");
 }

@@ -25,6 +25,12 @@ std::int64_t group_size(const Config& setting, std::int64_t depth);
 /// Two such sizes, for the rows and the columns of a weight.
 ScaleBlock block_in(const Config& setting, const Dims& weight);
 
+/// The block that the `weights` of a scheme of compressed-tensors give. Without a strategy, the group size implies one.
+ScaleBlock scheme_block(const Config& scheme, const Dims& shape);
+
+/// Blocks that reach past the weight's edge cover the same elements, whatever their size.
+ScaleBlock clipped(const ScaleBlock& block, const Dims& weight);
+
 /// "a 64x256 weight in 1x128 blocks".
 std::string described(const CheckpointWeight& weight);
 

@@ -15,10 +15,6 @@ struct Reading {
   ScaleLayout layout;
 };
 
-Dims without_modelopt_axes(const Dims& shape) {
-  return shape.size() == 4 && shape[1] == 1 && shape[3] == 1 ? Dims{shape[0], shape[2]} : shape;
-}
-
 /// The readings in which a scale covers whole rows or whole columns.
 std::vector<Reading> unblocked_readings(const Dims& weight, const Dims& found) {
   const bool batched = weight.size() == 3;
@@ -44,6 +40,10 @@ std::vector<Reading> unblocked_readings(const Dims& weight, const Dims& found) {
 }
 
 }  // namespace
+
+Dims without_modelopt_axes(const Dims& shape) {
+  return shape.size() == 4 && shape[1] == 1 && shape[3] == 1 ? Dims{shape[0], shape[2]} : shape;
+}
 
 Dims scale_grid(Dims weight, const ScaleBlock& block) {
   const int rows = weight.size() - 2;

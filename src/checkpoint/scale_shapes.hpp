@@ -25,6 +25,9 @@ struct ScaleLayout {
   Dims shape;  ///< As `Scaled` takes it. The stored elements are already in this order.
 };
 
+/// [R, C] for scales that are stored as [R, 1, C, 1].
+Dims without_modelopt_axes(const Dims& shape);
+
 /// One scale for each block of a matrix, or of a batch of them.
 Dims scale_grid(Dims weight, const ScaleBlock& block);
 

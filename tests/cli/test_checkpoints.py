@@ -165,3 +165,45 @@ def test_a_header_past_the_limit_is_too_large(multiply):
         file.write((10**8 + 8).to_bytes(8, "little") + b"{")
         file.truncate(10**8 + 16)
     assert "m.safetensors is too large" in multiply("m.safetensors", 1)
+
+
+def scheme(**weights):
+    return {"weights": {"type": "float", "num_bits": 8, **weights}}
+
+
+BLOCKS_OF_96 = [
+    {"quant_method": "fp8", "weight_block_size": [96, 96]},
+    {
+        "quant_method": "compressed-tensors",
+        "config_groups": {"a": scheme(strategy="channel"), "b": scheme(strategy="block", block_structure=[96, 96])},
+    },
+]
+
+
+def save_square_weight(config, **others):
+    """Its 2x2 scales fit blocks of 96 and of 128 alike."""
+    Path("m").mkdir(exist_ok=True)
+    scales = np.array([[1, 2], [4, 8]], np.float32)
+    save_file({"l.weight": np.ones((192, 192), WEIGHT.dtype), "l.weight_scale": scales, **others}, "m/m.safetensors")
+    Path("m/config.json").write_text(json.dumps({"quantization_config": config}))
+
+
+@pytest.mark.parametrize("config", BLOCKS_OF_96)
+def test_the_config_states_the_block(multiply, config):
+    save_square_weight(config)
+    assert multiply("m:l.weight", k=192) == [288] * 96 + [1152] * 96
+    assert multiply("m:l.weight --block-b 128x128", k=192) == [256] * 128 + [1024] * 64
+    Path("m/config.json").rename("other.json")
+    assert multiply("m:l.weight --config other.json", k=192) == [288] * 96 + [1152] * 96
+
+
+def test_a_config_leaves_other_scales_to_their_shapes(multiply):
+    save_square_weight(BLOCKS_OF_96[0], **{"w.weight": WEIGHT, "w.weight_scale": SCALES, "bare.weight": WEIGHT})
+    assert multiply("m:w.weight") == EXPECTED
+    assert "has no scales, but m/config.json says that it is quantised" in multiply("m:bare.weight", 1)
+
+
+def test_scales_that_fit_two_schemes(multiply):
+    groups = {str(side): scheme(strategy="block", block_structure=[side, side]) for side in (96, 128)}
+    save_square_weight({"quant_method": "compressed-tensors", "config_groups": groups})
+    assert "fit both config.config_groups.128 and config.config_groups.96" in multiply("m:l.weight", 1, k=192)

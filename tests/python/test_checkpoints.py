@@ -134,3 +134,19 @@ def test_a_file_an_index_and_a_folder(tmp_path):
     (tmp_path / "0.weight.safetensors").write_text("version https://git-lfs")
     with pytest.raises(ValueError, match=r"0\.weight\.safetensors is not a whole"):
         converted(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"weight_block_size": [96, 96]},
+        {"config_groups": {"a": {"weights": {"type": "float", "strategy": "block", "block_structure": [96, 96]}}}},
+    ],
+)
+def test_the_config_beside_a_checkpoint_states_the_block(tmp_path, config):
+    scales = torch.tensor([[1.0, 2], [4, 8]])
+    weight = torch.ones(192, 192).to(torch.float8_e4m3fn)
+    save_file({"0.weight": weight, "0.weight_scale": scales}, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps({"quantization_config": config}))
+    model = estoc.torch.convert(torch.nn.Sequential(torch.nn.Linear(192, 192, bias=False)), tmp_path)
+    assert model(torch.ones(1, 192))[0].tolist() == pytest.approx([288] * 96 + [1152] * 96)

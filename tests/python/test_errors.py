@@ -50,7 +50,7 @@ def test_the_librarys_message_comes_through(xp):
         (lambda: estoc.einsum("ij,jk->ix", A, B), ValueError, "the output's x must be in an operand"),
         (lambda: estoc.einsum("ij,kj", A, B), ValueError, "einsum: a is 4x8 and b is 8x6, but"),
         (lambda: estoc.einsum("ij,jk", A, B, bias=B[0]), TypeError, "einsum: there is no keyword bias"),
-        (lambda: estoc.einsum("ij,kj", quantize(A), A), TypeError, "einsum: a is a estoc.Scaled, but it must be an"),
+        (lambda: estoc.einsum("ij,kj", quantize(A), A), TypeError, "einsum: a is an estoc.Scaled, but it must be an"),
         (lambda: grouped_gemm(A, B[None]), TypeError, "grouped_gemm: there are no groups"),
         (lambda: grouped_gemm(A, B[None], ends=ENDS, counts=ENDS), TypeError, "counts is given with other groups"),
         (lambda: grouped_gemm(A, B[None], ends=ENDS.astype(np.uint8)), TypeError, "is u8, but it must be s32 or s64"),

@@ -223,7 +223,7 @@ def u4(data=BYTES, scales=SCALES, **keywords):
         (lambda: estoc.prepack(SCALES), TypeError, "prepack: weight is a numpy.ndarray, but it must be an estoc.Sc"),
         (lambda: estoc.prepack(u4(), "f64"), TypeError, "prepack: a_dtype is f64"),
         (lambda: estoc.prepack(u4().T), ValueError, "transpose it after prepacking"),
-        (lambda: estoc.dequantize(estoc.prepack(u4())), TypeError, "x is a estoc.Prepacked, but it must be"),
+        (lambda: estoc.dequantize(estoc.prepack(u4())), TypeError, "x is an estoc.Prepacked, but it must be"),
     ],
 )
 def test_bad_input_is_named(call, error, message):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from estoc import _native
+from estoc._checkpoint import as_setting
 from estoc._dtypes import dtype_name
 from estoc._scaled import Scaled, block_count, checked_pair
 from estoc.torch._functional import WEIGHT_BLOCK
@@ -37,6 +38,12 @@ def read_checkpoint(source: str | os.PathLike[str]) -> dict[str, Tensor]:
     return tensors
 
 
+def config_beside(source: str | os.PathLike[str]) -> object:
+    """What config.json holds in a checkpoint's folder, or None."""
+    path = (Path(source) if Path(source).is_dir() else Path(source).parent) / "config.json"
+    return _read_json(path) if path.is_file() else None
+
+
 def _only_checkpoint_in(folder: Path) -> Path:
     # diffusers puts a variant before the ending, as in "model.safetensors.index.fp8.json".
     files = sorted(folder.glob("[!.]*.safetensors.index*.json")) or sorted(folder.glob("[!.]*.safetensors"))
@@ -47,11 +54,15 @@ def _only_checkpoint_in(folder: Path) -> Path:
     return files[0]
 
 
-def _read_index(path: Path) -> dict[str, Path]:
+def _read_json(path: Path) -> object:
     try:
-        index = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except ValueError as error:
         raise ValueError(f"convert: {path} is not valid JSON: {error}") from error
+
+
+def _read_index(path: Path) -> dict[str, Path]:
+    index = _read_json(path)
     listed = index.get("weight_map") if isinstance(index, dict) else None
     if not listed or not isinstance(listed, dict) or not all(isinstance(file, str) for file in listed.values()):
         raise ValueError(f'convert: {path} is not an index: it must have a "weight_map" from tensors to files')
@@ -61,8 +72,9 @@ def _read_index(path: Path) -> dict[str, Path]:
 class StoredWeights:
     """Takes weights out of a state dict, each with all that belongs to it."""
 
-    def __init__(self, state: dict[str, Tensor], call: str) -> None:
+    def __init__(self, state: dict[str, Tensor], call: str, config: object = None) -> None:
         self.state, self.call = state, call
+        self.config = as_setting(config or {})
         self.names = _native.TensorNames(list(state))
         self.unused: list[str] = []
 
@@ -97,6 +109,8 @@ class StoredWeights:
 
     def _laid_out(self, layer: str, weight: Tensor, name: str, block: Sequence[int] | None) -> Scaled:
         scales = self.state[name]
+        if block is None:
+            block = _native.configured_block(self.config, tuple(weight.shape), tuple(scales.shape))
         stated = None if block is None else checked_pair(block, f"{self.call}: block")
         dtype = dtype_name(scales.dtype, f"{self.call}: {name}")
         layout = _native.scale_layout(tuple(weight.shape), name, tuple(scales.shape), dtype, stated)
@@ -105,6 +119,7 @@ class StoredWeights:
             raise ValueError(
                 f"{self.call}: the scales of {layer or 'the layer'} are {tuple(scales.shape)}, but a {rows}x{columns} "
                 f"weight in {expected[0]}x{expected[1]} blocks needs {scales_shape(weight.shape, expected)}"
+                + ("" if stated else "; block= can state another block")
             )
         return Scaled(weight, scales.to(weight.device).reshape(layout[1]), layout[0])
 

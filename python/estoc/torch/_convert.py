@@ -12,7 +12,7 @@ from estoc import _native
 from estoc._checkpoint import warn_of_unused
 from estoc._scaled import Scaled
 from estoc._torch_operands import split
-from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, named, read_checkpoint
+from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, config_beside, named, read_checkpoint
 from estoc.torch._functional import WEIGHT_BLOCK
 from estoc.torch._linear import Linear, weight_of
 from estoc.torch._mlp import as_gated_mlp, has_hooks
@@ -39,20 +39,22 @@ def convert(
             that have scales in it are then replaced, and they use its tensors as stored. Static scales of activations
             are left out, with a warning. The model's parameters may be on the meta device.
         skip: The layers to leave: patterns for whole parts of a dotted name, such as "lm_head" or "layers.0".
-        block: The weights' blocks. By default those of the model's `quantization_config`, or else 128x128 or
-            what the shapes of stored scales imply.
+        block: The weights' blocks. By default those of the model's `quantization_config` or of the config.json
+            beside the checkpoint, or else 128x128 or what the shapes of stored scales imply.
         pow2, trainable: As for `Linear`.
         fuse: Also replaces each module that computes exactly `down(silu(gate(x)) * up(x))` with a `GatedMLP`.
         strict: Whether the checkpoint must hold all of the model's tensors, and no others.
     """
+    config = getattr(getattr(model, "config", None), "quantization_config", None)
+    stated = block or _block_size_in(config)
     if isinstance(checkpoint, str | os.PathLike):
+        config = config or (None if stated else config_beside(checkpoint))
         checkpoint = read_checkpoint(checkpoint)
-    stated = block or _configured_block(model)
     patterns = [skip] if isinstance(skip, str) else list(skip)
     patterns += getattr(model, "_keep_in_fp32_modules", None) or ()  # T5 reads the type of these layers' weights.
     tied = {id(part.weight) for part in model.modules() if isinstance(part, nn.Embedding)}
     rest = dict(checkpoint or {})
-    stored = StoredWeights(rest, "convert")
+    stored = StoredWeights(rest, "convert", config)
     given = set(rest)
 
     # Every layer is made before any is put in place, so that an error leaves the model as it was.
@@ -63,7 +65,7 @@ def convert(
         elif any(fnmatch.fnmatchcase(f".{name}.", f"*.{pattern}.*") for pattern in patterns) or has_hooks(layer):
             continue
         else:
-            weight, bias = _weight_in(layer, name, stated, stored.unused), getattr(layer, "bias", None)
+            weight, bias = _weight_in(layer, name, stated, config, stored.unused), getattr(layer, "bias", None)
         if weight is not None and (checkpoint is not None or id(layer.weight) not in tied):
             made = Linear.from_weight(weight, bias, block=stated or WEIGHT_BLOCK, pow2=pow2, trainable=trainable)
             made.weight.requires_grad_(trainable and layer.weight.requires_grad)
@@ -88,20 +90,22 @@ def convert(
     return _fused(model) if fuse else model
 
 
-def _configured_block(model: nn.Module) -> Sequence[int] | None:
-    config = getattr(getattr(model, "config", None), "quantization_config", None)
+def _block_size_in(config: object) -> Sequence[int] | None:
     block = config.get("weight_block_size") if isinstance(config, dict) else getattr(config, "weight_block_size", None)
     return block or None
 
 
-def _weight_in(layer: nn.Module, name: str, block: Sequence[int] | None, unused: list[str]) -> Tensor | Scaled | None:
+def _weight_in(
+    layer: nn.Module, name: str, block: Sequence[int] | None, config: object, unused: list[str]
+) -> Tensor | Scaled | None:
     """The layer's own weight. The names of tensors that its replacement will not have are added to `unused`."""
     holds_fp8 = isinstance(layer, nn.Linear) and layer.weight.dtype in FP8_DTYPES
     if not holds_fp8 or tuple(layer.weight.shape) != (layer.out_features, layer.in_features):
         return weight_of(layer)
     prefix = f"{name}." if name else ""
     members = [*layer.named_parameters(), *layer.named_buffers(), *vars(layer).items()]
-    own = StoredWeights({prefix + key: value for key, value in members if isinstance(value, Tensor)}, "convert")
+    state = {prefix + key: value for key, value in members if isinstance(value, Tensor)}
+    own = StoredWeights(state, "convert", config)
     if weight_of(layer) is None and not any(map(own.names.is_scale, own.state)):
         return None  # A subclass that scales in a way of its own stays as it is.
     scaled = own.take(name, layer.weight.shape, block)
