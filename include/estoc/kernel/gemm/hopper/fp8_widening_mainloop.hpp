@@ -5,6 +5,7 @@
 #include <estoc/kernel/common/fragment_io.hpp>
 #include <estoc/kernel/gemm/hopper/fp8_mainloops.hpp>
 #include <estoc/kernel/gemm/hopper/group_widener.hpp>
+#include <estoc/kernel/gemm/hopper/k_slice.hpp>
 #include <estoc/tile/register_operand.hpp>
 #include <estoc/tile/tensor.hpp>
 #include <estoc/tile/tile_cursor.hpp>
@@ -17,11 +18,12 @@ class Fp8WideningMainloop {
   using Accs = typename Shared::Accs;
   using Acc = typename Shared::Acc;
   using Stage = typename Shared::Stage;
+  using Slice = KSlice<Shared>;
   using Weights = RegisterOperand<e4m3, coarse_group>;
   using Turns =
       std::conditional_t<Shared::config.consumers() == 2 && Shared::config.ctas_per_sm == 1, PingPong, NoTurns>;
   static constexpr int tile_k = Shared::Tiling::tile_k;
-  static constexpr int parts = tile_k / coarse_group;
+  static constexpr int parts = Slice::depth / coarse_group;
   static_assert(Shared::config.swapped);
 
  public:
@@ -37,8 +39,9 @@ class Fp8WideningMainloop {
       : stages_(stages),
         groups_(scheduler.params(tile).weight_groups),
         k_tiles_(tile.share.k_tiles),
-        lines_(stages.warp * Acc::rows + lane_index() % 16, lane_index() / 16 * 16),
-        row_(stages.warp * Acc::rows + Acc::row(lane_index(), 0)) {
+        slice_(stages.warp),
+        lines_(slice_.warp * Acc::rows + lane_index() % 16, slice_.index * Slice::code_bytes + lane_index() / 16 * 16),
+        row_(slice_.warp * Acc::rows + Acc::row(lane_index(), 0)) {
     arch::pin(row_);
   }
 
@@ -60,10 +63,13 @@ class Fp8WideningMainloop {
         auto b = tile_of<Acc::columns, coarse_group>(stages_.shared.tiles[0].b, 0, part);
         const std::uint32_t scales =
             both_rows(stages_.shared.a_scales[stage].scales,
-                      groups_.groups_between(first_k, part * coarse_group) * Shared::Tiling::tile_m + row_);
+                      groups_.groups_between(first_k, slice_.index * Slice::depth + part * coarse_group) *
+                              Shared::Tiling::tile_m +
+                          row_);
+        const auto in_slice = MmaOperand<decltype(b)>(b).moved_by(sizeof(Stage::b) / Slice::count, slice_.index);
         pin(weights);
         stages_.turns.wait();
-        start_product(block_acc, weights, MmaOperand<decltype(b)>(b).moved_by(sizeof(Stage), stage), false);
+        start_product(block_acc, weights, in_slice.moved_by(sizeof(Stage), stage), false);
         stages_.turns.pass();
         if (part + 1 < parts) {
           load_codes(codes, stage, part + 1);
@@ -88,7 +94,7 @@ class Fp8WideningMainloop {
     for (float& value : acc[0].values) value *= 256;
   }
 
-  ESTOC_DEVICE void finish(Accs& /*acc*/) const {}
+  ESTOC_DEVICE void finish(Accs& acc) const { slice_.add_up(stages_.shared, acc); }
 
  private:
   ESTOC_DEVICE void load_codes(std::uint32_t (&codes)[2][4], int stage, int part) const {
@@ -112,6 +118,7 @@ class Fp8WideningMainloop {
   Reader& stages_;
   const WeightGroups& groups_;
   KRange k_tiles_;
+  Slice slice_;
   TileCursor<decltype(Stage::a)> lines_;  // Where this lane points ldmatrix.
   int row_;                               // The upper of the two that it multiplies.
 };

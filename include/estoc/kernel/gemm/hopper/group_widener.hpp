@@ -47,12 +47,19 @@ class NibbleGroup : Pairs<T> {
 
   /// One pair of a word, which belongs to the upper (0) or the lower (1) row.
   [[nodiscard]] ESTOC_DEVICE std::uint32_t weights(std::uint32_t word, int pair, int row) const {
+    return multiply(unscaled(word, pair, row), arch::repeat_half(scales_, row));
+  }
+
+  /// The same before it is multiplied by `scale`.
+  [[nodiscard]] ESTOC_DEVICE std::uint32_t unscaled(std::uint32_t word, int pair, int row) const {
     const int up = 4 * (pair % 2);
     const std::uint32_t mask = twice(0xfU << up);
     const std::uint32_t codes = (word >> 8 * (pair / 2) & mask) ^ (base | (flips_ & mask));
-    const std::uint32_t differences =
-        arch::multiply_add_pairs<T>(codes, power_of_two(raised - up), arch::repeat_half(addends_[pair % 2], row));
-    return multiply(differences, arch::repeat_half(scales_, row));
+    return arch::multiply_add_pairs<T>(codes, power_of_two(raised - up), arch::repeat_half(addends_[pair % 2], row));
+  }
+
+  [[nodiscard]] ESTOC_DEVICE float scale(int row) const {
+    return static_cast<float>(T::from_bits(static_cast<std::uint16_t>(scales_ >> 16 * row)));
   }
 
  private:

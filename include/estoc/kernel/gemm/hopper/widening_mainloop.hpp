@@ -2,30 +2,29 @@
 // rows' codes, widens them to the activations' type and scales them, and no wide copy is ever stored.
 #pragma once
 
-#include <estoc/kernel/common/split_k.hpp>
 #include <estoc/kernel/gemm/hopper/group_widener.hpp>
-#include <estoc/kernel/gemm/hopper/mainloop.hpp>
+#include <estoc/kernel/gemm/hopper/k_slice.hpp>
 #include <estoc/tile/register_operand.hpp>
 #include <estoc/tile/tensor.hpp>
 #include <estoc/tile/tile_cursor.hpp>
 
 namespace estoc::detail {
 
-/// Each half of a warpgroup's slice of a K tile is widened while the half before it is multiplied. One warp widens too
-/// slowly to keep up with the memory, so for few tokens two warpgroups have the same rows, and a slice each.
+/// Each half of a warpgroup's slice of a K tile is widened while the half before it is multiplied.
 template <class Shared>
 class WideningMainloop {
   using Accs = typename Shared::Accs;
   using Acc = typename Shared::Acc;
+  using Slice = KSlice<Shared>;
   using CodeTile = decltype(Shared::Stage::a);
   static constexpr int code_bits = Shared::config.code_bits;
-  static constexpr int slices = Shared::config.k_warpgroups;
-  static constexpr int row_warps = Shared::config.consumer_warps();
   static constexpr int tile_k = Shared::Tiling::tile_k;
-  static constexpr int slice_k = tile_k / slices;
-  static constexpr int slice_bytes = CodeTile::columns / slices;
-  static constexpr int half_k = slice_k / 2;
-  static_assert(Shared::config.swapped && slice_k <= coarse_group && slices <= 2);
+  static constexpr int half_k = Slice::depth / 2;
+  static_assert(Shared::config.swapped && Slice::depth <= coarse_group);
+
+  /// A sliced tile has fewer sums than weights, so where a slice is one group its product is scaled instead.
+  template <CodeFormat Format>
+  static constexpr bool promotes = Format == CodeFormat::int4&& Slice::count > 1;
 
  public:
   using Reader = StageReader<Shared>;
@@ -35,26 +34,15 @@ class WideningMainloop {
       : stages_(stages),
         params_(scheduler.params(tile)),
         k_tiles_(tile.share.k_tiles),
-        slice_(slices > 1 && stages.warp >= row_warps ? 1 : 0),
-        warp_(stages.warp - slice_ * row_warps),
-        lines_(warp_ * Acc::rows + lane_index() % 16, slice_ * slice_bytes + lane_index() / 16 * 16),
-        row_(warp_ * Acc::rows + Acc::row(lane_index(), 0)) {
+        slice_(stages.warp),
+        lines_(slice_.warp * Acc::rows + lane_index() % 16, slice_.index * Slice::code_bytes + lane_index() / 16 * 16),
+        row_(slice_.warp * Acc::rows + Acc::row(lane_index(), 0)) {
     arch::pin(row_);
   }
 
   ESTOC_DEVICE void run(Accs& acc) const { params_.in_f16 ? run_in<DType::f16>(acc[0]) : run_in<DType::bf16>(acc[0]); }
 
-  /// Adds the second slice's sums to the first's.
-  ESTOC_DEVICE void finish(Accs& acc) const {
-    if constexpr (slices == 2) {
-      auto& partial = stages_.shared.second_slices[warp_];
-      const auto meet = [&] { arch::named_barrier_sync(1 + warp_, 2 * warp_threads); };
-      if (slice_ == 1) partial.for_each_quad(acc, [](float4& slot, float* four) { slot = quad_of(four); });
-      meet();
-      if (slice_ == 0) partial.for_each_quad(acc, [](float4& slot, float* four) { add_quad(four, slot); });
-      meet();  // Before the next tile's are written.
-    }
-  }
+  ESTOC_DEVICE void finish(Accs& acc) const { slice_.add_up(stages_.shared, acc); }
 
  private:
   /// The K tile that is being widened.
@@ -62,7 +50,7 @@ class WideningMainloop {
   struct Source {
     int k_tile;
     int stage = 0;
-    std::uint32_t codes[slice_bytes / 32][4] = {};
+    std::uint32_t codes[Slice::code_bytes / 32][4] = {};
     Widener group{};
   };
 
@@ -88,11 +76,14 @@ class WideningMainloop {
     const auto& tokens = reinterpret_cast<const Stage&>(stages_.shared.tiles[0]).b;
     RegisterOperand<ElementType<Type>, half_k> halves[2];
     Source<Widener> source{k_tiles_.begin};
+    Acc block_acc;
+    Acc& product = promotes<Format> ? block_acc : acc;
+    if constexpr (promotes<Format>) acc.clear();
     const auto issue = [&](int half) {
       auto b = tile_of<Acc::columns, half_k>(tokens, 0, half);
-      const auto in_slice = MmaOperand<decltype(b)>(b).moved_by(sizeof(tokens) / slices, slice_);
-      start_product(acc, halves[half], in_slice.moved_by(sizeof(Stage), source.stage),
-                    half > 0 || source.k_tile > k_tiles_.begin);
+      const auto in_slice = MmaOperand<decltype(b)>(b).moved_by(sizeof(tokens) / Slice::count, slice_.index);
+      start_product(product, halves[half], in_slice.moved_by(sizeof(Stage), source.stage),
+                    half > 0 || (!promotes<Format> && source.k_tile > k_tiles_.begin));
     };
 
     load_codes(source);
@@ -100,6 +91,7 @@ class WideningMainloop {
     ESTOC_NO_UNROLL
     do {
       const int stage = source.stage;
+      const Widener group = source.group;
       issue(0);
       widen<Format>(halves[1], source, 1);
       issue(1);
@@ -110,9 +102,15 @@ class WideningMainloop {
         widen<Format>(halves[0], source, 0);
       }
       // ptxas would serialise wgmmas that were in flight round the loop.
-      finish_product(acc);
+      finish_product(product);
       pin(halves[1]);
       stages_.release(stage);
+      if constexpr (promotes<Format>) {
+        ESTOC_UNROLL
+        for (int i = 0; i < Acc::count; ++i) {
+          acc.values[i] = fmaf(group.scale(Acc::row(0, i) / 8), product.values[i], acc.values[i]);
+        }
+      }
     } while (source.k_tile < k_tiles_.end);
 
     if constexpr (Widener::shortfall > 0) {
@@ -125,7 +123,7 @@ class WideningMainloop {
   ESTOC_DEVICE void load_codes(Source<Widener>& source) const {
     source.stage = stages_.wait();
     ESTOC_UNROLL
-    for (int i = 0; i < slice_bytes / 32; ++i) {
+    for (int i = 0; i < Slice::code_bytes / 32; ++i) {
       arch::load_matrices(source.codes[i], &lines_.in(stages_.shared.tiles[source.stage].a, 0, 32 * i));
     }
   }
@@ -145,8 +143,12 @@ class WideningMainloop {
       for (int i = 0; i < 4; ++i) {
         const int pair = k / 8 + i / 2;  // Of the lane's, along its row.
         const int word = pair / pairs_per_word;
-        weights.registers[step][i] =
-            source.group.weights(source.codes[word / 2][word % 2 * 2 + i % 2], pair % pairs_per_word, i % 2);
+        const std::uint32_t codes = source.codes[word / 2][word % 2 * 2 + i % 2];
+        if constexpr (promotes<Format>) {
+          weights.registers[step][i] = source.group.unscaled(codes, pair % pairs_per_word, i % 2);
+        } else {
+          weights.registers[step][i] = source.group.weights(codes, pair % pairs_per_word, i % 2);
+        }
       }
     }
   }
@@ -156,16 +158,15 @@ class WideningMainloop {
   [[nodiscard]] ESTOC_DEVICE int row_of_line(int k_tile, int k) const {
     constexpr int depth = scale_depth_of(Format);
     constexpr bool known = Format == CodeFormat::mxfp4 || Format == CodeFormat::nvfp4 || depth >= tile_k;
-    return Shared::Tiling::tile_m * (known
-                                         ? slice_ * (slice_k / depth) + k / depth
-                                         : params_.weight_groups.groups_between(k_tile * tile_k, slice_ * slice_k + k));
+    const int line = known ? slice_.index * (Slice::depth / depth) + k / depth
+                           : params_.weight_groups.groups_between(k_tile * tile_k, slice_.index * Slice::depth + k);
+    return Shared::Tiling::tile_m * line;
   }
 
   Reader& stages_;
   const HopperGemmParams& params_;
   KRange k_tiles_;
-  int slice_;
-  int warp_;                    // Among those of its slice.
+  Slice slice_;
   TileCursor<CodeTile> lines_;  // Where this lane points ldmatrix.
   int row_;                     // The upper of the two that it multiplies.
 };

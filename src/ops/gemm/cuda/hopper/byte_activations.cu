@@ -5,7 +5,13 @@ namespace estoc::detail {
 
 struct NibblesByFp8 : Types<DType::e4m3> {
   static constexpr HopperGemmConfig configs[] = {
-      {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 2, .depth_bytes = 256, .code_bits = 4},
+      {.tile_m = 64,
+       .tile_n = 16,
+       .swapped = true,
+       .ctas_per_sm = 2,
+       .depth_bytes = 256,
+       .code_bits = 4,
+       .k_warpgroups = 2},
       {.tile_m = 128, .tile_n = 64, .swapped = true, .depth_bytes = 256, .code_bits = 4},
       {.tile_m = 64, .tile_n = 128, .swapped = true, .ctas_per_sm = 2, .store_columns = 64, .code_bits = 4},
       {.tile_m = 128, .tile_n = 128, .swapped = true, .store_columns = 64, .depth_bytes = 256, .code_bits = 4},
