@@ -30,20 +30,23 @@ struct CostCoefficients {
   double load_latency = 2030;              // From memory, which the stages share between them.
 
   // Hopper: prepacked weights.
-  double widening_per_code = 0.03;        // Of 4-bit integers,
-  double fp4_widening_share = 1.3;        // times this for FP4, or for groups of under 128,
-  double byte_widening_share = 1.1;       // this for 8 bits,
-  double fp8_widening_share = 0.7;        // and this to FP8.
-  double lone_widening_slowdown = 2;      // In a warpgroup with no other to fill its gaps.
-  double widening_beside_products = 0.1;  // The share of it that the tensor core waits for.
-  double widened_promotion_per_column = 1;
-  double exposed_widened_promotion_per_column = 1.5;
-  double sparse_product_share = 0.6;  // Of a dense product's time.
-  double prepacked_k_tile_latency = 100;
-  double prepacked_intake_share = 1;  // Of a row of weights, against one that wgmma reads whole.
-  double short_row_slowdown = 0.1;    // Added to the memory's time, if a K tile takes under 128 bytes of each row.
-  double prepacked_launch_microseconds = 0.3;
-  double prepacked_late_start_microseconds = 0.5;  // For a grid that fills the GPU.
+  double widening_per_code = 0.0391;         // Of 4-bit integers,
+  double fp4_widening_share = 1.13;          // times this for FP4, or for groups of under 128,
+  double sliced_widening_share = 0.814;      // this if the product is scaled instead,
+  double byte_widening_share = 1.18;         // this for 8 bits,
+  double fp8_widening_share = 0.573;         // and this to FP8.
+  double lone_widening_slowdown = 1.52;      // In a warpgroup with no other to fill its gaps.
+  double widening_beside_products = 0.0168;  // The share of it that the tensor core waits for.
+  double widened_promotion_per_column = 0.571;
+  double exposed_widened_promotion_per_column = 0.903;
+  double sparse_product_share = 0.601;  // Of a dense product's time.
+  double prepacked_crowding = 0.205;    // In the place of `spare_room_crowding`.
+  double prepacked_k_tile_latency = 40.5;
+  double prepacked_intake_share = 1.38;   // Of a row of weights, against one that wgmma reads whole.
+  double short_row_slowdown = 0.0817;     // Added to the memory's time, if a K tile takes under 128 bytes of each row.
+  double prepacked_slice_latency = 1910;  // For K slices, beyond what those of a dense kernel take.
+  double prepacked_launch_microseconds = 0.329;
+  double prepacked_late_start_microseconds = 0.201;  // For a grid that fills the GPU.
 
   // Hopper: between one tile and the next.
   double tile_latency = 572;
@@ -106,10 +109,10 @@ struct CostCoefficients {
   double doubling_up_until = 0.75;               // Fixed. to this many.
 
   // Copying an operand first.
-  double copy_launch_microseconds = 1.58;
-  double copy_slowdown = 1.33;  // Over the time to read and write it at the memory's peak rate.
-  double copy_per_element = 0.0291;
-  double copy_per_tile = 740;  // However little of a tile lies inside the operand.
+  double copy_launch_microseconds = 1.75;
+  double copy_slowdown = 1.11;  // Over the time to read and write it at the memory's peak rate.
+  double copy_per_element = 0.0299;
+  double copy_per_tile = 1200;  // However little of a tile lies inside the operand.
 
   // Adding K slices.
   double slices_launch_microseconds = 1.51;
@@ -119,59 +122,60 @@ struct CostCoefficients {
   double slices_per_byte = 0.104;  // Of the partial sums, which are written and then read.
 
   // The multistage kernel for sm_80.
-  double sm80_launch_microseconds = 3.4;
-  double sm80_fp32_slowdown = 0.564;          // Over the unit's peak rate, from MN-major tiles,
-  double sm80_k_major_fp32_slowdown = 0.705;  // from K-major ones,
-  double sm80_f64_slowdown = 0.812;           // in f64,
-  double sm80_mma_slowdown = 1.72;            // in other types,
-  double sm80_scaled_slowdown = 1.67;         // Fixed. and again with scales.
-  double sm80_per_fragment_row = 0.342;
-  double sm80_per_fp32_fragment_row = 4.82;
-  double sm80_per_loaded_row = 2.3;
-  double sm80_per_barrier = 27.9;
-  double sm80_per_stored = 0.294;
-  double sm80_k_tile_latency = 259;       // In one CTA, which the others on its SM overlap.
-  double sm80_l2_bytes_per_clock = 74.3;  // For each SM.
-  double sm80_per_tile = 408;
-  double sm80_per_batch = 3.68;  // Each CTA's tile scheduler walks through them all.
-  double sm80_memory_slowdown = 1.2;
-  double sm80_split_sector_slowdown = 2.29;
+  double sm80_launch_microseconds = 2.82;
+  double sm80_fp32_slowdown = 0.581;         // Over the unit's peak rate, from MN-major tiles,
+  double sm80_k_major_fp32_slowdown = 0.72;  // from K-major ones,
+  double sm80_f64_slowdown = 0.925;          // in f64,
+  double sm80_mma_slowdown = 1.89;           // in other types,
+  double sm80_scaled_slowdown = 1.67;        // Fixed. and again with scales.
+  double sm80_per_fragment_row = 0.266;
+  double sm80_per_fp32_fragment_row = 4.79;
+  double sm80_per_loaded_row = 2.38;
+  double sm80_per_barrier = 21.8;
+  double sm80_per_stored = 0.282;
+  double sm80_per_single_stored = 0.408;  // Added where rows of odd length cannot be stored in pairs.
+  double sm80_k_tile_latency = 252;       // In one CTA, which the others on its SM overlap.
+  double sm80_l2_bytes_per_clock = 48.5;  // For each SM.
+  double sm80_per_tile = 268;
+  double sm80_per_batch = 3.23;  // Each CTA's tile scheduler walks through them all.
+  double sm80_memory_slowdown = 1.17;
+  double sm80_split_sector_slowdown = 2.68;
 
   // The strided kernel.
-  double strided_launch_microseconds = 1.48;
-  double strided_sharpness = 1.58;
-  double strided_fp32_slowdown = 0.777;  // Over the unit's peak rate.
-  double strided_f64_slowdown = 0.512;
-  double strided_mma_slowdown = 2.71;
-  double strided_per_fp32_fragment = 0.015;    // Reading an element from shared memory for a warp: for the FP32 units,
-  double strided_per_half_fragment = 0.00418;  // by ldmatrix,
-  double strided_per_fragment_byte = 0.00437;  // or for tf32 and f64.
-  double strided_per_vector_byte = 0.0122;     // Loading: by vectors,
-  double strided_per_element = 0.0549;         // by elements,
-  double strided_per_transposed = 0.0989;      // by elements along K,
-  double strided_per_half = 0.0241;            // or through registers.
-  double strided_idle_copy = 0.748;            // What filling a whole tile adds, for each of its elements.
-  double strided_idle_vector = 0.107;          // The same, for vectors.
-  double strided_per_stored_in_fours = 0.035;
-  double strided_per_k_tile = 19.2;  // In each warp.
-  double strided_per_stored = 0.0478;
-  double strided_per_stored_down = 0.161;
-  double strided_per_stored_row = 1.97;
-  double strided_per_warp = 4.57;                  // That has a part of a tile to store.
-  double strided_per_tile = 46.5;                  // In each warp.
-  double strided_lone_slowdown = 0.155;            // Of a CTA with no other to fill its gaps,
-  double strided_lone_warp_slowdown = 3;           // and this, shared between its warps.
-  double strided_load_latency = 1010;              // Which the stages share between them.
-  double strided_blocking_latency = 870;           // Of an operand that goes through registers.
-  double strided_l2_bytes_per_clock = 83.3;        // For each SM.
-  double strided_memory_slowdown = 0.853;          // Over the time at its peak rate: for vectors,
-  double strided_element_memory_slowdown = 0.959;  // for elements,
-  double strided_half_memory_slowdown = 1.14;      // for those that go through registers,
-  double strided_store_slowdown = 0.903;           // and for D,
-  double strided_split_sector_slowdown = 0.899;    // to which this adds.
+  double strided_launch_microseconds = 1.5;
+  double strided_sharpness = 1.84;
+  double strided_fp32_slowdown = 0.651;  // Over the unit's peak rate.
+  double strided_f64_slowdown = 0.456;
+  double strided_mma_slowdown = 2.49;
+  double strided_per_fp32_fragment = 0.0252;   // Reading an element from shared memory for a warp: for the FP32 units,
+  double strided_per_half_fragment = 0.00368;  // by ldmatrix,
+  double strided_per_fragment_byte = 0.00317;  // or for tf32 and f64.
+  double strided_per_vector_byte = 0.017;      // Loading: by vectors,
+  double strided_per_element = 0.046;          // by elements,
+  double strided_per_transposed = 0.0719;      // by elements along K,
+  double strided_per_half = 0.0248;            // or through registers.
+  double strided_idle_copy = 1.33;             // What filling a whole tile adds, for each of its elements.
+  double strided_idle_vector = 0.0844;         // The same, for vectors.
+  double strided_per_stored_in_fours = 0.0204;
+  double strided_per_k_tile = 28;  // In each warp.
+  double strided_per_stored = 0.0907;
+  double strided_per_stored_down = 0.195;
+  double strided_per_stored_row = 2.41;
+  double strided_per_warp = 4.46;                 // That has a part of a tile to store.
+  double strided_per_tile = 43.8;                 // In each warp.
+  double strided_lone_slowdown = 0.194;           // Of a CTA with no other to fill its gaps,
+  double strided_lone_warp_slowdown = 3.1;        // and this, shared between its warps.
+  double strided_load_latency = 1230;             // Which the stages share between them.
+  double strided_blocking_latency = 1010;         // Of an operand that goes through registers.
+  double strided_l2_bytes_per_clock = 89.1;       // For each SM.
+  double strided_memory_slowdown = 0.91;          // Over the time at its peak rate: for vectors,
+  double strided_element_memory_slowdown = 1.14;  // for elements,
+  double strided_half_memory_slowdown = 1.23;     // for those that go through registers,
+  double strided_store_slowdown = 0.892;          // and for D,
+  double strided_split_sector_slowdown = 0.725;   // to which this adds.
 
   // The kernel for sm_80 that widens weights.
-  double sm80_widening_per_k_tile = 1500;
+  double sm80_widening_per_k_tile = 1800;
 
   // The direct kernel. Instructions are counted for one warp.
   double direct_launch_microseconds = 1.18;

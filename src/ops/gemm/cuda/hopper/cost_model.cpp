@@ -77,9 +77,10 @@ class Estimate {
   /// One consumer's, for one K tile.
   [[nodiscard]] double widening() const {
     if (!config_.widens()) return 0;
+    const double whole_groups = config_.k_warpgroups > 1 ? c_.sliced_widening_share : 1;
     const double share = config_.promotes()                                          ? c_.fp8_widening_share
                          : config_.code_bits == 8                                    ? c_.byte_widening_share
-                         : problem_.a.columns.uniform_over(coarse_group, problem_.k) ? 1
+                         : problem_.a.columns.uniform_over(coarse_group, problem_.k) ? whole_groups
                                                                                      : c_.fp4_widening_share;
     return c_.widening_per_code * share * 64 * config_.tile_k();
   }
@@ -107,8 +108,8 @@ class Estimate {
                                rows_loaded(config_.a_major, rows_inside(), config_.tile_m) +
                            rows_loaded(config_.b_major, columns_inside(), config_.tile_n));
     // Where an SM has room to spare, some SMs get more than their share.
-    const double sharers =
-        resident() + (resident() < config_.ctas_per_sm ? c_.spare_room_crowding * min(ctas_per_sm(), 1) : 0);
+    const double crowding = config_.prepacked() ? c_.prepacked_crowding : c_.spare_room_crowding;
+    const double sharers = resident() + (resident() < config_.ctas_per_sm ? crowding * min(ctas_per_sm(), 1) : 0);
     const bool waits_for_products = config_.scaled() && config_.mainloop != Fp8Mainloop::double_buffered;
     const double one_consumer = product() + preparation() +
                                 (waits_for_products ? c_.exposed_promotion * config_.halves() : c_.consumer_latency);
@@ -213,6 +214,7 @@ class Estimate {
     double clocks = c_.last_store_per_element * rows_inside() * columns_inside();
     if (work_.split > 1)
       clocks += c_.split_per_part * parts + c_.split_per_element * resident() * area() * (1 - 1 / parts);
+    if (config_.prepacked() && work_.slices > 1) clocks += c_.prepacked_slice_latency;
     if (work_.streamed_tiles() > 0) clocks += c_.stream_k_base + c_.stream_k_per_element * area() * parts;
     return clocks;
   }

@@ -126,7 +126,8 @@ class Sm80GemmEntry final : public MultistageGemm {
     const double per_fragment_row = config.uses_fp32_units() ? c.sm80_per_fp32_fragment_row : c.sm80_per_fragment_row;
     const double stage = max(unit_clocks(pricing) + per_fragment_row * fragment_rows, intake) + c.sm80_per_barrier;
     const auto k_tiles = static_cast<double>(ceil_div(ceil_div(problem.k, config.tile_k()), slices));
-    const double tile = k_tiles * stage + c.sm80_per_stored * config.tile_m * config.tile_n + c.sm80_per_tile;
+    const double per_stored = c.sm80_per_stored + (problem.n % 2 == 0 ? 0 : c.sm80_per_single_stored);
+    const double tile = k_tiles * stage + per_stored * config.tile_m * config.tile_n + c.sm80_per_tile;
     const auto per_sm = static_cast<double>(ceil_div(tiles, pricing.sms(problem)));
     const double latency = std::ceil(per_sm / ctas_per_sm(problem, pricing.gpu)) * k_tiles * c.sm80_k_tile_latency;
     const double l2 = per_sm * k_tiles * rows * Sm80GemmConfig::depth_bytes / c.sm80_l2_bytes_per_clock;
