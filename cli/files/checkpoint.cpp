@@ -68,7 +68,8 @@ std::string resolve(const std::string& path, std::vector<std::string> names, con
   if (const auto stored = known.stored_name(name)) return *stored;
   for (const std::string& codes : detail::packed_spellings(name)) {
     // A layer's name stands for its plain `weight` only if that is quantised.
-    const bool plain = codes.ends_with(".weight") && std::ranges::count(names, codes + "_scale") == 0;
+    const bool plain = codes.ends_with(".weight") && std::ranges::count(names, codes + "_scale") == 0 &&
+                       std::ranges::count(names, codes + "_scale_inv") == 0;
     if (!plain && std::ranges::count(names, codes) > 0) return codes;
   }
   if (const auto codes = name.empty() ? only_packed_weight(names) : std::nullopt) return *codes;
@@ -136,9 +137,9 @@ class Shards {
     return settings;
   }
 
-  /// Activations may lie beside a model's config too, so only a tensor that is named as a weight must have scales.
+  /// Activations may lie beside a model's config too, so it holds only for tensors that are named as a model's are.
   void apply_config(const std::optional<ConfigFile>& settings, const std::string& weight, StoredTensor& stored) const {
-    if (!settings) return;
+    if (!settings || (weight.find('.') == std::string::npos && !weight.ends_with("weight"))) return;
     const Dims& shape = stored.operand.values.view().shape();
     if (!stored.scales && weight.ends_with("weight")) {
       fail("{}:{} is FP8 and has no scales, but {} says that it is quantised", path_, weight, settings->path);

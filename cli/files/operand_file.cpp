@@ -36,8 +36,9 @@ StoredTensor read_source(const std::string& source, const std::string& config, b
 OwnedInput with_scales(const Tensor& values, const StoredTensor& stored, const std::optional<Block>& stated) {
   const Dims& shape = values.view().shape();
   const View& found = stored.scales->view();
-  const auto layout = detail::scale_layout(shape, {stored.scales_name, found.shape(), found.dtype()}, stated);
-  const Block block = stated.value_or(detail::usual_weight_block);
+  const std::optional<Block> known = stated ? stated : stored.block;
+  const auto layout = detail::scale_layout(shape, {stored.scales_name, found.shape(), found.dtype()}, known);
+  const Block block = known.value_or(detail::usual_weight_block);
   const Dims needed = detail::scale_grid(shape, block);
   if (!layout || (stated && layout->block != block && layout->shape != needed)) {
     fail("{} is {}, but a {} matrix in {}x{} blocks needs {}{}", stored.scales_name, to_string(found.shape()),
@@ -69,7 +70,7 @@ OwnedInput read_operand(const std::string& source, const std::optional<Block>& s
   }
   if (stated && !stored.scales) fail("a block is stated for {}, but it has no scales", source);
   const Tensor values = shape.size() == 1 ? held.reshaped({1, shape[0]}) : held;
-  OwnedInput operand = stored.scales ? with_scales(values, stored, stated ? stated : stored.block) : OwnedInput{values};
+  OwnedInput operand = stored.scales ? with_scales(values, stored, stated) : OwnedInput{values};
   operand.was_vector = shape.size() == 1;
   operand.checkpoint_files = stored.operand.checkpoint_files;
   return operand;

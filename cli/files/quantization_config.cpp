@@ -50,12 +50,12 @@ ConfigFile read_config(const std::string& path) {
 }
 
 std::optional<ConfigFile> config_beside(const std::string& checkpoint) {
-  for (const std::string name : {"config.json", "quantize_config.json", "quant_config.json", "hf_quant_config.json"}) {
+  for (const std::string_view name : detail::config_file_names) {
     const std::filesystem::path path = std::filesystem::path(checkpoint).replace_filename(name);
     std::error_code unused;
     if (!std::filesystem::exists(path, unused)) continue;
     ConfigFile file = read_config(path);
-    if (name != "config.json" || detail::Config::is_in(file.root)) return file;
+    if (detail::Config::is_in(name, file.root)) return file;
   }
   return std::nullopt;
 }

@@ -114,6 +114,10 @@ void add_checkpoint(nb::module_& native) {
       .def("companions", &companions);
   native.def("read_weight", &read_weight);
   native.attr("max_config_depth") = detail::Setting::max_depth;
+  native.attr("config_file_names") = detail::config_file_names;
+  native.def("is_config", [](std::string_view file_name, nb::handle root) {
+    return detail::Config::is_in(file_name, setting_of("", root));
+  });
   native.def("configured_block", &configured_block);
   native.def("is_unused", &detail::is_unused);
   native.def("scale_layout", &scale_layout, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());

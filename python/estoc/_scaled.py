@@ -169,6 +169,10 @@ class Scaled(Composite):
         if group_index is not None:
             check_group_index(group_index, codes, block)
         scale_type = scale_name(scales, scale_dtype)
+        if scale_dtype is None and meant == "e2m1" and 16 in block and code_name(scales.dtype, "scales") == "u8":
+            raise TypeError(
+                "Scaled: scales is u8, which means e8m0, but NVFP4's blocks of 16 have e4m3 scales; state scale_dtype"
+            )
         extra = Extra(zeros, tensor_scale, group_index, scale_type, is_odd(meant, codes[-1]))
         needed = not plain or scale_type != scale_name(scales, None)
         self._stored = Stored(data, scales, block, origin, meant, False, extra if needed else None)

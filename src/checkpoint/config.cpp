@@ -31,7 +31,10 @@ Config::Config(const Setting* root) : setting_(quantization_in(root)), path_("co
   if (setting_ == nullptr) setting_ = root;
 }
 
-bool Config::is_in(const Setting& model) { return quantization_in(&model) != nullptr; }
+bool Config::is_in(std::string_view file_name, const Setting& root) {
+  return file_name != config_file_names.front() || quantization_in(&root) != nullptr ||
+         member_of(&root, "quant_method") != nullptr;
+}
 
 Config Config::at(std::initializer_list<std::string_view> keys) const {
   for (const std::string_view key : keys) {

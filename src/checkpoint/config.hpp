@@ -1,6 +1,7 @@
 // A checkpoint's `quantization_config`. Each caller fills the tree from its own form of JSON.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
@@ -20,14 +21,18 @@ struct Setting {
   std::vector<Setting> members{};  ///< Of an object or a list.
 };
 
+/// Where a checkpoint's folder may hold its config: a model's own, and then those of AutoGPTQ, AutoAWQ and ModelOpt.
+inline constexpr std::array<std::string_view, 4> config_file_names{"config.json", "quantize_config.json",
+                                                                   "quant_config.json", "hf_quant_config.json"};
+
 /// One object of a config, which may be absent. Errors give the path to the setting at fault.
 class Config {
  public:
   /// Takes a `quantization_config`, or a model's whole config, or ModelOpt's hf_quant_config.json. Null is no config.
   explicit Config(const Setting* root);
 
-  /// Whether a model's whole config has a `quantization_config`.
-  static bool is_in(const Setting& model);
+  /// Whether such a file says how the checkpoint is quantised. A model's own need not.
+  static bool is_in(std::string_view file_name, const Setting& root);
 
   [[nodiscard]] bool present() const { return setting_ != nullptr; }
   /// The first of these members that is there, since producers spell some settings in several ways.

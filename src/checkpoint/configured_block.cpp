@@ -6,9 +6,11 @@
 namespace estoc::detail {
 
 std::optional<ScaleBlock> configured_block(const Config& config, const Dims& weight, const Dims& scales) {
+  std::optional<ScaleBlock> first;
   std::optional<ScaleBlock> found;
   std::string chosen;
   const auto consider = [&](const Config& setting, const ScaleBlock& block) {
+    first = first.value_or(block);
     if (scale_grid(weight, block) != without_modelopt_axes(scales)) return;
     if (found && clipped(*found, weight) != clipped(block, weight)) {
       fail("the scales fit both ", chosen, " and ", setting.path(), ", which differ; state the block");
@@ -23,7 +25,7 @@ std::optional<ScaleBlock> configured_block(const Config& config, const Dims& wei
       consider(group, scheme_block(scheme, weight));
     }
   }
-  return found;
+  return found ? found : first;
 }
 
 }  // namespace estoc::detail

@@ -6,9 +6,8 @@
 
 namespace estoc::detail {
 
-/// `weight_block_size`, or the block of a scheme of compressed-tensors, if `scales` is its grid. A config covers a
-/// whole model, so other tensors are left to `scale_layout`. Throws if two schemes fit that would read the weight
-/// differently.
+/// `weight_block_size`, or the block of a scheme of compressed-tensors: the one whose grid `scales` is, or else the
+/// first, so that no other block is guessed. Throws if two schemes fit that would read the weight differently.
 std::optional<ScaleBlock> configured_block(const Config& config, const Dims& weight, const Dims& scales);
 
 }  // namespace estoc::detail

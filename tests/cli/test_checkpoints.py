@@ -197,10 +197,13 @@ def test_the_config_states_the_block(multiply, config):
     assert multiply("m:l.weight --config other.json", k=192) == [288] * 96 + [1152] * 96
 
 
-def test_a_config_leaves_other_scales_to_their_shapes(multiply):
-    save_square_weight(BLOCKS_OF_96[0], **{"w.weight": WEIGHT, "w.weight_scale": SCALES, "bare.weight": WEIGHT})
-    assert multiply("m:w.weight") == EXPECTED
+def test_scales_that_do_not_fit_the_config(multiply):
+    others = {"w.weight": WEIGHT, "w.weight_scale": SCALES, "bare.weight": WEIGHT, "x": WEIGHT, "x_scale": SCALES}
+    save_square_weight(BLOCKS_OF_96[0], **others, **{"one.weight": WEIGHT, "one.weight_scale_inv": SCALES[0]})
+    assert "is 2x1, but a 192x128 matrix in 96x96 blocks needs 2x2" in multiply("m:w.weight", 1)
     assert "has no scales, but m/config.json says that it is quantised" in multiply("m:bare.weight", 1)
+    assert multiply("m:one") == [32] * 192
+    assert multiply("m:x") == EXPECTED
 
 
 def test_scales_that_fit_two_schemes(multiply):

@@ -143,10 +143,26 @@ def test_a_file_an_index_and_a_folder(tmp_path):
         {"config_groups": {"a": {"weights": {"type": "float", "strategy": "block", "block_structure": [96, 96]}}}},
     ],
 )
-def test_the_config_beside_a_checkpoint_states_the_block(tmp_path, config):
+@pytest.mark.parametrize("name", ["config.json", "hf_quant_config.json"])
+def test_the_config_beside_a_checkpoint_states_the_block(tmp_path, config, name):
     scales = torch.tensor([[1.0, 2], [4, 8]])
     weight = torch.ones(192, 192).to(torch.float8_e4m3fn)
     save_file({"0.weight": weight, "0.weight_scale": scales}, tmp_path / "model.safetensors")
-    (tmp_path / "config.json").write_text(json.dumps({"quantization_config": config}))
+    (tmp_path / "config.json").write_text("{}")
+    (tmp_path / name).write_text(json.dumps({"quantization_config": config}))
     model = estoc.torch.convert(torch.nn.Sequential(torch.nn.Linear(192, 192, bias=False)), tmp_path)
     assert model(torch.ones(1, 192))[0].tolist() == pytest.approx([288] * 96 + [1152] * 96)
+
+
+def test_scales_that_do_not_fit_the_config(tmp_path):
+    save_file({"0.weight": ONES, "0.weight_scale": torch.ones(2, 2)}, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"quant_method": "fp8", "weight_block_size": [1, 32]}')
+    with pytest.raises(ValueError, match=r"in 1x32 blocks needs \(2, 4\); block= can state"):
+        converted(tmp_path)
+    assert result(converted(tmp_path, block=(1, 64))) == pytest.approx([128, 128])
+
+
+@both_ways
+def test_packed_codes_are_refused_with_what_reads_them(load):
+    with pytest.raises((TypeError, RuntimeError), match=r"0\.qweight holds packed codes.*from_checkpoint"):
+        load({"0.qweight": torch.zeros(16, 2, dtype=torch.int32), "0.qzeros": torch.zeros(1, 1, dtype=torch.int32)})

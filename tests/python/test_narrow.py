@@ -223,6 +223,8 @@ def u4(data=BYTES, scales=SCALES, **keywords):
         (lambda: estoc.prepack(SCALES), TypeError, "prepack: weight is a numpy.ndarray, but it must be an estoc.Sc"),
         (lambda: estoc.prepack(u4(), "f64"), TypeError, "prepack: a_dtype is f64"),
         (lambda: estoc.prepack(u4().T), ValueError, "transpose it after prepacking"),
+        (lambda: estoc.quantize(np.ones((2, 32), "f"), dtype="int4"), TypeError, "u4 e2m1 mxfp4 nvfp4"),
+        (lambda: estoc.Scaled(*np.ones((2, 1, 8), "u1"), (1, 16), dtype="e2m1"), TypeError, "state scale_dtype"),
         (lambda: estoc.dequantize(estoc.prepack(u4())), TypeError, "x is an estoc.Prepacked, but it must be"),
     ],
 )

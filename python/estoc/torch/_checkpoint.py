@@ -39,9 +39,12 @@ def read_checkpoint(source: str | os.PathLike[str]) -> dict[str, Tensor]:
 
 
 def config_beside(source: str | os.PathLike[str]) -> object:
-    """What config.json holds in a checkpoint's folder, or None."""
-    path = (Path(source) if Path(source).is_dir() else Path(source).parent) / "config.json"
-    return _read_json(path) if path.is_file() else None
+    """The first file in a checkpoint's folder that says how it is quantised, or None."""
+    folder = Path(source) if Path(source).is_dir() else Path(source).parent
+    for name in _native.config_file_names:
+        if (folder / name).is_file() and _native.is_config(name, as_setting(config := _read_json(folder / name))):
+            return config
+    return None
 
 
 def _only_checkpoint_in(folder: Path) -> Path:
@@ -83,6 +86,12 @@ class StoredWeights:
         key = f"{layer}.weight" if layer else "weight"
         key = self.names.stored_name(key) or key
         weight = self.state.get(key)
+        for packed in (key.removesuffix("weight") + codes for codes in ("qweight", "weight_packed")):
+            if packed in self.state:
+                raise TypeError(
+                    f"{self.call}: {packed} holds packed codes, but these layers take only FP8; "
+                    "estoc.Scaled.from_checkpoint reads such a weight"
+                )
         if weight is not None and weight.is_complex():
             return None
         # A missing weight counts as FP8, so that scales without their weight are found and refused.
@@ -109,6 +118,7 @@ class StoredWeights:
 
     def _laid_out(self, layer: str, weight: Tensor, name: str, block: Sequence[int] | None) -> Scaled:
         scales = self.state[name]
+        hint = "" if block else "; block= can state another block"
         if block is None:
             block = _native.configured_block(self.config, tuple(weight.shape), tuple(scales.shape))
         stated = None if block is None else checked_pair(block, f"{self.call}: block")
@@ -118,8 +128,7 @@ class StoredWeights:
             (rows, columns), expected = weight.shape, stated or WEIGHT_BLOCK
             raise ValueError(
                 f"{self.call}: the scales of {layer or 'the layer'} are {tuple(scales.shape)}, but a {rows}x{columns} "
-                f"weight in {expected[0]}x{expected[1]} blocks needs {scales_shape(weight.shape, expected)}"
-                + ("" if stated else "; block= can state another block")
+                f"weight in {expected[0]}x{expected[1]} blocks needs {scales_shape(weight.shape, expected)}{hint}"
             )
         return Scaled(weight, scales.to(weight.device).reshape(layout[1]), layout[0])
 

@@ -39,7 +39,7 @@ def convert(
             that have scales in it are then replaced, and they use its tensors as stored. Static scales of activations
             are left out, with a warning. The model's parameters may be on the meta device.
         skip: The layers to leave: patterns for whole parts of a dotted name, such as "lm_head" or "layers.0".
-        block: The weights' blocks. By default those of the model's `quantization_config` or of the config.json
+        block: The weights' blocks. By default those of the model's `quantization_config` or of the config
             beside the checkpoint, or else 128x128 or what the shapes of stored scales imply.
         pow2, trainable: As for `Linear`.
         fuse: Also replaces each module that computes exactly `down(silu(gate(x)) * up(x))` with a `GatedMLP`.
