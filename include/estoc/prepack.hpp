@@ -59,7 +59,8 @@ class Prepacked {
 ///
 /// On Hopper, each scale and each weight may then be rounded to 16 bits: to the activations' type, if it has 16. An
 /// output feature is NaN if one of its scales is not finite, or if a zero point is below the lowest code, over 127
-/// above it for 4-bit codes, or above the highest 8-bit one.
+/// above it for 4-bit codes, or above the highest 8-bit one. With a `group_index`, a GPU's call may wait for its
+/// stream.
 Prepacked prepack(const Scaled& weight, const PrepackOptions& options = {});
 
 /// The memory that the result takes.

@@ -92,7 +92,7 @@ std::string prepacked_layout(Operand prepacked, const View& memory) {
   write({parts.block[0], parts.block[1], parts.origin[0], parts.origin[1]});
   for (const std::optional<View>& part : {parts.zeros, parts.tensor_scale, parts.group_index}) write_part(part);
   const detail::Packing packing = prepacked.packing();
-  write({static_cast<std::int64_t>(packing.axis), packing.sparse, packing.for_fp8});
+  write({static_cast<std::int64_t>(packing.axis), packing.sparse, packing.for_fp8, packing.sorted});
   return text;
 }
 
@@ -106,7 +106,7 @@ PrepackedParts prepacked_parts(std::string_view layout, const View& memory, cons
            in.optional_part(),
            in.optional_part(),
            in.optional_part()},
-          {static_cast<detail::MatrixAxis>(in.number(2)), in.number(1) == 1, in.number(1) == 1}};
+          {static_cast<detail::MatrixAxis>(in.number(2)), in.number(1) == 1, in.number(1) == 1, in.number(1) == 1}};
 }
 
 }  // namespace estoc::python

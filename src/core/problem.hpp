@@ -72,7 +72,7 @@ class PlanKey {
     if (matrix.sparse != MatrixAxis::none) add(matrix.sparse, matrix.tensor_scale);
     if (!matrix.scales.present()) return;
     add(matrix.rows.block, matrix.rows.origin, matrix.columns.block, matrix.columns.origin);
-    add(matrix.zeros, matrix.tensor_scale, matrix.scattered, matrix.shuffled, matrix.for_fp8);
+    add(matrix.zeros, matrix.tensor_scale, matrix.scattered, matrix.shuffled, matrix.for_fp8, matrix.sorted);
   }
 
   void append(const Grouping& grouping) {

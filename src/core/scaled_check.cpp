@@ -148,6 +148,7 @@ ScaledMatrix checked_scaled_matrix(const Argument& data, Operand operand) {
   const Packing packing = operand.packing();
   (packing.sparse ? matrix.sparse : matrix.shuffled) = packing.axis;
   matrix.for_fp8 = packing.for_fp8;
+  matrix.sorted = packing.sorted;
   if (packing.sparse) std::swap(matrix.metadata, matrix.scales);
   return matrix;
 }

@@ -29,6 +29,7 @@ void gpu::load_modules() { refuse(); }
 void* gpu::allocate(std::size_t /*bytes*/) { refuse(); }
 void gpu::release(void* /*data*/) noexcept {}
 void gpu::copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) { refuse(); }
+void gpu::copy_and_wait(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/, Stream /*stream*/) { refuse(); }
 void gpu::synchronize(Stream /*stream*/) { refuse(); }
 void* gpu::allocate_on_stream(int index, std::size_t /*bytes*/, Stream /*stream*/) { refuse(index); }
 void gpu::release_on_stream(void* /*data*/, Stream /*stream*/) noexcept {}

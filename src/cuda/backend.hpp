@@ -54,6 +54,7 @@ class RelaxedCapture {
 void* allocate(std::size_t bytes);
 void release(void* data) noexcept;
 void copy(void* to, const void* from, std::size_t bytes);
+void copy_and_wait(void* to, const void* from, std::size_t bytes, Stream stream);
 void synchronize(Stream stream);
 
 /// Null if there is too little memory.

@@ -104,6 +104,12 @@ void gpu::copy(void* to, const void* from, std::size_t bytes) {
   synchronize(nullptr);
 }
 
+void gpu::copy_and_wait(void* to, const void* from, std::size_t bytes, Stream stream) {
+  const RelaxedCapture relaxed;
+  check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, static_cast<cudaStream_t>(stream)), "copying");
+  synchronize(stream);
+}
+
 void gpu::synchronize(Stream stream) {
   const RelaxedCapture relaxed;
   check_cuda(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "waiting for the GPU");

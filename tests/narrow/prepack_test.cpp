@@ -1,5 +1,8 @@
 // What `prepack` promises of its result, beyond the products that the GEMM's tests check.
+#include <numeric>
+
 #include "narrow/weights.hpp"
+#include "support/random.hpp"
 
 namespace estoc::test {
 namespace {
@@ -79,6 +82,45 @@ TEST_F(Prepack, ForFp8ServesWideActivationsAndBlocksOfScales) {
     GemmCase problem = product_with(factors, 3, 24, 400);
     problem.b.prepack(e4m3);
     EXPECT_TRUE(problem.run());
+  }
+}
+
+/// As in a whole layer of GPTQ: each group has its block's worth of k, in any order.
+GemmCase with_whole_groups(GemmSpec spec) {
+  spec.factors.b.scaling->scattered = spec.factors.b.scaling->shared = true;
+  GemmCase problem(spec);
+  std::vector<std::int64_t> places(static_cast<std::size_t>(spec.k));
+  std::iota(places.begin(), places.end(), 0);
+  Random random(spec.seed);
+  for (std::size_t k = 0; k < places.size(); ++k) std::swap(places[k], places[random.bits() % (k + 1)]);
+  const std::int64_t block = spec.factors.b.scaling->block[0];
+  problem.b.group_index->fill([&](Index at) { return places[static_cast<std::size_t>(at.column)] / block; });
+  problem.b.prepack(spec.factors.a.type);
+  return problem;
+}
+
+TEST_F(Prepack, SortsWholeScatteredGroupsForTheFastKernels) {
+  const GemmSpec dense{.m = 19, .n = 72, .k = 456, .factors = narrow_factors(bf16, u4, 128, f16), .bias = f32};
+  GemmSpec experts = grouped(dense, GroupKind::ends, {5, 0, 20}, 3);
+  experts.factors = narrow_factors(f16, u8, 128, f16);
+  GemmSpec gated{.m = 3, .n = 64, .k = 160, .factors = narrow_factors(f16, s4, 32, f16), .batches = 2};
+  gated.activation = Activation::swiglu;
+  gated.factors.a.storage = by_columns;
+  const GemmSpec fp8{.m = 5, .n = 24, .k = 384, .factors = narrow_factors(e4m3, s4, 128, bf16), .max_sms = 2};
+  for (const GemmSpec& spec : {dense, experts, gated, fp8}) {
+    GemmCase problem = with_whole_groups(spec);
+    const std::vector<std::string> schedules = problem.schedules();
+    EXPECT_EQ(schedules.front().find("/reorder-first") != std::string::npos, on_gpu()) << spec;
+    for (const std::string& name : schedules) EXPECT_TRUE(problem.run(problem.options(name))) << name;
+  }
+}
+
+TEST_F(Prepack, SortedGroupsServeALongKAndActivationsThatCannotBeReordered) {
+  EXPECT_TRUE(with_whole_groups({.m = 2, .n = 8, .k = 16640, .factors = narrow_factors(bf16, u4, 128, bf16)}).run());
+  Factors in_blocks = narrow_factors(e4m3, u4, 128, bf16);
+  in_blocks.a.scaling = {.block = {1, 128}};
+  for (const Factors& factors : {in_blocks, narrow_factors(f32, u4, 64, bf16)}) {
+    EXPECT_TRUE(with_whole_groups({.m = 3, .n = 24, .k = 256, .factors = factors}).run());
   }
 }
 

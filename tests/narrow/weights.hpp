@@ -16,7 +16,7 @@ void for_every_kernel(GemmCase& problem, Check check) {
   for (const bool packs : {false, true}) {
     if (packs) problem.b.prepack(problem.a.values.type());
     for (const std::string& kernel : problem.schedules()) {
-      if (kernel.find('/') != std::string::npos) continue;
+      if (kernel.find("/s") != std::string::npos || kernel.ends_with("/folded")) continue;
       SCOPED_TRACE(kernel + (packs ? ", prepacked" : ""));
       problem.reset_output();
       problem.call(problem.options(kernel));

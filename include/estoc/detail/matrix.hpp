@@ -80,6 +80,7 @@ struct ScaledMatrix {
   MatrixAxis scattered = MatrixAxis::none;  // That is K.
   MatrixAxis shuffled = MatrixAxis::none;   // The codes lie along it in the order of `shuffled_index`.
   bool for_fp8 = false;                     // They are shuffled in fours, and each is an s4 as `folded` gives it.
+  bool sorted = false;  // The groups are contiguous after all, and `group_index` says where each k is stored.
   /// `values` are then contiguous along this axis, whatever its stride says, and half as many. There are no `scales`,
   /// and kernel/gemm/sparse_format.hpp describes the `metadata`.
   MatrixAxis sparse = MatrixAxis::none;
@@ -117,6 +118,7 @@ struct ScaledMatrix {
             .scattered = swapped(scattered),
             .shuffled = swapped(shuffled),
             .for_fp8 = for_fp8,
+            .sorted = sorted,
             .sparse = swapped(sparse),
             .metadata = metadata.transposed()};
   }

@@ -18,9 +18,10 @@ ESTOC_HOST_DEVICE constexpr MatrixAxis swapped(MatrixAxis axis) {
 struct Packing {
   MatrixAxis axis = MatrixAxis::none;
   bool sparse = false;
-  bool for_fp8 = false;  // As in `ScaledMatrix`.
+  bool for_fp8 = false;  // These two are as in `ScaledMatrix`.
+  bool sorted = false;
 
-  [[nodiscard]] constexpr Packing transposed() const { return {swapped(axis), sparse, for_fp8}; }
+  [[nodiscard]] constexpr Packing transposed() const { return {swapped(axis), sparse, for_fp8, sorted}; }
 };
 
 }  // namespace estoc::detail

@@ -51,9 +51,11 @@ ESTOC_HOST_DEVICE std::int64_t load_index(const Matrix& index, std::int64_t batc
                                   : index.at<std::int64_t>(batch, row, column);
 }
 
+/// In a sorted matrix, the row and the column are those at which the element is stored.
 ESTOC_HOST_DEVICE BlockIndex block_index(const ScaledMatrix& matrix, std::int64_t batch, std::int64_t row,
                                          std::int64_t column) {
-  if (matrix.scattered == MatrixAxis::none) return {matrix.rows.block_of(row), matrix.columns.block_of(column)};
+  if (matrix.scattered == MatrixAxis::none || matrix.sorted)
+    return {matrix.rows.block_of(row), matrix.columns.block_of(column)};
   const std::int64_t block =
       min(max(load_index(matrix.group_index, batch, row, column), 0), matrix.scattered_blocks - 1);
   return matrix.scattered == MatrixAxis::rows ? BlockIndex{block, column} : BlockIndex{row, block};
@@ -61,6 +63,8 @@ ESTOC_HOST_DEVICE BlockIndex block_index(const ScaledMatrix& matrix, std::int64_
 
 template <class Real>
 ESTOC_HOST_DEVICE Real value_of(const ScaledMatrix& matrix, std::int64_t batch, std::int64_t row, std::int64_t column) {
+  if (matrix.sorted)
+    (matrix.scattered == MatrixAxis::rows ? row : column) = load_index(matrix.group_index, batch, row, column);
   const auto stored = [&](MatrixAxis axis, std::int64_t index) {
     return matrix.shuffled == axis ? shuffled_index(index, size_in_bits(matrix.values.type), matrix.for_fp8) : index;
   };

@@ -5,8 +5,8 @@ estoc_sources(
 
 estoc_gpu_sources(HOST
   cuda/code_arithmetic.cpp cuda/entries.cpp cuda/kernel_arguments.cpp cuda/kernel_problem.cpp cuda/operands.cpp
-  cuda/portable_gemm.cpp cuda/slices.cpp cuda/direct/entry.cpp cuda/direct/mapping.cpp cuda/sm80/entry.cpp
-  cuda/sm80/widening_entry.cpp cuda/strided/entry.cpp
+  cuda/portable_gemm.cpp cuda/reorder_first.cpp cuda/slices.cpp cuda/direct/entry.cpp cuda/direct/mapping.cpp
+  cuda/sm80/entry.cpp cuda/sm80/widening_entry.cpp cuda/strided/entry.cpp
   cuda/hopper/cost_model.cpp cuda/hopper/custom.cpp cuda/hopper/entry.cpp cuda/hopper/list.cpp
   cuda/hopper/memory_plan.cpp cuda/hopper/names.cpp cuda/hopper/offers.cpp cuda/hopper/refusal.cpp
   cuda/hopper/scale_maps.cpp)
@@ -17,4 +17,5 @@ estoc_gpu_sources(HOPPER
 estoc_gpu_sources(SM80 cuda/sm80/narrow.cu cuda/sm80/narrow_weights.cu cuda/sm80/wide.cu)
 estoc_gpu_sources(SM89 cuda/sm80/sm89_fp8.cu)
 estoc_gpu_sources(PORTABLE
-  cuda/add_slices.cu cuda/direct/kernels.cu cuda/sm80/f64.cu cuda/strided/kernels.cu reference/device.cu)
+  cuda/add_slices.cu cuda/reorder.cu cuda/direct/kernels.cu cuda/sm80/f64.cu cuda/strided/kernels.cu
+  reference/device.cu)

@@ -59,7 +59,8 @@ double second_step_microseconds(const GemmProblem& problem) {
 class ThenFinish final : public Kernel<GemmProblem> {
  public:
   explicit ThenFinish(const Kernel<GemmProblem>& first)
-      : Kernel(first.info().name, first.info().device, first.info().description, first.family(), "/then-finish"),
+      : Kernel(first.info().name, first.info().device, first.info().description, first.family(),
+               std::string(first.suffix()).append("/then-finish")),
         first_(first) {}
 
   [[nodiscard]] bool considers(const GemmProblem& problem) const override {

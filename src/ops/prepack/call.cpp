@@ -4,6 +4,7 @@
 #include "core/scaled.hpp"
 #include "core/scaled_check.hpp"
 #include "ops/prepack/layout.hpp"
+#include "ops/prepack/sorted_groups.hpp"
 
 namespace estoc {
 namespace detail {
@@ -49,7 +50,16 @@ PrepackProblem writing(const PrepackedLayout& layout, PrepackProblem problem) {
   if (parts.group_index) to.group_index = matrix_of(aligned_group_index(parts));
   to.shuffled = layout.packing.axis;
   to.for_fp8 = layout.packing.for_fp8;
+  to.sorted = layout.packing.sorted;
   return problem;
+}
+
+/// Whether groups can be sorted depends on the index's values, so there is room for either layout.
+std::size_t most_bytes(const PrepackProblem& problem, const Scaled& weight, DType a_dtype) {
+  const auto bytes = [&](bool sorted) {
+    return PrepackedLayout(problem, a_dtype, sorted, PartArena(weight.data)).bytes;
+  };
+  return max(bytes(false), bytes(SortedGroups::may_suit(problem)));
 }
 
 CallOptions call_options_of(const PrepackOptions& options) { return {prepack_call, options.stream, options.kernel}; }
@@ -61,21 +71,29 @@ using detail::PartArena;
 using detail::PrepackedLayout;
 
 std::size_t prepacked_bytes(const Scaled& weight, const PrepackOptions& options) {
-  return PrepackedLayout(detail::checked_weight(weight, options), options.a_dtype, PartArena(weight.data)).bytes;
+  return detail::most_bytes(detail::checked_weight(weight, options), weight, options.a_dtype);
 }
 
 Prepacked prepack(const Scaled& weight, const PrepackOptions& options) {
   const detail::PrepackProblem problem = detail::checked_weight(weight, options);
-  const std::size_t bytes = PrepackedLayout(problem, options.a_dtype, PartArena(weight.data)).bytes;
+  const std::size_t bytes = detail::most_bytes(problem, weight, options.a_dtype);
   const detail::PartMemory memory({detail::prepack_call, "weight", weight.data}, &weight, options.memory, bytes);
-  const PrepackedLayout layout(problem, options.a_dtype, PartArena(weight.data, memory.start));
-  detail::dispatch(detail::writing(layout, problem), detail::call_options_of(options));
+  const detail::gpu::DeviceScope scope(problem.device);
+  const auto sorted = detail::SortedGroups::of(problem, options.stream);
+  const PrepackedLayout layout(problem, options.a_dtype, sorted.has_value(), PartArena(weight.data, memory.start));
+  const detail::PrepackProblem writing = detail::writing(layout, problem);
+  const auto set_index = [&](std::span<const std::int32_t> numbers) {
+    detail::gpu::copy_and_wait(writing.to.group_index.data, numbers.data(), numbers.size_bytes(), options.stream);
+  };
+  if (sorted) set_index(sorted->order);
+  detail::dispatch(writing, detail::call_options_of(options));
+  if (sorted) set_index(sorted->positions);
   return {layout.parts, layout.packing, memory.owned};
 }
 
 std::vector<Candidate> prepack_candidates(const Scaled& weight, const PrepackOptions& options) {
   const detail::PrepackProblem problem = detail::checked_weight(weight, options);
-  const PrepackedLayout layout(problem, options.a_dtype, PartArena(weight.data));
+  const PrepackedLayout layout(problem, options.a_dtype, false, PartArena(weight.data));
   return detail::candidates(detail::writing(layout, problem), detail::call_options_of(options));
 }
 

@@ -10,20 +10,25 @@ DType shuffled_scale_type(const ScaledMatrix& weight, DType a_dtype) {
   return size_of(a_dtype) == 2 ? a_dtype : weight.scales.type == DType::f16 ? DType::f16 : DType::bf16;
 }
 
-Packing packing_of(const PrepackProblem& problem, DType a_dtype) {
+Packing packing_of(const PrepackProblem& problem, DType a_dtype, bool sorted) {
   const ScaledMatrix& weight = problem.from;
-  if (problem.empty() || problem.device.kind != Device::Kind::cuda) return {};
+  const Packing plain{.sorted = sorted};
+  if (problem.empty() || problem.device.kind != Device::Kind::cuda) return plain;
   // Bytes by bytes go to the tensor core as they are.
-  if (a_dtype == DType::f32 || (size_of(a_dtype) == 1 && !is_sub_byte(weight.values.type))) return {};
-  if (weight.scattered != MatrixAxis::none || gpu_info(problem.device.index).compute_capability != 90) return {};
+  if (a_dtype == DType::f32 || (size_of(a_dtype) == 1 && !is_sub_byte(weight.values.type))) return plain;
+  const bool scattered = weight.scattered != MatrixAxis::none && !sorted;
+  if (scattered || gpu_info(problem.device.index).compute_capability != 90) return plain;
   const CodeFormat format =
       code_format(weight.values.type, shuffled_scale_type(weight, a_dtype), weight.columns, problem.columns);
-  if (format == CodeFormat::none) return {};
+  if (format == CodeFormat::none) return plain;
   const bool symmetric = weight.values.type == DType::s4 && !weight.zeros.present();
-  return {.axis = MatrixAxis::columns, .for_fp8 = a_dtype == DType::e4m3 && format == CodeFormat::int4 && symmetric};
+  return {.axis = MatrixAxis::columns,
+          .for_fp8 = a_dtype == DType::e4m3 && format == CodeFormat::int4 && symmetric,
+          .sorted = sorted};
 }
 
-Scaled take_parts(const PrepackProblem& problem, DType a_dtype, bool shuffles, PartArena& arena) {
+Scaled take_parts(const PrepackProblem& problem, DType a_dtype, const Packing& packing, PartArena& arena) {
+  const bool shuffles = packing.axis != MatrixAxis::none;
   const ScaledMatrix& from = problem.from;
   const bool scattered = from.scattered != MatrixAxis::none;
   DType codes = from.values.type;
@@ -47,7 +52,8 @@ Scaled take_parts(const PrepackProblem& problem, DType a_dtype, bool shuffles, P
   }
   if (scattered) {
     const View index = arena.take(DType::s32, 1, problem.columns, false);
-    const Dims vectors = index.rank() == 3 ? Dims{problem.batches, problem.columns} : Dims{problem.columns};
+    const bool each = index.rank() == 3 && !packing.sorted;
+    const Dims vectors = each ? Dims{problem.batches, problem.columns} : Dims{problem.columns};
     parts.group_index = View(index.data(), DType::s32, vectors, problem.device);
   }
   return parts;
@@ -55,9 +61,9 @@ Scaled take_parts(const PrepackProblem& problem, DType a_dtype, bool shuffles, P
 
 }  // namespace
 
-PrepackedLayout::PrepackedLayout(const PrepackProblem& problem, DType a_dtype, PartArena arena)
-    : packing(packing_of(problem, a_dtype)),
-      parts(take_parts(problem, a_dtype, packing.axis != MatrixAxis::none, arena)),
+PrepackedLayout::PrepackedLayout(const PrepackProblem& problem, DType a_dtype, bool sorted, PartArena arena)
+    : packing(packing_of(problem, a_dtype, sorted)),
+      parts(take_parts(problem, a_dtype, packing, arena)),
       bytes(arena.used()) {}
 
 }  // namespace estoc::detail

@@ -12,8 +12,8 @@
 namespace estoc::detail {
 
 struct PrepackedLayout {
-  /// `problem.to` is not read.
-  PrepackedLayout(const PrepackProblem& problem, DType a_dtype, PartArena arena);
+  /// `problem.to` is not read. `sorted` says whether scattered groups are to be made contiguous.
+  PrepackedLayout(const PrepackProblem& problem, DType a_dtype, bool sorted, PartArena arena);
 
   Packing packing;
   Scaled parts;

@@ -7,6 +7,7 @@ namespace estoc::detail {
 void add_hopper_list(Manifest& manifest, const HopperInstance& instance);
 void add_sm80_gemm(Manifest& manifest, const Sm80Instance& instance);
 void add_sm80_widening_gemm(Manifest& manifest, const Sm80WideningInstance& instance);
+void add_reorder_first_to_last(Manifest& manifest);
 void add_strided_gemm(Manifest& manifest, StridedInstance instance);
 void add_direct_gemm(Manifest& manifest, const DirectInstance& instance);
 
@@ -35,13 +36,17 @@ void add_gpu_gemm(Manifest& manifest) {
         add_hopper_list(manifest, instance);
       } else {
         manifest.add<HopperGemm>(instance);
+        if (instance.config.widens()) add_reorder_first_to_last(manifest);
       }
     }
   }
   for (const auto table : {sm80_wide, sm80_narrow, sm80_f64, sm89_fp8}) {
     for (const Sm80Instance& instance : table()) add_sm80_gemm(manifest, instance);
   }
-  for (const Sm80WideningInstance& instance : sm80_narrow_weights()) add_sm80_widening_gemm(manifest, instance);
+  for (const Sm80WideningInstance& instance : sm80_narrow_weights()) {
+    add_sm80_widening_gemm(manifest, instance);
+    add_reorder_first_to_last(manifest);
+  }
   for (const StridedInstance& instance : strided_gemms()) add_strided_gemm(manifest, instance);
   for (const DirectInstance& instance : direct_gemms()) add_direct_gemm(manifest, instance);
 }

@@ -100,6 +100,7 @@ class RowPrepacker {
 };
 
 /// One run of 16 bytes of a row, inside which codes are shuffled. Those past the row's end are zero bits.
+/// For a sorted result, its `group_index` must meanwhile hold `SortedGroups::order`.
 ESTOC_HOST_DEVICE void prepack_run(const PrepackProblem& problem, std::int64_t batch, std::int64_t row,
                                    std::int64_t run) {
   const ScaledMatrix& from = problem.from;
@@ -111,14 +112,15 @@ ESTOC_HOST_DEVICE void prepack_run(const PrepackProblem& problem, std::int64_t b
   const auto* const source = static_cast<const std::uint8_t*>(from.values.data);
   std::uint32_t words[4] = {};
   for (int i = 0; i < count && first + i < problem.columns; ++i) {
-    const std::int64_t offset = from.values.offset(batch, row, first + i);
+    const std::int64_t k = to.sorted ? to.group_index.at<std::int32_t>(batch, 0, first + i) : first + i;
+    const std::int64_t offset = from.values.offset(batch, row, k);
     std::uint32_t code = bits == 4 ? load_packed<u4>(source, offset).bits : source[offset];
     if (to.for_fp8) code = folded(static_cast<int>(load_packed<s4>(source, offset)));
     // The kernel widens e4m3 by moving its bits, which would make a number of its NaN.
     if (shuffles && to.values.type == DType::e4m3 && (code & 0x7f) == 0x7f) spoil_row(problem, batch, row);
     const int place = bits * static_cast<int>(shuffles ? shuffled_index(i, bits, to.for_fp8) : i);
     words[place / 32] |= (code ^ static_cast<std::uint32_t>(code_offset(problem))) << place % 32;
-    if (row == 0 && to.group_index.present()) {
+    if (row == 0 && to.group_index.present() && !to.sorted) {
       to.group_index.at<std::int32_t>(batch, 0, first + i) =
           static_cast<std::int32_t>(block_index(from, batch, 0, first + i).column);
     }

@@ -89,7 +89,7 @@ bool HopperGemm::takes_operands_of(const GemmProblem& problem) const {
     return problem.has_codes() && !problem.needs_preparing() && problem.b.values.type == config().a;
   }
   if (!config().widens()) return problem.has_ordinary_operands();
-  return !problem.needs_preparing() && problem.b.shuffled == MatrixAxis::rows &&
+  return !problem.needs_preparing() && !problem.b.sorted && problem.b.shuffled == MatrixAxis::rows &&
          problem.b.for_fp8 == config().promotes() && size_in_bits(problem.b.values.type) == config().code_bits;
 }
 

@@ -90,7 +90,7 @@ class Sm80WideningEntry final : public MultistageGemm {
  private:
   [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override {
     const bool fp8_weights = problem.b.values.type == DType::e4m3 && problem.a.values.type == instance_.activations;
-    return (problem.b.coded() || fp8_weights) && !problem.needs_preparing() &&
+    return (problem.b.coded() || fp8_weights) && !problem.needs_preparing() && !problem.b.sorted &&
            size_in_bits(problem.b.values.type) == instance_.code_bits;
   }
 
