@@ -83,6 +83,7 @@ TEST_F(Cpu, ProblemsOfSeveralTasksSlabsAndBlocksHaveTheSameBitsOnAnyThreads) {
                                     {20, 30, 600, {}, 37},
                                     {1, 70, 16'500, narrow_factors(bf16, u4, 128, bf16)},
                                     {7, 150, 2100, narrow_factors(f16, s4, 32, f16)},
+                                    {7, 24, 16'500, narrow_factors(f16, s4, 32, f16)},
                                     // K is split, and ends in a short slice.
                                     {40, 33, 5001, both_by_columns, 2},
                                     {1, 1, 150'001, plain_factors(f32, f32)},

@@ -22,8 +22,9 @@ bool has_codes_along_k(const GemmProblem& few) {
 template <class Real>
 class FewRowsJob final : public Job {
  public:
+  /// A row is summed in an order that depends on how many others are beside it, so each task has them all.
   FewRowsJob(const GemmProblem& few, const GemmRoutines<Real>& routines, int threads)
-      : Job(few, cut_into_tasks(few, threads, few.m, run_length(few), routines.tile_columns)),
+      : Job(few, cut_into_tasks(few, threads, few.m, run_length(few), routines.tile_columns, /*rows_may_vary=*/false)),
         routines_(routines),
         multiply_(has_codes_along_k(few) ? routines.multiply_by_codes : routines.multiply_few_rows),
         depth_(slab_depth(few)),

@@ -92,7 +92,7 @@ class PackedJob final : public Job {
 
   static TaskGrid cut(const GemmProblem& problem, int threads, std::int64_t width) {
     const std::int64_t side = most_task_side(problem);
-    return cut_into_tasks(problem, threads, side, side, width);
+    return cut_into_tasks(problem, threads, side, side, width, /*rows_may_vary=*/true);
   }
 
   [[nodiscard]] std::int64_t b_size() const { return round_up(block_columns_ / width_ * panel_size_, 16); }

@@ -62,14 +62,14 @@ int useful_threads(std::span<const GemmProblem> problems) {
 }
 
 TaskGrid cut_into_tasks(const GemmProblem& problem, int threads, std::int64_t most_rows, std::int64_t most_columns,
-                        std::int64_t column_step) {
+                        std::int64_t column_step, bool rows_may_vary) {
   // Packing a row or a column takes about as long as multiplying it by this many others.
   constexpr std::int64_t packing_cost = 24;
   const std::int64_t least_down = ceil_div(problem.m, most_rows);
   const std::int64_t least_across = ceil_div(problem.n, most_columns);
   TaskGrid best;
   double least_time = std::numeric_limits<double>::infinity();
-  for (std::int64_t down = least_down; down < least_down + threads && down <= problem.m; ++down) {
+  for (std::int64_t down = least_down; down < least_down + (rows_may_vary ? threads : 1) && down <= problem.m; ++down) {
     // Tasks run in waves, so cut as finely across as fills the last wave.
     const std::int64_t bands = problem.batches * down;
     const std::int64_t across = round_up(bands * least_across, threads) / bands;

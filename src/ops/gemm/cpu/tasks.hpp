@@ -26,9 +26,9 @@ struct TaskGrid {
 };
 
 /// The cut that `threads` end soonest, among those with at most `most_rows` by `most_columns` in a task. A task is a
-/// whole number of `column_step` wide.
+/// whole number of `column_step` wide. Unless `rows_may_vary`, the threads change only how the columns are cut.
 TaskGrid cut_into_tasks(const GemmProblem& problem, int threads, std::int64_t most_rows, std::int64_t most_columns,
-                        std::int64_t column_step);
+                        std::int64_t column_step, bool rows_may_vary);
 
 /// A dense problem, cut into tasks.
 class Job {
