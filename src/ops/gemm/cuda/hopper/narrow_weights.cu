@@ -6,7 +6,7 @@ namespace estoc::detail {
 template <int Bits>
 struct NarrowWeights : Types<DType::bf16> {
   /// A K tile takes 128 bytes of each row of codes, since the memory is a tenth slower with less.
-  static constexpr HopperGemmConfig few_tokens(Scheduler scheduler = Scheduler::dense) {
+  static constexpr HopperGemmConfig few_tokens(Scheduler scheduler) {
     return {.tile_m = 64,
             .tile_n = 16,
             .swapped = true,
@@ -16,7 +16,7 @@ struct NarrowWeights : Types<DType::bf16> {
             .code_bits = Bits,
             .k_warpgroups = 2};
   }
-  static constexpr HopperGemmConfig tokens(int count, Scheduler scheduler = Scheduler::dense) {
+  static constexpr HopperGemmConfig tokens(int count, Scheduler scheduler) {
     return {.tile_n = count,
             .swapped = true,
             .ctas_per_sm = count <= 32 ? 2 : 1,
@@ -27,10 +27,10 @@ struct NarrowWeights : Types<DType::bf16> {
   }
 
   static constexpr HopperGemmConfig configs[] = {
-      few_tokens(),
-      tokens(32),
-      tokens(64),
-      tokens(128),
+      few_tokens(Scheduler::dense),
+      tokens(32, Scheduler::dense),
+      tokens(64, Scheduler::dense),
+      tokens(128, Scheduler::dense),
       {.tile_n = 256, .cluster_m = 2, .swapped = true, .store_columns = 64, .code_bits = Bits},
       few_tokens(Scheduler::grouped),
       tokens(128, Scheduler::grouped),
