@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 from estoc._dtypes import CODES
+from estoc._loaded import loaded_torch
 from estoc._scaled import Composite, Operand, Scaled, array_of
 
 
 def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
     """Whether PyTorch must see the call, to trace, transform or differentiate it."""
-    torch = sys.modules.get("torch")
+    torch = loaded_torch()
     if torch is None:
         return False
     # This runs on every call, so `array_of` is inlined, and the usual case is tested first.
@@ -49,7 +49,7 @@ def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
 
 def announce_write(call: str, out: Operand) -> None:
     """Bumps the version counter, as PyTorch's own `out=` does, so a backward pass that needs the old values raises."""
-    torch = sys.modules.get("torch")
+    torch = loaded_torch()
     if torch is None:
         return
     if isinstance(out, torch.Tensor):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from estoc._dtypes import FLOATS, dtype_name
 from estoc._frameworks import Array, framework_of, shown
+from estoc._loaded import loaded_torch
 
 
 class Extra(NamedTuple):
@@ -50,7 +51,7 @@ def aligned_tensor_scale(factors: Array, rank: int, block: Sequence[int]) -> Arr
 
 def _in_f32(value: Any, like: Array) -> Array:
     """`torch.compile` traces the branches for tensors."""
-    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    torch = loaded_torch()
     is_number = isinstance(value, (int, float)) and not isinstance(value, bool)
     if not is_number:
         if not hasattr(value, "dtype"):
@@ -60,6 +61,7 @@ def _in_f32(value: Any, like: Array) -> Array:
             raise TypeError(f"Scaled: tensor_scale is {held}, but it must be floating-point")
         if torch is not None and isinstance(value, torch.Tensor):
             return value.float()
+        numpy = sys.modules.get("numpy")
         if numpy is None or not isinstance(value, numpy.generic):
             return value if held == "f32" else value.astype("float32")
     if torch is not None and isinstance(like, torch.Tensor):

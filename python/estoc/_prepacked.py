@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 from estoc import _native
 from estoc._dtypes import DTypeLike, dtype_name
 from estoc._frameworks import Array, framework_of
+from estoc._loaded import is_loaded, loaded_torch
 from estoc._scaled import Composite, Operand, Scaled, array_of
 
 
@@ -100,8 +100,8 @@ def sparsify(
 
 def _untraced(function: Callable[..., Prepacked]) -> Callable[..., Prepacked]:
     """The layout is known only once the weight is packed, so a graph must break there."""
-    if "torch._dynamo" in sys.modules:
-        function = sys.modules["torch"].compiler.disable(function)
+    if is_loaded("torch._dynamo"):
+        function = loaded_torch().compiler.disable(function)
     return function
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from estoc._dtypes import CODES, COMPLEX, INTEGERS, PACKED, dtype_name
+from estoc._dtypes import CODES, COMPLEX, FP8, INTEGERS, PACKED, dtype_name
 from estoc._frameworks import Array, Framework, framework_of
 from estoc._keywords import Keywords
 from estoc._parts import Extra
@@ -67,7 +67,8 @@ class Result(NamedTuple):
         else:
             data = framework.allocate(self.shape, self.dtype, like, self.zeroed)
         counts = *batch, block_count(rows, block[0], origin[0]), block_count(columns, block[1], origin[1])
-        allocate = framework.allocate_by_columns if block[0] == 1 else framework.allocate
+        # Only the kernels for FP8 gain from padded columns, and `torch.export` cannot save those from a GPU.
+        allocate = framework.allocate_by_columns if block[0] == 1 and self.dtype in FP8 else framework.allocate
         parts = [data, allocate(counts, self.scale_dtype, like, self.zeroed)]
         if codes.has_zeros:
             parts.append(allocate(counts, "u8", like, self.zeroed))

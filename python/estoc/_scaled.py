@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -10,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 from estoc._checkpoint import read_weight
 from estoc._dtypes import FP8, PACKED, DTypeLike, code_name
 from estoc._frameworks import Array, shown
+from estoc._loaded import loaded_torch
 from estoc._parts import (
     Extra,
     aligned_tensor_scale,
@@ -160,7 +160,7 @@ class Scaled(Composite):
             return
 
         if held in PACKED:
-            data = data.view(sys.modules["torch"].uint8)  # Few of PyTorch's operations take float4_e2m1fn_x2.
+            data = data.view(loaded_torch().uint8)  # Few of PyTorch's operations take float4_e2m1fn_x2.
         codes = _checked_shape(data, meant, shape)
         if zeros is not None:
             check_zeros(zeros, scales)

@@ -63,7 +63,7 @@ def quantize(
     get zero points, so that their codes span the block's range.
 
     Args:
-        block: (1, 128) unless given. The scales of blocks one row high are stored by columns, as the GPU likes them.
+        block: (1, 128) unless given. FP8's scales for blocks one row high are stored by columns, for the GPU.
         dtype: "e4m3" unless given, or "e5m2", "u4", "s4", "u8", "s8" or "e2m1". "mxfp4" and "nvfp4" are e2m1 with that
             format's block and scales.
         scale_dtype: "f32" unless given. With "e4m3", e2m1 also gets a `tensor_scale` for each matrix.
