@@ -70,7 +70,7 @@ struct CostCoefficients {
   double sliced_multicast_saving = 1.11;  // The same for slices, whose requests merge in no other way.
   double mn_major_l2_slowdown = 0.217;    // Added if an operand is MN-major,
   double sliced_l2_slowdown = 0.212;      // and for slices.
-  double hot_line_per_read = 9.02;        // Where every tile reads the same few lines.
+  double hot_line_per_read = 8.59;        // Where every tile reads the same few lines.
   double l2_bytes_per_clock = 27.9;       // For each SM.
 
   // Hopper: memory.
@@ -79,10 +79,11 @@ struct CostCoefficients {
   double unaligned_line_slowdown = 0.136;         // or whose rows do not start on lines of 128 bytes.
   double split_sector_slowdown = 1.88;            // For D, times the share of its sectors that two TMA stores write,
   double register_split_sector_slowdown = 0.895;  // or two stores from registers.
-  double swapped_output_slowdown = 0.208;
-  double uneven_sms_slowdown = 0.0237;  // For each share by which the busiest SM exceeds the average.
-  double crowded_slowdown = 0.0835;     // Where clusters of the smallest CTAs pile up on some SMs,
-  double crowded_below_fill = 0.687;    // Fixed. which they do in a grid that fills less of the GPU than this.
+  double swapped_output_slowdown = 0.208;         // For the short runs of swap-AB, which L2 joins
+  double output_spills_from_bytes = 2e+07;        // Fixed. in a D that is much smaller than this.
+  double uneven_sms_slowdown = 0.0237;            // For each share by which the busiest SM exceeds the average.
+  double crowded_slowdown = 0.0835;               // Where clusters of the smallest CTAs pile up on some SMs,
+  double crowded_below_fill = 0.687;  // Fixed. which they do in a grid that fills less of the GPU than this.
 
   // Hopper: the last tile.
   double last_store_per_element = 0.0894;
@@ -110,9 +111,9 @@ struct CostCoefficients {
 
   // Copying an operand first.
   double copy_launch_microseconds = 1.75;
-  double copy_slowdown = 1.11;  // Over the time to read and write it at the memory's peak rate.
-  double copy_per_element = 0.0299;
-  double copy_per_tile = 1200;  // However little of a tile lies inside the operand.
+  double copy_slowdown = 1.13;  // Over the time to read and write it at the memory's peak rate.
+  double copy_per_element = 0.0297;
+  double copy_per_tile = 1190;  // However little of a tile lies inside the operand.
 
   // Adding K slices.
   double slices_launch_microseconds = 1.51;
@@ -122,57 +123,58 @@ struct CostCoefficients {
   double slices_per_byte = 0.104;  // Of the partial sums, which are written and then read.
 
   // The multistage kernel for sm_80.
-  double sm80_launch_microseconds = 2.82;
-  double sm80_fp32_slowdown = 0.581;         // Over the unit's peak rate, from MN-major tiles,
-  double sm80_k_major_fp32_slowdown = 0.72;  // from K-major ones,
-  double sm80_f64_slowdown = 0.925;          // in f64,
-  double sm80_mma_slowdown = 1.89;           // in other types,
-  double sm80_scaled_slowdown = 1.67;        // Fixed. and again with scales.
-  double sm80_per_fragment_row = 0.266;
-  double sm80_per_fp32_fragment_row = 4.79;
-  double sm80_per_loaded_row = 2.38;
-  double sm80_per_barrier = 21.8;
-  double sm80_per_stored = 0.282;
-  double sm80_per_single_stored = 0.408;  // Added where rows of odd length cannot be stored in pairs.
-  double sm80_k_tile_latency = 252;       // In one CTA, which the others on its SM overlap.
-  double sm80_l2_bytes_per_clock = 48.5;  // For each SM.
-  double sm80_per_tile = 268;
-  double sm80_per_batch = 3.23;  // Each CTA's tile scheduler walks through them all.
+  double sm80_launch_microseconds = 2.62;
+  double sm80_fp32_slowdown = 0.567;        // Over the unit's peak rate, from MN-major tiles,
+  double sm80_k_major_fp32_slowdown = 0.7;  // from K-major ones,
+  double sm80_f64_slowdown = 0.94;          // in f64,
+  double sm80_mma_slowdown = 1.86;          // in other types,
+  double sm80_scaled_slowdown = 1.67;       // Fixed. and again with scales.
+  double sm80_per_fragment_row = 0.267;
+  double sm80_per_fp32_fragment_row = 4.88;
+  double sm80_per_loaded_row = 2.41;
+  double sm80_per_barrier = 22;
+  double sm80_per_stored = 0.295;
+  double sm80_per_single_stored = 0.403;  // Added where rows of odd length cannot be stored in pairs.
+  double sm80_k_tile_latency = 306;       // In one CTA, which the others on its SM overlap.
+  double sm80_l2_bytes_per_clock = 50.2;  // For each SM.
+  double sm80_per_tile = 296;
+  double sm80_per_batch = 3.29;  // Each CTA's tile scheduler walks through them all.
   double sm80_memory_slowdown = 1.17;
-  double sm80_split_sector_slowdown = 2.68;
+  double sm80_split_sector_slowdown = 2.74;
 
   // The strided kernel.
-  double strided_launch_microseconds = 1.5;
-  double strided_sharpness = 1.84;
-  double strided_fp32_slowdown = 0.651;  // Over the unit's peak rate.
-  double strided_f64_slowdown = 0.456;
-  double strided_mma_slowdown = 2.49;
-  double strided_per_fp32_fragment = 0.0252;   // Reading an element from shared memory for a warp: for the FP32 units,
-  double strided_per_half_fragment = 0.00368;  // by ldmatrix,
-  double strided_per_fragment_byte = 0.00317;  // or for tf32 and f64.
-  double strided_per_vector_byte = 0.017;      // Loading: by vectors,
-  double strided_per_element = 0.046;          // by elements,
-  double strided_per_transposed = 0.0719;      // by elements along K,
-  double strided_per_half = 0.0248;            // or through registers.
-  double strided_idle_copy = 1.33;             // What filling a whole tile adds, for each of its elements.
-  double strided_idle_vector = 0.0844;         // The same, for vectors.
-  double strided_per_stored_in_fours = 0.0204;
-  double strided_per_k_tile = 28;  // In each warp.
-  double strided_per_stored = 0.0907;
-  double strided_per_stored_down = 0.195;
-  double strided_per_stored_row = 2.41;
-  double strided_per_warp = 4.46;                 // That has a part of a tile to store.
-  double strided_per_tile = 43.8;                 // In each warp.
-  double strided_lone_slowdown = 0.194;           // Of a CTA with no other to fill its gaps,
-  double strided_lone_warp_slowdown = 3.1;        // and this, shared between its warps.
-  double strided_load_latency = 1230;             // Which the stages share between them.
-  double strided_blocking_latency = 1010;         // Of an operand that goes through registers.
-  double strided_l2_bytes_per_clock = 89.1;       // For each SM.
-  double strided_memory_slowdown = 0.91;          // Over the time at its peak rate: for vectors,
+  double strided_launch_microseconds = 1.48;
+  double strided_sharpness = 1.81;
+  double strided_fp32_slowdown = 0.839;       // Over the unit's peak rate.
+  double strided_wide_fp32_slowdown = 0.741;  // With 8x8 sums in each thread.
+  double strided_f64_slowdown = 0.464;
+  double strided_mma_slowdown = 2.85;
+  double strided_per_fp32_fragment = 0.0155;   // Reading an element from shared memory for a warp: for the FP32 units,
+  double strided_per_half_fragment = 0.00352;  // by ldmatrix,
+  double strided_per_fragment_byte = 0.00373;  // or for tf32 and f64.
+  double strided_per_vector_byte = 0.0161;     // Loading: by vectors,
+  double strided_per_element = 0.0399;         // by elements,
+  double strided_per_transposed = 0.0642;      // by elements along K,
+  double strided_per_half = 0.027;             // or through registers.
+  double strided_idle_copy = 1.39;             // What filling a whole tile adds, for each of its elements.
+  double strided_idle_vector = 0.0848;         // The same, for vectors.
+  double strided_per_stored_in_fours = 0.0195;
+  double strided_per_k_tile = 22.8;  // In each warp.
+  double strided_per_stored = 0.0884;
+  double strided_per_stored_down = 0.241;
+  double strided_per_stored_row = 2.19;
+  double strided_per_warp = 4.34;                 // That has a part of a tile to store.
+  double strided_per_tile = 47.9;                 // In each warp.
+  double strided_lone_slowdown = 0.178;           // Of a CTA with no other to fill its gaps,
+  double strided_lone_warp_slowdown = 3.01;       // and this, shared between its warps.
+  double strided_load_latency = 1390;             // Which the stages share between them.
+  double strided_blocking_latency = 902;          // Of an operand that goes through registers.
+  double strided_l2_bytes_per_clock = 92.8;       // For each SM.
+  double strided_memory_slowdown = 0.897;         // Over the time at its peak rate: for vectors,
   double strided_element_memory_slowdown = 1.14;  // for elements,
-  double strided_half_memory_slowdown = 1.23;     // for those that go through registers,
-  double strided_store_slowdown = 0.892;          // and for D,
-  double strided_split_sector_slowdown = 0.725;   // to which this adds.
+  double strided_half_memory_slowdown = 1.21;     // for those that go through registers,
+  double strided_store_slowdown = 0.948;          // and for D,
+  double strided_split_sector_slowdown = 0.653;   // to which this adds.
 
   // The kernel for sm_80 that widens weights.
   double sm80_widening_per_k_tile = 1800;

@@ -24,9 +24,13 @@ double estimated_microseconds(const ReduceProblem& problem, const ReducePlan& pl
   const double tile =
       per_tile + rounds * (light ? per_aligned_round : per_round) + per_output * outputs / reduce_threads;
   const double second_kernel = plan.splits > 1 ? 1.5 : 0;
-  return second_kernel + max(streaming_microseconds(problem.device, problem.bytes()),
-                             in_waves(problem, plan.tiles * plan.splits * reduce_threads,
-                                      (light ? 4 : 2) * reduce_threads, tile * (indexes ? index_slowdown : 1)));
+  // Fewer blocks than the GPU holds have too few loads in flight to keep the memory busy.
+  const std::int64_t blocks = plan.tiles * plan.splits;
+  const double fill = static_cast<double>(blocks) / (4 * gpu::usable(problem.device).sm_count);
+  const double memory_slowdown = 1 + 0.25 * max(1 - fill, 0);
+  return second_kernel + max(streaming_microseconds(problem.device, memory_slowdown * problem.bytes()),
+                             in_waves(problem, blocks * reduce_threads, (light ? 4 : 2) * reduce_threads,
+                                      tile * (indexes ? index_slowdown : 1)));
 }
 
 double estimated_microseconds(const ReduceProblem& problem, const DirectReducePlan& plan) {

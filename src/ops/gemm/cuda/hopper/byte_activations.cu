@@ -13,6 +13,7 @@ struct NibblesByFp8 : Types<DType::e4m3> {
        .code_bits = 4,
        .k_warpgroups = 2},
       {.tile_m = 128, .tile_n = 64, .swapped = true, .depth_bytes = 256, .code_bits = 4},
+      {.tile_m = 192, .tile_n = 64, .swapped = true, .depth_bytes = 256, .code_bits = 4},
       {.tile_m = 64, .tile_n = 128, .swapped = true, .ctas_per_sm = 2, .store_columns = 64, .code_bits = 4},
       {.tile_m = 128, .tile_n = 128, .swapped = true, .store_columns = 64, .depth_bytes = 256, .code_bits = 4},
       {.tile_m = 128, .tile_n = 192, .swapped = true, .store_columns = 64, .code_bits = 4},

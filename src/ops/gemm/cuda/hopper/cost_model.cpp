@@ -115,7 +115,7 @@ class Estimate {
                                 (waits_for_products ? c_.exposed_promotion * config_.halves() : c_.consumer_latency);
     const double load_latency = c_.load_latency / stages_;
     const bool gathers =
-        config_.scaled() && !config_.swapped && problem_.a.scales.present() && problem_.a.rows.block != 1;
+        config_.scaled() && config_.a_scale_group() == 1 && problem_.a.scales.present() && problem_.a.rows.block != 1;
     return bottleneck(c_.step_sharpness,
                       {sharers * std::max({tensor_core, intake, conversion()}), one_consumer, load_latency}) +
            (gathers ? c_.gathered_scale_per_row * config_.tile_m : 0);
@@ -178,13 +178,16 @@ class Estimate {
   }
 
   /// L2 serves the reads of one line in turn, and each cluster down a column of tiles reads the same lines of B.
+  /// Those of the first wave ask together, and their requests merge.
   [[nodiscard]] double hot_lines() const {
-    return c_.hot_line_per_read * static_cast<double>(max(work_.tile_rows, work_.tile_columns));
+    return c_.hot_line_per_read *
+           static_cast<double>(max(max(work_.tile_rows, work_.tile_columns) - work_.capacity, 0));
   }
 
   [[nodiscard]] double output_slowdown() const {
     const std::int64_t run = config_.swapped ? 16 : stores_from_registers() ? 8 : config_.mma_n();
-    return (config_.swapped ? c_.swapped_output_slowdown : 0) +
+    const double spills = ramp(least_traffic(problem_).d, c_.output_spills_from_bytes);
+    return (config_.swapped ? c_.swapped_output_slowdown * spills : 0) +
            split_sectors(problem_.d, run) *
                (stores_from_registers() ? c_.register_split_sector_slowdown : c_.split_sector_slowdown);
   }

@@ -119,9 +119,10 @@ class StridedGemm final : public PortableGemm {
     const double warps =
         real(ceil_div(problem.m, config().warp_m) * ceil_div(problem.n, config().warp_n)) / (tile_rows * tile_columns);
 
-    const double unit = config().uses_fp32_units() ? c.strided_fp32_slowdown
-                        : bytes == 8               ? c.strided_f64_slowdown
-                                                   : c.strided_mma_slowdown;
+    const double unit = config().uses_fp32_units()
+                            ? (config().warp_m > 32 ? c.strided_wide_fp32_slowdown : c.strided_fp32_slowdown)
+                        : bytes == 8 ? c.strided_f64_slowdown
+                                     : c.strided_mma_slowdown;
     const double fragment = config().uses_fp32_units() ? c.strided_per_fp32_fragment
                             : bytes == 2               ? c.strided_per_half_fragment
                                                        : c.strided_per_fragment_byte * bytes;
