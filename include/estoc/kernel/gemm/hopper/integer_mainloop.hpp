@@ -13,6 +13,7 @@ class ScaledIntegerMainloop : public PlainMainloop<Shared> {
 
   ESTOC_DEVICE void run(typename Shared::Accs& acc) const {
     Accumulator<Shared::Acc::columns, std::int32_t> sums;
+    sums.clear();  // Otherwise the compiler keeps registers for them all through the epilogue.
     this->template multiply<typename Shared::Stage>(sums);
     ESTOC_UNROLL
     for (int i = 0; i < sums.count; ++i) acc[0].values[i] = static_cast<float>(sums.values[i]);
