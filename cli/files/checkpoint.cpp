@@ -125,7 +125,9 @@ class Shards {
       stored.scales = read(*companions.scales, TensorRole::scales);
       stored.scales_name = text("{}:{}", shard_of_.at(*companions.scales), *companions.scales);
     }
-    if (is_fp8(type) && !block_is_stated) apply_config(settings_from(config), weight, stored);
+    // Activations may lie beside a model's config too, so it holds only for tensors that are named as a model's are.
+    const bool is_of_model = weight.find('.') != std::string::npos || weight.ends_with("weight");
+    if (is_fp8(type) && is_of_model && !block_is_stated) apply_config(settings_from(config), weight, stored);
     stored.operand.checkpoint_files = files_;
     return stored;
   }
@@ -137,9 +139,8 @@ class Shards {
     return settings;
   }
 
-  /// Activations may lie beside a model's config too, so it holds only for tensors that are named as a model's are.
   void apply_config(const std::optional<ConfigFile>& settings, const std::string& weight, StoredTensor& stored) const {
-    if (!settings || (weight.find('.') == std::string::npos && !weight.ends_with("weight"))) return;
+    if (!settings) return;
     const Dims& shape = stored.operand.values.view().shape();
     if (!stored.scales && weight.ends_with("weight")) {
       fail("{}:{} is FP8 and has no scales, but {} says that it is quantised", path_, weight, settings->path);

@@ -204,6 +204,7 @@ def test_scales_that_do_not_fit_the_config(multiply):
     assert "has no scales, but m/config.json says that it is quantised" in multiply("m:bare.weight", 1)
     assert multiply("m:one") == [32] * 192
     assert multiply("m:x") == EXPECTED
+    assert "neither operand" in multiply("m:x --config m/config.json", 1)
 
 
 def test_scales_that_fit_two_schemes(multiply):
