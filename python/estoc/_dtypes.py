@@ -29,7 +29,7 @@ INTEGERS = ("s8", "u8", "s32", "s64")
 COMPLEX = ("c64", "c128")
 
 _NAMES = {spelling: name for name, theirs in FRAMEWORK_NAMES.items() for spelling in (name, theirs, f"torch.{theirs}")}
-_CODE_NAMES = _NAMES | {name: name for name in PACKED} | {"torch.float4_e2m1fn_x2": "e2m1"}
+CODE_NAMES = _NAMES | {name: name for name in PACKED} | {"torch.float4_e2m1fn_x2": "e2m1"}
 
 
 def dtype_name(dtype: DTypeLike, subject: str, names: dict[str, str] = _NAMES) -> str:
@@ -41,4 +41,4 @@ def dtype_name(dtype: DTypeLike, subject: str, names: dict[str, str] = _NAMES) -
 
 def code_name(dtype: DTypeLike, subject: str) -> str:
     """`dtype_name`, for the elements of a `Scaled`."""
-    return dtype_name(dtype, subject, _CODE_NAMES)
+    return dtype_name(dtype, subject, CODE_NAMES)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
-from estoc._dtypes import FRAMEWORK_NAMES, PACKED, DTypeLike, dtype_name
+from estoc._dtypes import CODE_NAMES, PACKED, DTypeLike, dtype_name
 from estoc._frameworks import Array
 from estoc._keywords import (
     Keywords,
@@ -124,11 +124,7 @@ def _expand(call: str, out: Any, keywords: Keywords) -> None:
     dtype = keywords.get("dtype")
     if isinstance(dtype, str) and dtype in _FP4_FORMATS:
         _expand_format(call, dtype, out, keywords)
-    elif (
-        isinstance(dtype, str)
-        and dtype not in (*PACKED, *FRAMEWORK_NAMES, *FRAMEWORK_NAMES.values())
-        and "." not in dtype
-    ):
+    elif isinstance(dtype, str) and dtype not in CODE_NAMES:
         raise TypeError(f"{call}: dtype is {dtype}, but it must be one of e4m3 e5m2 s8 u8 s4 u4 e2m1 mxfp4 nvfp4")
     # u8 asks for e8m0 that is held as bytes, and `out` is compared by what its scales mean.
     scale_dtype = None if out is None else keywords.get("scale_dtype")
