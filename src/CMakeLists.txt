@@ -33,9 +33,9 @@ endfunction()
 
 estoc_sources(
   core/arguments.cpp core/buffer.cpp core/device.cpp core/group_check.cpp core/kernel.cpp core/manifest.cpp
-  core/list_overlap.cpp core/overlap.cpp core/scaled.cpp core/scaled_check.cpp core/tuning.cpp core/tuning_text.cpp
-  core/view.cpp core/workspace.cpp ops/manifest.cpp)
+  core/list_overlap.cpp core/overlap.cpp core/row_check.cpp core/scaled.cpp core/scaled_check.cpp core/tuning.cpp
+  core/tuning_text.cpp core/view.cpp core/workspace.cpp ops/manifest.cpp)
 estoc_gpu_sources(HOST ops/gpu_manifest.cpp)
-foreach(folder checkpoint cpu ops/contraction ops/gemm ops/prepack ops/quantize ops/reduce cuda)
+foreach(folder checkpoint cpu ops/contraction ops/gemm ops/moe ops/prepack ops/quantize ops/reduce ops/route cuda)
   add_subdirectory(${folder})
 endforeach()

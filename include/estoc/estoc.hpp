@@ -9,9 +9,11 @@
 #include <estoc/gemm.hpp>
 #include <estoc/grouped_gemm.hpp>
 #include <estoc/manifest.hpp>
+#include <estoc/moe.hpp>
 #include <estoc/prepack.hpp>
 #include <estoc/quantize.hpp>
 #include <estoc/reduce.hpp>
+#include <estoc/route.hpp>
 #include <estoc/sparsify.hpp>
 #include <estoc/tuning.hpp>
 #include <estoc/version.hpp>

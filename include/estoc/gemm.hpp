@@ -46,6 +46,15 @@ struct GemmOptions {
   /// Multiplies what `quantize` would make of A in e4m3, with blocks of this shape and its default options. A is f32,
   /// f16 or bf16, with no scales. On Hopper, few 16-bit rows in 1x128 blocks are quantised as they are loaded.
   std::optional<std::array<std::int64_t, 2>> quantize_a{};
+  /// A gather: row i of the product comes from row `a_rows[i]` of A, or from zeros if that is -1. It is a vector of s32
+  /// or s64 on the operands' device. The CPU refuses any other number that names no row, and a GPU takes it as -1.
+  std::optional<View> a_rows{};
+  /// A scatter, likewise: row i of the product goes to row `d_rows[i]` of D, with that row of C, or nowhere if that is
+  /// -1. D's other rows stay as they are. The CPU refuses a row that is named twice, and on a GPU its values are
+  /// unspecified.
+  std::optional<View> d_rows{};
+  /// For a gated activation: B's columns alternate between the gate and what it multiplies.
+  bool interleaved = false;
 };
 
 /// The shapes are `numpy.matmul`'s: A is [..., M, K], B is [..., K, N] and D is [..., M, N], each with any strides. The
@@ -53,7 +62,7 @@ struct GemmOptions {
 /// nothing, except by being exactly C.
 ///
 /// Floating-point operands may be of any two types. D is then f64, f32, f16 or bf16, or else FP8 in 1x128 blocks, which
-/// is the FP32 result as `quantize` with `reciprocal` would give it. With `Activation::swiglu`, D is [M, N / 2].
+/// is the FP32 result as `quantize` with `reciprocal` would give it. With a gated activation, D is [M, N / 2].
 /// With scales, integers of 4 or 8 bits and e2m1 count as floating-point. Two operands of s8 or u8 without any give
 /// s32, modulo 2^32, and take only whole alpha and beta, and no activation but relu. If A or B is c64 or c128, so is D,
 /// and there are no scales, bias or activation.

@@ -12,6 +12,7 @@
 
 #include <estoc/detail/grouping.hpp>
 #include <estoc/detail/matrix.hpp>
+#include <estoc/detail/row_index.hpp>
 #include <estoc/device.hpp>
 
 #include "core/tuning_line.hpp"
@@ -79,6 +80,8 @@ class PlanKey {
     add(grouping.present());
     if (grouping.present()) add(grouping.kind, grouping.stride, grouping.expected_rows, grouping.alignment);
   }
+
+  void append(const RowIndex& index) { add(index.present() ? index.rows : -1); }
 
   std::vector<std::uint64_t> words_;
 };

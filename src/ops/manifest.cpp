@@ -1,9 +1,11 @@
 // The list of the operations, and of their kernels on the CPU. gpu_manifest.cpp lists those on the GPU.
 #include "core/manifest.hpp"
 #include "ops/gemm/problem.hpp"
+#include "ops/moe/problem.hpp"
 #include "ops/prepack/problem.hpp"
 #include "ops/quantize/problem.hpp"
 #include "ops/reduce/problem.hpp"
+#include "ops/route/problem.hpp"
 
 namespace estoc::detail {
 
@@ -13,6 +15,10 @@ void add_cpu_reference_gemm(Manifest& manifest);
 void add_then_finish(Manifest& manifest);
 void add_prepare_first(Manifest& manifest);
 void add_folded(Manifest& manifest);
+void add_moe(Manifest& manifest, Device::Kind device);
+void add_cpu_sort(Manifest& manifest);
+void add_cpu_combine(Manifest& manifest);
+void add_cpu_route(Manifest& manifest);
 void add_cpu_prepack(Manifest& manifest);
 void add_cpu_quantize(Manifest& manifest);
 void add_cpu_reference_quantize(Manifest& manifest);
@@ -22,7 +28,8 @@ void add_cpu_reference_reduce(Manifest& manifest);
 std::span<const Operation> operations() {
   static constexpr Operation all[] = {
       GemmProblem::operation,   QuantizeProblem::operation, DequantizeProblem::operation, GemmList::operation,
-      ReduceProblem::operation, PrepackProblem::operation,  SparsifyProblem::operation};
+      ReduceProblem::operation, PrepackProblem::operation,  SparsifyProblem::operation,
+ MoeProblem::operation, SortProblem::operation, CombineProblem::operation, RouteProblem::operation};
   return all;
 }
 
@@ -32,9 +39,10 @@ const Manifest& manifest() {
     // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
     for (const auto add :
          {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_prepare_first, add_folded,
-          add_cpu_prepack, add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce}) {
+          add_cpu_prepack, add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce, add_cpu_sort, add_cpu_combine, add_cpu_route}) {
       add(all);
     }
+    add_moe(all, Device::Kind::cpu);
     return all;
   }();
   return entries;

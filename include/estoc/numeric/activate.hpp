@@ -44,7 +44,7 @@ ESTOC_HOST_DEVICE Real gelu(Real x) {
 }  // namespace detail
 
 /// The activation functions of one element, in float or double. Each gives zero at minus infinity, where `x * gate`
-/// would be NaN. `swiglu` is not one of them, and leaves x as it is.
+/// would be NaN. A gated one leaves x as it is.
 template <class Real>
 ESTOC_HOST_DEVICE Real activate(Activation activation, Real x) {
   switch (activation) {
@@ -55,6 +55,22 @@ ESTOC_HOST_DEVICE Real activate(Activation activation, Real x) {
       return detail::times_sigmoid(x, x * (Real(1.5957691216057308) + Real(1.5957691216057308 * 0.044715) * x * x));
     case Activation::silu: return detail::times_sigmoid(x, x);
     default: return x;
+  }
+}
+
+/// The gated activations, of a gate and the element that it multiplies.
+template <class Real>
+ESTOC_HOST_DEVICE Real activate(Activation activation, Real gate, Real up) {
+  switch (activation) {
+    case Activation::geglu: return activate(Activation::gelu, gate) * up;
+    case Activation::geglu_tanh: return activate(Activation::gelu_tanh, gate) * up;
+    case Activation::clamped_swiglu: {
+      constexpr Real limit = 7;
+      const Real low_gate = gate > limit ? limit : gate;
+      const Real clamped_up = up > limit ? limit : up < -limit ? -limit : up;
+      return detail::times_sigmoid(low_gate, Real(1.702) * low_gate) * (clamped_up + 1);
+    }
+    default: return activate(Activation::silu, gate) * up;
   }
 }
 

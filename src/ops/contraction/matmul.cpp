@@ -30,11 +30,16 @@ class MatmulCheck {
   }
 
  private:
-  [[nodiscard]] bool gated() const { return options_.activation == Activation::swiglu; }
+  [[nodiscard]] bool gated() const { return is_gated(options_.activation); }
+  [[nodiscard]] const char* activation_name() const { return name_of_activation(options_.activation); }
   [[nodiscard]] std::int64_t rows() const { return has_rows_ ? a_.rows() : 1; }
   [[nodiscard]] std::int64_t columns() const { return has_columns_ ? b_.columns() : 1; }
 
   void check_ranks() const {
+    if (options_.a_rows || options_.d_rows) {
+      fail(a_.subject(), " is ", a_.view.shape(), " and b is ", b_.view.shape(), ", but with ",
+           options_.a_rows ? "a_rows" : "d_rows", " each operand must be a real matrix of 2 axes");
+    }
     for (const auto& [argument, operand] : {std::pair{&a_, product_.a}, std::pair{&b_, product_.b}}) {
       if (argument->view.rank() == 0) fail(argument->subject(), " is a scalar, but it must have at least 1 axis");
       if (argument->view.rank() == 1 && (operand.scaled() != nullptr || product_.d.scaled() != nullptr)) {
@@ -45,18 +50,19 @@ class MatmulCheck {
   }
 
   void check_extents() const {
+    require_enumerator(product_.call, "activation", options_.activation, Activation::clamped_swiglu, "estoc::Activation");
     if (a_.columns() != (has_columns_ ? b_.rows() : b_.view.shape()[0])) {
       fail(a_.subject(), " is ", a_.view.shape(), " and b is ", b_.view.shape(),
            ", but b must have as many rows as a has columns");
     }
     if (gated() && columns() % 2 != 0) {
-      fail(b_.subject(), " is ", b_.view.shape(), ", but swiglu needs an even number of columns");
+      fail(b_.subject(), " is ", b_.view.shape(), ", but ", activation_name(), " needs an even number of columns");
     }
     Dims shape = batch_shape(d_.view, matrix_axes_);
     if (has_rows_) shape.push_back(rows());
     if (has_columns_) shape.push_back(gated() ? columns() / 2 : columns());
     if (d_.view.shape() != shape) {
-      fail(d_.subject(), " is ", d_.view.shape(), ", but for ", gated() ? "swiglu of " : "", "the product of ",
+      fail(d_.subject(), " is ", d_.view.shape(), ", but for ", gated() ? message(activation_name(), " of ") : "", "the product of ",
            a_.view.shape(), " and ", b_.view.shape(), " it must be ", shape);
     }
     require_batches_of(a_, d_, matrix_axes_);

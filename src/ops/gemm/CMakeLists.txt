@@ -1,5 +1,5 @@
 estoc_sources(
-  call.cpp check.cpp folded.cpp list.cpp plan.cpp prepare_first.cpp then_finish.cpp reference/host.cpp
+  call.cpp check.cpp copy_rows.cpp folded.cpp list.cpp plan.cpp prepare_first.cpp then_finish.cpp reference/host.cpp
   cpu/boxes.cpp cpu/entries.cpp cpu/few_rows.cpp cpu/packed.cpp cpu/routines.cpp cpu/split_k.cpp cpu/tasks.cpp
   cpu/unpacked.cpp cpu/wide_range.cpp)
 
@@ -17,5 +17,5 @@ estoc_gpu_sources(HOPPER
 estoc_gpu_sources(SM80 cuda/sm80/narrow.cu cuda/sm80/narrow_weights.cu cuda/sm80/wide.cu)
 estoc_gpu_sources(SM89 cuda/sm80/sm89_fp8.cu)
 estoc_gpu_sources(PORTABLE
-  cuda/add_slices.cu cuda/reorder.cu cuda/direct/kernels.cu cuda/sm80/f64.cu cuda/strided/kernels.cu
-  reference/device.cu)
+  cuda/add_slices.cu cuda/reorder.cu cuda/row_copy.cu cuda/direct/kernels.cu cuda/sm80/f64.cu
+  cuda/strided/kernels.cu reference/device.cu)

@@ -4,6 +4,7 @@
 
 #include "core/dispatch.hpp"
 #include "core/group_check.hpp"
+#include "core/row_check.hpp"
 #include "core/scaled_check.hpp"
 #include "ops/contraction/matmul.hpp"
 #include "ops/contraction/plan.hpp"
@@ -28,10 +29,11 @@ class ProductCheck : ProductRules {
       require_batches_of(b_, d_);
     }
     problem.batches = product_.groups != nullptr ? problem.grouping.groups : d_.batches();
-    problem.m = a_.rows();
+    problem.m = product_rows();
     problem.n = b_.columns();
     problem.k = a_.columns();
     add_operands(problem);
+    add_row_indices(problem);
     // Its scales are rescaled together along all of K, where another group's NaN would spoil them.
     if (problem.grouping.along_k() &&
         (problem.a.shuffled != MatrixAxis::none || problem.b.shuffled != MatrixAxis::none)) {
@@ -67,8 +69,26 @@ class ProductCheck : ProductRules {
     check_overlaps();
   }
 
+  void add_row_indices(GemmProblem& problem) const {
+    for_each_row_index([&](const Argument& index) {
+      if (product_.groups != nullptr && product_.groups->kind != GroupKind::ends && product_.groups->kind != GroupKind::group_ids) {
+        fail(index.subject(), " is given, but with groups only ends and group_ids take it");
+      }
+      if (d_.view.rank() != 2) fail(d_.subject(), " is ", d_.view.shape(), ", but with ", index.path(), " it must have 2 axes");
+    });
+    if (options_.a_rows) problem.a_rows = checked_row_index(product_.argument("a_rows", *options_.a_rows), a_);
+    if (options_.d_rows) problem.d_rows = checked_row_index(product_.argument("d_rows", *options_.d_rows), d_);
+    if (options_.a_rows && !problem.a.is_values_and_scales()) {
+      fail<Error::Kind::unsupported>(a_.subject(), " is ", a_.view.dtype(), ", but with a_rows it must have whole bytes",
+                                     " as they were stored, and no parts but its scales");
+    }
+  }
+
   [[nodiscard]] Grouping checked_groups(const Groups& groups) const {
-    const Grouping grouping = checked_grouping(groups, d_, b_.batches());
+    // The groups divide the product's rows, however many D has.
+    const View scattered(d_.view.data(), d_.view.dtype(), {product_rows(), 0}, d_.view.device());
+    const Grouping grouping = checked_grouping(
+        groups, options_.d_rows && d_.view.rank() == 2 ? product_.argument("d_rows", scattered) : d_, b_.batches());
     if (groups.kind == GroupKind::counts) {
       require_one_per_group(a_, groups, grouping.groups);
     } else {
@@ -100,7 +120,7 @@ class ProductCheck : ProductRules {
     if (gated()) shape[shape.size() - 1] = b_.columns();
     if (!broadcasts_to(c.view.shape(), shape)) {
       fail(c.subject(), " is ", c.view.shape(), ", but it must broadcast to ",
-           gated() ? "the shape of the product before swiglu" : message(d_.name, "'s shape"), ", ", shape);
+           gated() ? message("the shape of the product before ", activation_name()) : message(d_.name, "'s shape"), ", ", shape);
     }
     return matrix_of(c.view);
   }

@@ -7,14 +7,6 @@
 #include "core/message.hpp"
 
 namespace estoc::detail {
-namespace {
-
-const char* name_of(Activation activation) {
-  constexpr std::array names{"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu"};
-  return names.at(static_cast<std::size_t>(activation));
-}
-
-}  // namespace
 
 void ProductRules::check_shapes() const {
   for (const Argument* argument : {&a_, &b_, &d_}) {
@@ -26,12 +18,20 @@ void ProductRules::check_shapes() const {
          ", but b must have as many rows as a has columns");
   }
   if (gated() && b_.columns() % 2 != 0) {
-    fail(b_.subject(), " is ", b_.view.shape(), ", but swiglu needs an even number of columns");
+    fail(b_.subject(), " is ", b_.view.shape(), ", but ", activation_name(), " needs an even number of columns");
   }
   const std::int64_t columns = gated() ? b_.columns() / 2 : b_.columns();
-  if (d_.rows() != a_.rows() || d_.columns() != columns) {
-    fail(d_.subject(), " is ", d_.view.shape(), ", but ", gated() ? "swiglu of " : "", "the product of ",
-         a_.view.shape(), " and ", b_.view.shape(), " is ", Dims{a_.rows(), columns});
+  for_each_row_index([](const Argument& index) {
+    if (index.view.rank() != 1) fail(index.subject(), " is ", index.view.shape(), ", but it must be a vector");
+  });
+  const std::int64_t rows = product_rows();
+  if ((d_.rows() != rows && !options_.d_rows) || d_.columns() != columns) {
+    fail(d_.subject(), " is ", d_.view.shape(), ", but ", gated() ? message(activation_name(), " of ") : "",
+         "the product of ", options_.a_rows ? message(rows, " a_rows of ") : "", a_.view.shape(), " and ",
+         b_.view.shape(), " is ", Dims{rows, columns});
+  }
+  if (options_.d_rows && options_.d_rows->shape()[0] != rows) {
+    fail(product_.call, ": d_rows is a vector of ", options_.d_rows->shape()[0], ", but the product has ", rows, " rows");
   }
 }
 
@@ -74,7 +74,7 @@ void ProductRules::check_types() const {
   }
   require_type(d_, wide_floats);
   if (gated() && output == DType::f64) {
-    fail<Error::Kind::type>(d_.subject(), " is f64, but with swiglu it must be f32, f16, bf16 or FP8");
+    fail<Error::Kind::type>(d_.subject(), " is f64, but with ", activation_name(), " it must be f32, f16, bf16 or FP8");
   }
 }
 
@@ -94,7 +94,7 @@ void ProductRules::check_complex() const {
                             ", but a complex product takes only alpha, beta and c, which broadcasts");
   }
   if (options_.activation != Activation::none) {
-    fail(product_.call, ": activation is ", name_of(options_.activation),
+    fail(product_.call, ": activation is ", activation_name(),
          ", but with a complex operand it must be none");
   }
 }
@@ -109,7 +109,7 @@ void ProductRules::check_integers() const {
          ", but with integer operands it must be a whole number that fits in s32");
   }
   if (options_.activation > Activation::relu) {
-    fail(product_.call, ": activation is ", name_of(options_.activation),
+    fail(product_.call, ": activation is ", activation_name(),
          ", but with integer operands it must be none or relu");
   }
 }
@@ -127,6 +127,7 @@ void ProductRules::check_overlaps() const {
     product_.for_each_input([&](const Argument& input) {
       if (!except_c || input.name != "c") require_apart(written, input);
     });
+    for_each_row_index([&](const Argument& index) { require_apart(written, index); });
     if (product_.groups != nullptr) require_apart(written, numbers_of(product_.call, *product_.groups));
   };
   require_output(d_);

@@ -18,7 +18,16 @@ class ProductRules {
         beta_(options.beta.value_or(product.c ? 1 : 0)) {}
 
  protected:
-  [[nodiscard]] bool gated() const { return options_.activation == Activation::swiglu; }
+  [[nodiscard]] bool gated() const { return is_gated(options_.activation); }
+  [[nodiscard]] const char* activation_name() const { return name_of_activation(options_.activation); }
+  /// Of the product, which differ from A's or D's where an index picks them.
+  [[nodiscard]] std::int64_t product_rows() const { return options_.a_rows ? options_.a_rows->shape()[0] : a_.rows(); }
+
+  template <class Visit>
+  void for_each_row_index(Visit visit) const {
+    if (options_.a_rows) visit(product_.argument("a_rows", *options_.a_rows));
+    if (options_.d_rows) visit(product_.argument("d_rows", *options_.d_rows));
+  }
 
   void check_shapes() const;
   void check_types() const;

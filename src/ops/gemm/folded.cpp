@@ -2,6 +2,7 @@
 // product. Any kernel can serve them as that, and then reads the shared operand once and fills its tiles.
 #include "core/manifest.hpp"
 #include "ops/gemm/problem.hpp"
+#include "ops/gemm/row_copy.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -86,7 +87,9 @@ class Folded final : public Kernel<GemmProblem> {
 
 void add_folded(Manifest& manifest) {
   for (const Kernel<GemmProblem>* kernel : manifest.kernels_for<GemmProblem>()) {
-    if (kernel->family() != Family::reference) manifest.add<Folded>(*kernel);
+    // Rows are picked only where there is one batch.
+    const bool for_one_batch = kernel->suffix().find(copy_rows_suffix) != std::string_view::npos;
+    if (kernel->family() != Family::reference && !for_one_batch) manifest.add<Folded>(*kernel);
   }
 }
 

@@ -31,19 +31,22 @@ struct QuantizedA : Dispatched<QuantizeProblem> {
     // With counts, each group has rows of its own, even where they are broadcast.
     const bool has_counts = problem.grouping.present() && problem.grouping.kind == GroupKind::counts;
     const std::int64_t count = problem.a.values.batch_stride == 0 && !has_counts ? 1 : problem.batches;
-    const ScaleLayout layout = scale_layout({count, problem.m, problem.k}, {block_rows, block_columns});
+    const std::int64_t rows = problem.rows_in_a();
+    ScaleLayout layout = scale_layout({count, rows, problem.k}, {block_rows, block_columns});
+    // A gather reads each row's scales one after another, which then share a sector.
+    if (problem.a_rows.present()) layout.strides = {0, layout.shape[2], 1};
     const View scales(arena.take(layout.elements * size_of(DType::f32)), DType::f32, layout.shape, layout.strides, {});
-    second.a = {take_matrices(arena, DType::e4m3, count, problem.m, problem.k),
+    second.a = {take_matrices(arena, DType::e4m3, count, rows, problem.k),
                 matrix_of(scales),
                 {block_rows},
                 {block_columns}};
     first = {.device = problem.device,
              .batches = count,
-             .rows = problem.m,
+             .rows = rows,
              .columns = problem.k,
              .x = problem.a.values,
              .out = second.a,
-             .grouping = problem.grouping,
+             .grouping = problem.a_rows.present() ? Grouping{} : problem.grouping,
              .eps = QuantizeOptions{}.eps,
              .limits = problem.limits};
   }
@@ -77,10 +80,13 @@ struct Expanded : Dispatched<SparsifyProblem> {
 
 }  // namespace
 
+void add_copy_rows(Manifest& manifest);
+
 void add_prepare_first(Manifest& manifest) {
   for (const Kernel<GemmProblem>* kernel : manifest.kernels_for<GemmProblem>()) {
     manifest.add<PrepareFirst<Expanded>>(*kernel);
   }
+  add_copy_rows(manifest);  // Inside the quantiser, which then meets each row once, however often it is picked.
   for (const Kernel<GemmProblem>* kernel : manifest.kernels_for<GemmProblem>()) {
     manifest.add<PrepareFirst<QuantizedA>>(*kernel);
   }

@@ -15,6 +15,7 @@ inline Matrix take_matrices(WorkspaceArena& arena, DType type, std::int64_t coun
 }
 
 /// `Steps` plans both from a problem: `prepare` runs the first, which moves `bytes`, and `second` is the product.
+/// If it has a `finish`, that runs last.
 template <class Steps>
 class PrepareFirst final : public Kernel<GemmProblem> {
  public:
@@ -45,6 +46,7 @@ class PrepareFirst final : public Kernel<GemmProblem> {
     const Planned planned(problem, resources.workspace);
     planned.steps.prepare(resources.stream);
     kernel_.run(planned.steps.second, schedule, {resources.stream, resources.workspace + planned.arena.used()});
+    if constexpr (requires { &Steps::finish; }) planned.steps.finish(resources.stream);
   }
 
   [[nodiscard]] std::string workspace_need(const GemmProblem& problem) const override {

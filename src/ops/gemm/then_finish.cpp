@@ -1,4 +1,4 @@
-// Any kernel can serve a problem with SwiGLU or an FP8 output in two steps: it writes the FP32 result to scratch
+// Any kernel can serve a problem with a gated or FP8 output in two steps: it writes the FP32 result to scratch
 // memory, and a quantiser finishes that into D.
 #include "core/dispatch.hpp"
 #include "ops/gemm/problem.hpp"
@@ -23,14 +23,13 @@ Matrix unfinished_matrix(const GemmProblem& problem, void* data) {
           .column_stride = problem.n == 1 ? 0 : 1};
 }
 
-std::int64_t output_columns(const GemmProblem& problem) { return problem.gated() ? problem.n / 2 : problem.n; }
-
 /// A kernel's answers depend on an address only modulo 16, so while planning any aligned one stands for the workspace.
 GemmProblem first_step(const GemmProblem& problem, void* unfinished = reinterpret_cast<void*>(workspace_alignment)) {
   GemmProblem step = problem;
   step.d = unfinished_matrix(problem, unfinished);
   step.d_scales = {};
   if (problem.gated()) step.activation = Activation::none;
+  step.interleaved = false;
   return step;
 }
 
@@ -38,21 +37,23 @@ QuantizeProblem second_step(const GemmProblem& problem, void* unfinished) {
   return {.device = problem.device,
           .batches = problem.layers(),
           .rows = problem.m,
-          .columns = output_columns(problem),
+          .columns = problem.d_columns(),
           .x = unfinished_matrix(problem, unfinished),
           .out = {problem.d, problem.d_scales, {.block = 1}, {.block = output_block}},
           .grouping = problem.grouping.along_m() ? problem.grouping : Grouping{},
           .eps = output_amax_floor,
           .reciprocal = true,
           .gated = problem.gated(),
-          .limits = problem.limits};
+          .limits = problem.limits,
+          .gate = problem.gated() ? problem.activation : Activation::swiglu,
+          .interleaved = problem.interleaved};
 }
 
 double second_step_microseconds(const GemmProblem& problem) {
   const Grouping& grouping = problem.grouping;
   const bool masked = grouping.along_m() && grouping.kind == GroupKind::counts && grouping.expected_rows > 0;
   const std::int64_t rows = problem.layers() * (masked ? min(grouping.expected_rows, problem.m) : problem.m);
-  const std::int64_t row_bytes = problem.n * size_of(DType::f32) + output_columns(problem) * size_of(problem.d.type);
+  const std::int64_t row_bytes = problem.n * size_of(DType::f32) + problem.d_columns() * size_of(problem.d.type);
   return streaming_microseconds(problem.device, static_cast<double>(rows) * static_cast<double>(row_bytes));
 }
 
@@ -90,7 +91,7 @@ class ThenFinish final : public Kernel<GemmProblem> {
   }
 
   [[nodiscard]] std::string workspace_need(const GemmProblem& problem) const override {
-    return message(problem.gated() ? "swiglu" : "an FP8 output", " needs ", unfinished_bytes(problem),
+    return message(problem.gated() ? name_of_activation(problem.activation) : "an FP8 output", " needs ", unfinished_bytes(problem),
                    " for the FP32 result of this problem");
   }
 

@@ -1,6 +1,8 @@
 // Quantising and dequantising calls that have passed their checks. An axis of extent 1 has stride 0 here.
 #pragma once
 
+#include <estoc/activation.hpp>
+
 #include "core/problem.hpp"
 
 namespace estoc::detail {
@@ -25,8 +27,12 @@ struct QuantizeProblem {
   bool reciprocal = false;
   bool gated = false;
   CallLimits limits;
+  Activation gate = Activation::swiglu;  // These two only finish a GEMM.
+  bool interleaved = false;
 
-  void write_key(PlanKey& key) const { key.add(batches, rows, columns, x, out, grouping, pow2, reciprocal, gated); }
+  void write_key(PlanKey& key) const {
+    key.add(batches, rows, columns, x, out, grouping, pow2, reciprocal, gated, gate, interleaved);
+  }
 
   static constexpr Operation operation{"quantize", "a quantiser", "ROWSxCOLUMNS", conversion_fields};
 
@@ -41,8 +47,13 @@ struct QuantizeProblem {
 
   [[nodiscard]] bool empty() const { return batches == 0 || rows == 0 || columns == 0; }
 
+  [[nodiscard]] bool has_rare_gate() const { return gate != Activation::swiglu || interleaved; }
+
   /// Why the tuned kernels, which write FP8 with f32 or e8m0 scales, cannot serve it; empty if they can.
   [[nodiscard]] std::string fp8_refusal() const {
+    if (has_rare_gate() && (out.scales.present() || device.kind == Device::Kind::cpu)) {
+      return "the activation must be swiglu, and not interleaved";
+    }
     const bool usual_scales = !out.scales.present() || out.scales.type == DType::f32 || out.scales.type == DType::e8m0;
     return usual_scales && !out.coded() ? "" : "out must be FP8, with f32 or e8m0 scales and no tensor_scale";
   }

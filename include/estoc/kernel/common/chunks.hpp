@@ -35,11 +35,11 @@ struct Chunks {
     return acc[index / per_acc].values[index % per_acc * Chunk::count + i];
   }
 
-  /// Calls `visit(index, a copy of the chunk)`.
+  /// Calls `visit(index, a copy of the chunk)` for those that start in the first `columns`.
   template <class Visit>
-  ESTOC_DEVICE static void for_each(const Acc (&acc)[Count], Visit visit) {
+  ESTOC_DEVICE static void for_each(const Acc (&acc)[Count], Visit visit, int columns = count * width) {
     ESTOC_NO_UNROLL
-    for (int index = 0; index < count; ++index) {
+    for (int index = 0; index * width < columns; ++index) {
       Chunk chunk;
       with_constant<count>(index, [&](auto which) {
         chunk = acc[which.value / per_acc].template chunk<width>(which.value % per_acc);

@@ -104,6 +104,17 @@ class ColumnTerms {
   Value biases_[All::count];  // A 16-bit one is held as its bits.
 };
 
+/// Replaces each gate by its gated activation. The choice of function is made once, outside the loop.
+template <int Count>
+ESTOC_DEVICE void activate_gates(Activation activation, float (&gates)[Count], const float (&ups)[Count]) {
+  constexpr int first = static_cast<int>(Activation::swiglu);
+  constexpr int functions = static_cast<int>(Activation::clamped_swiglu) - first + 1;
+  with_constant<functions, first>(static_cast<int>(activation), [&](auto function) {
+    ESTOC_UNROLL
+    for (int i = 0; i < Count; ++i) gates[i] = activate(static_cast<Activation>(function.value), gates[i], ups[i]);
+  });
+}
+
 /// The arithmetic of the epilogue, on a warp's accumulators. Chunk `index` belongs at `place_of(index)`.
 template <class Acc, int Count>
 class EpilogueOps {

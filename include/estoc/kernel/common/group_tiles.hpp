@@ -76,28 +76,47 @@ class GroupTiles {
       first_tile_ += window_rows_ * grid_.columns;
       read_window();
     }
-    const auto band = static_cast<std::uint32_t>(grid_.band);
-    const std::uint32_t top = (number - first_tile_) / (band * grid_.columns) * band;
-    const std::uint32_t within = number - first_tile_ - top * grid_.columns;
-    const std::uint32_t height = estoc::min(band, window_rows_ - top);
-    const std::uint32_t tile_row = top + within % height;
-
+    const auto [tile_row, column] = place_in_window(number - first_tile_);
     const int owner = __popc(__ballot_sync(~0U, rows_through_ <= tile_row));
     const int first_row = along_k() ? 0 : begin_;
-    const int own_row = first_row + static_cast<int>(tile_row + own_rows() - rows_through_) * grid_.tile_rows;
+    const int own_row = first_row + static_cast<int>(tile_row + own_rows() - rows_through_) * tile_height_;
     const int begin = __shfl_sync(~0U, begin_, owner);
     const int end = __shfl_sync(~0U, end_, owner);
     tile = {.group = __shfl_sync(~0U, group_, owner),
             .row = __shfl_sync(~0U, own_row, owner),
             .row_end = along_k() ? grid_.rows : end,
-            .column = static_cast<int>(within / height),
+            .column = static_cast<int>(column),
             .first_k = along_k() ? begin : 0,
             .end_k = along_k() ? end : grid_.depth};
     if (is(GroupKind::group_ids)) tile.row_end = end_of_run(grid_.grouping, begin, end, tile.group);
+    if (grid_.row_step > 0) tile.row_end = estoc::min(tile.row_end, tile.row + __shfl_sync(~0U, tile_height_, owner));
     return true;
   }
 
  private:
+  struct TilePlace {
+    std::uint32_t row;
+    std::uint32_t column;
+  };
+
+  /// Tiles are walked in bands, down each column in turn. A band that spanned two groups would leave part of one for a
+  /// later wave, which would read its weights from memory again. So bands stay inside a group, where that is known.
+  [[nodiscard]] ESTOC_DEVICE TilePlace place_in_window(std::uint32_t number) const {
+    std::uint32_t top = 0;
+    std::uint32_t bottom = window_rows_;
+    auto band = static_cast<std::uint32_t>(grid_.band);
+    if (!is(GroupKind::group_ids)) {
+      const int owner = __popc(__ballot_sync(~0U, rows_through_ * grid_.columns <= number));
+      top = __shfl_sync(~0U, rows_through_ - own_rows(), owner);
+      bottom = __shfl_sync(~0U, rows_through_, owner);
+      if (bottom - top > band) band = ceil_div(bottom - top, ceil_div(bottom - top, band));
+    }
+    top += (number - top * grid_.columns) / (band * grid_.columns) * band;
+    const std::uint32_t within = number - top * grid_.columns;
+    const std::uint32_t height = estoc::min(band, bottom - top);
+    return {top + within % height, within / height};
+  }
+
   [[nodiscard]] ESTOC_DEVICE bool is(GroupKind kind) const {
     return grid_.grouping.present() && grid_.grouping.kind == kind;
   }
@@ -146,6 +165,9 @@ class GroupTiles {
       end_ = exists && is(GroupKind::counts) ? estoc::min(estoc::max(number_at(grid_.grouping, segment), 0), grid_.rows)
                                              : grid_.rows;
     }
+    if (grid_.row_step > 0 && own_rows() > 0) {
+      tile_height_ = (ceil_div(end_ - begin_, static_cast<int>(own_rows())) + grid_.row_step - 1) & -grid_.row_step;
+    }
     rows_through_ = prefix(own_rows(), [](std::uint32_t first, std::uint32_t second) { return first + second; });
     window_rows_ = __shfl_sync(~0U, rows_through_, warp_threads - 1);
   }
@@ -158,6 +180,7 @@ class GroupTiles {
   int group_ = -1;
   int begin_ = 0;  // Of its rows, or of its part of K.
   int end_ = 0;
+  int tile_height_ = grid_.tile_rows;
   std::uint32_t rows_through_ = 0;  // The window's rows of tiles, up to and including this segment's.
 };
 

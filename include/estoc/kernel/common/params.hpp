@@ -44,6 +44,7 @@ struct EpilogueParams {
   bool plain = false;         // There is nothing to do but round.
   bool transposed = false;    // The caller's columns, along which the bias and the scales run, are the kernel's rows.
   bool prefetches_c = false;  // Its rows are contiguous, and start at multiples of 16 bytes.
+  bool interleaved = false;   // A gated activation's columns alternate between the gate and what it multiplies.
   StorePath path = StorePath::registers;
   Activation activation = Activation::none;
   double alpha = 1;
@@ -53,6 +54,9 @@ struct EpilogueParams {
   Matrix bias;         // With its stride as `column_stride`.
   ScaleSource scales;  // Those of the caller's B, if they are the same all along K and the mainloop leaves them out.
   Matrix d_scales;     // Of an FP8 D.
+
+  /// Whether the gate is the first half of the caller's columns. A tile then takes half of its own from each.
+  [[nodiscard]] ESTOC_HOST_DEVICE bool gated_in_halves() const { return is_gated(activation) && !interleaved; }
 };
 
 /// Global memory in which stream-K's parts meet. A "member" is one warp of one CTA of a cluster.
@@ -122,9 +126,10 @@ struct GroupGrid {
   int rows = 0;  // Of the whole problem, or the capacity.
   int depth = 0;
   int depth_step = 1;  // Ends along K are rounded up to a multiple of this.
-  int tile_rows = 0;   // A divisor of `group_alignment`.
+  int tile_rows = 0;   // A power of two.
   int columns = 0;     // Of tiles.
-  int band = 1;        // Rows of tiles that are walked together.
+  int band = 1;        // The most rows of tiles that are walked together.
+  int row_step = 0;    // If not 0, a group's tiles share its rows evenly, in multiples of this power of two.
 };
 
 }  // namespace estoc::detail

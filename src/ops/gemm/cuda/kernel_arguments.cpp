@@ -45,12 +45,13 @@ EpilogueParams epilogue_of(const KernelProblem& problem) {
   return {.plain = problem.alpha == 1 && !problem.c.present() && !problem.bias.present() && !activates &&
                    !problem.column_scales.scales.present(),
           .transposed = problem.transposed,
+          .interleaved = problem.interleaved,
           .activation = problem.activation,
           .alpha = problem.alpha,
           .beta = problem.beta,
           .d = epilogue_matrix(problem.d, problem.n),
           // A tile's second half of C starts N / 2 further on.
-          .c = epilogue_matrix(problem.c, problem.gated() ? problem.n / 2 : problem.n),
+          .c = epilogue_matrix(problem.c, problem.transposed ? problem.n : problem.d_columns()),
           .bias = problem.bias,
           .scales = scale_source({problem.column_scales, problem.transposed ? problem.m : problem.n, problem.k}, 1),
           .d_scales = problem.d_scales};

@@ -44,6 +44,12 @@ GemmOperand operand_b(const GemmProblem& problem, arch::Major major) {
   return {problem.b.transposed(), problem.n, problem.k, problem.batches, major};
 }
 
+GemmOperand tokens_of(const KernelProblem& problem) {
+  GemmOperand tokens = problem.transposed ? operand_b(problem, arch::Major::k) : operand_a(problem, arch::Major::k);
+  if (problem.a_rows.present()) tokens.extent = problem.a_rows.rows;
+  return tokens;
+}
+
 OperandCopies::Copy::Copy(const ScaledMatrix& source, const Extent& size, DType type, bool down, WorkspaceArena& arena)
     : from(source), extent(size) {
   if (source.values.batch_stride == 0 && source.scales.batch_stride == 0) extent.z = 1;

@@ -34,6 +34,9 @@ struct GemmOperand {
 GemmOperand operand_a(const GemmProblem& problem, arch::Major major);
 GemmOperand operand_b(const GemmProblem& problem, arch::Major major);
 
+/// The caller's A as it is stored, whose rows `a_rows` may pick from.
+GemmOperand tokens_of(const KernelProblem& problem);
+
 /// How a kernel reads an operand from memory. The type that it multiplies in may be wider: see `Arithmetic`.
 struct OperandFormat {
   DType stored;

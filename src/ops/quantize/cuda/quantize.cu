@@ -14,6 +14,17 @@ __global__ void __launch_bounds__(patch_threads) round_patches(const __grid_cons
   });
 }
 
+/// The same for any gate, which is read an element at a time.
+__global__ void __launch_bounds__(patch_threads) gate_patches(const __grid_constant__ QuantizeProblem problem) {
+  for_each_patch<Single>({problem.columns, problem.rows, problem.batches}, problem.grouping, [&](const Patch& patch) {
+    if (patch.lines == 0) return;
+    float values[vector_width];
+    ESTOC_UNROLL
+    for (int i = 0; i < vector_width; ++i) values[i] = value_to_quantize(problem, patch.batch, patch.row, patch.column + i);
+    store_vector(values, problem.out.values, patch.batch, patch.row, patch.column);
+  });
+}
+
 /// Clears the scales before the pass that measures, and turns their magnitudes into scales before the one that applies.
 __global__ void prepare_scales(const __grid_constant__ QuantizeProblem problem, Extent extent, Pass next) {
   arch::allow_next_kernel();
@@ -101,7 +112,7 @@ class TunedQuantize final : public StreamingKernel<QuantizeProblem> {
   static void run_on(const QuantizeProblem& problem, Stream stream) {
     const Extent extent{problem.columns, problem.rows, problem.batches};
     if (!problem.out.scales.present()) {
-      return launch(round_patches<Word>,
+      return launch(problem.has_rare_gate() ? gate_patches : round_patches<Word>,
                     launch_over_patches<Single>(extent, problem.device, problem.limits.max_sms, stream), problem);
     }
     const QuantizePlan plan = plan_of(problem);

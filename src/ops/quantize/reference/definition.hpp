@@ -15,9 +15,10 @@ namespace estoc::detail {
 /// The value that becomes an element of `problem.out`.
 ESTOC_HOST_DEVICE float value_to_quantize(const QuantizeProblem& problem, std::int64_t batch, std::int64_t row,
                                           std::int64_t column) {
-  const auto value = load<float>(problem.x, batch, row, column);
+  const auto value = load<float>(problem.x, batch, row, problem.interleaved ? 2 * column : column);
   if (!problem.gated) return value;
-  return activate(Activation::silu, value) * load<float>(problem.x, batch, row, problem.columns + column);
+  const std::int64_t up = problem.interleaved ? 2 * column + 1 : problem.columns + column;
+  return activate(problem.gate, value, load<float>(problem.x, batch, row, up));
 }
 
 /// The larger of two magnitudes, or NaN if either is.

@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include <estoc/detail/row_index.hpp>
 #include <estoc/kernel/common/params.hpp>
 #include <estoc/kernel/common/pdl_prefetch.hpp>
 #include <estoc/kernel/gemm/code_format.hpp>
@@ -40,7 +41,7 @@ struct HopperGemmConfig {
   int depth_bytes = 128;            // Of a K tile. In FP8, scales can change only between K tiles.
   int scale_columns = 128;          // FP8: the scale blocks of the caller's B are a multiple of this wide.
   int scale_rows = 1;               // Likewise, those of its A are a multiple of this high, if the kernel is swapped.
-  bool gated_or_quantized = false;  // The output is SwiGLU, or FP8, and nothing else.
+  bool gated_or_quantized = false;  // The output is gated, or FP8, and nothing else.
   Scheduler scheduler = Scheduler::dense;
   bool also_f16 = false;  // A bf16 kernel has a second mainloop, for f16, so that all the rest is compiled only once.
   bool fast = false;  // FP8, or scaled integers, are summed in the tensor core, and the epilogue applies the scales.
@@ -76,7 +77,21 @@ struct HopperGemmConfig {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool dense() const { return scheduler == Scheduler::dense; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool grouped() const { return scheduler == Scheduler::grouped; }
   /// Groups along K may end anywhere. Only such a kernel takes 16-bit ones, and it takes nothing else.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool ragged_k() const { return grouped() && a_major == arch::Major::mn; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool ragged_k() const {
+    return grouped() && !swapped && a_major == arch::Major::mn;
+  }
+  /// Whether its loader can pick the rows of the caller's A, which are the tokens.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool can_gather() const { return grouped() && !ragged_k(); }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int tile_tokens() const { return swapped ? tile_n : tile_m; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int gatherer_warps() const {
+    return can_gather() && tile_tokens() >= 128 ? 2 : can_gather() || scaled() ? 1 : 0;
+  }
+  /// With swap-AB, a group's rows are the tile's columns. Its warps can also apply a gated activation between them.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool ragged_columns() const { return grouped() && swapped; }
+  /// If not 0, a tile with fewer columns takes narrower wgmmas, whose widths step by this.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int column_step() const {
+    return ragged_columns() && tile_n >= 128 ? tile_n / 8 : 0;
+  }
 
   /// wgmma cannot, so the mainloop does.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool transposes_a() const {
@@ -100,14 +115,14 @@ struct HopperGemmConfig {
   }
 };
 
-/// The consumer warps come first. The producers after them are the warp that loads the operands, then in FP8 the one
-/// that gathers scales, and for groups and lists the one that schedules tiles, or else those that quantise B.
+/// The consumer warps come first. The producers after them are the warp that loads the operands, then those that gather
+/// rows or FP8's scales, and for groups and lists the one that schedules tiles, or else those that quantise B.
 template <HopperGemmConfig Config>
 struct WarpRoles {
   static constexpr int consumer_warps = Config.consumer_warps() * Config.k_warpgroups;
   static constexpr int loader = 0;  // These three count from the first producer.
-  static constexpr int gatherer = 1;
-  static constexpr int scheduler = Config.scaled() ? 2 : 1;
+  static constexpr int first_gatherer = 1;
+  static constexpr int scheduler = first_gatherer + Config.gatherer_warps();
   static constexpr int first_quantizer = 2;
   static constexpr int quantizers = Config.quantizes ? 4 : 0;
 
@@ -142,13 +157,15 @@ struct HopperGemmParams {
   TileSchedule schedule;
   int rows = 0;
   int columns = 0;
-  int half_offset = 0;  // For a gated or quantized output: from a tile's first half of B to its second.
+  int half_offset = 0;  // For `HalvesBoxes`: from a tile's first half of the weights to its second.
   PdlPrefetch pdl;
-  std::uint8_t gatherers = 0;  // The lanes that gather the scales that do not come by TMA.
+  std::uint8_t gatherers = 0;  // The threads that gather the rows and the scales that do not come by TMA.
   bool a_scales_by_tma = false;
   bool b_scales_by_tma = false;
   bool ping_pong = false;  // For the mainloop with two halves, where it pays only over a long K.
   bool in_f16 = false;     // For a kernel that is `also_f16`, or that quantises.
+  bool x_no_fence = false;
+  bool in_lockstep = false;  // A group's partial tile takes as long as a whole one, so that no CTA runs ahead.
   arch::Eviction weight_eviction = arch::Eviction::normal;
   ScaleSource a_scales;
   ScaleSource b_scales;
@@ -156,8 +173,9 @@ struct HopperGemmParams {
   StreamKWorkspace workspace;
   GroupGrid groups;
   WeightGroups weight_groups;
-  StridedOperand wide_b;  // For a kernel that quantises it, with the extent of K.
+  StridedOperand tokens;  // The caller's A, for a kernel that quantises or gathers it, with the extent of K.
   int depth = 0;
+  RowIndex token_rows;
 };
 
 /// A launch has at most 32,764 bytes of parameters.

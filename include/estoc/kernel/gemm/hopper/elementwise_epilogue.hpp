@@ -1,7 +1,8 @@
-// The epilogue of a D whose elements depend only on their own accumulators.
+// The epilogue of a D whose elements depend only on their own accumulators, or else on two that `GatedRows` joins.
 #pragma once
 
 #include <estoc/kernel/common/split_k.hpp>
+#include <estoc/kernel/gemm/hopper/gated_rows.hpp>
 #include <estoc/kernel/gemm/hopper/warp_output.hpp>
 
 namespace estoc::detail {
@@ -67,6 +68,11 @@ class ElementwiseEpilogue {
     const HopperGemmParams& params = scheduler_.params(tile);
     Place place = warp_place(scheduler_, tile, warp_);
     if constexpr (can_slice) place.corner.batch += static_cast<int>(tile.share.part) * params.schedule.slice_batches;
+    if (ragged == Ragged::columns && params.epilogue.gated_in_halves()) {
+      constexpr int half = Shared::Tiling::tile_m / 2;
+      const bool holds_gate = warp_ * Acc::rows < half;
+      holds_gate ? place.row_end = params.half_offset : place.corner.row += params.half_offset - half;
+    }
     return {params.epilogue, params.d, shared_.stores[warp_], place, ragged};
   }
 
@@ -116,6 +122,12 @@ class ElementwiseEpilogue {
       ops_.apply(params, acc, output_.places(), output_.takes(StorePath::tma_reduce_add));
     }
     if constexpr (has_functor) output_.apply(functor, acc);
+    if constexpr (ragged == Ragged::columns) {
+      if (is_gated(params.activation)) {
+        shared_.gated_rows.store(params, acc, {tile_.corner, 0, tile_.row_end}, scheduler_.row_end(tile_) / 2, warp_);
+        return false;
+      }
+    }
     if (!output_.takes(StorePath::tma_16bit)) {
       output_.store(acc);
       return false;

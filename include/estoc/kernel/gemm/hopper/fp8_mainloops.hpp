@@ -24,8 +24,8 @@ struct NoTurns {
 
 template <class Shared, class Turns>
 struct Fp8StageReader : StageReader<Shared> {
-  ESTOC_DEVICE Fp8StageReader(Shared& storage, int warp_in_cta)
-      : StageReader<Shared>(storage, warp_in_cta), turns(this->warpgroup()) {}
+  ESTOC_DEVICE Fp8StageReader(Shared& storage, int warp_in_cta, bool gathered)
+      : StageReader<Shared>(storage, warp_in_cta, gathered), turns(this->warpgroup()) {}
 
   Turns turns;
 };

@@ -28,8 +28,8 @@ class Fp8WideningMainloop {
 
  public:
   struct Reader : StageReader<Shared> {
-    ESTOC_DEVICE Reader(Shared& storage, int warp_in_cta)
-        : StageReader<Shared>(storage, warp_in_cta), turns(this->warpgroup()) {}
+    ESTOC_DEVICE Reader(Shared& storage, int warp_in_cta, bool gathered)
+        : StageReader<Shared>(storage, warp_in_cta, gathered), turns(this->warpgroup()) {}
 
     Turns turns;
   };

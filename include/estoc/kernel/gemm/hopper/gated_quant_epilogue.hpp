@@ -1,5 +1,5 @@
-// The epilogue of the outputs whose elements depend on other columns: SwiGLU, and FP8 with a scale for each 128 columns
-// of a row. A warp holds 256 columns as two halves. With SwiGLU those are the gate and the columns that it multiplies.
+// The epilogue of the outputs whose elements depend on other columns: gated ones, and FP8 with a scale for each 128
+// columns of a row. A warp holds 256 columns as two halves, which may be the gate and the columns that it multiplies.
 #pragma once
 
 #include <estoc/kernel/common/epilogue.hpp>
@@ -129,11 +129,9 @@ class GatedQuantEpilogue {
 
     Half left = acc[0].template chunk<width>(0);
     const Half right = acc[halves - 1].template chunk<width>(2 - halves);
-    const bool gated = epilogue.activation == Activation::swiglu;
+    const bool gated = is_gated(epilogue.activation);
     if (gated) {
-      ESTOC_UNROLL
-      for (int i = 0; i < Half::count; ++i)
-        left.values[i] = activate(Activation::silu, left.values[i]) * right.values[i];
+      activate_gates(epilogue.activation, left.values, right.values);
       place.column_end = half_offset;
     }
     ESTOC_NO_UNROLL

@@ -16,6 +16,8 @@ struct StagedGroups {
 /// For one work tile, in the place of a `ScaleLoader`.
 template <class Shared>
 class GroupLoader {
+  static constexpr bool ragged_columns = Shared::config.ragged_columns();
+
  public:
   ESTOC_DEVICE GroupLoader(const HopperGemmParams& params, const WorkTile& tile)
       : params_(params), groups_(params.weight_groups), tile_(tile) {}
@@ -42,7 +44,9 @@ class GroupLoader {
 
  private:
   [[nodiscard]] ESTOC_DEVICE arch::BoxOrigin origin(int k_tile) const {
-    return {tile_.corner.row, groups_.group_of(k_tile * Shared::Tiling::tile_k), tile_.corner.batch};
+    // A map has a line for each group or, if the gate is half of the rows, for each half of each group.
+    const int lines = ragged_columns && params_.epilogue.gated_in_halves() ? 2 : 1;
+    return {tile_.corner.row, lines * groups_.group_of(k_tile * Shared::Tiling::tile_k), tile_.corner.batch};
   }
 
   const HopperGemmParams& params_;

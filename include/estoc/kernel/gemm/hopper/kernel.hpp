@@ -10,6 +10,7 @@
 #include <estoc/kernel/gemm/hopper/fp8_mainloops.hpp>
 #include <estoc/kernel/gemm/hopper/fp8_widening_mainloop.hpp>
 #include <estoc/kernel/gemm/hopper/gated_quant_epilogue.hpp>
+#include <estoc/kernel/gemm/hopper/gatherer.hpp>
 #include <estoc/kernel/gemm/hopper/integer_mainloop.hpp>
 #include <estoc/kernel/gemm/hopper/loader.hpp>
 #include <estoc/kernel/gemm/hopper/quantizing_loader.hpp>
@@ -26,7 +27,7 @@ struct HopperTiling {
   using Params = HopperGemmParams;
   static constexpr int tile_m = Config.tile_m, tile_n = Config.tile_n, tile_k = Config.tile_k();
   static constexpr int cluster_m = Config.cluster_m, cluster_n = Config.cluster_n;
-  static constexpr bool ragged_k = Config.ragged_k(), may_be_gated = Config.gated_or_quantized,
+  static constexpr bool ragged_k = Config.ragged_k(), may_be_gated = Config.gated_or_quantized || Config.ragged_columns(),
                         swapped = Config.swapped;
 
   ESTOC_DEVICE static std::uint32_t cluster() { return blockIdx.y; }
@@ -36,9 +37,11 @@ struct HopperTiling {
   ESTOC_DEVICE static int rank_n() { return static_cast<int>(rank() / cluster_m % cluster_n); }
 
   ESTOC_DEVICE static arch::BoxOrigin corner(const Params& params, const TileIndex& index) {
-    // With SwiGLU, a tile is half as wide in D as in B.
-    const int width = may_be_gated && params.epilogue.activation == Activation::swiglu ? tile_n / 2 : tile_n;
-    return {(index.column * cluster_n + rank_n()) * width, (index.row * cluster_m + rank_m()) * tile_m, index.batch};
+    // A gate's tiles are half as far apart as they are wide, since each takes its other half from further on.
+    const bool halved = may_be_gated && params.epilogue.gated_in_halves();
+    const int width = halved && !swapped ? tile_n / 2 : tile_n;
+    const int height = halved && swapped ? tile_m / 2 : tile_m;
+    return {(index.column * cluster_n + rank_n()) * width, (index.row * cluster_m + rank_m()) * height, index.batch};
   }
 
   /// A is shared along this CTA's row of the cluster, and B down its column.
@@ -87,8 +90,8 @@ struct HopperGemmStorage {
     Tile<B, config.tile_n, config.b_major> b;
   };
   using Stage = StageOf<config.a, config.b>;
-  using ABoxes = ABoxesOf<decltype(Stage::a), config>;
-  using BBoxes = BBoxesOf<decltype(Stage::b), config>;
+  using ABoxes = BoxesOf<decltype(Stage::a), config, !config.swapped, config.a_major, config.cluster_n>;
+  using BBoxes = BoxesOf<decltype(Stage::b), config, config.swapped, config.b_major, config.cluster_m>;
   using AScales =
       std::conditional_t<config.prepacked(), StagedGroups<config.tile_m, config.tile_k() / config.least_group()>,
                          StagedScales<config.tile_m, config.a_scale_group(), config.grouped()>>;
@@ -97,15 +100,18 @@ struct HopperGemmStorage {
   using Acc = Accumulator<config.mma_n(), AccumulatorValue<config.fast ? DType::f32 : config.a>>;
   using Accs = Acc[config.halves()];
   using Partial = PartialAccumulator<Acc, config.halves()>;
-  using Staging =
-      std::conditional_t<config.gated_or_quantized, GatedQuantStaging,
-                         StagedStore<config.store_columns ? config.store_columns : Acc::columns, 1, config.swapped>>;
+  using Store = StagedStore<config.store_columns ? config.store_columns : Acc::columns, config.column_step() ? 2 : 1,
+                            config.swapped>;
+  using Staging = std::conditional_t<config.gated_or_quantized, GatedQuantStaging, Store>;
 
   /// Nothing loads once a split tile is multiplied, so the other CTAs' partial accumulators can land on the stages.
   [[nodiscard]] ESTOC_DEVICE Partial* dsmem_partials() { return reinterpret_cast<Partial*>(tiles); }
 
   Stage tiles[Stages];
-  Staging stores[config.consumer_warps()];
+  union {
+    Staging stores[config.consumer_warps()];
+    std::conditional_t<config.ragged_columns(), GatedRows<Acc, config.consumer_warps()>, char> gated_rows;
+  };
   // Apart from the tiles, whose alignment would pad each stage's scales to a kibibyte.
   AScales a_scales[config.scaled() || config.prepacked() ? Stages : 1];
   BScales b_scales[config.scaled() ? Stages : 1];
@@ -140,11 +146,12 @@ ESTOC_DEVICE void produce(const typename Shared::TileScheduler& scheduler, const
     scheduler.for_each([&](const WorkTile& tile) { TmaLoader<Shared>(scheduler, tile).load(shared, pipeline); });
     if (params.pdl.next_kernel == NextKernel::after_last_load) arch::allow_next_kernel();
     pipeline.finish();
-  } else if (config.scaled() && role == Shared::Roles::gatherer) {
-    if (lane_index() >= params.gatherers) return;
-    if constexpr (config.scaled()) {
+  } else if (config.gatherer_warps() > 0 && role < Shared::Roles::scheduler) {
+    const int warp = config.gatherer_warps() > 1 ? role - Shared::Roles::first_gatherer : 0;
+    if (warp * warp_threads + lane_index() >= params.gatherers) return;
+    if constexpr (config.gatherer_warps() > 0) {
       scheduler.for_each(
-          [&](const WorkTile& tile) { ScaleLoader<Shared>(scheduler.params(tile), tile).gather(shared, pipeline); });
+          [&](const WorkTile& tile) { gather_tile(scheduler.params(tile), tile, warp, shared, pipeline); });
     }
   } else {
     if constexpr (config.quantizes) {
@@ -179,8 +186,8 @@ ESTOC_DEVICE auto mainloop_of() {
 }
 
 template <class Shared>
-ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const typename Shared::Functor& functor,
-                          Shared& shared, int warp) {
+ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const HopperGemmParams& params,
+                          const typename Shared::Functor& functor, Shared& shared, int warp) {
   constexpr HopperGemmConfig config = Shared::config;
   using Mainloop = typename decltype(mainloop_of<Shared>())::type;
   using Epilogue =
@@ -189,7 +196,7 @@ ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const
   // alive for it would spill registers, they are cleared.
   constexpr bool clears_first = !config.promotes() && (config.grouped() || config.gated_or_quantized);
 
-  typename Mainloop::Reader stages(shared, warp);
+  typename Mainloop::Reader stages(shared, warp, config.can_gather() && params.token_rows.present() && !params.x_no_fence);
   const bool has_epilogue = config.k_warpgroups == 1 || warp < config.consumer_warps();
   if (!has_epilogue) warp -= config.consumer_warps();
   typename Epilogue::Carry carry;
@@ -248,7 +255,7 @@ __global__ void __launch_bounds__(WarpRoles<Spec::config>::threads, Spec::config
     if (params.epilogue.path != StorePath::registers && warp == 0 && arch::elect_one())
       arch::prefetch_tensor_map(params.d);
     arch::wait_for_previous_kernel();
-    consume(scheduler, arguments.functor, shared, warp);
+    consume(scheduler, params, arguments.functor, shared, warp);
   }
 }
 

@@ -13,17 +13,14 @@ class TmaLoader {
   using Tiling = typename Shared::Tiling;
   using TileScheduler = typename Shared::TileScheduler;
   static constexpr bool swapped = Shared::config.swapped;
+  static constexpr bool can_gather = Shared::config.can_gather();
 
  public:
   ESTOC_DEVICE TmaLoader(const TileScheduler& scheduler, const WorkTile& tile)
       : params_(scheduler.params(tile)),
         tile_(tile),
-        a_(params_.a, {tile.corner.batch, tile.corner.row, scheduler.row_end(tile), 0, tile.first_k, tile.end_k},
-           Tiling::a_multicast()),
-        b_(params_.b,
-           {tile.corner.batch, tile.corner.column, scheduler.column_end(tile), params_.half_offset, tile.first_k,
-            tile.end_k},
-           Tiling::b_multicast()),
+        a_(params_.a, range(!swapped, tile.corner.row, scheduler.row_end(tile)), Tiling::a_multicast()),
+        b_(params_.b, range(swapped, tile.corner.column, scheduler.column_end(tile)), Tiling::b_multicast()),
         scales_(params_, tile) {}
 
   /// Brings the first K tiles as far as L2, while the previous kernel may still be running.
@@ -70,6 +67,12 @@ class TmaLoader {
   }
 
  private:
+  /// Tokens that are gathered leave nothing to TMA.
+  [[nodiscard]] ESTOC_DEVICE OperandRange range(bool tokens, int first, int end) const {
+    if (can_gather && tokens && params_.token_rows.present()) end = first;
+    return {tile_.corner.batch, first, end, params_.half_offset, tile_.first_k, tile_.end_k};
+  }
+
   const HopperGemmParams& params_;
   const WorkTile& tile_;
   OperandLoad<typename Shared::ABoxes> a_;

@@ -4,6 +4,7 @@
 // `finish`. In FP8 a wgmma is in flight between them, and the kernel uses that time to store results.
 #pragma once
 
+#include <estoc/kernel/common/chunks.hpp>
 #include <estoc/kernel/common/tile_scheduler.hpp>
 #include <estoc/tile/warpgroup_mma.hpp>
 
@@ -13,8 +14,14 @@ namespace estoc::detail {
 template <class Shared>
 class StageReader : public Shared::Ring::Consumer {
  public:
-  ESTOC_DEVICE StageReader(Shared& storage, int warp_in_cta)
-      : Shared::Ring::Consumer(storage.pipeline), shared(storage), warp(warp_in_cta) {}
+  ESTOC_DEVICE StageReader(Shared& storage, int warp_in_cta, bool gathered)
+      : Shared::Ring::Consumer(storage.pipeline), shared(storage), warp(warp_in_cta), gathered_(gathered) {}
+
+  ESTOC_DEVICE int wait() {
+    const int stage = Shared::Ring::Consumer::wait();
+    if (gathered_) arch::fence_async_shared();  // cp.async is an ordinary write, and wgmma is not an ordinary read.
+    return stage;
+  }
 
   /// Issues the wgmmas of one K tile, as one group: this warpgroup's 64 rows of A, by one `half` of B's columns.
   template <class Stage = typename Shared::Stage, class Acc>
@@ -29,6 +36,34 @@ class StageReader : public Shared::Ring::Consumer {
 
   Shared& shared;
   int warp;
+
+ private:
+  bool gathered_;  // The tokens come by cp.async.
+};
+
+/// The columns of a tile that are multiplied: all of them or, with a `column_step`, only as many as its group has.
+template <class Shared>
+class TileWidth {
+  using Acc = typename Shared::Acc;
+  static constexpr int step = Shared::config.column_step();
+
+ public:
+  ESTOC_DEVICE explicit TileWidth(const WorkTile& tile)
+      : steps_(step == 0 ? 1 : ceil_div(tile.row_end - tile.corner.column, estoc::max(step, 1))) {}
+
+  /// Calls `issue(that many columns of acc)`. Each width is another instruction, so this branches to it.
+  template <class Sums, class Issue>
+  ESTOC_DEVICE void narrow(Sums& acc, Issue issue) const {
+    if constexpr (step == 0) {
+      issue(acc);
+    } else {
+      with_constant<Acc::columns / step, 1>(
+          steps_, [&](auto steps) { issue(reinterpret_cast<Accumulator<steps.value * step>&>(acc)); });
+    }
+  }
+
+ private:
+  int steps_;
 };
 
 /// The tensor core accumulates along all of K, with the next K tile's wgmmas always queued behind the running ones.
@@ -41,7 +76,7 @@ class PlainMainloop {
 
   template <class Scheduler>
   ESTOC_DEVICE PlainMainloop(Reader& stages, const Scheduler& scheduler, const WorkTile& tile, Accs& /*acc*/)
-      : stages_(stages), k_tiles_(tile.share.k_tiles.count()), in_f16_(scheduler.params(tile).in_f16) {}
+      : stages_(stages), k_tiles_(tile.share.k_tiles.count()), in_f16_(scheduler.params(tile).in_f16), width_(tile) {}
 
   ESTOC_DEVICE void run(Accs& acc) const {
     if constexpr (Shared::config.also_f16) {
@@ -60,7 +95,7 @@ class PlainMainloop {
     ESTOC_NO_UNROLL
     do {
       const int stage = stages_.wait();
-      stages_.template issue<Stage>(acc, stage, 0, k_tile > 0);
+      width_.narrow(acc, [&](auto& part) { stages_.template issue<Stage>(part, stage, 0, k_tile > 0); });
       wait_for_products<1>();  // The previous K tile's wgmmas have now read their stage.
       if (k_tile > 0) stages_.release(previous);
       previous = stage;
@@ -72,6 +107,7 @@ class PlainMainloop {
   Reader& stages_;
   int k_tiles_;
   bool in_f16_;
+  TileWidth<Shared> width_;
 };
 
 }  // namespace estoc::detail

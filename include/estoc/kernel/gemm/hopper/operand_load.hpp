@@ -83,6 +83,7 @@ struct GroupRowBoxes : BoxPlan<Tile, 1> {
       this->rows = needed;
       this->map = &maps.edge;
     }
+    this->idle = needed == 0;
   }
 
   template <class Visit>
@@ -109,7 +110,7 @@ struct GroupDepthBoxes : BoxPlan<Tile, 1> {
   }
 };
 
-/// The two halves of a K-major tile come from rows that lie `half_offset` apart, as SwiGLU's gate and up columns do.
+/// The two halves of a K-major tile come from rows that lie `half_offset` apart, as a gate and what it multiplies do.
 template <class Tile, int Slices>
 struct HalvesBoxes : BoxPlan<Tile, Slices> {
   static_assert(Slices <= 2);
@@ -169,16 +170,17 @@ struct NoLoad {
                                 arch::Eviction /*eviction*/) {}
 };
 
-template <class Tile, HopperGemmConfig Config>
-using ABoxesOf = std::conditional_t<Config.ragged_k(), GroupDepthBoxes<Tile>,
-                                    std::conditional_t<Config.grouped() && !Config.swapped, GroupRowBoxes<Tile>,
-                                                       MatrixBoxes<Tile, Config.a_major, Config.cluster_n>>>;
+/// Those of the caller's A, and of its B, whichever side of the wgmmas they take.
+template <class Tile, HopperGemmConfig Config, arch::Major Major, int Slices>
+using TokenBoxes = std::conditional_t<Config.grouped(), GroupRowBoxes<Tile>, MatrixBoxes<Tile, Major, Slices>>;
 
-template <class Tile, HopperGemmConfig Config>
-using BBoxesOf =
-    std::conditional_t<Config.ragged_k(), GroupDepthBoxes<Tile>,
-                       std::conditional_t<Config.gated_or_quantized, HalvesBoxes<Tile, Config.cluster_m>,
-                                          std::conditional_t<Config.grouped() && Config.swapped, GroupRowBoxes<Tile>,
-                                                             MatrixBoxes<Tile, Config.b_major, Config.cluster_m>>>>;
+template <class Tile, HopperGemmConfig Config, arch::Major Major, int Slices>
+using WeightBoxes = std::conditional_t<Config.gated_or_quantized || Config.ragged_columns(), HalvesBoxes<Tile, Slices>,
+                                       MatrixBoxes<Tile, Major, Slices>>;
+
+template <class Tile, HopperGemmConfig Config, bool Tokens, arch::Major Major, int Slices>
+using BoxesOf = std::conditional_t<
+    Config.ragged_k(), GroupDepthBoxes<Tile>,
+    std::conditional_t<Tokens, TokenBoxes<Tile, Config, Major, Slices>, WeightBoxes<Tile, Config, Major, Slices>>>;
 
 }  // namespace estoc::detail

@@ -51,7 +51,7 @@ class QuantizingLoader {
       const int k = k_tile * tile_k + column() + i % 2 * 8;
       if (row_in(i / 2) < rows && k < params_.depth) {
         wide[i / 2][i % 2] =
-            *reinterpret_cast<const Eight*>(params_.wide_b.at(corner.batch, corner.column + row_in(i / 2), k));
+            *reinterpret_cast<const Eight*>(params_.tokens.at(corner.batch, corner.column + row_in(i / 2), k));
       }
     }
     const int stage = pipeline_.acquire();

@@ -1,4 +1,4 @@
-// Bringing FP8's scales into the pipeline's stages: by TMA where their strides suit it, and else by cp.async.
+// Bringing FP8's scales into the pipeline's stages by TMA, where their strides suit it. gatherer.hpp brings the others.
 #pragma once
 
 #include <estoc/kernel/gemm/block_scales.hpp>
@@ -40,34 +40,10 @@ class ScaleLoader {
     if (b_by_tma()) arch::tma_load(&shared.b_scales[stage], params_.b_scale_map, b_origin(k_tile), landed);
   }
 
-  /// The scales that TMA does not load, by the first `params.gatherers` lanes of a warp of their own.
-  ESTOC_DEVICE void gather(Shared& shared, typename Shared::Ring::Producer& pipeline) const {
-    const arch::BoxOrigin& corner = tile_.corner;
-    const int gap = Shared::config.gated_or_quantized ? params_.half_offset - Shared::config.tile_n / 2 : 0;
-    const typename AScales::Gatherer a(params_.a_scales, corner.batch, corner.row, 0, !a_by_tma());
-    const typename BScales::Gatherer b(params_.b_scales, corner.batch, corner.column, gap,
-                                       !b_by_tma() && !Shared::config.quantizes);
-    if (Shared::TileScheduler::is_first(tile_)) {
-      // A posted tile arrives only once the previous kernel has ended, which is too late to prefetch.
-      if constexpr (Shared::dense) {
-        params_.pdl.for_each_k_tile(
-            tile_, [&](int k_tile) { a.prefetch(k_tile); }, [&](int k_tile) { b.prefetch(k_tile); });
-      }
-      arch::wait_for_previous_kernel();
-    }
-    ESTOC_NO_UNROLL
-    for (int k_tile = tile_.share.k_tiles.begin; k_tile < tile_.share.k_tiles.end; ++k_tile) {
-      const int stage = pipeline.acquire();
-      a.copy(shared.a_scales[stage], k_tile);
-      b.copy(shared.b_scales[stage], k_tile);
-      pipeline.expect_copies(stage);
-    }
-  }
-
- private:
   [[nodiscard]] ESTOC_DEVICE bool a_by_tma() const { return scaled && AScales::suits_tma && params_.a_scales_by_tma; }
   [[nodiscard]] ESTOC_DEVICE bool b_by_tma() const { return scaled && BScales::suits_tma && params_.b_scales_by_tma; }
 
+ private:
   // A map of scales has a row for each K tile.
   [[nodiscard]] ESTOC_DEVICE arch::BoxOrigin a_origin(int k_tile) const {
     return {tile_.corner.row - AScales::skew(tile_.corner.row), k_tile, tile_.corner.batch};

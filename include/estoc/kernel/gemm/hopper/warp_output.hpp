@@ -91,15 +91,36 @@ struct WarpOutput {
   /// The whole tile, by any other path.
   ESTOC_DEVICE void store(const Acc (&acc)[Halves]) const {
     if (place.corner.row >= place.row_end) return;
-    All::for_each(acc, [&](int index, const Chunk& chunk) {
+    const auto store_chunk = [&](int index, const Chunk& chunk) {
       if constexpr (stages_32bit<Store, Acc>) {
         if (takes(StorePath::tma_32bit) || takes(StorePath::tma_reduce_add)) return stage_32bit(index, chunk);
       }
+      if constexpr (stages_chunks) {
+        const bool whole = places()(index).holds(0, All::width - 1);
+        if (epilogue.path == StorePath::tma_16bit && whole) return stage_16bit(index, chunk);
+      }
       FragmentIo(epilogue.d).store(chunk, places()(index));
-    });
+    };
+    All::for_each(acc, store_chunk,
+                  ragged == Ragged::columns ? estoc::min(place.column_end - place.corner.column, Acc::columns)
+                                            : Halves * Acc::columns);
+    if constexpr (stages_chunks) staging.finish();  // The next tile starts the ring afresh.
   }
 
  private:
+  /// Each slice of the staging is a chunk, so a tile that ends early still sends its whole chunks by TMA.
+  static constexpr bool stages_chunks = std::is_same_v<Store, StagedStore<All::width, 2, true>>;
+
+  ESTOC_DEVICE void stage_16bit(int index, const Chunk& chunk) const {
+    constexpr int parts = All::width / PackedChunk::columns;
+    ESTOC_UNROLL
+    for (int part = 0; part < parts; ++part) {
+      const auto values = chunk.template chunk<PackedChunk::columns>(part);
+      staging.store_chunk(map, places()(index).moved_by(part * PackedChunk::columns).corner, index * parts + part,
+                          epilogue.d.matrix.type == DType::f16 ? pack_chunk<f16>(values) : pack_chunk<bf16>(values));
+    }
+  }
+
   ESTOC_DEVICE void stage_32bit(int index, const Chunk& chunk) const {
     constexpr int buffers = sizeof(Store) / sizeof(Slice32);
     Slice32& slice = reinterpret_cast<Slice32*>(&staging)[index % buffers];

@@ -34,6 +34,7 @@ class WideningMainloop {
       : stages_(stages),
         params_(scheduler.params(tile)),
         k_tiles_(tile.share.k_tiles),
+        width_(tile),
         slice_(stages.warp),
         lines_(slice_.warp * Acc::rows + lane_index() % 16, slice_.index * Slice::code_bytes + lane_index() / 16 * 16),
         row_(slice_.warp * Acc::rows + Acc::row(lane_index(), 0)) {
@@ -82,8 +83,10 @@ class WideningMainloop {
     const auto issue = [&](int half) {
       auto b = tile_of<Acc::columns, half_k>(tokens, 0, half);
       const auto in_slice = MmaOperand<decltype(b)>(b).moved_by(sizeof(tokens) / Slice::count, slice_.index);
-      start_product(product, halves[half], in_slice.moved_by(sizeof(Stage), source.stage),
-                    half > 0 || (!promotes<Format> && source.k_tile > k_tiles_.begin));
+      width_.narrow(product, [&](auto& part) {
+        start_product(part, halves[half], in_slice.moved_by(sizeof(Stage), source.stage),
+                      half > 0 || (!promotes<Format> && source.k_tile > k_tiles_.begin));
+      });
     };
 
     load_codes(source);
@@ -166,6 +169,7 @@ class WideningMainloop {
   Reader& stages_;
   const HopperGemmParams& params_;
   KRange k_tiles_;
+  TileWidth<Shared> width_;
   Slice slice_;
   TileCursor<CodeTile> lines_;  // Where this lane points ldmatrix.
   int row_;                     // The upper of the two that it multiplies.

@@ -17,6 +17,7 @@ void CustomEntry::run(const void* functor, Operand a, Operand b, Operand d, cons
     refuse("the operands are on ", problem.device, ", but they must be on a GPU");
   }
   if (problem.gated_or_quantized()) refuse("the problem has SwiGLU or an FP8 d, but a functor can follow neither");
+  if (problem.picks_rows()) refuse("the problem has a_rows or d_rows, but it must not");
   if (!problem.has_ordinary_operands())
     refuse("the problem has narrow or sparse weights, or quantize_a, but it must not");
   if (!options.kernel.empty()) {

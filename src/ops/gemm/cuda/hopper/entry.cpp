@@ -34,7 +34,7 @@ StorePath map_output(const GemmProblem& problem, std::int64_t matrices, const Ho
   const std::int64_t columns = swapped ? problem.m : problem.n;
   const int bytes = size_of(d.type);
   const Box& box = bytes == 2 ? instance.d_16bit_box : instance.d_32bit_box;
-  if (box.rows == 0 || columns * bytes % 16 != 0 || !suits_tma(d, rows, columns, matrices)) {
+  if (box.rows == 0 || problem.gated() || columns * bytes % 16 != 0 || !suits_tma(d, rows, columns, matrices)) {
     return StorePath::registers;
   }
   map = make_tensor_map(source_of(d, rows, columns, matrices), box);
@@ -86,35 +86,44 @@ KernelProblem HopperGemm::in_kernel_terms(const GemmProblem& given) const {
 
 HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const WorkDivision& work) const {
   const HopperGemmConfig& config = instance_.config;
-  const GemmOperand a = operand_a(problem, config.a_major);
-  const GemmOperand b = operand_b(problem, config.b_major);
+  GemmOperand a = operand_a(problem, config.a_major);
+  GemmOperand b = operand_b(problem, config.b_major);
   const MemoryPlan memory = plan_memory(problem.typical(), config, work, gpu::usable(problem.device));
 
   HopperGemmParams params{};
   const L2Fetch fetch = memory.long_stream ? L2Fetch::bytes_256 : L2Fetch::bytes_128;
-  map_operand(config.prepacked() ? a.as_stored() : a, instance_.a_boxes, instance_.a_box, fetch, params.a);
-  if (config.quantizes) {
-    GemmOperand wide = b;
-    wide.matrix.values.type = problem.wide_a;
-    params.wide_b = strided_operand(wide);
+  const bool maps_tokens = !config.quantizes && !problem.a_rows.present();
+  if (maps_tokens || config.swapped) {
+    map_operand(config.prepacked() ? a.as_stored() : a, instance_.a_boxes, instance_.a_box, fetch, params.a);
+  }
+  if (maps_tokens || !config.swapped) map_operand(b, instance_.b_boxes, instance_.b_box, fetch, params.b);
+  if (!maps_tokens) {
+    GemmOperand tokens = (config.swapped ? b : a) = tokens_of(problem);
+    if (config.quantizes) tokens.matrix.values.type = problem.wide_a;
+    params.tokens = strided_operand(tokens);
     params.depth = static_cast<int>(problem.k);
-  } else {
-    map_operand(b, instance_.b_boxes, instance_.b_box, fetch, params.b);
+    params.token_rows = problem.a_rows;
   }
   params.rows = static_cast<int>(problem.m);
   params.columns = static_cast<int>(problem.n);
-  params.half_offset = problem.gated() ? params.columns / 2 : config.tile_n / 2;
+  params.epilogue = epilogue_of(problem);
+  const auto [features, tile_features] =
+      config.swapped ? std::pair(params.rows, config.tile_m) : std::pair(params.columns, config.tile_n);
+  params.half_offset = (params.epilogue.gated_in_halves() ? features : tile_features) / 2;
   params.in_f16 = (config.quantizes ? problem.wide_a : config.a) == DType::f16;
   params.pdl = memory.pdl;
   params.weight_eviction = memory.weight_eviction;
   // Ping-pong costs more at the ends of a short tile than it gains in between.
   params.ping_pong = config.scaled() && work.k_tiles >= 8;
   map_scales(a, b, instance_, params);
-  params.epilogue = epilogue_of(problem);
+  if (problem.a_rows.present()) params.gatherers = static_cast<std::uint8_t>(32 * config.gatherer_warps());
   params.epilogue.prefetches_c = problem.c.present() && suits_tma(problem.c, problem.m, problem.n, problem.batches);
   params.epilogue.path = map_output(problem, problem.batches * work.slices, instance_, params.d);
   if (config.grouped()) {
     params.groups = group_grid(problem, config.tile_m, config.tile_n, memory.band);
+    params.groups.row_step = config.column_step();
+    params.in_lockstep = memory.in_lockstep;
+    if (problem.grouping.kind != GroupKind::group_ids) params.groups.band = 2048 / config.tile_tokens();
   } else {
     params.schedule = {
         .work_tiles = static_cast<std::uint32_t>(work.work_tiles),

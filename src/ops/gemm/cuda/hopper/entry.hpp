@@ -33,9 +33,7 @@ class HopperGemm final : public PricedGemm {
  public:
   explicit HopperGemm(const HopperInstance& instance) : HopperGemm(instance, name_and_description(instance)) {}
 
-  [[nodiscard]] bool considers(const GemmProblem& problem) const override {
-    return (config().gated_or_quantized || !problem.gated_or_quantized()) && takes_operands_of(problem);
-  }
+  [[nodiscard]] bool considers(const GemmProblem& problem) const override;
   [[nodiscard]] std::string refusal(const GemmProblem& given) const override;
   void run(const GemmProblem& given, const Schedule& schedule, const Resources& resources) const override;
   [[nodiscard]] int max_active_clusters(ClusterShape cluster, int gpu_index) const override;

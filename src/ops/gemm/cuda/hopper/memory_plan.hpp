@@ -9,6 +9,7 @@ namespace estoc::detail {
 /// How one launch uses L2, and the time between itself and its neighbours. None of it changes a result.
 struct MemoryPlan {
   std::int64_t band = 1;  // Of the rasterization: rows of tiles that are walked together.
+  bool in_lockstep = false;
   bool long_stream = false;
   arch::Eviction weight_eviction = arch::Eviction::normal;
   PdlPrefetch pdl;

@@ -20,7 +20,7 @@ struct NarrowWeights : Types<DType::bf16> {
     return {.tile_n = count,
             .swapped = true,
             .ctas_per_sm = count <= 32 ? 2 : 1,
-            .store_columns = min(count, 64),
+            .store_columns = min(count, scheduler == Scheduler::grouped ? 32 : 64),
             .depth_bytes = 256,
             .scheduler = scheduler,
             .code_bits = Bits};
@@ -33,7 +33,9 @@ struct NarrowWeights : Types<DType::bf16> {
       tokens(128, Scheduler::dense),
       {.tile_n = 256, .cluster_m = 2, .swapped = true, .store_columns = 64, .code_bits = Bits},
       few_tokens(Scheduler::grouped),
+      tokens(32, Scheduler::grouped),
       tokens(128, Scheduler::grouped),
+      {.tile_n = 256, .swapped = true, .store_columns = 32, .scheduler = Scheduler::grouped, .code_bits = Bits},
   };
 };
 

@@ -28,8 +28,12 @@ double HopperGemm::microseconds(const GemmProblem& given, const Schedule& schedu
   const KernelProblem problem = in_kernel_terms(given);
   const GemmProblem dense = problem.typical();
   WorkspaceArena arena(nullptr);
-  return estimate_microseconds(dense, instance_, divide_work(dense, config(), schedule, pricing.active_clusters),
-                               pricing) +
+  const WorkDivision work = divide_work(dense, config(), schedule, pricing.active_clusters);
+  HopperInstance narrowed = instance_;
+  if (const int step = config().column_step(); step > 0) {
+    narrowed.config.tile_n = static_cast<int>(round_up(ceil_div(dense.n, work.tile_columns), step));
+  }
+  return estimate_microseconds(dense, narrowed, work, pricing) +
          OperandCopies(problem, formats_of(config()), arena).microseconds(pricing);
 }
 

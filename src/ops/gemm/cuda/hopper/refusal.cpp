@@ -6,7 +6,8 @@ namespace {
 
 std::string grouping_refusal(const KernelProblem& problem, const HopperGemmConfig& config) {
   const Grouping& grouping = problem.grouping;
-  if (grouping.present() != config.grouped()) {
+  // A gather without groups is one group.
+  if ((grouping.present() || problem.a_rows.present()) != config.grouped()) {
     return config.grouped() ? "the problem has no groups, but it must" : "the problem has groups, but it must not";
   }
   if (config.grouped() && !config.scaled() && grouping.along_k() != config.ragged_k()) {
@@ -67,9 +68,29 @@ std::string conversion_refusal(const KernelProblem& problem, const HopperGemmCon
   return {};
 }
 
+std::string gather_refusal(const KernelProblem& problem, const HopperGemmConfig& config) {
+  const GemmOperand tokens = tokens_of(problem);
+  const ScaledMatrix& matrix = tokens.matrix;
+  if (matrix.values.type != (config.swapped ? config.b : config.a) || !tokens.readable() ||
+      tokens.depth * size_of(matrix.values.type) % 16 != 0) {
+    return "a must have the kernel's type, and contiguous rows that start and end on 16 bytes, to be gathered";
+  }
+  if (max(matrix.values.row_stride, tokens.depth) > INT32_MAX / 2) return "a's rows are too long to be gathered";
+  const bool stages_scales = config.scaled() && matrix.scales.type == DType::f32 && matrix.rows.block <= INT32_MAX;
+  return !matrix.scales.present() || stages_scales ? "" : "a's scales must be f32, and a FP8, to be gathered";
+}
+
+/// With swap-AB.
+std::string gate_refusal(const KernelProblem& problem) {
+  const std::int64_t width = problem.m / 2;
+  if (width % 16 == 0 && suits_tma(problem.d.transposed(), problem.n, width, problem.batches)) return {};
+  return "d must have contiguous and aligned rows that are a multiple of 16 wide";
+}
+
 std::string output_refusal(const KernelProblem& problem, const HopperGemmConfig& config) {
   if (!problem.gated_or_quantized()) return "the problem has neither SwiGLU nor an FP8 d, but it must have one";
-  const std::int64_t width = problem.gated() ? problem.n / 2 : problem.n;
+  if (problem.interleaved) return "the gate is interleaved, but it must be the first half of b";
+  const std::int64_t width = problem.d_columns();
   if (problem.d.type == DType::f32 || width % 16 != 0 || !suits_tma(problem.d, problem.m, width, problem.batches)) {
     return "d must be 8-bit or 16-bit, with contiguous and aligned rows that are a multiple of 16 wide";
   }
@@ -81,6 +102,16 @@ std::string output_refusal(const KernelProblem& problem, const HopperGemmConfig&
 }
 
 }  // namespace
+
+bool HopperGemm::considers(const GemmProblem& problem) const {
+  const bool gates_rows = config().ragged_columns() && !problem.d_scales.present();
+  if (problem.gated_or_quantized() && !config().gated_or_quantized && !gates_rows) return false;
+  if (!problem.picks_rows()) return takes_operands_of(problem);
+  if (!config().can_gather() || problem.d_rows.present()) return false;
+  GemmProblem whole = problem;
+  whole.a_rows = {};
+  return takes_operands_of(whole);
+}
 
 bool HopperGemm::takes_operands_of(const GemmProblem& problem) const {
   if (config().quantizes) return problem.quantize_a && !problem.has_codes() && !problem.has_sparse_operand();
@@ -111,6 +142,8 @@ std::string HopperGemm::refusal(const GemmProblem& given) const {
     reason = operand_refusal(!problem.transposed, operand_a(problem, config.a_major), config.a_scale_group(), config);
   if (reason.empty())
     reason = operand_refusal(problem.transposed, operand_b(problem, config.b_major), config.b_scale_group(), config);
+  if (reason.empty() && problem.a_rows.present()) reason = gather_refusal(problem, config);
+  if (reason.empty() && config.swapped && problem.gated()) reason = gate_refusal(problem);
   if (reason.empty() && config.gated_or_quantized) reason = output_refusal(problem, config);
   if (reason.empty() && config.depth_bytes < 128 && problem.limits.batch_invariant &&
       problem.scales_uniform_over(2 * config.tile_k())) {

@@ -40,8 +40,12 @@ WeightGroups map_groups(const GemmOperand& weight, const HopperGemmConfig& confi
   const int lines = config.tile_k() / depth + (result.origin % depth == 0 ? 0 : 1);
   const auto map = [&](const Matrix& part) {
     result.bytes += lines * config.tile_m * size_of(part.type);
-    return make_tensor_map(source_of(part.transposed(), count, weight.extent, weight.batches),
-                           {lines, config.tile_m, size_of(part.type)});
+    // A line of a gate's scales, or of what it multiplies, is half of a prepacked line, which then has no padding.
+    const int halves = params.epilogue.gated_in_halves() ? 2 : 1;
+    Matrix by_lines = part.transposed();
+    if (halves == 2) by_lines.row_stride = weight.extent / 2;
+    return make_tensor_map(source_of(by_lines, halves * count, weight.extent / halves, weight.batches),
+                           {halves * lines, config.tile_m / halves, size_of(part.type)});
   };
   params.a_scale_map = map(config.sparse ? matrix.metadata : matrix.scales);
   if (result.has_zeros) params.b_scale_map = map(matrix.zeros);
@@ -59,7 +63,7 @@ void map_scales(const GemmOperand& a, const GemmOperand& b, const HopperInstance
   }
   params.b_scales = scale_source(b, config.tile_k());
   if (!config.scaled()) return;
-  params.a_scales_by_tma = map_block_scales(a, config.tile_k(), instance.a_scale_box, params.a_scale_map);
+  params.a_scales_by_tma = !params.token_rows.present() && map_block_scales(a, config.tile_k(), instance.a_scale_box, params.a_scale_map);
   params.b_scales_by_tma = map_block_scales(b, config.tile_k(), instance.b_scale_box, params.b_scale_map);
   const int gathered = max(params.a_scales_by_tma ? 0 : config.tile_m / config.a_scale_group(),
                            params.b_scales_by_tma || config.quantizes ? 0 : config.tile_n / config.b_scale_group());

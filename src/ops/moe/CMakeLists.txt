@@ -1,0 +1,2 @@
+estoc_sources(call.cpp check.cpp steps.cpp cpu/combine.cpp cpu/sort.cpp)
+estoc_gpu_sources(PORTABLE cuda/combine.cu cuda/sort.cu)

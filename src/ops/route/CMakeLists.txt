@@ -1,0 +1,2 @@
+estoc_sources(call.cpp check.cpp cpu/route.cpp)
+estoc_gpu_sources(PORTABLE cuda/route.cu)
