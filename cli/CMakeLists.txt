@@ -18,7 +18,8 @@ endfunction()
 
 estoc_cli_batch(bench
   bench/cases.cpp bench/coverage_suite.cpp bench/cublaslt.cpp bench/expert_suites.cpp bench/formats.cpp
-  bench/gemm_operands.cpp bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/named_case.cpp
+  bench/gemm_operands.cpp bench/gemm_shape.cpp bench/gemm_trial.cpp bench/measure.cpp bench/moe_operands.cpp
+  bench/moe_shape.cpp bench/moe_trial.cpp bench/moe_verifier.cpp bench/named_case.cpp
   bench/openblas.cpp bench/peers.cpp bench/quantize_suite.cpp bench/reduce_suites.cpp bench/regimes.cpp
   bench/report.cpp bench/rerun.cpp bench/shapes_file.cpp bench/shared_library.cpp bench/storage.cpp bench/suites.cpp
   bench/sweep.cpp bench/trial.cpp bench/weights.cpp

@@ -81,7 +81,9 @@ void add_gemm(Commands& commands) {
 
 void add_selection(CLI::App& command, Selection& selection) {
   command.add_option("--suite", selection.suites, "Any of " + suite_names())->type_name("NAME")->delimiter(',');
-  command.add_option("--shape", selection.shapes, "A problem of your own; in full, [TYPE:][Bx]MxNxK[:ORDER]")
+  command
+      .add_option("--shape", selection.shapes,
+                  "A problem of your own; [TYPE:][Bx]MxNxK[:ORDER], or an expert layer, [TYPE:]TxExkxHxI:U")
       ->type_name("MxNxK")
       ->delimiter(',');
   command.add_option("--shapes", selection.shape_files, "A CSV file with the columns M, N, K and perhaps dtype")

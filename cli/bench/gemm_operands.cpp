@@ -60,12 +60,6 @@ Input multiplied_a(BenchDevice& device, const GemmShape& shape, const Input& a) 
   return codes;
 }
 
-/// Only `prepack` on Hopper shuffles the codes, and only that layout is rounded.
-double rounding_of(const GemmShape& shape, Operand b) {
-  const bool shuffled = shape.preparation == Preparation::prepack && b.packing().axis != detail::MatrixAxis::none;
-  return shuffled ? rounding_on_hopper(shape) : 0;
-}
-
 Verdict check_unwritten(BenchDevice& device, const View& rows) {
   if (rows.empty()) return {};
   std::byte* const poison = device.take(sizeof(double));
@@ -97,10 +91,7 @@ Verdict check_groups(BenchDevice& device, const GroupSizes& groups,
 
 Groups upload_groups(BenchDevice& device, const GroupSizes& groups, std::int64_t rows) {
   const std::vector<std::int32_t> numbers = numbers_of(groups, rows);
-  const View values(device.take_array<std::int32_t>(std::ssize(numbers)), DType::s32, {std::ssize(numbers)},
-                    device.id());
-  device.copy(values.data(), numbers.data(), numbers.size() * sizeof(std::int32_t));
-  device.wait();
+  const View values = device.upload(numbers.data(), DType::s32, {std::ssize(numbers)});
   return {groups.kind, values, groups.kind == GroupKind::counts ? groups.mean() : 0};
 }
 
@@ -134,7 +125,7 @@ GemmOperands::GemmOperands(BenchDevice& device, GemmShape shape, std::optional<i
     const Input a = multiplied_a(device, shape_, first.a);
     const Input b = source.values().transposed();
     verifiers_ = {Verifier(device, a.operand(), b.operand(), Inputs::independent_with_mean_zero, epilogue,
-                           rounding_of(shape_, first.b.operand()))};
+                           source.rounding(first.b.operand()))};
   }
   device.wait();
 }

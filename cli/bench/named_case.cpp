@@ -4,6 +4,7 @@
 
 #include "bench/formats.hpp"
 #include "bench/gemm_trial.hpp"
+#include "bench/moe_trial.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -15,6 +16,21 @@ OperandType type_in_shape(std::string_view name) {
   } catch (const UsageError& unknown) {
     fail<UsageError>("{}, and the formats are {}", unknown.what(), format_names());
   }
+}
+
+/// `extents` are T, E, k, H and I.
+Case named_layer(std::string_view name, const std::vector<std::int64_t>& extents, std::string_view busy,
+                 const Format* format, OperandType type) {
+  const std::optional<std::int64_t> count = whole_number(busy);
+  if (!count) {
+    fail<UsageError>("--shape is \"{}\", but an expert layer is [TYPE:]TxExkxHxI:U, where U experts get any token",
+                     name);
+  }
+  const GemmShape form = format != nullptr ? format->form : GemmShape{.type = type.type, .math = type.math};
+  const MoeShape shape{extents[0], extents[1], extents[2], extents[3], extents[4], *count, form};
+  if (const std::string why = shape.objection(); !why.empty()) fail<UsageError>("--shape is {}, but {}", name, why);
+  if (format != nullptr) return moe_case(shape, format->name);
+  return moe_case(shape, type.type == DType::e4m3 ? "fp8" : type.name());
 }
 
 }  // namespace
@@ -32,12 +48,13 @@ Case named_case(std::string_view name, OperandType type) {
   }
   const std::size_t colon = rest.find(':');
   const bool has_order = colon != std::string_view::npos;
+  std::vector<std::int64_t> extents = extents_in(rest.substr(0, colon));
+  if (extents.size() == 5) return named_layer(name, extents, has_order ? rest.substr(colon + 1) : "", format, type);
   if (has_order && format != nullptr) fail<UsageError>("--shape is \"{}\", but {} takes no order", name, format->name);
   const std::string order = has_order ? lower_case(rest.substr(colon + 1)) : "nt";
   if (order.size() != 2 || order.find_first_not_of("nt") != std::string::npos) {
     fail<UsageError>("--shape is \"{}\", but the order after its extents must be nn, nt, tn or tt", name);
   }
-  std::vector<std::int64_t> extents = extents_in(rest.substr(0, colon));
   if (extents.size() == 3) extents.insert(extents.begin(), 1);
   if (extents.size() != 4) {
     fail<UsageError>("--shape is \"{}\", but it must be MxNxK, such as 16x4096x7168, or [TYPE:][Bx]MxNxK[:ORDER]",

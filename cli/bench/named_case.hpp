@@ -1,4 +1,5 @@
-// A product as --shape and the `ordinary` suite spell it: [TYPE:][Bx]MxNxK[:ORDER].
+// A case as --shape and some suites spell it: a product, [TYPE:][Bx]MxNxK[:ORDER], or an expert layer,
+// [TYPE:]TxExkxHxI:U.
 #pragma once
 
 #include <string_view>

@@ -65,12 +65,12 @@ constexpr std::size_t part_alignment = 256;
 
 void fill(BenchDevice& device, const Storage& storage, const Input& input, std::uint64_t seed) {
   const std::int64_t count = storage.rows() * storage.columns();
-  if (!input.scaled) return device.fill_normal(input.data.data(), storage.type, storage.batches() * count, seed);
+  if (!input.scaled) return device.fill_normal(input.data.data(), storage.type, storage.batches() * count, seed, 1);
   // One matrix at a time, since a layer's experts in f32 would fill a GPU.
   const View wide(device.take_array<float>(count), DType::f32, input.matrix(0).data.shape(), device.id());
   for (std::int64_t batch = 0; batch < storage.batches(); ++batch) {
     constexpr std::uint64_t seeds_in_use = 8;
-    device.fill_normal(wide.data(), wide.dtype(), count, seed + seeds_in_use * static_cast<std::uint64_t>(batch));
+    device.fill_normal(wide.data(), wide.dtype(), count, seed + seeds_in_use * static_cast<std::uint64_t>(batch), 1);
     if (const std::optional<Scaled> out = input.matrix(batch).scaled) {
       quantize(wide, *out, {.pow2 = out->scales.dtype() == DType::e8m0, .stream = device.stream()});
     }

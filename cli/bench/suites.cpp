@@ -57,6 +57,14 @@ constexpr auto ordinary_calls = std::to_array<std::string_view>({
     "bf16:300x8192x8192:nt", "bf16:700x5120x4096:nt", "bf16:900x4096x7168:nt", "bf16:1200x6144x4096:nt",
     "bf16:2500x1536x8192:nt", "bf16:5000x2048x7168:nt",
 });
+
+// Those of Qwen3-30B-A3B, and an eighth of DeepSeek-V3's experts.
+constexpr auto expert_layers = std::to_array<std::string_view>({
+    "1x128x8x2048x768:8", "16x128x8x2048x768:78", "128x128x8x2048x768:128", "1024x128x8x2048x768:128",
+    "8192x128x8x2048x768:128",
+    "1x32x4x7168x2048:4", "16x32x4x7168x2048:31", "128x32x4x7168x2048:32", "1024x32x4x7168x2048:32",
+    "8192x32x4x7168x2048:32",
+});
 // clang-format on
 
 void add(std::vector<Case>& cases, DType type, std::initializer_list<std::int64_t> rows,
@@ -105,7 +113,7 @@ std::vector<Case> with_kernel_between(std::vector<Case> cases) {
       if (asked.host_time) return trial;
       constexpr int count = 4096;
       auto* const values = device.take_array<float>(count);
-      device.fill_normal(values, DType::f32, count, 1);
+      device.fill_normal(values, DType::f32, count, 1, 1);
       trial.prelude = [&device, values] { device.increment(values, count); };
       return trial;
     };
@@ -178,6 +186,14 @@ std::vector<Case> ordinary(Device /*device*/) {
   return cases;
 }
 
+std::vector<Case> whole_layers(std::initializer_list<std::string_view> types) {
+  std::vector<Case> cases;
+  for (const std::string_view type : types) {
+    for (const std::string_view layer : expert_layers) cases.push_back(named_case(text("{}:{}", type, layer), {}));
+  }
+  return cases;
+}
+
 std::vector<Case> cpu(Device /*device*/) {
   std::vector<Case> cases;
   add_cubes(cases, DType::f32, {512, 1024, 1536, 2048});
@@ -221,6 +237,11 @@ const std::vector<Suite>& suites() {
       {"moe-contiguous", gpu, [](Device) { return contiguous_expert_cases(deepseek_v3_experts); }},
       {"moe-masked", gpu, [](Device) { return masked_expert_cases(deepseek_v3_experts); }},
       {"moe-skewed", gpu, [](Device) { return skewed_expert_cases(deepseek_v3_experts.back()); }},
+      {"experts", gpu,
+       [](Device) {
+         return whole_layers({"fp8", "mxfp4"});
+       }},
+      {"experts-bf16", gpu, [](Device) { return whole_layers({"bf16"}); }},
       {"quantize", gpu, [](Device) { return quantize_cases(8192, 7168); }},
       {"reduce", gpu, [](Device) { return sum_cases(128); }},
       {"reduce-more", gpu, [](Device) { return other_reduction_cases(8192); }},

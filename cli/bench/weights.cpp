@@ -68,6 +68,12 @@ Input Weights::values() const {
   return {reference_values(*device_, source_.scaled.value())};
 }
 
+/// Only `prepack` on Hopper shuffles the codes, and only that layout is rounded.
+double Weights::rounding(Operand copy) const {
+  const bool shuffled = shape_.preparation == Preparation::prepack && copy.packing().axis != detail::MatrixAxis::none;
+  return shuffled ? rounding_on_hopper(shape_) : 0;
+}
+
 double rounding_on_hopper(const GemmShape& shape) {
   const Scaling& scaling = shape.b.scaling;
   // By FP8 the weights stay exact, but the tensor core's short sums err as much as if they did not.

@@ -19,6 +19,10 @@ class Weights {
   /// The same values, in a form that a `Verifier` reads. They do not pass through `prepack` or `sparsify`, so that a
   /// fault in those is caught too.
   [[nodiscard]] Input values() const;
+  /// As they were before either of those.
+  [[nodiscard]] const Input& source() const { return source_; }
+  /// The largest relative error of an element of `copy`.
+  [[nodiscard]] double rounding(Operand copy) const;
 
  private:
   [[nodiscard]] Prepacked prepared() const;

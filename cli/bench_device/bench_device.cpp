@@ -28,6 +28,15 @@ void BenchDevice::give_back_all() {
   blocks_.resize(1);
 }
 
+View BenchDevice::upload(const void* elements, DType type, const Dims& shape) {
+  auto bytes = static_cast<std::size_t>(size_of(type));
+  for (const std::int64_t extent : shape) bytes *= static_cast<std::size_t>(extent);
+  const View uploaded(take(bytes), type, shape, id_);
+  copy(uploaded.data(), elements, bytes);
+  wait();
+  return uploaded;
+}
+
 std::unique_ptr<BenchDevice> make_bench_device(Device id) {
 #ifdef ESTOC_CLI_HAS_CUDA
   if (id.kind == Device::Kind::cuda) return make_gpu_device(id.index);

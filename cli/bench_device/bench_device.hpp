@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <estoc/buffer.hpp>
+#include <estoc/view.hpp>
 
 #include "bench_device/comparison.hpp"
 #include "bench_device/fold.hpp"
@@ -42,6 +43,8 @@ class BenchDevice {
     return reinterpret_cast<T*>(take(static_cast<std::size_t>(count) * sizeof(T)));
   }
   void give_back_all();
+  /// A packed copy, in such memory, of packed elements on the host. It waits, so they need not last.
+  View upload(const void* elements, DType type, const Dims& shape);
 
   virtual void wait() = 0;
   /// After a failure, whether the device can do more. A GPU cannot once a kernel has faulted or hung.
@@ -51,7 +54,7 @@ class BenchDevice {
   virtual void copy_to_host(void* to, const void* from, std::size_t bytes) = 0;
   /// Sets every bit, which is NaN in every floating-point type.
   virtual void poison(void* data, std::size_t bytes) = 0;
-  virtual void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) = 0;
+  virtual void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed, float deviation) = 0;
   /// The Euclidean norm of each row of each batch.
   virtual void row_norms(const OperandMatrix& matrix, double* norms) = 0;
   virtual void fold(const Fold& fold) = 0;

@@ -53,9 +53,9 @@ class CpuDevice final : public BenchDevice {
   void copy_to_host(void* to, const void* from, std::size_t bytes) override { copy(to, from, bytes); }
   void poison(void* data, std::size_t bytes) override { std::memset(data, 0xff, bytes); }
 
-  void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) override {
+  void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed, float deviation) override {
 #pragma omp parallel for if (count > worth_threads)
-    for (std::int64_t index = 0; index < count; ++index) write_normal(data, type, index, seed);
+    for (std::int64_t index = 0; index < count; ++index) write_normal(data, type, index, seed, deviation);
   }
 
   void row_norms(const OperandMatrix& matrix, double* norms) override {

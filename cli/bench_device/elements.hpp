@@ -47,8 +47,8 @@ ESTOC_HOST_DEVICE float standard_normal(std::uint64_t seed, std::int64_t index) 
 }
 
 /// For an integer type, the value is scaled by 32 and centred in a byte's range.
-ESTOC_HOST_DEVICE void write_normal(void* data, DType type, std::int64_t index, std::uint64_t seed) {
-  float value = standard_normal(seed, index);
+ESTOC_HOST_DEVICE void write_normal(void* data, DType type, std::int64_t index, std::uint64_t seed, float deviation) {
+  float value = deviation * standard_normal(seed, index);
   if (is_integer(type)) value = fminf(fmaxf(rintf(32 * value), -128), 127) + (type == DType::u8 ? 128.0F : 0.0F);
   with_elements(data, type, [=]<class T>(T* elements) { elements[index] = static_cast<T>(value); });
 }

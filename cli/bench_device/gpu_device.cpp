@@ -98,8 +98,8 @@ class GpuDevice final : public BenchDevice {
     check(cudaMemsetAsync(data, 0xff, bytes, stream_.get()), "poisoning an output");
   }
 
-  void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) override {
-    check(launch_fill_normal(stream_.get(), data, type, count, seed), "generating inputs");
+  void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed, float deviation) override {
+    check(launch_fill_normal(stream_.get(), data, type, count, seed, deviation), "generating inputs");
   }
 
   void row_norms(const OperandMatrix& matrix, double* norms) override {

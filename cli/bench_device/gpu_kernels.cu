@@ -13,9 +13,9 @@ constexpr unsigned all_lanes = 0xffffffff;
 
 __device__ std::int64_t thread_number() { return blockIdx.x * threads_per_block + threadIdx.x; }
 
-__global__ void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed) {
+__global__ void fill_normal(void* data, DType type, std::int64_t count, std::uint64_t seed, float deviation) {
   for (std::int64_t index = thread_number(); index < count; index += all_threads) {
-    write_normal(data, type, index, seed);
+    write_normal(data, type, index, seed, deviation);
   }
 }
 
@@ -82,8 +82,9 @@ cudaError_t launch(void (*kernel)(Arguments...), cudaStream_t stream, Arguments.
 
 }  // namespace
 
-cudaError_t launch_fill_normal(cudaStream_t stream, void* data, DType type, std::int64_t count, std::uint64_t seed) {
-  return launch(fill_normal, stream, data, type, count, seed);
+cudaError_t launch_fill_normal(cudaStream_t stream, void* data, DType type, std::int64_t count, std::uint64_t seed,
+                               float deviation) {
+  return launch(fill_normal, stream, data, type, count, seed, deviation);
 }
 
 cudaError_t launch_row_norms(cudaStream_t stream, const OperandMatrix& matrix, double* norms) {

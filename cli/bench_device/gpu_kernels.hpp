@@ -8,7 +8,8 @@
 
 namespace estoc::cli {
 
-cudaError_t launch_fill_normal(cudaStream_t stream, void* data, DType type, std::int64_t count, std::uint64_t seed);
+cudaError_t launch_fill_normal(cudaStream_t stream, void* data, DType type, std::int64_t count, std::uint64_t seed,
+                               float deviation);
 cudaError_t launch_row_norms(cudaStream_t stream, const OperandMatrix& matrix, double* norms);
 cudaError_t launch_fold(cudaStream_t stream, const Fold& fold);
 /// Adds to a tally in the GPU's memory.

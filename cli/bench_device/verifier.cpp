@@ -22,6 +22,17 @@ double roundings_in_sum(const BenchDevice& device, Operand a, Inputs inputs, Mat
   return std::min(depth, deep_layer + depth / terms_per_rounding);
 }
 
+const double* norms_of_rows(BenchDevice& device, OperandMatrix matrix, std::int64_t batches) {
+  matrix.batches = batches;
+  auto* const norms = device.take_array<double>(batches * matrix.rows);
+  device.row_norms(matrix, norms);
+  return norms;
+}
+
+}  // namespace
+
+bool is_reference(std::string_view kernel) { return kernel.starts_with("reference"); }
+
 double summing_error(const BenchDevice& device, Operand a, Operand b, Inputs inputs, Math math, double b_rounding) {
   const DType left = a.data().dtype();
   const DType right = b.data().dtype();
@@ -38,17 +49,6 @@ double summing_error(const BenchDevice& device, Operand a, Operand b, Inputs inp
   const double short_operands = 4 * ((math == Math::tf32 ? 0x1p-9 : 0) + b_rounding);
   return additions * 0x1p-23 + short_sums + short_operands;
 }
-
-const double* norms_of_rows(BenchDevice& device, OperandMatrix matrix, std::int64_t batches) {
-  matrix.batches = batches;
-  auto* const norms = device.take_array<double>(batches * matrix.rows);
-  device.row_norms(matrix, norms);
-  return norms;
-}
-
-}  // namespace
-
-bool is_reference(std::string_view kernel) { return kernel.starts_with("reference"); }
 
 Verifier::Verifier(BenchDevice& device, Operand a, Operand b, Inputs inputs, const GemmOptions& options,
                    double b_rounding)
