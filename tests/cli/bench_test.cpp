@@ -7,6 +7,7 @@
 
 #include "bench/formats.hpp"
 #include "bench/gemm_operands.hpp"
+#include "bench/named_case.hpp"
 #include "bench/peers.hpp"
 #include "bench/suites.hpp"
 #include "bench/weights.hpp"
@@ -385,6 +386,15 @@ TEST_P(SmallSuites, SkewedExperts) {
               testing::IsSupersetOf({"estoc-all-busy", "estoc-busy-only", "estoc-padded", "estoc-separate"}));
 }
 
+TEST_P(SmallSuites, WholeLayersOfEveryTypeAndFormat) {
+  std::vector<Case> cases;
+  for (const std::string type : {"fp8", "bf16", "f16", "f32"})
+    cases.push_back(named_case(type + ":70x3x2x144x16:3", {}));
+  for (const Format& format : formats()) cases.push_back(named_case(std::string(format.name) + ":3x8x2x256x128:5", {}));
+  EXPECT_THAT(run(cases), ElementsAre("estoc"));
+  EXPECT_THAT(run({cases.front()}, {.sweep = parse_pattern("", "")}), ElementsAre("a candidate", "estoc"));
+}
+
 TEST_P(SmallSuites, Quantize) { EXPECT_THAT(run(quantize_cases(130, 288)), ElementsAre("estoc")); }
 
 TEST_P(SmallSuites, Reductions) {
@@ -396,7 +406,7 @@ TEST_P(SmallSuites, Reductions) {
 TEST_P(Checks, InputsAreStandardNormal) {
   std::vector<float> values(100'000);
   std::byte* const data = device_->take(values.size() * sizeof(float));
-  device_->fill_normal(data, DType::f32, std::ssize(values), 1);
+  device_->fill_normal(data, DType::f32, std::ssize(values), 1, 1);
   device_->copy_to_host(values.data(), data, values.size() * sizeof(float));
   // Four standard errors of each moment.
   for (const auto& [power, moment, error] : {std::tuple{1, 0.0, 0.013}, {2, 1.0, 0.018}, {4, 3.0, 0.124}}) {

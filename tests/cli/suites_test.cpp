@@ -61,6 +61,9 @@ TEST(Suites, HoldTheirCases) {
               AllOf(testing::SizeIs(6), Contains("4x8192x4096x7168"), Contains("32x256x7168x2048")));
   EXPECT_THAT(names("moe-masked"), AllOf(testing::SizeIs(6), Contains("32x4x4096x7168"), Contains("8x128x7168x2048")));
   EXPECT_THAT(names("moe-skewed"), AllOf(testing::SizeIs(12), Contains("e4m3:256x8x7168x2048:half-empty")));
+  EXPECT_THAT(names("experts"),
+              AllOf(testing::SizeIs(20), Contains("fp8:16x128x8x2048x768:78"), Contains("mxfp4:16x32x4x7168x2048:31")));
+  EXPECT_THAT(names("experts-bf16"), AllOf(testing::SizeIs(10), Contains("bf16:8192x32x4x7168x2048:32")));
   EXPECT_THAT(names("quantize"), AllOf(testing::SizeIs(10), Contains("bf16:8192x7168:1x128")));
   EXPECT_THAT(names("reduce"), AllOf(testing::SizeIs(17), Contains("f32:268435456:0"), Contains("bf16:16777216x16:1"),
                                      Contains("f32:64x256x128x128:0+2+3"), Contains("bf16:64x128x128x256:1+2")));

@@ -57,6 +57,13 @@ def test_a_format_counts_the_real_size_of_its_weights(estoc, device, name, activ
     assert float(row["gbps"]) * float(row["us"]) * 1e3 == pytest.approx(expected, rel=0.01)
 
 
+def test_an_expert_layer_counts_only_its_busy_experts(estoc, device):
+    [row] = estoc.bench(f"--shape E4M3:2x8x2x256x128:3 --device {device}")
+    assert (row["suite"], row["case"], row["provider"]) == ("shapes-fp8", "fp8:2x8x2x256x128:3", "estoc")
+    assert float(row["gbps"]) * float(row["us"]) * 1e3 == pytest.approx(3 * 3 * 256 * 128 + 2 * 2 * 256 * 2, rel=0.01)
+    assert float(row["tflops"]) * float(row["us"]) * 1e6 == pytest.approx(4 * 6 * 256 * 128, rel=0.01)
+
+
 def test_a_dense_peer_says_so_and_has_its_own_bytes(estoc, device):
     _, *peers = estoc.bench(f"--shape u4:8x128x256 --device {device}")
     if not peers:
@@ -74,6 +81,12 @@ def test_a_dense_peer_says_so_and_has_its_own_bytes(estoc, device):
         ("sparse-f16:4x4x6", "a multiple of 4"),
         ("u4:4x4x4:nn", "takes no order"),
         ("u3:4x4x4", "the formats are u4"),
+        ("bf16:4x8x2x16x16", "an expert layer is [TYPE:]TxExkxHxI:U"),
+        ("bf16:2x8x2x16x16:5", "must be from 2 to 4"),
+        ("bf16:2x1x2x16x16:1", "E must be from k to 8192"),
+        ("bf16:0x8x2x16x16:2", "must be from 1 to"),
+        ("f64:2x8x2x16x16:2", "f32, f16, bf16, fp8 or a format"),
+        ("u4:2x8x2x16x15:2", "K must be even"),
     ],
 )
 def test_a_shape_that_a_format_cannot_take(estoc, shape, cause):

@@ -48,7 +48,8 @@ class ScriptedDevice final : public BenchDevice {
   void copy(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override {}
   void copy_to_host(void* /*to*/, const void* /*from*/, std::size_t /*bytes*/) override {}
   void poison(void* /*data*/, std::size_t /*bytes*/) override {}
-  void fill_normal(void* /*data*/, DType /*type*/, std::int64_t /*count*/, std::uint64_t /*seed*/) override {}
+  void fill_normal(void* /*data*/, DType /*type*/, std::int64_t /*count*/, std::uint64_t /*seed*/,
+                   float /*deviation*/) override {}
   void row_norms(const OperandMatrix& /*matrix*/, double* /*norms*/) override {}
   void fold(const Fold& /*fold*/) override {}
   Tally compare(const Comparison& /*comparison*/) override { return {}; }
