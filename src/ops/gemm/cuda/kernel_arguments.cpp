@@ -14,8 +14,8 @@ ScaleSource::Axis scale_axis(const Blocking& blocking, std::int64_t extent, std:
           static_cast<std::uint32_t>(blocking.origin / step), stride};
 }
 
-EpilogueMatrix epilogue_matrix(const Matrix& matrix, std::int64_t columns) {
-  const bool even = (columns | matrix.row_stride | matrix.batch_stride) % 2 == 0;
+EpilogueMatrix epilogue_matrix(const KernelProblem& problem, const Matrix& matrix, std::int64_t columns) {
+  const bool even = !problem.has_ragged_columns() && (columns | matrix.row_stride | matrix.batch_stride) % 2 == 0;
   const auto pair_bytes = 2 * static_cast<std::uintptr_t>(size_of(matrix.type));
   return {matrix, matrix.column_stride == 1 && even && reinterpret_cast<std::uintptr_t>(matrix.data) % pair_bytes == 0};
 }
@@ -49,9 +49,9 @@ EpilogueParams epilogue_of(const KernelProblem& problem) {
           .activation = problem.activation,
           .alpha = problem.alpha,
           .beta = problem.beta,
-          .d = epilogue_matrix(problem.d, problem.n),
+          .d = epilogue_matrix(problem, problem.d, problem.n),
           // A tile's second half of C starts N / 2 further on.
-          .c = epilogue_matrix(problem.c, problem.transposed ? problem.n : problem.d_columns()),
+          .c = epilogue_matrix(problem, problem.c, problem.transposed ? problem.n : problem.d_columns()),
           .bias = problem.bias,
           .scales = scale_source({problem.column_scales, problem.transposed ? problem.m : problem.n, problem.k}, 1),
           .d_scales = problem.d_scales};

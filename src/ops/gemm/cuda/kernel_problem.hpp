@@ -40,6 +40,8 @@ struct KernelProblem : GemmProblem {
   [[nodiscard]] std::int64_t most_tiles(int tile_m, int tile_n) const;
 
   [[nodiscard]] bool scaled() const { return a.scales.present() || b.scales.present(); }
+  /// Whether groups divide its columns, so that a tile may start and end at any of them.
+  [[nodiscard]] bool has_ragged_columns() const { return transposed && grouping.along_m(); }
   /// Whether each aligned run of this much of K has one scale, in each row of A and column of B.
   [[nodiscard]] bool scales_uniform_over(int depth) const;
   /// Whether a kernel can find each scale with 32-bit divisions.

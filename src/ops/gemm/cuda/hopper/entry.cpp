@@ -117,7 +117,8 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
   params.ping_pong = config.scaled() && work.k_tiles >= 8;
   map_scales(a, b, instance_, params);
   if (problem.a_rows.present()) params.gatherers = static_cast<std::uint8_t>(32 * config.gatherer_warps());
-  params.epilogue.prefetches_c = problem.c.present() && suits_tma(problem.c, problem.m, problem.n, problem.batches);
+  params.epilogue.prefetches_c = problem.c.present() && !problem.has_ragged_columns() &&
+                                 suits_tma(problem.c, problem.m, problem.n, problem.batches);
   params.epilogue.path = map_output(problem, problem.batches * work.slices, instance_, params.d);
   if (config.grouped()) {
     params.groups = group_grid(problem, config.tile_m, config.tile_n, memory.band);
