@@ -4,7 +4,7 @@ target_link_libraries(gemm_test_problems PRIVATE estoc_test_support)
 
 estoc_add_operation_tests(gemm
   SOURCES allocator_test.cpp cases_test.cpp differential_test.cpp entries_test.cpp list_slices_test.cpp options_test.cpp
-          quantize_a_test.cpp scale_range_test.cpp
+          picked_rows_test.cpp quantize_a_test.cpp scale_range_test.cpp
   LARGE large_test.cpp offsets_test.cpp
   RUNTIME names_test.cpp streams_test.cpp
   LIBRARIES gemm_test_problems quantize_test_problems)

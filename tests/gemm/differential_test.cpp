@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "support/activations.hpp"
 #include "support/draw.hpp"
 #include "support/gemm_case.hpp"
 
@@ -150,12 +151,15 @@ GemmSpec any_options(Random& random, DrawFactors draw) {
     if (random.one_in(3)) spec.beta = coefficient();
     spec.activation = static_cast<Activation>(random.between(0, static_cast<int>(Activation::silu)));
   }
-  if (random.one_in(7)) spec.activation = Activation::swiglu;
+  if (random.one_in(6)) {
+    spec.activation = gates.at(random.bits() % gates.size());
+    spec.interleaved = random.one_in(3);
+  }
   return spec;
 }
 
 void draw_output(Random& random, GemmSpec& spec) {
-  const bool gated = spec.activation == Activation::swiglu;
+  const bool gated = is_gated(spec.activation);
   spec.d_type = random.one_in(spec.factors.a.type == f64 ? 2 : 20) ? f64 : random.pick({f32, f16, bf16});
   if (random.one_in(gated ? 2 : 8)) spec.d_type = random.pick({e4m3, e4m3, e4m3, e5m2});
   if (random.one_in(gated || is_fp8(spec.d_type) ? 4 : 2)) spec.d_storage = any_output_storage(random);
@@ -186,7 +190,7 @@ GemmSpec any_problem(Random& random, GemmSpec spec, std::int64_t most_terms) {
   if (random.one_in(4)) spec.batches = random.between(2, 4);
   if (random.one_in(4)) make_thin(random, spec);
   // The widths at which a kernel can fuse what mixes columns.
-  const bool fusable = (spec.activation == Activation::swiglu || is_fp8(spec.d_type)) && !random.one_in(3);
+  const bool fusable = (is_gated(spec.activation) || is_fp8(spec.d_type)) && !random.one_in(3);
   if (fusable) spec.n = random.pick({32, 96, 256, 256, 288, 512});
   while (spec.batches * spec.m * spec.n * spec.k > most_terms) {
     *random.pick({&spec.m, fusable ? &spec.k : &spec.n, &spec.k}) /= 2;
@@ -213,6 +217,21 @@ GemmSpec with_any_groups(Random& random, GemmSpec spec) {
   if (random.one_in(3)) spec.groups->expected_rows = any_extent(random, 300);
   spec.bias_per_group = random.one_in(2);
   return spec;
+}
+
+PickSpec any_pick(Random& random, std::int64_t product_rows) {
+  return {.rows = random.one_in(2) ? product_rows + random.between(0, 9) : any_extent(random, 300),
+          .type = random.pick({s32, s64}),
+          .storage = random.one_in(3) ? any_output_storage(random) : Storage{},
+          .garbage = on_gpu() && random.one_in(2)};
+}
+
+/// Gives a problem of one matrix of rows a gather, a scatter or both.
+void pick_any_rows(Random& random, GemmSpec& spec) {
+  if (!spec.groups) spec.batches = 1;
+  const std::int64_t which = random.between(0, 3);
+  if (which != 0) spec.a_rows = any_pick(random, spec.m);
+  if (which <= 1) spec.d_rows = any_pick(random, spec.m);
 }
 
 /// The planner's own choice, or any schedule of any tuned entry that can run.
@@ -255,6 +274,7 @@ testing::AssertionResult run_any_case(Random random, DrawFactors draw) {
     if (spec.along_k()) block.reset();
   }
   if (spec.along_k()) spec.factors.b.prepacked = spec.factors.b.sparse = false;
+  if ((!spec.groups || spec.shares_rows()) && random.one_in(4)) pick_any_rows(random, spec);
   GemmCase problem(spec);
   GemmOptions options = problem.options(any_kernel(random, problem));
   options.max_threads = static_cast<int>(random.between(0, 3));

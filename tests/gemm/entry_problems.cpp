@@ -159,6 +159,9 @@ const std::vector<GemmSpec> fused_variants{
     {.m = 19, .n = 144, .k = 48, .d_type = e5m2, .bias = f16, .alpha = 0.125, .activation = gelu, .specials = 6},
     {.m = 13, .n = 256, .k = 1040, .d_type = e4m3, .activation = swiglu, .values = Values::inexact},
     {.m = 5, .n = 150, .k = 107, .d_type = e4m3, .d_storage = unaligned, .activation = swiglu},
+    {.m = 21, .n = 256, .k = 48, .d_type = e4m3, .alpha = 0.125, .activation = geglu},
+    {.m = 21, .n = 96, .k = 48, .bias = f32, .alpha = 0.25, .activation = clamped_swiglu, .specials = 6},
+    {.m = 9, .n = 64, .k = 48, .d_type = f16, .alpha = 0.125, .activation = geglu_tanh, .interleaved = true},
 };
 
 const std::vector<GemmSpec> row_variants{
@@ -171,6 +174,7 @@ const std::vector<GemmSpec> row_variants{
     grouped({.n = 41, .k = 107, .d_type = f16, .d_storage = unaligned_columns, .specials = 6}, counts, {9, 20}),
     grouped({.n = 40, .k = 1168, .values = Values::inexact}, ends, {1, 12}),
     grouped({.n = 75, .k = 16, .d_storage = unaligned, .bias = bf16, .bias_per_group = true}, group_ids, {128, 1}),
+    grouped({.n = 40, .k = 144, .c = Addend::in_place, .a_rows = {{20}}, .d_rows = {{40, s64}}}, ends, {5, 0, 30}, 3),
 };
 
 const std::vector<GemmSpec> fused_row_variants{

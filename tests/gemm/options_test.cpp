@@ -5,6 +5,7 @@
 
 #include "support/errors.hpp"
 #include "support/gemm_case.hpp"
+#include "support/workspace.hpp"
 
 namespace estoc::test {
 namespace {
@@ -18,24 +19,6 @@ const std::vector<Factors> usual_factors{blockwise_factors(), plain_factors(bf16
 GemmSpec uneven_waves(const Factors& factors) {
   return {.m = 100, .n = 1160, .k = simulated() ? 512 : 1280, .factors = factors, .d_type = f32, .max_sms = 4};
 }
-
-/// Dirty bytes with guards round them.
-class Workspace {
- public:
-  Workspace(std::size_t bytes, std::int64_t misalignment)
-      : memory_(e4m3, {static_cast<std::int64_t>(bytes)}, {.offset = misalignment}), bytes_(bytes) {}
-
-  [[nodiscard]] std::span<std::byte> span() const { return {static_cast<std::byte*>(memory_.view().data()), bytes_}; }
-
-  testing::AssertionResult guards_intact() {
-    memory_.download();
-    return memory_.guards_intact();
-  }
-
- private:
-  Array memory_;
-  std::size_t bytes_;
-};
 
 /// The cheapest candidate that needs scratch memory or, if none does, the cheapest.
 GemmCandidate hungry_candidate(const GemmCase& problem) {

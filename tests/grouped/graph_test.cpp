@@ -42,6 +42,15 @@ TEST_F(GroupedGraph, NumbersMayChangeBetweenReplays) {
   }
 }
 
+TEST_F(GroupedGraph, PickedRowsMayChangeBetweenReplays) {
+  for (const Factors& factors : usual_factors) {
+    GemmSpec spec{.n = 72, .k = 144, .factors = factors, .a_rows = {{30}}};
+    expect_replays(grouped(spec, ends, {1, 0, 0}, 49), {{0, 31, 50}, {7, 7, 20}});
+    spec.d_rows = {60};
+    expect_replays(grouped(spec, ends, {1, 0, 0}, 49), {{0, 31, 50}, {7, 7, 20}});
+  }
+}
+
 TEST_F(GroupedGraph, ARunOfPaddingIdsIsSkipped) {
   for (const Factors& factors : usual_factors) {
     const GemmSpec spec = grouped({.n = 256, .k = 256, .factors = factors}, group_ids, {128, 128}, 128);

@@ -6,7 +6,7 @@ target_precompile_headers(estoc_test_headers PRIVATE <gmock/gmock.h> <gtest/gtes
 
 # The harness. A program that uses it also links estoc_on_cpu or estoc_on_cuda, and a library.
 estoc_add_test_library(estoc_test_support STATIC
-  activations.cpp array.cpp factor.cpp gemm_case.cpp gemm_expected.cpp groups.cpp quantized.cpp)
+  activations.cpp array.cpp factor.cpp gemm_case.cpp gemm_expected.cpp groups.cpp picked_rows.cpp quantized.cpp)
 set_source_files_properties(activations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)  # A constant's name clashes.
 # The tests spend their time in these loops.
 set_source_files_properties(array.cpp factor.cpp gemm_expected.cpp PROPERTIES

@@ -1,5 +1,6 @@
 #include "support/activations.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -8,15 +9,20 @@ namespace estoc::test {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double clamp_limit = 7;
 
 double exactly_activated(Activation activation, double x) {
   if (activation == Activation::none || std::isnan(x) || x == infinity) return x;
   if (x == -infinity) return 0;
   switch (activation) {
+    case Activation::geglu:
     case Activation::gelu: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+    case Activation::geglu_tanh:
     case Activation::gelu_tanh:
       return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Activation::swiglu:
     case Activation::silu: return x / (1 + std::exp(-x));
+    case Activation::clamped_swiglu: return x / (1 + std::exp(-1.702 * x));
     default: return x > 0 ? x : 0;
   }
 }
@@ -24,6 +30,10 @@ double exactly_activated(Activation activation, double x) {
 }  // namespace
 
 Interval activated(Activation activation, double x, double error, double unit) {
+  if (activation == Activation::clamped_swiglu && x > clamp_limit) {
+    error = std::isinf(x) ? 0 : std::max(error - (x - clamp_limit), 0.0);
+    x = clamp_limit;
+  }
   const double value = exactly_activated(activation, x);
   if (!std::isfinite(x)) return {value, value};
   // No smooth activation is steeper than 1.13, and each is x times a gate of at most 1 that takes a few operations.
@@ -42,6 +52,13 @@ Interval product_of(const Interval& left, const Interval& right) {
     range.high = std::fmax(range.high, static_cast<float>(corner));
   }
   return range;
+}
+
+Interval gated_product(Activation activation, const Interval& gate, Interval up) {
+  if (activation == Activation::clamped_swiglu) {
+    for (double* end : {&up.low, &up.high}) *end = static_cast<float>(std::clamp(*end, -clamp_limit, clamp_limit) + 1);
+  }
+  return product_of(gate, up);
 }
 
 }  // namespace estoc::test

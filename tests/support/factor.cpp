@@ -72,6 +72,11 @@ Scaled Factor::as_scaled(const Scaling& scaling, View (Array::*view)() const) co
           part(group_index)};
 }
 
+HeldOperand Factor::as_weight() const {
+  if (prepacked_) return prepacked_->transposed();
+  return scales ? Operand(on_device_.transposed()) : Operand(on_device_.data.transposed());
+}
+
 void Factor::prepack(DType a_dtype) {
   prepacked_ = estoc::prepack(on_device_.transposed(), {.a_dtype = a_dtype}).transposed();
 }

@@ -45,6 +45,8 @@ class Factor {
     return prepacked_ ? Operand(*prepacked_) : scales ? Operand(on_device_) : Operand(on_device_.data);
   }
   [[nodiscard]] Operand host_operand() const { return scales ? Operand(on_host_) : Operand(on_host_.data); }
+  /// The transpose of `operand`, which makes a B the weight [N, K] that a layer takes.
+  [[nodiscard]] HeldOperand as_weight() const;
   /// From now on, `operand` is what the device holds now, prepacked as the transpose of a weight.
   void prepack(DType a_dtype);
   /// Likewise, compressed.

@@ -31,7 +31,7 @@ Dims factor_shape(const GemmSpec& spec, const FactorSpec& factor, bool per_group
 }
 
 Dims output_shape(const GemmSpec& spec, std::int64_t columns) {
-  return shape_in(spec, !spec.shares_rows(), spec.m, columns);
+  return shape_in(spec, !spec.shares_rows(), spec.d_rows ? spec.d_rows->rows : spec.m, columns);
 }
 
 double any_number(Random& random, DType type, Values values) {
@@ -152,7 +152,8 @@ GemmSpec suited_to_types(GemmSpec spec) {
     spec.activation = std::min(spec.activation, Activation::relu);
     spec.specials = 0;
   }
-  const bool gated = spec.activation == Activation::swiglu;
+  const bool gated = is_gated(spec.activation);
+  if (!gated) spec.interleaved = false;
   if (gated) spec.n += spec.n % 2;
   if (gated && spec.d_type == DType::f64) spec.d_type = DType::f32;
   if ((gated || is_fp8(spec.d_type)) && spec.c == Addend::in_place) spec.c = Addend::separate;
@@ -169,21 +170,25 @@ std::ostream& operator<<(std::ostream& out, const GemmSpec& spec) {
   if (is_fp8(spec.d_type))
     out << "\n  d's scales: " << spec.d_scale_storage << ", and any c is " << name_of(spec.c_type);
   if (spec.groups) out << "\n  " << *spec.groups;
+  if (spec.a_rows) out << "\n  a_rows: " << *spec.a_rows;
+  if (spec.d_rows) out << "\n  d_rows: " << *spec.d_rows;
   if (const auto& block = spec.factors.quantize_a) out << "\n  quantize_a: " << (*block)[0] << "x" << (*block)[1];
   out << "\n  " << std::array{"", "tf32, ", "fast, "}.at(static_cast<std::size_t>(spec.factors.math)) << "alpha "
       << spec.alpha;
   if (spec.beta) out << ", beta " << *spec.beta;
-  return out << ", activation " << static_cast<int>(spec.activation) << ", max_sms " << spec.max_sms << ", "
-             << (spec.values == Values::exact ? "exact" : "inexact") << " values, " << spec.specials
-             << " specials, seed " << spec.seed;
+  return out << ", activation " << static_cast<int>(spec.activation) << (spec.interleaved ? ", interleaved" : "")
+             << ", max_sms " << spec.max_sms << ", " << (spec.values == Values::exact ? "exact" : "inexact")
+             << " values, " << spec.specials << " specials, seed " << spec.seed;
 }
 
 GemmCase::GemmCase(const GemmSpec& description, Device where)
     : spec(description),
-      a(spec.factors.a, factor_shape(spec, spec.factors.a, spec.grouped_by(GroupKind::counts), spec.m, spec.k), where),
-      b(spec.factors.b, factor_shape(spec, spec.factors.b, !spec.along_k(), spec.k, spec.n), where),
-      d(spec.d_type, output_shape(spec, spec.activation == Activation::swiglu ? spec.n / 2 : spec.n), spec.d_storage,
+      a(spec.factors.a,
+        factor_shape(spec, spec.factors.a, spec.grouped_by(GroupKind::counts), spec.a_rows ? spec.a_rows->rows : spec.m,
+                     spec.k),
         where),
+      b(spec.factors.b, factor_shape(spec, spec.factors.b, !spec.along_k(), spec.k, spec.n), where),
+      d(spec.d_type, output_shape(spec, is_gated(spec.activation) ? spec.n / 2 : spec.n), spec.d_storage, where),
       where_(where),
       output_{d.view(), d.view(), {1, 128}} {
   if (is_fp8(spec.d_type)) {
@@ -195,6 +200,8 @@ GemmCase::GemmCase(const GemmSpec& description, Device where)
   if (spec.bias)
     bias.emplace(*spec.bias, spec.bias_per_group ? Dims{spec.batches, spec.n} : Dims{spec.n}, spec.bias_storage, where);
   if (spec.groups) numbers_.emplace(*spec.groups, where);
+  if (spec.a_rows) a_rows.emplace(*spec.a_rows, spec.m, where);
+  if (spec.d_rows) d_rows.emplace(*spec.d_rows, spec.m, where);
   fill_inputs();
 }
 
@@ -235,14 +242,29 @@ void GemmCase::fill_inputs() {
     const bool may_be_infinite = choice < numbers && array.type() != DType::e4m3;
     array.set(index, may_be_infinite ? random.pick({not_a_number, infinity, -infinity}) : not_a_number);
   }
-  if (spec.groups) spoil_padding();
+  pick_rows();
+  spoil_padding();
   if (spec.factors.b.sparse) zero_half(random, b.values);
   for (Array* array : inputs) array->upload();
   if (spec.factors.b.sparse) b.sparsify();
   if (spec.factors.b.prepacked) b.prepack(spec.factors.a.type);
 }
 
+void GemmCase::pick_rows() {
+  if (!a_rows && !d_rows) return;
+  Random random(~spec.seed);
+  const auto owners = spec.groups ? owners_of(*spec.groups, spec.batches, spec.m) : std::vector<std::int64_t>(spec.m);
+  if (a_rows) a_rows->draw(random, owners, Repeats::allowed);
+  if (d_rows) d_rows->draw(random, owners, Repeats::never);
+}
+
 void GemmCase::spoil_padding() {
+  if (a_rows) {
+    // In a taller block, a row that none picks still counts towards the scale that quantize_a gives the others.
+    if (spec.factors.quantize_a && (*spec.factors.quantize_a)[0] > 1) return;
+    return spoil_unless(a, [&](Index at) { return a_rows->picker_of(at.row) >= 0; });
+  }
+  if (!spec.groups) return;
   if (spec.along_k()) {
     const std::int64_t last_end = spec.batches == 0 ? 0 : parts().back().end;
     spoil_unless(a, [&](Index at) { return at.column < last_end; });
@@ -267,7 +289,10 @@ GemmOptions GemmCase::options(std::string kernel) const {
                      .kernel = std::move(kernel),
                      .max_sms = spec.max_sms,
                      .math = spec.factors.math,
-                     .quantize_a = spec.factors.quantize_a};
+                     .quantize_a = spec.factors.quantize_a,
+                     .interleaved = spec.interleaved};
+  if (a_rows) result.a_rows = a_rows->view();
+  if (d_rows) result.d_rows = d_rows->view();
   if (c) result.c = spec.c == Addend::in_place ? d.view() : c->view();
   if (bias) result.bias = bias->view();
   return result;

@@ -10,6 +10,7 @@
 
 #include "support/factor.hpp"
 #include "support/groups.hpp"
+#include "support/picked_rows.hpp"
 
 namespace estoc::test {
 
@@ -65,6 +66,9 @@ struct GemmSpec {
   bool bias_per_group = false;
   Storage d_scale_storage = by_columns;
   DType c_type = DType::bf16;  ///< If D is FP8.
+  bool interleaved = false;
+  std::optional<PickSpec> a_rows{};  ///< The rows of A that none picks, and the scales that only they use, hold NaN.
+  std::optional<PickSpec> d_rows{};
 
   [[nodiscard]] bool grouped_by(GroupKind kind) const { return groups && groups->kind == kind; }
   [[nodiscard]] bool along_k() const { return grouped_by(GroupKind::k_ends); }
@@ -80,6 +84,9 @@ GemmSpec grouped(GemmSpec spec, GroupKind kind, std::vector<std::int32_t> sizes,
 GemmSpec suited_to_types(GemmSpec spec);
 
 std::ostream& operator<<(std::ostream& out, const GemmSpec& spec);
+
+/// The error of a sum of inexact values, as a share of the sum of its terms' magnitudes.
+double sum_error(const GemmSpec& spec, Device where);
 
 class GemmCase {
  public:
@@ -115,22 +122,26 @@ class GemmCase {
   std::optional<Array> bias;
   Array d;
   std::optional<Array> d_scales;
+  std::optional<PickedRows> a_rows;
+  std::optional<PickedRows> d_rows;
 
  private:
   [[nodiscard]] bool starts_as_c() const { return spec.c == Addend::in_place && spec.beta != 0; }
   /// Of a dense problem, its batches.
   [[nodiscard]] std::vector<Part> parts() const;
   void fill_inputs();
+  void pick_rows();
   void spoil_padding();
   [[nodiscard]] std::vector<double> multiplied_a(std::int64_t batch, const Part& rows, const Part& depth) const;
   void compute_product();
-  [[nodiscard]] Interval expected_before_gating(Index index, Activation activation) const;
+  /// `index` is in C, and `row` in the product, through all its batches.
+  [[nodiscard]] Interval expected_before_gating(Index index, std::int64_t row, Activation activation) const;
   [[nodiscard]] Interval expected(Index index) const;
 
   Device where_;
   Scaled output_;
   std::optional<GroupNumbers> numbers_;
-  std::vector<std::int64_t> owners_;  // The group of each row of D, or -1.
+  std::vector<std::int64_t> owners_;  // The group of each row of the product, or -1.
   std::vector<double> product_;
   std::vector<double> magnitudes_;  // Empty for exact values.
 };

@@ -42,7 +42,12 @@ double unit_error(const GemmSpec& spec) {
   return all_f64 ? 0x1p-52 : 0x1p-23;
 }
 
-/// The error of a sum, as a share of the sum of its terms' magnitudes.
+std::uint32_t wrapped(double whole_number) {
+  return static_cast<std::uint32_t>(static_cast<std::int64_t>(whole_number));
+}
+
+}  // namespace
+
 double sum_error(const GemmSpec& spec, Device where) {
   const Factors& factors = spec.factors;
   double error = static_cast<double>(spec.k + 4) * unit_error(spec);
@@ -64,17 +69,18 @@ double sum_error(const GemmSpec& spec, Device where) {
   return error + static_cast<double>(block + std::max<std::int64_t>(block / 32, 4)) * 0x1p-13;
 }
 
-std::uint32_t wrapped(double whole_number) {
-  return static_cast<std::uint32_t>(static_cast<std::int64_t>(whole_number));
-}
-
-}  // namespace
-
 /// With `quantize_a`, blocks are measured over the rows that are given, so groups need blocks one row high.
 std::vector<double> GemmCase::multiplied_a(std::int64_t batch, const Part& rows, const Part& depth) const {
-  std::vector<double> values = dequantized(a, batch, rows, depth);
-  if (spec.factors.quantize_a) round_to_e4m3(values, depth.end - depth.begin, *spec.factors.quantize_a);
-  return values;
+  const std::int64_t k = depth.end - depth.begin;
+  std::vector<double> values = dequantized(a, batch, a_rows ? Part{0, 0, a.values.rows()} : rows, depth);
+  if (spec.factors.quantize_a) round_to_e4m3(values, k, *spec.factors.quantize_a);
+  if (!a_rows) return values;
+  std::vector<double> gathered((rows.end - rows.begin) * k);
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    const std::int64_t source = (*a_rows)[row];
+    if (source >= 0) std::copy_n(values.begin() + source * k, k, gathered.begin() + (row - rows.begin) * k);
+  }
+  return gathered;
 }
 
 void GemmCase::compute_product() {
@@ -102,8 +108,7 @@ void GemmCase::compute_product() {
   }
 }
 
-Interval GemmCase::expected_before_gating(Index index, Activation activation) const {
-  const std::int64_t row = index.batch * spec.m + index.row;
+Interval GemmCase::expected_before_gating(Index index, std::int64_t row, Activation activation) const {
   const std::size_t position = row * spec.n + index.column;
   const double beta = spec.beta.value_or(1);
   const double from_c = c && beta != 0 ? c->get(index) : 0;
@@ -124,12 +129,15 @@ Interval GemmCase::expected_before_gating(Index index, Activation activation) co
 }
 
 Interval GemmCase::expected(Index index) const {
-  if (owners_[index.batch * spec.m + index.row] < 0) {
+  const std::int64_t row = d_rows ? d_rows->picker_of(index.row) : index.batch * spec.m + index.row;
+  if (row < 0 || owners_[row] < 0) {
     return starts_as_c() ? Interval{c->get(index), c->get(index)} : unwritten;
   }
-  if (spec.activation != Activation::swiglu) return expected_before_gating(index, spec.activation);
-  return product_of(expected_before_gating(index, Activation::silu),
-                    expected_before_gating({index.batch, index.row, index.column + spec.n / 2}, Activation::none));
+  if (!is_gated(spec.activation)) return expected_before_gating(index, row, spec.activation);
+  const Index gate{index.batch, index.row, spec.interleaved ? 2 * index.column : index.column};
+  const Index up{index.batch, index.row, gate.column + (spec.interleaved ? 1 : spec.n / 2)};
+  return gated_product(spec.activation, expected_before_gating(gate, row, spec.activation),
+                       expected_before_gating(up, row, Activation::none));
 }
 
 testing::AssertionResult GemmCase::check() {
