@@ -1,4 +1,7 @@
-estoc_add_test(core_tests SOURCES bad_groups_test.cpp bad_input_test.cpp packed_views_test.cpp views_test.cpp LIBRARIES estoc)
+estoc_add_test(core_tests
+  SOURCES bad_groups_test.cpp bad_input_test.cpp bad_layer_test.cpp bad_rows_test.cpp packed_views_test.cpp
+          views_test.cpp
+  LIBRARIES estoc)
 estoc_unity_build(core_tests)
 target_include_directories(core_tests PRIVATE ${PROJECT_SOURCE_DIR}/src)
 

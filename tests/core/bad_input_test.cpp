@@ -133,6 +133,16 @@ TEST_F(BadInput, Integers) {
   EXPECT_NO_THROW(gemm(left, right, out, {.c = out, .alpha = -0x1p31, .activation = Activation::relu}));
 }
 
+TEST_F(BadInput, OtherGatesAndInterleaving) {
+  option_refused(Kind::value, {"gemm: activation is 9, which is not a value"},
+                 {.activation = static_cast<Activation>(9)});
+  option_refused(Kind::value, {"gemm: b is 6x5, but geglu needs an even"}, {.activation = Activation::geglu});
+  gemm_refused(Kind::value, {"gemm: d is 4x10, but clamped_swiglu of the product of 4x6 and 6x10 is 4x5"}, a,
+               fresh(f32, {6, 10}), fresh(f32, {4, 10}), {.activation = Activation::clamped_swiglu});
+  option_refused(Kind::value, {"gemm: interleaved is set and activation is silu, but only a gated one"},
+                 {.activation = Activation::silu, .interleaved = true});
+}
+
 TEST_F(BadInput, Swiglu) {
   constexpr Activation swiglu = Activation::swiglu;
   const View both = fresh(f32, {6, 10});
