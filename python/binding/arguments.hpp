@@ -50,6 +50,23 @@ class Arguments {
     field = static_cast<Enum>(found - spellings.begin());
   }
 
+  /// Takes `activation` and `interleaved`.
+  template <class Options>
+  void read_activation(Options& options) {
+    read("activation", options.activation,
+         {"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh", "clamped_swiglu"});
+    read("interleaved", options.interleaved);
+  }
+
+  /// Takes a keyword that the library finds in the shape of a result instead, so that the two must agree.
+  void require_last_extent(const char* name, const View& result, const char* result_name) {
+    std::optional<std::int64_t> extent;
+    read(name, extent);
+    if (!extent || result.rank() == 0 || *extent == result.shape()[result.rank() - 1]) return;
+    throw Error(Error::Kind::value, Subject{call_, name}.text() + " is " + std::to_string(*extent) + ", but the " +
+                                        result_name + " of out is " + to_string(result.shape()));
+  }
+
   /// Takes whichever keyword gives the groups, and `expected_rows` and `alignment` with it.
   std::optional<Groups> read_groups() {
     std::optional<Groups> groups;
@@ -109,7 +126,8 @@ class Arguments {
     field = static_cast<bool>(nb::bool_(value));
   }
 
-  static void convert(nb::handle value, const Subject& subject, std::optional<double>& field) {
+  template <class Number>
+  static void convert(nb::handle value, const Subject& subject, std::optional<Number>& field) {
     convert(value, subject, field.emplace());
   }
 

@@ -14,7 +14,7 @@ GemmOptions gemm_options(Arguments& arguments) {
   arguments.read("alpha", options.alpha);
   arguments.read("beta", options.beta);
   arguments.read("bias", options.bias);
-  arguments.read("activation", options.activation, {"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu"});
+  arguments.read_activation(options);
   arguments.read("math", options.math, {"ieee", "tf32", "fast"});
   arguments.read("workspace", options.workspace);
   arguments.read("kernel", options.kernel);
@@ -24,6 +24,8 @@ GemmOptions gemm_options(Arguments& arguments) {
   arguments.read("constant_b", options.constant_b);
   arguments.read("tuning", options.tuning);
   arguments.read("quantize_a", options.quantize_a);
+  arguments.read("a_rows", options.a_rows);
+  arguments.read("d_rows", options.d_rows);
   options.stream = arguments.finish({"out_dtype"});
   options.allocator = arguments.memory().allocator();
   return options;

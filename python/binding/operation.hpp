@@ -16,6 +16,15 @@ namespace estoc::python {
 template <std::size_t>
 using Argument = nb::handle;
 
+template <class Call>
+void record_call(const Call& call, const std::string& name, TuningTable& table, double microseconds) {
+  if constexpr (requires { call.record(table, microseconds); }) {
+    call.record(table, microseconds);
+  } else {
+    throw Error(Error::Kind::value, "TuningTable.record: call is " + name + ", but a table holds no such calls");
+  }
+}
+
 template <class Call, std::size_t... index>
 void add_operation(nb::module_& native, const char* name, std::index_sequence<index...> /*arrays*/) {
   // None is let through, so that it is refused in the same words as anything else that is not an array.
@@ -46,13 +55,14 @@ void add_operation(nb::module_& native, const char* name, std::index_sequence<in
       "record",
       [name](TuningTable& table, double microseconds, Argument<index>... arrays, const nb::dict& given) {
         Arguments arguments(name, given);
-        Call(arguments, arrays...).record(table, microseconds);
+        record_call(Call(arguments, arrays...), name, table, microseconds);
       },
       nb::arg(), nb::arg(), any(index)..., nb::arg());
 }
 
 /// `Call` is constructed from the `Arguments`, the operands and the results; `Call::arrays` counts the last two.
-/// Its members are `run`, `candidates` and `record`. It keeps no Python object, because `run` does not hold the GIL.
+/// Its members are `run`, `candidates` and, if a table can hold it, `record`. It keeps no Python object, because `run`
+/// does not hold the GIL.
 template <class Call>
 void add_operation(nb::module_& native, const char* name) {
   add_operation<Call>(native, name, std::make_index_sequence<Call::arrays>());

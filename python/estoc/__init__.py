@@ -13,8 +13,11 @@ from estoc._machine import CpuInfo, GpuInfo, KernelInfo, cpu_info, gpu_count, gp
 from estoc._native import DeviceError
 from estoc._ops.einsum import einsum, einsum_candidates
 from estoc._ops.gemm import gemm, gemm_candidates, gemm_list, grouped_gemm
+from estoc._ops.moe import moe, moe_candidates
 from estoc._ops.quantize import dequantize, dequantize_candidates, quantize, quantize_candidates
 from estoc._ops.reduce import reduce, reduce_candidates
+from estoc._ops.route import route, route_candidates
+from estoc._ops.slots import combine, combine_candidates, sort_by_expert, sort_by_expert_candidates
 from estoc._prepacked import Prepacked, prepack, sparsify
 from estoc._scaled import Scaled
 from estoc._tuning import TuningTable
@@ -35,6 +38,8 @@ __all__ = [
     "Prepacked",
     "Scaled",
     "TuningTable",
+    "combine",
+    "combine_candidates",
     "cpu_info",
     "dequantize",
     "dequantize_candidates",
@@ -49,11 +54,17 @@ __all__ = [
     "kernels",
     "layout",
     "max_active_clusters",
+    "moe",
+    "moe_candidates",
     "prepack",
     "quantize",
     "quantize_candidates",
     "reduce",
     "reduce_candidates",
+    "route",
+    "route_candidates",
+    "sort_by_expert",
+    "sort_by_expert_candidates",
     "sparsify",
 ]
 

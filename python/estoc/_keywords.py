@@ -21,7 +21,7 @@ from typing import (
 
 from estoc import _native
 from estoc._dtypes import DTypeLike, code_name, dtype_name
-from estoc._frameworks import Array
+from estoc._frameworks import Array, shown
 from estoc._scaled import SEQUENCES, checked_pair
 
 Keywords: TypeAlias = dict[str, Any]
@@ -48,9 +48,18 @@ def _axes(axis: Any, subject: str) -> Any:
     return axis if isinstance(axis, SEQUENCES) else (axis,)
 
 
+def _count(value: Any, subject: str) -> Any:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{subject} is {shown(value)}, but it must be an integer")
+    if value < 0:
+        raise ValueError(f"{subject} is {value}, but it must not be negative")
+    return value
+
+
 OptionalArray: TypeAlias = Annotated[Array, Kind("Tensor")]
 Coefficient: TypeAlias = Annotated[float | None, Kind("float", _constant)]
 Extent: TypeAlias = Annotated[int | None, Kind("SymInt")]
+Count: TypeAlias = Annotated[int, Kind("SymInt", _count)]
 Block: TypeAlias = Annotated[Sequence[int] | None, Kind("SymInt[]", checked_pair)]
 Axes: TypeAlias = Annotated[int | Sequence[int] | None, Kind("int[]", _axes)]
 
@@ -77,6 +86,11 @@ class PlannerKeywords(TypedDict, total=False):
     tuning: Tuning
 
 
+class LimitKeywords(PlannerKeywords, total=False):
+    max_sms: int | None
+    max_threads: int | None
+
+
 class EpilogueKeywords(TypedDict, total=False):
     alpha: Coefficient
     beta: Coefficient
@@ -93,6 +107,12 @@ class RowGroupKeywords(TypedDict, total=False):
 
 def has_row_groups(keywords: Keywords) -> bool:
     return not (keywords.get("ends") is None and keywords.get("group_ids") is None and keywords.get("counts") is None)
+
+
+def required_count(call: str, name: str, keywords: Keywords) -> int:
+    """For a `Count` that sizes a result, and so has no default."""
+    count: int = _count(None, f"{call}: {name}") if keywords.get(name) is None else keywords[name]
+    return count
 
 
 def beta_of(keywords: Keywords) -> float:

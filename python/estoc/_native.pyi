@@ -49,6 +49,10 @@ einsum: Binding
 quantize: Binding
 dequantize: Binding
 reduce: Binding
+moe: Binding
+route: Binding
+sort_by_expert: Binding
+combine: Binding
 
 def gemm_list(problems: list[tuple[object, ...]], keywords: _Keywords, /) -> None: ...
 def prepacked_bytes(weight: object, keywords: _Keywords, /) -> int: ...

@@ -25,7 +25,7 @@ class Packed(NamedTuple):
 
 
 class Prepacked(Composite):
-    """What `prepack` and `sparsify` return: a constant operand of `gemm`, `grouped_gemm` and `gemm_list`."""
+    """What `prepack` and `sparsify` return: a constant operand of `gemm`, `grouped_gemm`, `gemm_list` and `moe`."""
 
     _stored: Packed
 

@@ -97,6 +97,13 @@ def dtype_of(operand: Operand, subject: str) -> str:
     return dtype_name(operand.dtype, subject)
 
 
+def leading_extents(matrix: Array, subject: str) -> tuple[int, int]:
+    """A matrix's shape. An array of another rank still gives two extents, so that the library can refuse it."""
+    dtype_of(matrix, subject)
+    rows, columns, *_ = (*tuple(matrix.shape), 0, 0)
+    return rows, columns
+
+
 def broadcast_extent(one: int, other: int) -> int:
     """Equality is tested first, because a tracer can settle that even for an extent that data decides."""
     return one if one == other or one != 1 else other

@@ -178,6 +178,15 @@ def test_the_binding_reads_every_declared_keyword(name):
     operation, x = estoc._operation.OPERATIONS[name], np.ones((4, 4), np.float32)
     needed = {"ends": np.array([4], np.int32)} if "ends" in operation.keywords else {}
     needed |= {"subscripts": "ij,jk"} if name == "einsum" else {}
-    special = {"grouped_gemm": (x, x[None]), "dequantize": (estoc.quantize(x),)}
+    needed |= {count: 4 for count in ("k", "experts") if count in operation.keywords}
+    ids = np.zeros((4, 4), np.int32)
+    special = {
+        "grouped_gemm": (x, x[None]),
+        "dequantize": (estoc.quantize(x),),
+        "moe": (x, x[None], x[None, :, :2], ids, x),
+        "sort_by_expert": (ids,),
+        "combine": (x, ids),
+    }
     operands = special.get(name, (x,) * len(operation.operands))
-    assert run(operation, operands, None, dict.fromkeys(operation.keywords) | needed).shape in [(4, 4), ()]
+    results = run(operation, operands, None, dict.fromkeys(operation.keywords) | needed)
+    assert (results[-1] if isinstance(results, tuple) else results).shape in [(4, 4), ()]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import string
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 from estoc import _native
 from estoc._autograd import announce_write, needs_torch_op
@@ -23,18 +23,19 @@ from estoc._keywords import (
     beta_of,
     has_row_groups,
 )
+from estoc._loaded import loaded_torch
 from estoc._operation import Blocks, Formulas, Gradient, Operation, Output, register
+from estoc._ops.activations import GATED, Activation, through_activation
 from estoc._ops.einsum import contraction_gradient
-from estoc._ops.quantize import quantize
+from estoc._ops.rows import picked_rows, summed_rows
+from estoc._ops.wide import rounded, transposed, widened
 from estoc._prepacked import Prepacked
-from estoc._results import ROW_BLOCK, Result, broadcast_extent, finished, product_dtype
-from estoc._scaled import SEQUENCES, Composite, Operand, Scaled
+from estoc._results import ROW_BLOCK, Result, broadcast_extent, finished, leading_extents, product_dtype
+from estoc._scaled import SEQUENCES, Composite, Operand
 
 if TYPE_CHECKING:
     from torch import Tensor
     from typing_extensions import Unpack
-
-Activation: TypeAlias = Literal["none", "relu", "gelu", "gelu_tanh", "silu", "swiglu"]
 
 
 class ListKeywords(EpilogueKeywords, PlannerKeywords, total=False):
@@ -48,11 +49,14 @@ class ListKeywords(EpilogueKeywords, PlannerKeywords, total=False):
     max_sms: int | None
     max_threads: int | None
     quantize_a: Block
+    interleaved: bool | None
 
 
 class GemmKeywords(ListKeywords, total=False):
     c: OptionalArray
     bias: OptionalArray
+    a_rows: OptionalArray
+    d_rows: OptionalArray
 
 
 class GroupedKeywords(GemmKeywords, RowGroupKeywords, total=False):
@@ -71,14 +75,21 @@ def gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GemmKeyw
             8-bit integers without scales. An FP8 type gives a `Scaled` in 1x128 blocks.
         c, alpha, beta: `c` broadcasts. `beta` is 1 when `c` is given. At 0, `c` is not read.
         bias: [N].
-        activation: "relu", "gelu", "gelu_tanh", "silu", or "swiglu", which takes the gate from the first N / 2
-            columns and gives [M, N / 2].
+        activation: "relu", "gelu", "gelu_tanh" or "silu"; or "swiglu", "geglu", "geglu_tanh" or "clamped_swiglu",
+            which take the gate from the first N / 2 columns and give [M, N / 2].
+        interleaved: Takes the gate from the even columns instead.
+        a_rows: A vector of int32 or int64. Row i of the product comes from row `a_rows[i]` of `a`, or from zeros if
+            that is -1.
+        d_rows: Likewise, row i goes to row `d_rows[i]` of `out`, with that row of `c`, or nowhere if that is -1. It
+            needs `out`, whose other rows stay as they are.
         math: "tf32" lets f32 inputs use the tensor cores, and "fast" lets them sum FP8 products along all of K.
         quantize_a: A block, such as (1, 128). `a` is first rounded to e4m3, as `quantize` would round it. Its gradient
             passes straight through the rounding.
         batch_invariant: Makes the bits of each row independent of M.
         kernel, tuning, workspace, max_sms, max_threads, constant_b: As in C++.
     """
+    if "d_rows" in keywords:
+        _check_scatter("gemm", a, b, keywords)
     # A call with `out` has only microseconds to spend, so it skips `run` unless it has a type to check.
     if out is not None and "out_dtype" not in keywords:
         arrays = [a, b, out]
@@ -106,6 +117,8 @@ def grouped_gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[
         alignment: With `ends` or `k_ends`, each group starts at the next multiple of this, after padding.
         expected_rows: About how many rows a group has. It only guides the choice of kernel.
     """
+    if "d_rows" in keywords:
+        _check_scatter("grouped_gemm", a, b, keywords)
     return run(GROUPED_GEMM, (a, b), out, {**keywords})
 
 
@@ -149,6 +162,17 @@ def gemm_candidates(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpa
     return candidates(GROUPED_GEMM, "gemm_candidates", (a, b), out, {**keywords})
 
 
+def _check_scatter(call: str, a: Operand, b: Operand, keywords: Mapping[str, Any]) -> None:
+    """A scatter always has `out`, so its caller could not otherwise tell that autograd does not see it."""
+    for name, value in (("a", a), ("b", b), ("c", keywords.get("c")), ("bias", keywords.get("bias"))):
+        if (
+            keywords["d_rows"] is not None
+            and getattr(value, "requires_grad", False)
+            and loaded_torch().is_grad_enabled()
+        ):
+            raise NotImplementedError(f"{call}: {name} requires a gradient, but a call with d_rows has none")
+
+
 def _broadcast(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
     extra = len(other) - len(one)
     if extra < 0:
@@ -158,11 +182,15 @@ def _broadcast(one: tuple[int, ...], other: tuple[int, ...]) -> tuple[int, ...]:
 
 def _result(call: str, a: Operand, b: Operand, keywords: Keywords) -> Result:
     dtype = product_dtype(call, a, b, keywords)
-    c, k_ends = keywords.get("c"), keywords.get("k_ends")
+    if keywords.get("d_rows") is not None:
+        raise TypeError(f"{call}: d_rows is given without out, but a scatter needs the array that it writes to")
+    c, k_ends, a_rows = keywords.get("c"), keywords.get("k_ends"), keywords.get("a_rows")
     a_shape, b_shape = a.shape, b.shape
     matrix: tuple[int, ...] = (a_shape[-2],) if len(a_shape) > 1 else ()
+    if a_rows is not None:
+        matrix = (leading_extents(a_rows, f"{call}: a_rows")[0],)
     if len(b_shape) > 1:
-        matrix += (b_shape[-1] // 2 if keywords.get("activation") == "swiglu" else b_shape[-1],)
+        matrix += (b_shape[-1] // 2 if keywords.get("activation") in GATED else b_shape[-1],)
 
     grouped_rows = has_row_groups(keywords)
     if k_ends is not None:
@@ -185,20 +213,6 @@ def _result_blocks(keywords: Keywords) -> Blocks | None:
 # Only PyTorch calls the gradients. They import it themselves, so that importing estoc does not.
 
 
-def _through_activation(grad: Tensor, activation: str, before: Tensor) -> Tensor:
-    import torch
-
-    aten = torch.ops.aten
-    if activation == "relu":
-        return aten.threshold_backward(grad, before, 0)
-    if activation == "silu":
-        return aten.silu_backward(grad, before)
-    if activation == "swiglu":
-        gate, up = before.chunk(2, dim=-1)
-        return torch.cat([aten.silu_backward(grad * up, gate), grad * aten.silu(gate)], dim=-1)
-    return aten.gelu_backward(grad, before, approximate="tanh" if activation == "gelu_tanh" else "none")
-
-
 def _accumulator_dtype(grad: Tensor) -> Any:
     """The bias's gradient is a sum over all the rows, which would overflow f16."""
     import torch
@@ -213,7 +227,7 @@ def _dense_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shar
         real = (torch.arange(a.shape[-2], device=a.device) < keywords["counts"][:, None])[..., None]
         grad, a = grad.where(real, 0), a.to(grad.dtype).where(real, 0)
     return {
-        "a": lambda: gemm(grad, _transposed(b), **shared),
+        "a": lambda: gemm(grad, transposed(b), **shared),
         "b": lambda: gemm(a.mT, grad, **shared),
         "c": lambda: grad * beta_of(keywords),
         "bias": lambda: grad.sum(-2, dtype=_accumulator_dtype(grad)),
@@ -231,31 +245,13 @@ def _matmul_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords) -> 
     }
 
 
-def _dequantized(x: Scaled, dtype: Any) -> Tensor:
-    """`dequantize` takes only one batch axis. With more, `gemm` has taken only 8-bit codes and their scales."""
-    if len(x.shape) <= 3:
-        return x.dequantize(dtype)
-    scales = x.scales.expand(*x.shape[:-2], -1, -1).flatten(0, -3)
-    flat = Scaled(x.data.flatten(0, -3), scales, x.block, x.origin, x.dtype, scale_dtype=x.scale_dtype)
-    return flat.dequantize(dtype).view(x.shape)
-
-
-def _rounded(a: Tensor, block: Sequence[int]) -> Tensor:
-    """What a product with `quantize_a` multiplies in place of `a`."""
-    return quantize(a[None, None].flatten(0, -3), block).dequantize().view(a.shape)
-
-
-def _transposed(x: Any) -> Any:
-    return x.T if isinstance(x, Prepacked) else x.mT
-
-
 def _prepacked_gradient(grad: Tensor, a: Any, b: Any, keywords: Keywords, shared: Keywords) -> Formulas:
     """For any shapes, where one operand is prepacked. Only `gemm` reads that, so a vector is given its other axis."""
     row, column = len(a.shape) == 1, len(b.shape) == 1
     matrices = grad[..., None, :] if row else grad[..., None] if column else grad
     return {
-        "a": lambda: gemm(matrices, _transposed(b), **shared),
-        "b": lambda: gemm(_transposed(a), matrices, **shared)[..., 0 if column else slice(None)],
+        "a": lambda: gemm(matrices, transposed(b), **shared),
+        "b": lambda: gemm(transposed(a), matrices, **shared)[..., 0 if column else slice(None)],
         "c": lambda: grad * beta_of(keywords),
         "bias": lambda: matrices.sum(-2, dtype=_accumulator_dtype(grad)),
     }
@@ -288,7 +284,7 @@ def _row_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords,
         ends = torch.searchsorted(sorted_ids, last_ids, right=True, out_int32=True)
         sorted_a, sorted_grad = a[order], grad[order]
     return {
-        "a": lambda: grouped_gemm(grad, _transposed(b), **groups, **alignment, **shared),
+        "a": lambda: grouped_gemm(grad, transposed(b), **groups, **alignment, **shared),
         "b": lambda: grouped_gemm(sorted_a.mT, sorted_grad, k_ends=ends, **alignment, **shared),
         "c": lambda: grad * beta_of(keywords),
         "bias": lambda: grouped_gemm(
@@ -313,18 +309,20 @@ def _gradient(
     grad = grads[0]
     if keywords.get("activation") not in (None, "none"):
         # The forward pass does not keep the activation's input, so it is computed again.
-        before = product(*operands, **(keywords | {"activation": None, "kernel": None}))
-        grad = _through_activation(grad, keywords["activation"], before)
-    narrow = grad.dtype if grad.element_size() == 2 else torch.float32
-
-    def widened(x: Operand) -> Any:
-        if isinstance(x, Composite):
-            return _dequantized(x, narrow) if isinstance(x, Scaled) else x
-        return x.to(narrow) if x.element_size() == 1 else x
-
-    a, b = map(widened, operands)
+        before = product(*operands, **(keywords | {"activation": None, "interleaved": None, "kernel": None}))
+        grad = through_activation(grad, before, keywords["activation"], bool(keywords.get("interleaved")))
+    a, b = (widened(x, grad.dtype if grad.element_size() == 2 else torch.float32) for x in operands)
     if keywords.get("quantize_a") is not None and not isinstance(operands[1], Composite):
-        a = _rounded(a, keywords["quantize_a"]).to(a.dtype)  # Only the gradient of b reads it.
+        a = rounded(a, keywords["quantize_a"])  # Only the gradient of b reads it.
+    a_rows = keywords.get("a_rows")
+    if a_rows is None:
+        return _product_gradient(grad, a, b, keywords)
+    of_picked = _product_gradient(grad, picked_rows(a, a_rows), b, keywords)
+    return of_picked | {"a": lambda: summed_rows(of_picked["a"](), a_rows, a.shape[0])}
+
+
+def _product_gradient(grad: Tensor, a: Any, b: Any, keywords: Keywords) -> Formulas:
+    """`grad` is that of the activation's input."""
     shared = {name: keywords.get(name) for name in ("alpha", "math", "max_threads", "max_sms")}
     grouped = has_row_groups(keywords) or keywords.get("k_ends") is not None
     if grouped and isinstance(a, Prepacked):
