@@ -1,31 +1,18 @@
 """Each rank is this file, run as a script. On the CPU there are two, on gloo; on GPUs, NCCL has one for each."""
 
-import os
-import subprocess
-import sys
-from datetime import timedelta
-
 import pytest
 
 import estoc
 
 torch = pytest.importorskip("torch")
+
+from ranks import run_ranks, serve  # noqa: E402
+
 layers = estoc.torch
-distributed = torch.distributed
 
 
 def test_shards_agree_with_the_whole_layer(device, tmp_path):
-    ranks = 2 if device == "cpu" else min(torch.cuda.device_count(), 2)
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-    processes = [
-        subprocess.Popen([sys.executable, __file__, device, str(rank), str(ranks), tmp_path / "store"], env=environment)
-        for rank in range(ranks)
-    ]
-    try:
-        assert [process.wait(timeout=600) for process in processes] == [0] * ranks
-    finally:
-        for process in processes:
-            process.kill()
+    run_ranks(__file__, device, tmp_path)
 
 
 def exact_input(features, device):
@@ -77,15 +64,5 @@ def check_rank(device, rank, ranks):
     torch.testing.assert_close(own, all_rows[column.features])
 
 
-def main(device, rank, ranks, store):
-    torch.manual_seed(0)
-    if device == "cuda":
-        torch.cuda.set_device(rank)
-    backend = "nccl" if device == "cuda" else "gloo"
-    distributed.init_process_group(backend, f"file://{store}", timedelta(minutes=5), world_size=ranks, rank=rank)
-    check_rank(device, rank, ranks)
-    distributed.destroy_process_group()
-
-
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
+    serve(check_rank)

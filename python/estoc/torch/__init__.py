@@ -1,9 +1,18 @@
-"""Block-scaled FP8 layers for PyTorch. Importing this also registers `torch.ops.estoc`."""
+"""Block-scaled FP8 layers and sharded experts for PyTorch. Importing this also registers `torch.ops.estoc`."""
 
 from estoc.torch._convert import convert
+from estoc.torch._experts import expert_parallel_moe
 from estoc.torch._functional import linear
 from estoc.torch._linear import Linear
 from estoc.torch._mlp import GatedMLP
 from estoc.torch._parallel import ColumnParallelLinear, RowParallelLinear
 
-__all__ = ["ColumnParallelLinear", "GatedMLP", "Linear", "RowParallelLinear", "convert", "linear"]
+__all__ = [
+    "ColumnParallelLinear",
+    "GatedMLP",
+    "Linear",
+    "RowParallelLinear",
+    "convert",
+    "expert_parallel_moe",
+    "linear",
+]
