@@ -170,7 +170,7 @@ TEST_F(Reduce, RunsOfEveryShortLength) {
 }
 
 TEST_F(Reduce, EveryEntryFindsIndicesAmongFewOrManyLanes) {
-  for (const std::int64_t length : {1, 3, 5, 17, 130, 2500}) {
+  for (const std::int64_t length : {1, 3, 5, 17, 130, 2500, 9001}) {
     for (const std::int64_t axis : {0, 1}) {
       Random random(length);
       const Dims shape = axis == 0 ? Dims{length, 9} : Dims{9, length};

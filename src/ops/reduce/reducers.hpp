@@ -123,22 +123,26 @@ class Extremum {
 };
 
 /// argmin and argmax. Ties go to the lower index in whatever order terms arrive, and the two zeros tie.
-template <class ValueType>
+template <class ValueType, class Index = std::int64_t>
 class IndexOfExtremum {
  public:
   using Value = ValueType;
 
   struct Accumulator {
     typename Extremum<Value>::Accumulator key;
-    std::int64_t index;
+    Index index;
   };
 
-  ESTOC_HOST_DEVICE constexpr explicit IndexOfExtremum(Reduction reduction) : keys_(reduction) {}
+  static constexpr Index no_index = sizeof(Index) == 4 ? INT32_MAX : INT64_MAX;
 
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr Accumulator identity() const { return {keys_.identity(), INT64_MAX}; }
+  /// Naming the two cases lets the compiler drop the instructions of `absmax`.
+  ESTOC_HOST_DEVICE constexpr explicit IndexOfExtremum(Reduction reduction)
+      : keys_(reduction == Reduction::argmin ? Reduction::min : Reduction::max) {}
+
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr Accumulator identity() const { return {keys_.identity(), no_index}; }
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr Accumulator enter(Value value, std::int64_t index) const {
-    return {keys_.enter(value + Value{0}, index), index};  // The sum turns -0 into +0.
+    return {keys_.enter(value + Value{0}, index), static_cast<Index>(index)};  // The sum turns -0 into +0.
   }
 
   ESTOC_HOST_DEVICE constexpr Accumulator operator()(const Accumulator& a, const Accumulator& b) const {
@@ -153,9 +157,9 @@ class IndexOfExtremum {
 };
 
 /// Calls `visit` with the reducer of a reduction.
-template <class Value, class Visit>
+template <class Value, class Index = std::int64_t, class Visit>
 decltype(auto) visit_reducer(Reduction reduction, Visit&& visit) {
-  if (finds_index(reduction)) return visit(IndexOfExtremum<Value>(reduction));
+  if (finds_index(reduction)) return visit(IndexOfExtremum<Value, Index>(reduction));
   if (finds_extremum(reduction)) return visit(Extremum<Value>(reduction));
   return visit(Total<Value>(reduction));
 }

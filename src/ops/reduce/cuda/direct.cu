@@ -15,27 +15,67 @@ namespace {
 template <class Reducer>
 using DirectCombiner = DynamicBlockReduction<typename Reducer::Accumulator, direct_reduce_threads>;
 
-/// Combines every `step`-th term of one output, from term `first` on.
+/// Calls `visit` with x as its own type. FP64 serves only f64 and the mean of integers, so no more is compiled for it.
+template <class Reducer, class Visit>
+ESTOC_DEVICE void visit_x(const ReduceProblem& problem, Visit visit) {
+  const auto as = [&]<class Element>(Element) { visit(static_cast<const Element*>(problem.x)); };
+  if constexpr (std::is_same_v<Reducer, Total<double>>) {
+    problem.x_type == DType::f64 ? as(double{}) : visit_integer_type(problem.x_type, as);
+  } else if constexpr (std::is_same_v<typename Reducer::Value, double>) {
+    as(double{});
+  } else {
+    visit_term_type<typename Reducer::Value>(problem.x_type, as);
+  }
+}
+
+/// Combines every `step`-th term of one output, from term `number` on.
 template <class Element, class Reducer>
-ESTOC_DEVICE auto gather_terms(const Element* x, const AxisList<TermPlace>& terms, const Reducer& reducer, int first,
+ESTOC_DEVICE auto gather_terms(const Element* x, const AxisList<TermPlace>& terms, const Reducer& reducer, int number,
                                int step) {
   const auto count = static_cast<int>(terms.count);
+  const auto enter = [&](Element element, std::int64_t index) {
+    return reducer.enter(static_cast<typename Reducer::Value>(element), index);
+  };
   auto total = reducer.identity();
+  // Along one axis each address follows from the last by an addition, and whole rounds need no masks.
+  const Element* next = x + number * terms[0].stride.x;
+  const std::int64_t stride = step * terms[0].stride.x;
+  const auto index_of = [&](int term) { return terms.origin.index + term * terms[0].stride.index; };
   ESTOC_NO_UNROLL
-  for (int number = first; number < count; number += step * reduce_loads) {
-    Element elements[reduce_loads]{};
-    std::int64_t indices[reduce_loads]{};
+  for (; terms.rank == 1 && number + (one_axis_loads - 1) * step < count; number += one_axis_loads * step) {
+    Element elements[one_axis_loads];
     ESTOC_UNROLL
-    for (int load = 0; load < reduce_loads; ++load) {
-      if (number + load * step >= count) continue;
-      const TermPlace term = terms.place_of(number + load * step);
-      elements[load] = x[term.x];
-      indices[load] = term.index;
+    for (int load = 0; load < one_axis_loads; ++load, next += stride) elements[load] = *next;
+    ESTOC_UNROLL
+    for (int load = 0; load < one_axis_loads; ++load)
+      total = reducer(total, enter(elements[load], index_of(number + load * step)));
+  }
+  ESTOC_NO_UNROLL
+  for (; number < count; number += reduce_loads * step) {
+    const Element* addresses[reduce_loads];
+    std::int64_t indices[reduce_loads];
+    ESTOC_UNROLL
+    for (int load = 0; load < reduce_loads; ++load, next += stride) {
+      addresses[load] = next;
+      indices[load] = index_of(number + load * step);
     }
+    if (terms.rank > 1) {
+      ESTOC_UNROLL
+      for (int load = 0; load < reduce_loads; ++load) {
+        const TermPlace term = terms.place_of(number + load * step);
+        addresses[load] = x + term.x;
+        indices[load] = term.index;
+      }
+    }
+    Element elements[reduce_loads];
+    ESTOC_UNROLL
+    for (int load = 0; load < reduce_loads; ++load)
+      elements[load] = number + load * step < count ? *addresses[load] : Element{};
+    // With a branch here, the compiler would wait for the first load before it issued the others.
     ESTOC_UNROLL
     for (int load = 0; load < reduce_loads; ++load) {
-      if (number + load * step >= count) continue;
-      total = reducer(total, reducer.enter(static_cast<typename Reducer::Value>(elements[load]), indices[load]));
+      const auto term = enter(elements[load], indices[load]);
+      total = reducer(total, number + load * step < count ? term : reducer.identity());
     }
   }
   return total;
@@ -53,9 +93,9 @@ __global__ void __launch_bounds__(direct_reduce_threads, 2)
   for (std::int64_t tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
     const std::int64_t output = tile * plan.output_lanes + own;
     const OutputPlace place = problem.kept.place_of(estoc::min(output, problem.kept.count - 1));
-    auto total = visit_term_type<typename Reducer::Value>(problem.x_type, [&]<class Element>(Element) {
-      return gather_terms(static_cast<const Element*>(problem.x) + place.x, problem.reduced, reducer, lane,
-                          plan.term_lanes);
+    auto total = reducer.identity();
+    visit_x<Reducer>(problem, [&](const auto* x) {
+      total = gather_terms(x + place.x, problem.reduced, reducer, lane, plan.term_lanes);
     });
     if (plan.term_lanes > 1) {
       total = arch::shared_memory<DirectCombiner<Reducer>>().reduce(total, reducer, {blockDim.x, blockDim.y},
@@ -102,10 +142,11 @@ class DirectReduce final : public Kernel<ReduceProblem> {
               .dependent = supports_pdl(problem.device)},
              problem, plan);
     };
+    // The refusal keeps the terms few enough for indices of 32 bits.
     switch (value_type(problem.x_type, problem.reduction)) {
-      case DType::f32: return visit_reducer<float>(problem.reduction, start);
-      case DType::f64: return visit_reducer<double>(problem.reduction, start);
-      default: return visit_reducer<std::int64_t>(problem.reduction, start);
+      case DType::f32: return visit_reducer<float, int>(problem.reduction, start);
+      case DType::f64: return visit_reducer<double, int>(problem.reduction, start);
+      default: return visit_reducer<std::int64_t, int>(problem.reduction, start);
     }
   }
 };

@@ -53,6 +53,8 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split);
 
 /// The most in a block of the direct kernel.
 inline constexpr int direct_reduce_threads = 512;
+/// That each of its threads has in flight, if the terms lie along one axis.
+inline constexpr int one_axis_loads = 8;
 
 /// A block takes a tile of `output_lanes` outputs, and shares the terms of each among `term_lanes` threads.
 struct DirectReducePlan {
