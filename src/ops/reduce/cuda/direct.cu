@@ -1,7 +1,7 @@
 // Reducing an element at a time, for problems that are small or have few terms for each output. The vector kernel's
 // threads each handle 32 elements, present or not, which such problems cannot repay.
-#include <estoc/tile/grid.hpp>
-#include <estoc/tile/reduction.hpp>
+#include <estoc/kernel/common/lane_reduction.hpp>
+#include <estoc/tile/launch.hpp>
 
 #include "core/manifest.hpp"
 #include "core/message.hpp"
@@ -13,7 +13,7 @@ namespace estoc::detail {
 namespace {
 
 template <class Reducer>
-using DirectCombiner = DynamicBlockReduction<typename Reducer::Accumulator, direct_reduce_threads>;
+using DirectCombiner = LaneValues<typename Reducer::Accumulator, 1, direct_reduce_threads>;
 
 /// Calls `visit` with x as its own type. FP64 serves only f64 and the mean of integers, so no more is compiled for it.
 template <class Reducer, class Visit>
@@ -85,23 +85,23 @@ template <class Reducer>
 __global__ void __launch_bounds__(direct_reduce_threads, 2)
     reduce_direct(const __grid_constant__ ReduceProblem problem, const __grid_constant__ DirectReducePlan plan) {
   const Reducer reducer(problem.reduction);
-  const auto lane = static_cast<int>(plan.along_terms ? threadIdx.x : threadIdx.y);
-  const auto own = static_cast<int>(plan.along_terms ? threadIdx.y : threadIdx.x);
+  const auto thread = static_cast<int>(threadIdx.x);
+  const int across = plan.along_terms ? plan.term_lanes : plan.output_lanes;
+  const int near = thread & (across - 1), far = thread >> (__ffs(across) - 1);
+  const int lane = plan.along_terms ? near : far, own = plan.along_terms ? far : near;
+  const LaneBits lanes = plan.along_terms ? LaneBits{1, across} : LaneBits{across, plan.threads()};
   arch::allow_next_kernel();
   arch::wait_for_previous_kernel();
 
   for (std::int64_t tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
     const std::int64_t output = tile * plan.output_lanes + own;
     const OutputPlace place = problem.kept.place_of(estoc::min(output, problem.kept.count - 1));
-    auto total = reducer.identity();
+    typename Reducer::Accumulator total[1];
     visit_x<Reducer>(problem, [&](const auto* x) {
-      total = gather_terms(x + place.x, problem.reduced, reducer, lane, plan.term_lanes);
+      total[0] = gather_terms(x + place.x, problem.reduced, reducer, lane, plan.term_lanes);
     });
-    if (plan.term_lanes > 1) {
-      total = arch::shared_memory<DirectCombiner<Reducer>>().reduce(total, reducer, {blockDim.x, blockDim.y},
-                                                                    plan.along_terms ? BlockAxis::x : BlockAxis::y);
-    }
-    if (lane == 0 && output < problem.kept.count) write_result(problem, place, reducer.result(total));
+    combine_lanes(total, reducer, lanes, arch::shared_memory<DirectCombiner<Reducer>>());
+    if (lane == 0 && output < problem.kept.count) write_result(problem, place, reducer.result(total[0]));
   }
 }
 
@@ -131,12 +131,10 @@ class DirectReduce final : public Kernel<ReduceProblem> {
                         "clearing indices");
     }
     const int sms = problem.limits.max_sms;
-    const Extent block =
-        plan.along_terms ? Extent{plan.term_lanes, plan.output_lanes} : Extent{plan.output_lanes, plan.term_lanes};
     const auto start = [&]<class Reducer>(Reducer) {
       launch(reduce_direct<Reducer>,
              {.grid = {static_cast<unsigned>(min(plan.tiles, sms > 0 ? sms : INT32_MAX))},
-              .block = to_dim3(block),
+              .block = {static_cast<unsigned>(plan.threads())},
               .shared_bytes = shared_bytes_of<DirectCombiner<Reducer>>(),
               .stream = static_cast<cudaStream_t>(resources.stream),
               .dependent = supports_pdl(problem.device)},

@@ -2,7 +2,7 @@
 // several blocks share an output a second kernel combines theirs. No order depends on timing.
 #pragma once
 
-#include <estoc/tile/reduction.hpp>
+#include <estoc/kernel/common/lane_reduction.hpp>
 
 #include "ops/reduce/cuda/plan.hpp"
 #include "ops/reduce/reducers.hpp"
@@ -52,7 +52,7 @@ template <class Reducer>
 inline constexpr bool has_aligned_kernel = std::is_arithmetic_v<typename Reducer::Accumulator>;
 
 template <class Reducer>
-using BlockCombiner = DynamicBlockReduction<typename Reducer::Accumulator, reduce_threads>;
+using BlockCombiner = LaneValues<typename Reducer::Accumulator, 1, reduce_threads>;
 
 /// For each of `width` outputs, a power of two, combines `entry(0 to count, output)` and calls `emit(output, total)`.
 template <class Reducer, class Entry, class Emit>
@@ -64,10 +64,10 @@ ESTOC_DEVICE void combine_entries(const Reducer& reducer, BlockCombiner<Reducer>
   const auto thread = static_cast<int>(threadIdx.x);
   ESTOC_NO_UNROLL
   for (int output = thread & (across - 1); output < width; output += across) {
-    auto total = reducer.identity();
-    for (int index = thread >> shift; index < count; index += down) total = reducer(total, entry(index, output));
-    if (down > 1) total = combiner.reduce(total, reducer, {across, down}, BlockAxis::y);
-    if (thread < across) emit(output, total);
+    typename Reducer::Accumulator total[] = {reducer.identity()};
+    for (int index = thread >> shift; index < count; index += down) total[0] = reducer(total[0], entry(index, output));
+    combine_lanes(total, reducer, {across, reduce_threads}, combiner);
+    if (thread < across) emit(output, total[0]);
   }
 }
 
@@ -113,7 +113,7 @@ class TermGatherer {
            ++round, unit += plan_.splits * plan_.term_lanes) {
         add_unit<Aligned>(unit, starts, counts);
       }
-      if (AlongTerms && plan_.shuffles) return combine_lanes(slots);
+      if (AlongTerms && plan_.shuffles) return combine_by_shuffles(slots);
       for_each_total(
           [&](int own, const Accumulator& total) { slots[own] = first ? total : reducer_(slots[own], total); });
     }
@@ -154,12 +154,8 @@ class TermGatherer {
   }
 
   /// Leaves the whole of each output in its first lane's slot.
-  ESTOC_DEVICE void combine_lanes(Accumulator* slots) {
-    for (int distance = 1; distance < plan_.term_lanes; distance *= 2) {
-      ESTOC_UNROLL
-      for (Accumulator& total : totals_)
-        total = reducer_(total, shuffle_words(total, [&](auto word) { return __shfl_xor_sync(~0U, word, distance); }));
-    }
+  ESTOC_DEVICE void combine_by_shuffles(Accumulator* slots) {
+    combine_lanes_in_warp(totals_, reducer_, {1, plan_.term_lanes});
     if (term_lane() == 0) for_each_total([&](int own, const Accumulator& total) { slots[own] = total; });
   }
 

@@ -63,6 +63,8 @@ struct DirectReducePlan {
   int output_lanes = 1;
   std::int64_t tiles = 0;
   bool only_clears = false;  // Each output is the index of a single term, and together they fill their memory.
+
+  [[nodiscard]] ESTOC_HOST_DEVICE int threads() const { return term_lanes * output_lanes; }
 };
 
 DirectReducePlan plan_direct_reduction(const ReduceProblem& problem);
