@@ -16,12 +16,14 @@ void visit_kernel(const ReduceProblem& problem, Visit visit) {
   const auto floats = [&]<class Vector, class Value>(Vector vector, Value) {
     visit_reducer<Value>(problem.reduction, [&](auto reducer) { visit(vector, reducer); });
   };
-  // Bytes are compared in 32 bits, which takes half the instructions of 64.
+  // Comparing in 32 bits takes half the instructions of 64, but the magnitude of the lowest s32 does not fit them.
   const auto integers = [&]<class Vector>(Vector vector) {
-    using Compared = std::conditional_t<sizeof(typename Vector::Word) == 1, std::int32_t, std::int64_t>;
+    constexpr std::size_t bytes = sizeof(typename Vector::Word);
+    using IndexKey = std::conditional_t<bytes <= 4, std::int32_t, std::int64_t>;
+    using ExtremeKey = std::conditional_t<bytes == 1, std::int32_t, std::int64_t>;
     const Reduction reduction = problem.reduction;
-    if (finds_index(reduction)) return visit(vector, IndexOfExtremum<Compared>(reduction));
-    if (finds_extremum(reduction)) return visit(vector, Extremum<Compared>(reduction));
+    if (finds_index(reduction)) return visit(vector, IndexOfExtremum<IndexKey>(reduction));
+    if (finds_extremum(reduction)) return visit(vector, Extremum<ExtremeKey>(reduction));
     if (reduction == Reduction::mean) return visit(vector, Total<double>(reduction));
     visit(vector, Total<std::int64_t>(reduction));
   };

@@ -5,7 +5,7 @@
 #include <estoc/kernel/common/lane_reduction.hpp>
 
 #include "ops/reduce/cuda/plan.hpp"
-#include "ops/reduce/reducers.hpp"
+#include "ops/reduce/cuda/run_reducers.hpp"
 
 namespace estoc::detail {
 
@@ -76,14 +76,17 @@ template <class Vector, class Reducer, bool AlongTerms>
 class TermGatherer {
   using Word = typename Vector::Word;
   using Value = typename Reducer::Value;
+  using Run = RunOf<Reducer, sizeof(Word)>;
+  using RunReducer = typename Run::Type;
   static constexpr int length = Vector::length;
+  static_assert(rounds_in_run * reduce_loads * length <= positions_in_run);
 
  public:
   using Accumulator = typename Reducer::Accumulator;
   static constexpr int accumulators = AlongTerms ? reduce_loads : length;
 
   ESTOC_DEVICE TermGatherer(const ReduceProblem& problem, const ReducePlan& plan)
-      : problem_(problem), plan_(plan), reducer_(problem.reduction) {}
+      : problem_(problem), plan_(plan), reducer_(problem.reduction), run_reducer_(problem.reduction) {}
 
   /// Leaves this thread's accumulators in `slots`, which is [term lane][output in the tile] with rows `pitch` apart.
   template <bool Aligned>
@@ -107,12 +110,14 @@ class TermGatherer {
     ESTOC_NO_UNROLL
     for (bool first = true; first || unit < plan_.units; first = false) {
       ESTOC_UNROLL
-      for (Accumulator& total : totals_) total = reducer_.identity();
+      for (auto& total : run_totals_) total = run_reducer_.identity();
       ESTOC_NO_UNROLL
-      for (int round = 0; round < rounds_in_run && unit < plan_.units;
-           ++round, unit += plan_.splits * plan_.term_lanes) {
-        add_unit<Aligned>(unit, starts, counts);
+      for (int round = 0; round < plan_.run_rounds && unit < plan_.units; ++round, unit += units_in_round()) {
+        add_unit<Aligned>(unit, round, starts, counts);
       }
+      ESTOC_UNROLL
+      for (int i = 0; i < accumulators; ++i)
+        totals_[i] = Run::ended(run_reducer_, run_totals_[i], [&](int position) { return index_at(position); });
       if (AlongTerms && plan_.shuffles) return combine_by_shuffles(slots);
       for_each_total(
           [&](int own, const Accumulator& total) { slots[own] = first ? total : reducer_(slots[own], total); });
@@ -120,12 +125,28 @@ class TermGatherer {
   }
 
  private:
+  [[nodiscard]] ESTOC_DEVICE int units_in_round() const { return plan_.splits * plan_.term_lanes; }
+
+  /// Turns a term's number in its run into its position, or back. Indices rise with positions, so that ties are right.
+  [[nodiscard]] ESTOC_DEVICE int in_index_order(int number) const {
+    return number ^ (problem_.reduced[0].stride.index < 0 ? positions_in_run - 1 : 0);
+  }
+
+  [[nodiscard]] ESTOC_DEVICE std::int64_t index_at(int position) const {
+    const auto number = static_cast<unsigned>(in_index_order(position));
+    const unsigned load = number / length % reduce_loads, round = number / length / reduce_loads;
+    const auto terms_in_round = static_cast<unsigned>(first_term_of(units_in_round()));
+    const unsigned term = round * terms_in_round + load * static_cast<unsigned>(plan_.load_reach) + number % length;
+    return first_index_ + term * problem_.reduced[0].stride.index;
+  }
+
   template <bool Aligned>
-  ESTOC_DEVICE void add_unit(std::int64_t unit, const Word* const (&starts)[reduce_loads],
+  ESTOC_DEVICE void add_unit(std::int64_t unit, int round, const Word* const (&starts)[reduce_loads],
                              const int (&counts)[reduce_loads]) {
     const auto& axis = problem_.reduced[0];
     int left = 0;
     const TermPlace place = locate_unit(unit, left);
+    if (round == 0) first_index_ = place.index;
     Vector vectors[reduce_loads];
     int valid[reduce_loads];
     ESTOC_UNROLL
@@ -135,21 +156,22 @@ class TermGatherer {
       vectors[load].template load<Aligned>(starts[load] + place.x,
                                            AlongTerms ? axis.stride.x : problem_.kept[0].stride.x, valid[load]);
     }
-    const auto add_all = [&](const Reducer& reducer, bool second, bool masked) {
+    const auto add_all = [&](const RunReducer& reducer, bool second, bool masked) {
       ESTOC_UNROLL
       for (int load = 0; load < reduce_loads; ++load) {
         if (masked && valid[load] == 0) continue;
-        add(reducer, load, vectors[load], second, masked && !Aligned ? valid[load] : length,
-            place.index + load * plan_.load_reach * axis.stride.index);
+        // Outputs past the end of a line are never written, so they need no mask.
+        add(reducer, load, vectors[load], second, masked && AlongTerms && !Aligned ? valid[load] : length,
+            in_index_order(round * reduce_loads * length) ^ (load * length));
       }
     };
     // A plain sum needs no flags, and no mask either: what was not loaded is zero.
     const bool second = Vector::is_second(problem_.x_type);
     if (std::is_same_v<Reducer, Total<Value>> &&
         (problem_.reduction == Reduction::sum || problem_.reduction == Reduction::mean)) {
-      second ? add_all(Reducer(Reduction::sum), true, false) : add_all(Reducer(Reduction::sum), false, false);
+      second ? add_all(RunReducer(Reduction::sum), true, false) : add_all(RunReducer(Reduction::sum), false, false);
     } else {
-      add_all(reducer_, second, true);
+      add_all(run_reducer_, second, true);
     }
   }
 
@@ -192,6 +214,11 @@ class TermGatherer {
     return static_cast<const Word*>(problem_.x) + offset + output * kept[0].stride.x;
   }
 
+  /// Along its line.
+  [[nodiscard]] ESTOC_DEVICE std::int64_t first_term_of(std::int64_t unit) const {
+    return (unit + (unit & plan_.run_mask) * (reduce_loads - 1)) * (AlongTerms ? length : 1);
+  }
+
   /// The first term of a unit. `left` is how many its line has from there on, as far as that matters.
   ESTOC_DEVICE TermPlace locate_unit(std::int64_t unit, int& left) const {
     const AxisList<TermPlace>& reduced = problem_.reduced;
@@ -201,30 +228,33 @@ class TermGatherer {
       place = reduced.place_of(static_cast<std::int64_t>(line), 1);
       unit = static_cast<std::int64_t>(within);
     }
-    const std::int64_t term = (unit + (unit & plan_.run_mask) * (reduce_loads - 1)) * (AlongTerms ? length : 1);
+    const std::int64_t term = first_term_of(unit);
     left = static_cast<int>(estoc::min(reduced[0].extent - term, INT32_MAX));
     place.advance(reduced[0].stride, term);
     return place;
   }
 
-  ESTOC_DEVICE void add(const Reducer& reducer, int load, const Vector& vector, bool second, int valid,
-                        std::int64_t index) {
+  ESTOC_DEVICE void add(const RunReducer& reducer, int load, const Vector& vector, bool second, int valid,
+                        int position) {
     Value values[length];
     vector.widen(values, second);
-    Accumulator terms[length];
+    typename RunReducer::Accumulator terms[length];
     ESTOC_UNROLL
     for (int i = 0; i < length; ++i) {
-      const std::int64_t own_index = index + (AlongTerms ? i * problem_.reduced[0].stride.index : 0);
-      terms[i] = i < valid ? reducer.enter(values[i], own_index) : reducer.identity();
-      if (!AlongTerms) totals_[i % accumulators] = reducer(totals_[i % accumulators], terms[i]);
+      terms[i] = i < valid ? reducer.enter(values[i], position ^ (AlongTerms ? i : 0)) : reducer.identity();
+      if (!AlongTerms) run_totals_[i % accumulators] = reducer(run_totals_[i % accumulators], terms[i]);
     }
-    if (AlongTerms) totals_[load % accumulators] = reducer(totals_[load % accumulators], thread_reduce(terms, reducer));
+    if (AlongTerms)
+      run_totals_[load % accumulators] = reducer(run_totals_[load % accumulators], thread_reduce(terms, reducer));
   }
 
   const ReduceProblem& problem_;
   const ReducePlan& plan_;
   Reducer reducer_;
-  Accumulator totals_[accumulators];
+  RunReducer run_reducer_;
+  typename RunReducer::Accumulator run_totals_[accumulators];
+  Accumulator totals_[accumulators];  // The same, once the run has ended.
+  std::int64_t first_index_ = 0;      // Of the run.
 };
 
 /// Rows of term lanes, each padded by one so that they start in different banks.

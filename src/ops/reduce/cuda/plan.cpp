@@ -102,7 +102,9 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
     plan.splits = static_cast<int>(
         min(max(max(min(to_fill, plan.rounds() / fewest_rounds), plan.accurate_splits()), 1), 1 << 15));
   }
-  plan.shuffles = plan.along_terms && plan.term_lanes <= 32 && plan.units <= rounds_in_run * plan.term_lanes;
+  // A position in a run gives an index only if the whole run lies along one line.
+  if (finds_index(problem.reduction) && problem.reduced.rank > 1) plan.run_rounds = 1;
+  plan.shuffles = plan.along_terms && plan.term_lanes <= 32 && plan.units <= plan.run_rounds * plan.term_lanes;
   plan.tiles_at_once = min(plan.tiles, INT32_MAX / plan.splits);
   // Only the copies of a contraction have this limit.
   if (const int sms = problem.limits.max_sms; sms > 0) plan.tiles_at_once = min(plan.tiles, max(sms / plan.splits, 1));

@@ -31,6 +31,7 @@ struct ReducePlan {
   int term_lanes = 1;     // Both are powers of two.
   int output_lanes = 1;
   int splits = 1;
+  int run_rounds = rounds_in_run;
   int load_reach = 0;
   std::int64_t run_mask = 0;  // The bits of a unit's number that count runs.
   std::int64_t units = 0;
