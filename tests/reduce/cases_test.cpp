@@ -180,6 +180,22 @@ TEST_F(Reduce, EveryEntryFindsIndicesAmongFewOrManyLanes) {
   }
 }
 
+TEST_F(Reduce, ManyOutputsOfFewTermsInEitherOrder) {
+  const std::int64_t rows = simulated() ? 53 : 901, columns = 83;
+  for (const std::int64_t terms : {1, 2, 3}) {
+    for (const bool transposed : {false, true}) {
+      for (const auto& [type, reduction] : {std::pair{s8, argmax}, {f16, min}, {f64, sum}}) {
+        ReduceSpec spec{type, {terms, 2, rows, columns}, Dims{0}, reduction};
+        if (transposed) spec.x_placement.strides = Dims{-2 * rows * columns, rows * columns, 1, rows};
+        if (reduction == sum) spec.c = Addend::separate;
+        Random random(terms);
+        ReduceCase problem(spec, [&](std::size_t) { return random.between(-99, 99); });
+        ASSERT_TRUE(problem.run({.kernel = on_gpu() ? "sm80_reduce_direct" : ""}));
+      }
+    }
+  }
+}
+
 TEST_F(Reduce, OnAGpuASmallProblemIsTakenByElementsAndALargeOneByVectors) {
   if (!on_gpu()) GTEST_SKIP() << "the CPU has one kind of entry";
   const auto chosen = [&](std::int64_t length) {

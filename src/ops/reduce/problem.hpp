@@ -89,7 +89,7 @@ struct ReduceProblem {
 
   void write_key(PlanKey& key) const {
     key.add(reduction, x_type, out_type, x, c != nullptr, kept.rank, reduced.rank);
-    for (int axis = 0; axis < kept.rank; ++axis) key.add(kept[axis].extent, kept[axis].stride.x);
+    for (int axis = 0; axis < kept.rank; ++axis) key.add(kept[axis].extent, kept[axis].stride.x, kept[axis].stride.out);
     for (int axis = 0; axis < reduced.rank; ++axis) key.add(reduced[axis].extent, reduced[axis].stride.x);
   }
 

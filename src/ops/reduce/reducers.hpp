@@ -200,11 +200,14 @@ ESTOC_HOST_DEVICE void visit_out_type(DType type, Visit&& visit) {
 }
 
 /// Finishes a reducer's result, and stores it.
+template <class Out, class Result>
+ESTOC_HOST_DEVICE void write_result_as(const ReduceProblem& problem, const OutputPlace& place, Result result) {
+  static_cast<Out*>(problem.out)[place.out] = finished(problem, result, static_cast<const Out*>(problem.c) + place.c);
+}
+
 template <class Result>
 ESTOC_HOST_DEVICE void write_result(const ReduceProblem& problem, const OutputPlace& place, Result result) {
-  visit_out_type<Result>(problem.out_type, [&]<class Out>(Out) {
-    static_cast<Out*>(problem.out)[place.out] = finished(problem, result, static_cast<const Out*>(problem.c) + place.c);
-  });
+  visit_out_type<Result>(problem.out_type, [&]<class Out>(Out) { write_result_as<Out>(problem, place, result); });
 }
 
 }  // namespace estoc::detail

@@ -105,6 +105,65 @@ __global__ void __launch_bounds__(direct_reduce_threads, 2)
   }
 }
 
+/// Returns false for a number that no output has.
+ESTOC_DEVICE bool locate_output(const AxisList<OutputPlace>& kept, const OutputOrder& order, std::uint32_t number,
+                                OutputPlace& place) {
+  place = kept.origin;
+  if (kept.rank == 1) {
+    place.advance(kept[0].stride, number);
+    return number < order.count;
+  }
+  const auto [runs, within] = order.run.divmod(number);
+  const auto [lines, second] = order.second_extent.divmod(runs);
+  const auto [matrix, run] = order.runs.divmod(lines);
+  const std::uint32_t first = run * order.run.divisor() + within;
+  if (kept.rank > 2) place = kept.place_of(matrix, 2);
+  place.advance(kept[0].stride, first);
+  place.advance(kept[1].stride, second);
+  return number < order.count && first < kept[0].extent;
+}
+
+/// One load for each thread would leave the memory idle, so each takes several outputs.
+template <class Reducer>
+__global__ void __launch_bounds__(reduce_threads, reduce_blocks_per_sm)
+    reduce_few_terms(const __grid_constant__ ReduceProblem problem, const __grid_constant__ DirectReducePlan plan) {
+  const Reducer reducer(problem.reduction);
+  arch::allow_next_kernel();
+  arch::wait_for_previous_kernel();
+
+  for (std::uint32_t tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
+    OutputPlace places[reduce_loads];
+    bool exists[reduce_loads];
+    typename Reducer::Accumulator totals[reduce_loads];
+    ESTOC_UNROLL
+    for (int i = 0; i < reduce_loads; ++i) {
+      const std::uint32_t number = (tile * reduce_loads + i) * reduce_threads + threadIdx.x;
+      exists[i] = locate_output(problem.kept, plan.order, number, places[i]);
+      totals[i] = reducer.identity();
+    }
+    visit_x<Reducer>(problem, [&]<class Element>(const Element* x) {
+      // Fewer than four terms lie along one axis.
+      TermPlace term = problem.reduced.origin;
+      ESTOC_NO_UNROLL
+      for (auto left = static_cast<int>(problem.reduced.count); left > 0; --left) {
+        Element elements[reduce_loads];
+        ESTOC_UNROLL
+        for (int i = 0; i < reduce_loads; ++i) elements[i] = exists[i] ? x[places[i].x + term.x] : Element{};
+        ESTOC_UNROLL
+        for (int i = 0; i < reduce_loads; ++i)
+          totals[i] = reducer(totals[i], reducer.enter(static_cast<typename Reducer::Value>(elements[i]), term.index));
+        term.advance(problem.reduced[0].stride, 1);
+      }
+    });
+    visit_out_type<decltype(reducer.result({}))>(problem.out_type, [&]<class Out>(Out) {
+      ESTOC_UNROLL
+      for (int i = 0; i < reduce_loads; ++i) {
+        if (exists[i]) write_result_as<Out>(problem, places[i], reducer.result(totals[i]));
+      }
+    });
+  }
+}
+
 class DirectReduce final : public Kernel<ReduceProblem> {
  public:
   DirectReduce()
@@ -132,7 +191,7 @@ class DirectReduce final : public Kernel<ReduceProblem> {
     }
     const int sms = problem.limits.max_sms;
     const auto start = [&]<class Reducer>(Reducer) {
-      launch(reduce_direct<Reducer>,
+      launch(plan.has_few_terms ? reduce_few_terms<Reducer> : reduce_direct<Reducer>,
              {.grid = {static_cast<unsigned>(min(plan.tiles, sms > 0 ? sms : INT32_MAX))},
               .block = {static_cast<unsigned>(plan.threads())},
               .shared_bytes = shared_bytes_of<DirectCombiner<Reducer>>(),

@@ -276,7 +276,7 @@ ESTOC_DEVICE std::int64_t output_number(const ReduceProblem& problem, const Redu
 }
 
 template <class Vector, class Reducer, bool AlongTerms, bool Aligned>
-__global__ void __launch_bounds__(reduce_threads, Aligned ? 4 : 2)
+__global__ void __launch_bounds__(reduce_threads, Aligned ? reduce_blocks_per_sm : reduce_blocks_per_sm / 2)
     reduce_tiles(const __grid_constant__ ReduceProblem problem, const __grid_constant__ ReducePlan plan) {
   using Accumulator = typename Reducer::Accumulator;
   auto& shared = arch::shared_memory<ReduceShared<Reducer>>();
@@ -316,9 +316,7 @@ __global__ void __launch_bounds__(reduce_threads, Aligned ? 4 : 2)
     } else {
       visit_out_type<decltype(reducer.result({}))>(problem.out_type, [&]<class Out>(Out) {
         for_each_output([&](std::int64_t output, const Accumulator& total) {
-          const OutputPlace place = problem.kept.place_of(output);
-          static_cast<Out*>(problem.out)[place.out] =
-              finished(problem, reducer.result(total), static_cast<const Out*>(problem.c) + place.c);
+          write_result_as<Out>(problem, problem.kept.place_of(output), reducer.result(total));
         });
       });
     }

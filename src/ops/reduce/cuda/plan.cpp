@@ -1,6 +1,7 @@
 #include "ops/reduce/cuda/plan.hpp"
 
 #include <bit>
+#include <cstdlib>
 
 #include "cuda/backend.hpp"
 #include "ops/reduce/reducers.hpp"
@@ -8,7 +9,6 @@
 namespace estoc::detail {
 namespace {
 
-constexpr int blocks_per_sm = 4;
 constexpr int warp = 32;
 
 /// The power of two at or below `value`, held between two others.
@@ -78,7 +78,30 @@ void divide_along_outputs(ReducePlan& plan, const ReduceProblem& problem, int le
   count_units(plan, problem, terms, lanes_for(min(32 / plan.output_lanes, terms / (4 * reduce_loads)), 1, 32), 1);
 }
 
+/// Leaves the plan as it is if the outputs are too many to number in 32 bits.
+void divide_few_terms(DirectReducePlan& plan, const ReduceProblem& problem) {
+  constexpr std::int64_t short_run = 8;
+  const std::int64_t extent = problem.kept[0].extent;
+  const std::int64_t run = has_transposed_output(problem) && extent > 2 * short_run ? short_run : extent;
+  const std::int64_t count = problem.kept.count / extent * round_up(extent, run);
+  if (count > INT32_MAX) return;
+  const auto divisor = [](std::int64_t value) { return FastDivisor(static_cast<std::uint32_t>(value)); };
+  plan.has_few_terms = true;
+  plan.order = {divisor(run), divisor(problem.kept[1].extent), divisor(ceil_div(extent, run)),
+                static_cast<std::uint32_t>(count)};
+  plan.output_lanes = reduce_threads * reduce_loads;
+  plan.tiles = ceil_div(count, plan.output_lanes);
+}
+
 }  // namespace
+
+bool has_transposed_output(const ReduceProblem& problem) {
+  constexpr int sector_bytes = 32;
+  const auto bytes_apart = [&](int axis) {
+    return std::abs(problem.kept[axis].stride.out) * size_of(problem.out_type);
+  };
+  return problem.kept.rank > 1 && bytes_apart(0) >= sector_bytes && bytes_apart(1) < sector_bytes;
+}
 
 ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
   const int length = vector_length(size_of(problem.x_type));
@@ -98,7 +121,7 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
     // loads, or of comparisons, takes about as long as that kernel.
     const bool slow_rounds = !plan.aligned || finds_extremum(problem.reduction) || finds_index(problem.reduction);
     const int fewest_rounds = slow_rounds && plan.rounds() > 2 ? 1 : 4;
-    const std::int64_t to_fill = blocks_per_sm * gpu::usable(problem.device).sm_count / plan.tiles;
+    const std::int64_t to_fill = reduce_blocks_per_sm * gpu::usable(problem.device).sm_count / plan.tiles;
     plan.splits = static_cast<int>(
         min(max(max(min(to_fill, plan.rounds() / fewest_rounds), plan.accurate_splits()), 1), 1 << 15));
   }
@@ -117,12 +140,13 @@ DirectReducePlan plan_direct_reduction(const ReduceProblem& problem) {
   DirectReducePlan plan{.along_terms = runs_along_terms(problem)};
   // Outputs that fill the GPU by themselves need only the lanes that make a warp's loads contiguous.
   const std::int64_t to_fill =
-      blocks_per_sm * reduce_threads * gpu::usable(problem.device).sm_count / problem.kept.count;
+      reduce_blocks_per_sm * reduce_threads * gpu::usable(problem.device).sm_count / problem.kept.count;
   const std::int64_t useful = max(to_fill, plan.along_terms ? warp : 1);
   plan.term_lanes =
       lanes_for(min(2 * ceil_div(problem.reduced.count, reduce_loads) - 1, useful), 1, direct_reduce_threads);
   plan.output_lanes = max(reduce_threads / plan.term_lanes, 1);
   plan.tiles = ceil_div(problem.kept.count, plan.output_lanes);
+  if (problem.reduced.count < reduce_loads && to_fill == 0) divide_few_terms(plan, problem);
   plan.only_clears = finds_index(problem.reduction) && problem.reduced.count == 1 && has_packed_output(problem.kept);
   return plan;
 }

@@ -11,6 +11,8 @@
 namespace estoc::detail {
 
 inline constexpr int reduce_threads = 256;
+/// Of that size, where the registers allow it.
+inline constexpr int reduce_blocks_per_sm = 4;
 /// That each thread has in flight.
 inline constexpr int reduce_loads = 4;
 /// Of loads that a thread adds up before it passes the result on.
@@ -57,16 +59,33 @@ inline constexpr int direct_reduce_threads = 512;
 /// That each of its threads has in flight, if the terms lie along one axis.
 inline constexpr int one_axis_loads = 8;
 
+/// Numbers the outputs along a short run of the first kept axis, then along the second axis, and then from run to run.
+/// Where out is transposed, a warp so reads few sectors and writes few. Elsewhere a run is the whole axis.
+struct OutputOrder {
+  FastDivisor<std::uint32_t> run;
+  FastDivisor<std::uint32_t> second_extent;
+  FastDivisor<std::uint32_t> runs;
+  std::uint32_t count = 0;  // With the gaps in the last runs.
+};
+
 /// A block takes a tile of `output_lanes` outputs, and shares the terms of each among `term_lanes` threads.
 struct DirectReducePlan {
   bool along_terms = false;  // Neighbouring threads take neighbouring terms, or else neighbouring outputs.
   int term_lanes = 1;
   int output_lanes = 1;
   std::int64_t tiles = 0;
+  // If there are fewer terms than loads, but many outputs, each of a thread's loads is for another output.
+  bool has_few_terms = false;
+  OutputOrder order;         // Only then.
   bool only_clears = false;  // Each output is the index of a single term, and together they fill their memory.
 
-  [[nodiscard]] ESTOC_HOST_DEVICE int threads() const { return term_lanes * output_lanes; }
+  [[nodiscard]] ESTOC_HOST_DEVICE int threads() const {
+    return has_few_terms ? reduce_threads : term_lanes * output_lanes;
+  }
 };
+
+/// Whether outputs that are neighbours in x lie in different sectors of out, though others do not.
+bool has_transposed_output(const ReduceProblem& problem);
 
 DirectReducePlan plan_direct_reduction(const ReduceProblem& problem);
 
