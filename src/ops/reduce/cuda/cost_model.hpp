@@ -1,4 +1,4 @@
-// What the GPU's two reduction kernels take, roughly: the slower of the memory and of the waves of their blocks.
+// What the GPU's reduction kernels take, roughly: the slower of the memory and of their busiest SM.
 #pragma once
 
 #include "ops/reduce/cuda/plan.hpp"
