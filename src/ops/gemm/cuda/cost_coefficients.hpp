@@ -71,6 +71,7 @@ struct CostCoefficients {
   double mn_major_l2_slowdown = 0.217;    // Added if an operand is MN-major,
   double sliced_l2_slowdown = 0.212;      // and for slices.
   double hot_line_per_read = 8.59;        // Where every tile reads the same few lines.
+  double partial_sector_store = 4.3;      // In each SM's share of L2.
   double l2_bytes_per_clock = 27.9;       // For each SM.
 
   // Hopper: memory.
@@ -78,7 +79,7 @@ struct CostCoefficients {
   double mn_major_slowdown = 0.17;                // Added for an operand that is MN-major,
   double unaligned_line_slowdown = 0.136;         // or whose rows do not start on lines of 128 bytes.
   double split_sector_slowdown = 1.88;            // For D, times the share of its sectors that two TMA stores write,
-  double register_split_sector_slowdown = 0.895;  // or two stores from registers.
+  double register_split_sector_slowdown = 0.502;  // or two stores from registers.
   double swapped_output_slowdown = 0.208;         // For the short runs of swap-AB, which L2 joins
   double output_spills_from_bytes = 2e+07;        // Fixed. in a D that is much smaller than this.
   double uneven_sms_slowdown = 0.0237;            // For each share by which the busiest SM exceeds the average.

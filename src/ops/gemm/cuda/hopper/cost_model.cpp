@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "ops/gemm/cuda/hopper/memory_plan.hpp"
 
@@ -25,9 +26,9 @@ class Estimate {
   [[nodiscard]] double microseconds() const {
     const double clocks_per_microsecond = c_.clock_under_load * 1e-6 * gpu_.clock_hertz;
     const double memory = memory_microseconds();
-    const double body =
-        bottleneck(c_.body_sharpness, {compute() / clocks_per_microsecond, l2() / clocks_per_microsecond,
-                                       hot_lines() / clocks_per_microsecond, memory});
+    const double body = bottleneck(
+        c_.body_sharpness, {compute() / clocks_per_microsecond, l2() / clocks_per_microsecond,
+                            hot_lines() / clocks_per_microsecond, partial_stores() / clocks_per_microsecond, memory});
     return start_microseconds(memory) + body + tail() / clocks_per_microsecond;
   }
 
@@ -182,6 +183,21 @@ class Estimate {
   [[nodiscard]] double hot_lines() const {
     return c_.hot_line_per_read *
            static_cast<double>(max(max(work_.tile_rows, work_.tile_columns) - work_.capacity, 0));
+  }
+
+  /// L2 is slow to write part of a sector. A store from registers covers 8 neighbouring elements of a row of D, or
+  /// every second one of them where they cannot leave in pairs.
+  [[nodiscard]] double partial_stores() const {
+    constexpr std::int64_t sector = 32, run = 8;
+    if (!stores_from_registers()) return 0;
+    const std::int64_t bytes = size_of(problem_.d.type);
+    const std::int64_t alignment = std::gcd(output_width() * bytes, sector);
+    const bool single = !config_.swapped && output_width() % 2 != 0;
+    const double sectors = 1 + max(static_cast<double>((single ? run - 1 : run) * bytes - alignment), 0.0) / sector;
+    const double whole = !single && run * bytes >= sector ? static_cast<double>(alignment) / sector : 0;
+    const double runs =
+        static_cast<double>(problem_.batches) * static_cast<double>(problem_.m) * static_cast<double>(problem_.n) / run;
+    return c_.partial_sector_store * runs * (single ? 2 : 1) * (sectors - whole) / gpu_.sm_count;
   }
 
   [[nodiscard]] double output_slowdown() const {
