@@ -181,27 +181,27 @@ struct CostCoefficients {
   double sm80_widening_per_k_tile = 1800;
 
   // The direct kernel. Instructions are counted for one warp.
-  double direct_launch_microseconds = 1.18;
-  double direct_sharpness = 1.55;
-  double direct_per_product = 0.0813;  // Over the unit's peak rate.
-  double direct_per_load = 1.22;
-  double direct_per_widening = 0.22;
-  double direct_per_patch = 28.2;
-  double direct_per_stored = 4.03;
-  double direct_per_shuffle = 0.549;
-  double direct_per_line = 0.663;
-  double direct_per_sector = 0.00622;
-  double direct_per_stored_sector = 1.16;
-  double direct_load_latency = 339;  // Of one round.
-  double direct_patch_latency = 53.5;
-  double direct_barrier_latency = 211;  // For lanes in different warps.
-  double direct_lone_slowdown = 11.1;   // Of a warp with no other to fill its gaps.
-  double direct_l2_bytes_per_clock = 1410;
-  double direct_per_fetched_line = 0.508;      // However little of it is used.
-  double direct_l1_lines = 2130;               // Beyond which a line is gone before the next step comes back to it,
-  double direct_per_refetched_sector = 0.238;  // and is fetched again.
-  double direct_split_sector_slowdown = 0.294;
-  double direct_memory_slowdown = 1;
+  double direct_launch_microseconds = 1.06;
+  double direct_sharpness = 1.81;
+  double direct_per_product = 0.0526;  // Over the unit's peak rate.
+  double direct_per_load = 1.17;
+  double direct_per_widening = 0.344;
+  double direct_per_patch = 36.1;
+  double direct_per_stored = 4.29;
+  double direct_per_shuffle = 0.967;
+  double direct_per_line = 0.768;
+  double direct_per_sector = 0.00403;
+  double direct_per_stored_sector = 1.43;
+  double direct_load_latency = 485;  // Of one round.
+  double direct_patch_latency = 43.1;
+  double direct_barrier_latency = 136;  // For lanes in different warps.
+  double direct_lone_slowdown = 11.6;   // Of a warp with no other to fill its gaps.
+  double direct_l2_bytes_per_clock = 1500;
+  double direct_per_fetched_line = 1.62;       // However little of it is used.
+  double direct_l1_lines = 3030;               // Beyond which a line is gone before the next step comes back to it,
+  double direct_per_refetched_sector = 0.197;  // and is fetched again.
+  double direct_split_sector_slowdown = 0.36;
+  double direct_memory_slowdown = 1.04;
 };
 
 }  // namespace estoc::detail

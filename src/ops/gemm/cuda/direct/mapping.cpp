@@ -85,11 +85,10 @@ double DirectMapping::pieces_fetched(int piece_bytes) const {
   const Reach cta = reach_of(KLanes::threads);
   const auto depth = static_cast<double>(slice_depth_);
   const auto fetched = [&](const Matrix& by_k, std::int64_t extent, double reach, int lines) {
-    // A CTA that spans all the patches along an axis reads the whole of it.
-    if (reach * lines >= static_cast<double>(extent)) {
-      return pieces_touched(by_k, cta.batches, static_cast<double>(extent), depth, piece_bytes);
-    }
-    return lines * pieces_touched(by_k, cta.batches, reach, depth, piece_bytes);
+    // A patch's lines may share pieces, so they cannot touch more than the whole axis does.
+    const double whole = pieces_touched(by_k, cta.batches, static_cast<double>(extent), depth, piece_bytes);
+    if (reach * lines >= static_cast<double>(extent)) return whole;
+    return min(lines * pieces_touched(by_k, cta.batches, reach, depth, piece_bytes), whole);
   };
   return fetched(problem_.a.values, problem_.m, cta.rows, config_.rows) +
          fetched(problem_.b.values.transposed(), problem_.n, cta.columns, config_.columns);
