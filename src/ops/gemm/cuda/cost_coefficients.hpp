@@ -181,27 +181,28 @@ struct CostCoefficients {
   double sm80_widening_per_k_tile = 1800;
 
   // The direct kernel. Instructions are counted for one warp.
-  double direct_launch_microseconds = 1.06;
-  double direct_sharpness = 1.81;
-  double direct_per_product = 0.0526;  // Over the unit's peak rate.
-  double direct_per_load = 1.17;
-  double direct_per_widening = 0.344;
-  double direct_per_patch = 36.1;
-  double direct_per_stored = 4.29;
-  double direct_per_shuffle = 0.967;
-  double direct_per_line = 0.768;
-  double direct_per_sector = 0.00403;
-  double direct_per_stored_sector = 1.43;
-  double direct_load_latency = 485;  // Of one round.
-  double direct_patch_latency = 43.1;
-  double direct_barrier_latency = 136;  // For lanes in different warps.
-  double direct_lone_slowdown = 11.6;   // Of a warp with no other to fill its gaps.
-  double direct_l2_bytes_per_clock = 1500;
-  double direct_per_fetched_line = 1.62;       // However little of it is used.
-  double direct_l1_lines = 3030;               // Beyond which a line is gone before the next step comes back to it,
-  double direct_per_refetched_sector = 0.197;  // and is fetched again.
-  double direct_split_sector_slowdown = 0.36;
-  double direct_memory_slowdown = 1.04;
+  double direct_launch_microseconds = 0.613;
+  double direct_spread_microseconds = 0.596;  // Added for a grid that reaches every SM.
+  double direct_sharpness = 2.08;
+  double direct_per_product = 0.0416;  // Over the unit's peak rate.
+  double direct_per_load = 1.29;
+  double direct_per_widening = 0.259;
+  double direct_per_patch = 34;
+  double direct_per_stored = 4.59;
+  double direct_per_shuffle = 0.81;
+  double direct_per_line = 0.89;
+  double direct_per_sector = 0.00343;
+  double direct_per_stored_sector = 1.44;
+  double direct_load_latency = 474;  // Of one round.
+  double direct_patch_latency = 45.3;
+  double direct_barrier_latency = 120;  // For lanes in different warps.
+  double direct_lone_slowdown = 14.8;   // Of a warp with no other to fill its gaps.
+  double direct_l2_bytes_per_clock = 1550;
+  double direct_per_fetched_line = 1.82;       // However little of it is used.
+  double direct_l1_lines = 3380;               // Beyond which a line is gone before the next step comes back to it,
+  double direct_per_refetched_sector = 0.186;  // and is fetched again.
+  double direct_split_sector_slowdown = 0.401;
+  double direct_memory_slowdown = 1.08;
 };
 
 }  // namespace estoc::detail

@@ -131,7 +131,10 @@ class DirectGemm final : public PortableGemm {
     const Traffic traffic = least_traffic(problem);
     const double split = c.direct_split_sector_slowdown * split_sectors(problem.d, 32) * traffic.d;
     const double memory = c.direct_memory_slowdown * pricing.microseconds_to_move(traffic.total() + split);
-    return c.direct_launch_microseconds + bottleneck(c.direct_sharpness, {pricing.microseconds_of(clocks), memory});
+    const double sms_used =
+        min(static_cast<double>(mapping.ctas_per_slice() * schedule.slices) / pricing.sms(problem), 1);
+    return c.direct_launch_microseconds + c.direct_spread_microseconds * sms_used +
+           bottleneck(c.direct_sharpness, {pricing.microseconds_of(clocks), memory});
   }
 
   DirectInstance instance_;
