@@ -168,6 +168,8 @@ struct CostCoefficients {
   double strided_per_tile = 47.9;                 // In each warp.
   double strided_lone_slowdown = 0.178;           // Of a CTA with no other to fill its gaps,
   double strided_lone_warp_slowdown = 3.01;       // and this, shared between its warps.
+  double strided_last_wave_crowding = 0.229;      // The share of its spare room that the busiest SM fills,
+  double strided_only_wave_crowding = 0.00752;    // or this in a single wave.
   double strided_load_latency = 1390;             // Which the stages share between them.
   double strided_blocking_latency = 902;          // Of an operand that goes through registers.
   double strided_l2_bytes_per_clock = 92.8;       // For each SM.

@@ -158,8 +158,13 @@ class StridedGemm final : public PortableGemm {
                          c.strided_per_tile * config().warps();
     const double tile = products + loads + store;
 
-    const double per_sm = std::ceil(work / pricing.sms(problem));
-    const double waves = std::ceil(per_sm / ctas_per_sm(problem, pricing.gpu));
+    const double even_share = std::ceil(work / pricing.sms(problem));
+    const double resident = ctas_per_sm(problem, pricing.gpu);
+    const double waves = std::ceil(even_share / resident);
+    // A last wave that is not full goes to the first CTAs, and those may share their SMs.
+    const double crowding =
+        waves > 1 ? c.strided_last_wave_crowding : c.strided_only_wave_crowding * min(work / pricing.sms(problem), 1);
+    const double per_sm = even_share + crowding * (waves * resident - even_share);
     const double lone_tile = tile * (c.strided_lone_slowdown + c.strided_lone_warp_slowdown / std::ceil(warps));
     const double l2 = per_sm * (rows + columns) * depth * bytes / c.strided_l2_bytes_per_clock;
     const double clocks =
