@@ -180,6 +180,19 @@ TEST_F(Reduce, EveryEntryFindsIndicesAmongFewOrManyLanes) {
   }
 }
 
+TEST_F(Reduce, TheFirstOfAFewTiesIsFoundInALongAxisThatRunsEitherWay) {
+  constexpr std::int64_t length = 20'011, outputs = 3;
+  for (const DType type : {u8, bf16, s32, f64}) {
+    for (const Dims& strides : {Dims{length, 1}, Dims{length, -1}, Dims{1, outputs}, Dims{1, -outputs}}) {
+      Random random(size_of(type));
+      ReduceCase problem(
+          {.type = type, .shape = {outputs, length}, .axes = Dims{1}, .reduction = argmax, .x_placement = {strides}},
+          [&](std::size_t element) { return element % length > length / 2 && random.one_in(20); });
+      ASSERT_TRUE(problem.run_everywhere());
+    }
+  }
+}
+
 TEST_F(Reduce, ManyOutputsOfFewTermsInEitherOrder) {
   const std::int64_t rows = simulated() ? 53 : 901, columns = 83;
   for (const std::int64_t terms : {1, 2, 3}) {
