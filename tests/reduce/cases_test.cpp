@@ -170,12 +170,41 @@ TEST_F(Reduce, RunsOfEveryShortLength) {
 }
 
 TEST_F(Reduce, EveryEntryFindsIndicesAmongFewOrManyLanes) {
-  for (const std::int64_t length : {1, 3, 5, 17, 130, 2500}) {
+  for (const std::int64_t length : {1, 3, 5, 17, 130, 2500, 9001}) {
     for (const std::int64_t axis : {0, 1}) {
       Random random(length);
       const Dims shape = axis == 0 ? Dims{length, 9} : Dims{9, length};
       ReduceCase problem({s8, shape, Dims{axis}, argmin}, [&](std::size_t) { return random.between(-128, 127); });
       ASSERT_TRUE(problem.run_everywhere());
+    }
+  }
+}
+
+TEST_F(Reduce, TheFirstOfAFewTiesIsFoundInALongAxisThatRunsEitherWay) {
+  constexpr std::int64_t length = 20'011, outputs = 3;
+  for (const DType type : {u8, bf16, s32, f64}) {
+    for (const Dims& strides : {Dims{length, 1}, Dims{length, -1}, Dims{1, outputs}, Dims{1, -outputs}}) {
+      Random random(size_of(type));
+      ReduceCase problem(
+          {.type = type, .shape = {outputs, length}, .axes = Dims{1}, .reduction = argmax, .x_placement = {strides}},
+          [&](std::size_t element) { return element % length > length / 2 && random.one_in(20); });
+      ASSERT_TRUE(problem.run_everywhere());
+    }
+  }
+}
+
+TEST_F(Reduce, ManyOutputsOfFewTermsInEitherOrder) {
+  const std::int64_t rows = simulated() ? 53 : 901, columns = 83;
+  for (const std::int64_t terms : {1, 2, 3}) {
+    for (const bool transposed : {false, true}) {
+      for (const auto& [type, reduction] : {std::pair{s8, argmax}, {f16, min}, {f64, sum}}) {
+        ReduceSpec spec{type, {terms, 2, rows, columns}, Dims{0}, reduction};
+        if (transposed) spec.x_placement.strides = Dims{-2 * rows * columns, rows * columns, 1, rows};
+        if (reduction == sum) spec.c = Addend::separate;
+        Random random(terms);
+        ReduceCase problem(spec, [&](std::size_t) { return random.between(-99, 99); });
+        ASSERT_TRUE(problem.run({.kernel = on_gpu() ? "sm80_reduce_direct" : ""}));
+      }
     }
   }
 }

@@ -71,6 +71,7 @@ struct CostCoefficients {
   double mn_major_l2_slowdown = 0.217;    // Added if an operand is MN-major,
   double sliced_l2_slowdown = 0.212;      // and for slices.
   double hot_line_per_read = 8.59;        // Where every tile reads the same few lines.
+  double partial_sector_store = 4.3;      // In each SM's share of L2.
   double l2_bytes_per_clock = 27.9;       // For each SM.
 
   // Hopper: memory.
@@ -78,7 +79,7 @@ struct CostCoefficients {
   double mn_major_slowdown = 0.17;                // Added for an operand that is MN-major,
   double unaligned_line_slowdown = 0.136;         // or whose rows do not start on lines of 128 bytes.
   double split_sector_slowdown = 1.88;            // For D, times the share of its sectors that two TMA stores write,
-  double register_split_sector_slowdown = 0.895;  // or two stores from registers.
+  double register_split_sector_slowdown = 0.502;  // or two stores from registers.
   double swapped_output_slowdown = 0.208;         // For the short runs of swap-AB, which L2 joins
   double output_spills_from_bytes = 2e+07;        // Fixed. in a D that is much smaller than this.
   double uneven_sms_slowdown = 0.0237;            // For each share by which the busiest SM exceeds the average.
@@ -167,6 +168,8 @@ struct CostCoefficients {
   double strided_per_tile = 47.9;                 // In each warp.
   double strided_lone_slowdown = 0.178;           // Of a CTA with no other to fill its gaps,
   double strided_lone_warp_slowdown = 3.01;       // and this, shared between its warps.
+  double strided_last_wave_crowding = 0.229;      // The share of its spare room that the busiest SM fills,
+  double strided_only_wave_crowding = 0.00752;    // or this in a single wave.
   double strided_load_latency = 1390;             // Which the stages share between them.
   double strided_blocking_latency = 902;          // Of an operand that goes through registers.
   double strided_l2_bytes_per_clock = 92.8;       // For each SM.
@@ -180,27 +183,28 @@ struct CostCoefficients {
   double sm80_widening_per_k_tile = 1800;
 
   // The direct kernel. Instructions are counted for one warp.
-  double direct_launch_microseconds = 1.18;
-  double direct_sharpness = 1.55;
-  double direct_per_product = 0.0813;  // Over the unit's peak rate.
-  double direct_per_load = 1.22;
-  double direct_per_widening = 0.22;
-  double direct_per_patch = 28.2;
-  double direct_per_stored = 4.03;
-  double direct_per_shuffle = 0.549;
-  double direct_per_line = 0.663;
-  double direct_per_sector = 0.00622;
-  double direct_per_stored_sector = 1.16;
-  double direct_load_latency = 339;  // Of one round.
-  double direct_patch_latency = 53.5;
-  double direct_barrier_latency = 211;  // For lanes in different warps.
-  double direct_lone_slowdown = 11.1;   // Of a warp with no other to fill its gaps.
-  double direct_l2_bytes_per_clock = 1410;
-  double direct_per_fetched_line = 0.508;      // However little of it is used.
-  double direct_l1_lines = 2130;               // Beyond which a line is gone before the next step comes back to it,
-  double direct_per_refetched_sector = 0.238;  // and is fetched again.
-  double direct_split_sector_slowdown = 0.294;
-  double direct_memory_slowdown = 1;
+  double direct_launch_microseconds = 0.613;
+  double direct_spread_microseconds = 0.596;  // Added for a grid that reaches every SM.
+  double direct_sharpness = 2.08;
+  double direct_per_product = 0.0416;  // Over the unit's peak rate.
+  double direct_per_load = 1.29;
+  double direct_per_widening = 0.259;
+  double direct_per_patch = 34;
+  double direct_per_stored = 4.59;
+  double direct_per_shuffle = 0.81;
+  double direct_per_line = 0.89;
+  double direct_per_sector = 0.00343;
+  double direct_per_stored_sector = 1.44;
+  double direct_load_latency = 474;  // Of one round.
+  double direct_patch_latency = 45.3;
+  double direct_barrier_latency = 120;  // For lanes in different warps.
+  double direct_lone_slowdown = 14.8;   // Of a warp with no other to fill its gaps.
+  double direct_l2_bytes_per_clock = 1550;
+  double direct_per_fetched_line = 1.82;       // However little of it is used.
+  double direct_l1_lines = 3380;               // Beyond which a line is gone before the next step comes back to it,
+  double direct_per_refetched_sector = 0.186;  // and is fetched again.
+  double direct_split_sector_slowdown = 0.401;
+  double direct_memory_slowdown = 1.08;
 };
 
 }  // namespace estoc::detail
