@@ -11,9 +11,20 @@
 namespace estoc::python {
 namespace {
 
+/// The low half of each byte. No framework has 4-bit integers, so `Scaled` holds a zero point in a byte of its own.
+View low_halves(const View& bytes) {
+  Dims strides = bytes.strides();
+  for (int axis = 0; axis < strides.size(); ++axis) strides[axis] *= 2;
+  const DType type = bytes.dtype() == DType::s8 ? DType::s4 : DType::u4;
+  return {static_cast<const void*>(bytes.data()), type, bytes.shape(), strides, bytes.device()};
+}
+
 struct PrepackCall {
   PrepackCall(Arguments& arguments, nb::handle given) : weight(arguments.scaled(given, "weight")) {
     arguments.read("a_dtype", options.a_dtype);
+    bool narrow_zeros = false;
+    arguments.read("narrow_zeros", narrow_zeros);
+    if (narrow_zeros && weight.zeros) weight.zeros = low_halves(*weight.zeros);
   }
 
   [[nodiscard]] std::size_t bytes() const { return prepacked_bytes(weight, options); }

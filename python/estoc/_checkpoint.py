@@ -83,6 +83,18 @@ def as_setting(value: Any, depth: int = 0) -> Any:
     return [(str(key), as_setting(member, depth + 1)) for key, member in members if member is not None]
 
 
+def _zero_dtype(weight: _Weight) -> str | None:
+    """The 4-bit type of the codes, if the zero points are all of it too. A reader gives a byte for each."""
+    import numpy
+
+    if weight.zeros is None or weight.dtype not in PACKED:
+        return None
+    memory, dtype, _ = weight.zeros
+    zeros = numpy.frombuffer(memory, numpy_dtype(dtype))
+    lowest = -8 if weight.dtype == "s4" else 0
+    return weight.dtype if ((zeros >= lowest) & (zeros < lowest + 16)).all() else None
+
+
 def read_weight(tensors: Mapping[str, Array], config: Any) -> tuple[Array, Array, Sequence[int], dict[str, Any]]:
     """The arguments of a `Scaled`: its data, scales, block and keywords."""
     if not isinstance(tensors, Mapping) or not all(isinstance(name, str) for name in tensors):
@@ -105,6 +117,7 @@ def read_weight(tensors: Mapping[str, Array], config: Any) -> tuple[Array, Array
             data = data.ravel().reshape(*weight.shape[:-1], weight.shape[-1] // 2)
     keywords = {name: source.placed(getattr(weight, name)) for name in ("zeros", "tensor_scale", "group_index")}
     keywords |= {"dtype": weight.dtype, "scale_dtype": weight.scales[1], "shape": weight.shape}
+    keywords["zero_dtype"] = _zero_dtype(weight)
     return data, source.placed(weight.scales), weight.block, keywords
 
 

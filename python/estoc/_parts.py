@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from estoc._dtypes import FLOATS, dtype_name
+from estoc._dtypes import FLOATS, code_name, dtype_name
 from estoc._frameworks import Array, framework_of, shown
 from estoc._loaded import loaded_torch
 
@@ -19,6 +19,7 @@ class Extra(NamedTuple):
     group_index: Array
     scale_dtype: str
     odd: bool  # Whether each row's last byte holds only one code.
+    zero_dtype: str | None = None  # The 4-bit type in whose range the zero points lie. Only `prepack` gains from it.
 
 
 def require_array(array: Array, name: str) -> None:
@@ -90,6 +91,23 @@ def check_zeros(zeros: Array, scales: Array) -> None:
         raise ValueError(
             f"Scaled: zeros is {tuple(zeros.shape)}, but it must have the scales' shape, {tuple(scales.shape)}"
         )
+
+
+def narrow_zero_name(zeros: Array, stated: Any) -> str | None:
+    """The 4-bit type that the bytes of `zeros` stand in for, if any."""
+    if stated is None:
+        return None
+    meant = code_name(stated, "Scaled: zero_dtype")
+    if zeros is None:
+        raise TypeError(f"Scaled: zero_dtype is {meant}, but there are no zeros")
+    held = dtype_name(zeros.dtype, "Scaled: zeros")
+    if meant == held:
+        return None
+    if (held, meant) not in (("u8", "u4"), ("s8", "s4")):
+        raise TypeError(
+            f"Scaled: zero_dtype is {meant} and zeros is {held}, but only u8 may stand in for u4, and s8 for s4"
+        )
+    return meant
 
 
 def check_group_index(index: Array, shape: tuple[int, ...], block: Sequence[int]) -> None:

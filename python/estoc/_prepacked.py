@@ -77,6 +77,8 @@ def prepack(
     """
     keywords = {"kernel": kernel, "max_threads": max_threads}
     keywords["a_dtype"] = None if a_dtype is None else dtype_name(a_dtype, "prepack: a_dtype")
+    extra = weight._stored.extra if isinstance(weight, Scaled) else None
+    keywords["narrow_zeros"] = extra is not None and extra.zero_dtype is not None
     return _untraced(_pack)("prepack", _native.prepacked_bytes, _native.prepack, weight, keywords)
 
 

@@ -29,7 +29,9 @@ class Codes(NamedTuple):
         """Takes its arrays, as they are stored, from the front of `parts`."""
         data, scales = parts.pop(0), parts.pop(0)
         zeros = parts.pop(0) if self.has_zeros else None
-        extra = Extra(zeros, parts.pop(0) if self.has_tensor_scale else None, None, self.scale_dtype, self.odd)
+        factors = parts.pop(0) if self.has_tensor_scale else None
+        # The quantiser chooses each zero point among the codes.
+        extra = Extra(zeros, factors, None, self.scale_dtype, self.odd, "u4" if self.dtype == "u4" else None)
         first, second = (1, 0) if self.transposed else (0, 1)
         blocks = (block[first], block[second]), (origin[first], origin[second])
         return unchecked(Stored(data, scales, *blocks, self.dtype, self.transposed, extra))

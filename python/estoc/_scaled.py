@@ -17,6 +17,7 @@ from estoc._parts import (
     check_group_index,
     check_zeros,
     checked_tensor_scale,
+    narrow_zero_name,
     require_array,
     runs_down,
     scale_name,
@@ -123,6 +124,7 @@ class Scaled(Composite):
         dtype: The type of `data` that is held as uint8: FP8, as in CuPy, or "u4", "s4" or "e2m1". Two of those share a
             byte along the last axis, the even one low, and `shape`, `block` and slices count codes.
         zeros: The zero points of integer codes, in uint8 or int8 and shaped like the scales.
+        zero_dtype: "u4" or "s4" states that they all lie in that type's range, so that `prepack` may keep only 4 bits.
         tensor_scale: One value; [N], one for each output feature of a matrix; or [E] or [E, N] for a batch.
         group_index: [K] or [E, K], in int32 or int64: the block of each k, for GPTQ's scattered groups.
         shape: In codes. It is needed only if the last extent is odd, so that each row ends in half a byte.
@@ -144,6 +146,7 @@ class Scaled(Composite):
         group_index: Array = None,
         scale_dtype: DTypeLike = None,
         shape: Sequence[int] | None = None,
+        zero_dtype: DTypeLike = None,
     ) -> None:
         require_array(data, "data")
         require_array(scales, "scales")
@@ -155,7 +158,7 @@ class Scaled(Composite):
             )
         block, origin = checked_pair(block, "Scaled: block"), checked_pair(origin, "Scaled: origin")
         plain = zeros is None and tensor_scale is None and group_index is None and meant not in PACKED
-        if plain and scale_dtype is None and shape is None:
+        if plain and scale_dtype is None and shape is None and zero_dtype is None:
             self._stored = Stored(data, scales, block, origin, meant, False)
             return
 
@@ -173,7 +176,8 @@ class Scaled(Composite):
             raise TypeError(
                 "Scaled: scales is u8, which means e8m0, but NVFP4's blocks of 16 have e4m3 scales; state scale_dtype"
             )
-        extra = Extra(zeros, tensor_scale, group_index, scale_type, is_odd(meant, codes[-1]))
+        zero_type = narrow_zero_name(zeros, zero_dtype)
+        extra = Extra(zeros, tensor_scale, group_index, scale_type, is_odd(meant, codes[-1]), zero_type)
         needed = not plain or scale_type != scale_name(scales, None)
         self._stored = Stored(data, scales, block, origin, meant, False, extra if needed else None)
 
@@ -225,6 +229,14 @@ class Scaled(Composite):
         """The library's name for the type of the scales, such as "e8m0" for those that are held as bytes."""
         extra = self._stored.extra
         return scale_name(self._stored.scales, None) if extra is None else extra.scale_dtype
+
+    @property
+    def zero_dtype(self) -> str | None:
+        """The library's name for the type of the zero points, such as "u4" for bytes that hold no more than that."""
+        extra = self._stored.extra
+        if extra is None or extra.zeros is None:
+            return None
+        return extra.zero_dtype or code_name(extra.zeros.dtype, "Scaled: zeros")
 
     @property
     def block(self) -> tuple[int, int]:
@@ -313,14 +325,14 @@ class Scaled(Composite):
             ]
         blocks = (*picks, ..., *spans)
         if extra is not None:
-            zeros, factors, index, scale_dtype, _ = extra
+            zeros, factors, index, scale_dtype, _, zero_dtype = extra
             if factors is not None and factors.ndim > 0:
                 factors = aligned_tensor_scale(factors, len(shape), block)
                 factors = factors[broadcast_index(factors.shape, (*batch, *ranges))]
             if scattered is not None:
                 index = index[(*broadcast_index(index.shape[:-1], batch), ranges[scattered])]
             odd = is_odd(dtype, ranges[1].stop - ranges[1].start)
-            extra = Extra(None if zeros is None else zeros[blocks], factors, index, scale_dtype, odd)
+            extra = Extra(None if zeros is None else zeros[blocks], factors, index, scale_dtype, odd, zero_dtype)
         if dtype in PACKED:
             columns = _byte_range(ranges[1].start, ranges[1].stop, shape[-1], dtype)
         part = data[(*batch, rows, columns)]

@@ -96,7 +96,7 @@ void vary_weight(Random& random, FactorSpec& weight) {
     scaling.origin[0] = random.one_in(4) ? scaling.block[0] / 3 : shard_origin(random, scaling.block[0]);
   if (random.one_in(6)) scaling.tensor_scale = random.pick({TensorScale::per_matrix, TensorScale::per_column});
   if (weight.type == u4 && random.one_in(3)) scaling.zeros = u4;
-  if ((weight.type == s4 || weight.type == s8) && random.one_in(4)) scaling.zeros = s8;
+  if ((weight.type == s4 || weight.type == s8) && random.one_in(4)) scaling.zeros = random.one_in(2) ? weight.type : s8;
   scaling.scattered = scaling.origin[0] == 0 && scaling.block[1] == 1 && random.one_in(8);
   scaling.shared = random.one_in(5);
   if (random.one_in(2)) scaling.storage = any_input_storage(random);

@@ -10,6 +10,13 @@ namespace {
 using enum DType;
 using Prepack = DeviceTest;
 
+/// 4-bit integers whose zero points have the same type, as checkpoints store them.
+Factors with_4_bit_zeros(DType a, DType codes, std::int64_t group) {
+  Factors factors = narrow_factors(a, codes, group, f16);
+  factors.b.scaling->zeros = codes;
+  return factors;
+}
+
 TEST_F(Prepack, IsAtMostThreePercentLargerThanTheCheckpoint) {
   constexpr std::int64_t n = 256;
   constexpr std::int64_t k = 2048;
@@ -18,12 +25,34 @@ TEST_F(Prepack, IsAtMostThreePercentLargerThanTheCheckpoint) {
   for (const Factors& factors :
        {narrow_factors(bf16, u4, 128, bf16), narrow_factors(bf16, u4, 64, f16), narrow_factors(bf16, s4, 16, f16),
         narrow_factors(bf16, s8, whole, f32), narrow_factors(bf16, e2m1, 32, e8m0),
-        narrow_factors(bf16, e2m1, 16, e4m3), blockwise}) {
+        narrow_factors(bf16, e2m1, 16, e4m3), blockwise, with_4_bit_zeros(bf16, u4, 16), with_4_bit_zeros(bf16, u4, 32),
+        with_4_bit_zeros(bf16, s4, 16), with_4_bit_zeros(bf16, s4, 32), with_4_bit_zeros(bf16, u4, 128)}) {
     const Factor weight(factors.b, {k, n}, device());
     const std::int64_t block_bits = size_in_bits(weight.scales->type()) + (weight.zeros ? 4 : 0);
     const std::int64_t stored = (n * k * size_in_bits(factors.b.type) + weight.scales->size() * block_bits) / 8;
     EXPECT_LE(100 * prepacked_bytes(weight.operand().scaled()->transposed()), 103U * stored) << factors.b;
   }
+}
+
+TEST_F(Prepack, KeepsEveryZeroPointOfFineGroups) {
+  Factors in_blocks = with_4_bit_zeros(f16, u4, 32);
+  in_blocks.b.scaling->block[1] = 3;
+  Factors shard = with_4_bit_zeros(bf16, s4, 128);
+  shard.b.scaling->origin[0] = 48;
+  Factors of_the_other_sign = with_4_bit_zeros(bf16, s4, 32);
+  of_the_other_sign.b.scaling->zeros = u4;
+  for (const Factors& factors :
+       {with_4_bit_zeros(bf16, u4, 16), with_4_bit_zeros(f16, s4, 64), in_blocks, shard, of_the_other_sign}) {
+    // Both the rows and the groups are odd in number, so that a last byte is half full in either layout.
+    GemmCase problem({.m = 3, .n = 137, .k = 272, .factors = factors, .batches = 2, .d_type = f32});
+    for_every_kernel(problem, [&](bool /*packs*/) { EXPECT_TRUE(problem.check()); });
+  }
+}
+
+TEST_F(Prepack, KeepsAByteForZeroPointsThatCameInOne) {
+  GemmCase problem = product_with(narrow_factors(bf16, u4, 32, f16), 1, 9, 64);
+  problem.b.zeros->fill([](Index at) { return 13 + at.row + at.column; });
+  for_every_kernel(problem, [&](bool /*packs*/) { EXPECT_TRUE(problem.check()); });
 }
 
 TEST_F(Prepack, FillsOnlyTheCallersMemoryAndNeedsTheWeightNoMore) {
@@ -107,7 +136,8 @@ TEST_F(Prepack, SortsWholeScatteredGroupsForTheFastKernels) {
   gated.activation = Activation::swiglu;
   gated.factors.a.storage = by_columns;
   const GemmSpec fp8{.m = 5, .n = 24, .k = 384, .factors = narrow_factors(e4m3, s4, 128, bf16), .max_sms = 2};
-  for (const GemmSpec& spec : {dense, experts, gated, fp8}) {
+  const GemmSpec fine = grouped({.n = 24, .k = 96, .factors = with_4_bit_zeros(f16, u4, 32)}, GroupKind::ends, {2, 3});
+  for (const GemmSpec& spec : {dense, experts, gated, fp8, fine}) {
     GemmCase problem = with_whole_groups(spec);
     const std::vector<std::string> schedules = problem.schedules();
     EXPECT_EQ(schedules.front().find("/reorder-first") != std::string::npos, on_gpu()) << spec;

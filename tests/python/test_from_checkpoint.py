@@ -81,6 +81,34 @@ def check(xp, tensors, config, values):
     return w
 
 
+@pytest.mark.parametrize("group", [16, 32, 64, 128])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_prepacking_adds_at_most_three_percent(xp, group, bits):
+    layer = Integers((64, 2048), bits, group)
+    layers = [
+        (without(layer.gptq(), "g_idx"), GPTQ | {"bits": bits, "group_size": group}),
+        (layer.packed(), compressed("pack-quantized", scheme(num_bits=bits, group_size=group))),
+    ]
+    if bits == 4:
+        layers.append((layer.awq(), AWQ | {"group_size": group}))
+    x = np.eye(2048, dtype=np.float16)[::67]
+    for tensors, config in layers:
+        w = check(xp, tensors, config, layer.values())
+        packed = estoc.prepack(w, a_dtype="f16")
+        assert packed.nbytes <= 1.03 * sum(array.nbytes for array in tensors.values())
+        assert estoc.prepack(w[:32], a_dtype="f16").nbytes == packed.nbytes // 2
+        assert_same(xp.get(estoc.gemm(xp.put(x), packed.T, out_dtype="f32")), layer.values().T[::67], np.float32)
+
+
+def test_zero_points_beyond_the_codes_keep_their_bytes():
+    zeros = LAYER.zeros.astype(np.int8) - 8
+    assert read(LAYER.packed() | {"weight_zero_point": zeros}, PACKED).zero_dtype == "s4"
+    zeros[3, 1] = 8
+    w = read(LAYER.packed() | {"weight_zero_point": zeros}, PACKED)
+    assert w.zero_dtype == "s8"
+    assert_same(estoc.gemm(np.eye(80, dtype=np.float32), estoc.prepack(w).T), w.dequantize().T, np.float32)
+
+
 @pytest.mark.parametrize("shape", [(16, 80), (3, 8, 64)])
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("scattered", [False, True])

@@ -157,6 +157,16 @@ def test_a_prepacked_weight_stands_alone():
         pickle.dumps(packed)
 
 
+def test_zero_points_that_fit_in_4_bits_are_prepacked_in_them():
+    w = estoc.quantize(np.random.default_rng(0).normal(size=(32, 256)).astype(np.float32), (1, 16), "u4")
+    stated = Scaled(w.data, w.scales, w.block, dtype="u4", zeros=w.zeros, zero_dtype="u4")
+    unstated = Scaled(w.data, w.scales, w.block, dtype="u4", zeros=w.zeros)
+    for one, name, zero_bytes in ((w, "u4", 256), (stated, "u4", 256), (unstated, "u8", 512)):
+        packed = estoc.prepack(one)
+        assert (one.zero_dtype, packed.nbytes) == (name, w.data.nbytes + w.scales.nbytes + zero_bytes)
+        assert_same(estoc.gemm(np.eye(256, dtype=np.float32), packed.T), w.dequantize().T, np.float32)
+
+
 @pytest.mark.parametrize("shape", [(0, 32), (4, 0), (0, 4, 32)])
 def test_an_empty_weight(shape):
     packed = estoc.prepack(estoc.quantize(np.ones(shape, np.float32), dtype="nvfp4"))
@@ -205,6 +215,8 @@ def u4(data=BYTES, scales=SCALES, **keywords):
         (lambda: u4(shape=(4, 30)), ValueError, "shape is (4, 30), but u4 data that is (4, 16) holds (4, 32) or"),
         (lambda: u4(zeros=8), TypeError, "zeros is 8, but it must be an array"),
         (lambda: u4(zeros=BYTES), ValueError, "zeros is (4, 16), but it must have the scales' shape, (4, 2)"),
+        (lambda: u4(zero_dtype="u4"), TypeError, "zero_dtype is u4, but there are no zeros"),
+        (lambda: u4(zeros=BYTES[:, :2], zero_dtype="s4"), TypeError, "zero_dtype is s4 and zeros is u8, but only"),
         (lambda: u4(zeros=SCALES).dequantize(), TypeError, "x.zeros is f32"),
         (lambda: u4(tensor_scale="2"), TypeError, "tensor_scale is '2'"),
         (lambda: u4(tensor_scale=BYTES[:, 0]), TypeError, "tensor_scale is u8, but it must be floating-point"),

@@ -27,6 +27,15 @@ Packing packing_of(const PrepackProblem& problem, DType a_dtype, bool sorted) {
           .sorted = sorted};
 }
 
+/// A byte for each zero point would add several percent to fine groups. Coarse ones keep it, which is quicker to read.
+/// Only zero points of the codes' own type are sure to fit in it once both are made unsigned.
+DType zero_type(const PrepackProblem& problem, DType codes, bool shuffles) {
+  const ScaledMatrix& from = problem.from;
+  const bool fine = !from.columns.uniform_over(coarse_group, problem.columns);
+  if (fine && is_sub_byte(codes) && from.zeros.type == from.values.type) return codes;
+  return !shuffles && is_signed_integer(from.zeros.type) ? DType::s8 : DType::u8;
+}
+
 Scaled take_parts(const PrepackProblem& problem, DType a_dtype, const Packing& packing, PartArena& arena) {
   const bool shuffles = packing.axis != MatrixAxis::none;
   const ScaledMatrix& from = problem.from;
@@ -43,9 +52,7 @@ Scaled take_parts(const PrepackProblem& problem, DType a_dtype, const Packing& p
                take_blocks(shuffles ? shuffled_scale_type(from, a_dtype) : from.scales.type),
                {rows.block, from.columns.block},
                {rows.origin, from.columns.origin}};
-  if (from.zeros.present()) {
-    parts.zeros = take_blocks(!shuffles && is_signed_integer(from.zeros.type) ? DType::s8 : DType::u8);
-  }
+  if (from.zeros.present()) parts.zeros = take_blocks(zero_type(problem, codes, shuffles));
   if (shuffles || from.tensor_scale.present()) {
     const bool by_rows = shuffles || from.tensor_scale.row_stride != 0;
     parts.tensor_scale = arena.take(DType::f32, by_rows ? problem.rows : 1, 1, false);

@@ -4,6 +4,7 @@
 // packed. For Hopper's `WideningMainloop`, the codes are shuffled along K, and each row has scales and zero points of
 // its own, which are contiguous down the rows. Its scales are then of 16 bits, or FP4's own, and are
 // brought into that type's range by a factor that the row's `tensor_scale` undoes. Codes with zero points are unsigned.
+// In either layout, the 4-bit zero points of fine groups share bytes along the axis on which they are contiguous.
 #pragma once
 
 #include "ops/prepack/parts.hpp"

@@ -8,7 +8,7 @@ namespace estoc::detail {
 
 View PartArena::take(DType type, std::int64_t rows, std::int64_t columns, bool for_tma) {
   const int bits = size_in_bits(type);
-  const std::int64_t pitch = round_up(max(columns, 1), for_tma ? 8 * part_alignment / bits : 1);
+  const std::int64_t pitch = round_up(max(columns, 1), for_tma ? 8 * part_alignment / bits : ceil_div(8, bits));
   const bool batched = weight_.rank() == 3;
   const std::int64_t batches = batched ? weight_.shape()[0] : 1;
   std::byte* const start = memory_ + used_;

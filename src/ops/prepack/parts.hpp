@@ -19,7 +19,7 @@ class PartArena {
   explicit PartArena(const View& weight, std::byte* memory = reinterpret_cast<std::byte*>(part_alignment))
       : weight_(weight), memory_(memory) {}
 
-  /// A row-major matrix for each of the weight's. If `for_tma`, its rows start on 16 bytes.
+  /// A row-major matrix for each of the weight's. Its rows start on a byte or, if `for_tma`, on 16.
   View take(DType type, std::int64_t rows, std::int64_t columns, bool for_tma);
   /// Likewise, but column-major.
   View take_by_columns(DType type, std::int64_t rows, std::int64_t columns) {

@@ -6,8 +6,9 @@
 
 namespace estoc::detail {
 
-/// Each has a mainloop of its own.
-enum class CodeFormat : std::uint8_t { none, int4, int4_fine, mxfp4, nvfp4, int8, e4m3 };
+/// Each has a mainloop of its own. `int4_paired` is `int4_fine` with the zero points of two rows in each byte: one
+/// mainloop for both would have a fifth more instructions.
+enum class CodeFormat : std::uint8_t { none, int4, int4_fine, mxfp4, nvfp4, int8, e4m3, int4_paired };
 
 ESTOC_HOST_DEVICE constexpr bool is_signed_integer(DType type) { return type == DType::s4 || type == DType::s8; }
 
@@ -16,7 +17,8 @@ inline constexpr int coarse_group = 128;  // The usual size.
 
 /// How much of K must share a scale.
 ESTOC_HOST_DEVICE constexpr int scale_depth_of(CodeFormat format) {
-  if (format == CodeFormat::int4_fine || format == CodeFormat::nvfp4) return finest_group;
+  if (format == CodeFormat::int4_fine || format == CodeFormat::int4_paired || format == CodeFormat::nvfp4)
+    return finest_group;
   return format == CodeFormat::mxfp4 ? 2 * finest_group : coarse_group;
 }
 
@@ -49,8 +51,9 @@ struct WeightGroups {
   bool is_signed = false;          // Integers without zero points.
   std::uint32_t nibble_flips = 0;  // The top bits of eight such codes.
   int origin = 0;
-  int shift = 0;  // A group is 2 to this power deep.
-  int bytes = 0;  // That land in each stage.
+  int shift = 0;              // A group is 2 to this power deep.
+  int bytes = 0;              // That land in each stage.
+  bool paired_zeros = false;  // It makes `int4_fine` into `int4_paired`.
 
   [[nodiscard]] ESTOC_HOST_DEVICE int group_of(int k) const {
     return static_cast<int>((static_cast<unsigned>(k) + static_cast<unsigned>(origin)) >> shift);

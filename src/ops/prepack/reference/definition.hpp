@@ -36,8 +36,10 @@ class RowPrepacker {
   [[nodiscard]] ESTOC_HOST_DEVICE float scale(std::int64_t group) const {
     return from_.block_scale(batch_, block_row_, group);
   }
-  [[nodiscard]] ESTOC_HOST_DEVICE int zero(std::int64_t group) const {
-    return static_cast<int>(load_number<float>(from_.zeros, from_.zeros.offset(batch_, block_row_, group)));
+  /// A row's zero point, as the result holds it.
+  [[nodiscard]] ESTOC_HOST_DEVICE int zero(std::int64_t row, std::int64_t group) const {
+    const std::int64_t offset = from_.zeros.offset(batch_, from_.rows.block_of(row), group);
+    return static_cast<int>(load_number<float>(from_.zeros, offset)) + code_offset(problem_);
   }
   [[nodiscard]] ESTOC_HOST_DEVICE float tensor_scale() const {
     return from_.tensor_scale.present() ? from_.tensor_scale.at<float>(batch_, row_, 0) : 1;
@@ -51,6 +53,21 @@ class RowPrepacker {
     }
   }
 
+  /// Two of four bits share a byte. The first writes it whole, since the second may be in another thread's row.
+  ESTOC_HOST_DEVICE void store_zero(std::int64_t row, std::int64_t group, int value) const {
+    auto* const bytes = static_cast<std::uint8_t*>(to_.zeros.data);
+    const std::int64_t offset = to_.zeros.offset(batch_, row, group);
+    if (!is_sub_byte(to_.zeros.type)) {
+      bytes[offset] = static_cast<std::uint8_t>(value);
+    } else if (offset % 2 == 0) {
+      const bool down = to_.shuffled != MatrixAxis::none;
+      const std::int64_t next_row = down ? row_ + 1 : row_;
+      const std::int64_t next_group = down ? group : group + 1;
+      const int next = next_row < problem_.rows && next_group < groups_ ? zero(next_row, next_group) : 0;
+      bytes[offset / 2] = static_cast<std::uint8_t>((value & 15) | (next & 15) << 4);
+    }
+  }
+
   ESTOC_HOST_DEVICE void copy() const {
     if (to_.tensor_scale.present() && (row_ == 0 || to_.tensor_scale.row_stride != 0)) {
       to_.tensor_scale.at<float>(batch_, row_, 0) = tensor_scale();
@@ -58,8 +75,7 @@ class RowPrepacker {
     if (row_ > 0 && from_.rows.block_of(row_ - 1) == block_row_) return;
     for (std::int64_t group = 0; group < groups_; ++group) {
       store_scale(block_row_, group, scale(group));
-      if (to_.zeros.present())
-        to_.zeros.at<std::uint8_t>(batch_, block_row_, group) = static_cast<std::uint8_t>(zero(group));
+      if (to_.zeros.present()) store_zero(block_row_, group, zero(row_, group));
     }
   }
 
@@ -81,9 +97,9 @@ class RowPrepacker {
     for (std::int64_t group = 0; group < groups_; ++group) {
       store_scale(row_, group, moves_whole || !usable ? 1 : ldexpf(scale(group), -exponent));
       if (!to_.zeros.present()) continue;
-      const int shifted = zero(group) + code_offset(problem_);
+      const int shifted = zero(row_, group);
       usable = usable && shifted >= 0 && shifted <= most_zero;
-      to_.zeros.at<std::uint8_t>(batch_, row_, group) = static_cast<std::uint8_t>(shifted & most_zero);
+      store_zero(row_, group, shifted & most_zero);
     }
     to_.tensor_scale.at<float>(batch_, row_, 0) =
         moves_whole ? tensor_scale() * scale(0) : ldexpf(tensor_scale(), exponent);

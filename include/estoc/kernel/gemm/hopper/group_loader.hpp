@@ -6,7 +6,8 @@
 
 namespace estoc::detail {
 
-/// Those of one K tile: a line of `Rows` for each group that it touches. Scales of one byte fill half of their array.
+/// Those of one K tile: a line of `Rows` for each group that it touches. Scales of one byte, and zero points of
+/// four bits, fill half of their array.
 template <int Rows, int MostGroups>
 struct StagedGroups {
   alignas(128) std::uint16_t scales[MostGroups * Rows];
@@ -29,7 +30,7 @@ class GroupLoader {
 
   ESTOC_DEVICE void prefetch_a(int k_tile) const {
     arch::tma_prefetch(params_.a_scale_map, origin(k_tile));
-    if (groups_.has_zeros) arch::tma_prefetch(params_.b_scale_map, origin(k_tile));
+    if (groups_.has_zeros) arch::tma_prefetch(params_.b_scale_map, origin_of_zeros(k_tile));
   }
 
   ESTOC_DEVICE void prefetch_b(int /*k_tile*/) const {}
@@ -37,12 +38,20 @@ class GroupLoader {
   ESTOC_DEVICE void load(Shared& shared, int stage, int k_tile, arch::Barrier& landed) const {
     auto& staged = shared.a_scales[stage];
     arch::tma_load(staged.scales, params_.a_scale_map, origin(k_tile), landed);
-    if (groups_.has_zeros) arch::tma_load(staged.zeros, params_.b_scale_map, origin(k_tile), landed);
+    if (groups_.has_zeros) arch::tma_load(staged.zeros, params_.b_scale_map, origin_of_zeros(k_tile), landed);
   }
 
  private:
   [[nodiscard]] ESTOC_DEVICE arch::BoxOrigin origin(int k_tile) const {
     return {tile_.corner.row, groups_.group_of(k_tile * Shared::Tiling::tile_k), tile_.corner.batch};
+  }
+
+  /// Their map counts bytes, since TMA has no smaller element.
+  [[nodiscard]] ESTOC_DEVICE arch::BoxOrigin origin_of_zeros(int k_tile) const {
+    arch::BoxOrigin box = origin(k_tile);
+    constexpr bool may_pair = Shared::config.code_bits == 4 && !Shared::config.promotes();
+    if (may_pair && groups_.paired_zeros) box.column >>= 1;
+    return box;
   }
 
   const HopperGemmParams& params_;

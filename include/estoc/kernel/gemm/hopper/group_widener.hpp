@@ -16,8 +16,15 @@ ESTOC_DEVICE std::uint32_t both_rows(const Element* line, int index) {
   return __byte_perm(line[index], line[index + 8], 0x5410);
 }
 
+/// The same for zero points of four bits.
+ESTOC_DEVICE std::uint32_t both_paired_rows(const std::uint8_t* line, int index) {
+  const std::uint8_t* const upper = line + (index >> 1);
+  // Every other quad has odd rows. Unlike `index`, the lane is known not to change round the mainloop.
+  return __byte_perm(upper[0], upper[4], 0x5410) >> (lane_index() & 4) & 0x000f000f;
+}
+
 /// 4-bit integers. Every other pair stays four bits up, where it counts 16 times as much, which spares its shift.
-template <class T>
+template <class T, bool PairedZeros>
 class NibbleGroup : Pairs<T> {
   using Pairs<T>::multiply, Pairs<T>::power_of_two, Pairs<T>::twice;
   // Eight bits are linear in f16 above 1024, and in bf16 only from 0, where one counts 2^-133.
@@ -35,7 +42,9 @@ class NibbleGroup : Pairs<T> {
   ESTOC_DEVICE NibbleGroup(const Staged& staged, int index, const WeightGroups& groups)
       : flips_(groups.nibble_flips), scales_(both_rows(staged.scales, index)) {
     // Flipping their top bits makes signed codes unsigned, with a zero point of 8.
-    const std::uint32_t zeros = groups.has_zeros ? both_rows(staged.zeros, index) : flips_ & twice(0xf);
+    const std::uint32_t zeros = PairedZeros        ? both_paired_rows(staged.zeros, index)
+                                : groups.has_zeros ? both_rows(staged.zeros, index)
+                                                   : flips_ & twice(0xf);
     if constexpr (from_zero) {
       addends_[0] = addends_[1] = multiply(zeros, power_of_two(raised) | minus);
       scales_ = multiply(scales_, power_of_two(133 - raised));
@@ -147,7 +156,9 @@ class FloatGroup : Pairs<T> {
 
 template <class T, CodeFormat Format>
 using GroupWidener =
-    std::conditional_t<Format == CodeFormat::int4 || Format == CodeFormat::int4_fine, NibbleGroup<T>,
+    std::conditional_t<Format == CodeFormat::int4 || Format == CodeFormat::int4_fine ||
+                           Format == CodeFormat::int4_paired,
+                       NibbleGroup<T, Format == CodeFormat::int4_paired>,
                        std::conditional_t<Format == CodeFormat::int8, ByteGroup<T>, FloatGroup<T, Format>>>;
 
 }  // namespace estoc::detail

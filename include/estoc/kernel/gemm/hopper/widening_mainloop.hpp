@@ -62,7 +62,9 @@ class WideningMainloop {
     } else {
       switch (format) {
         case CodeFormat::int4: return multiply<Type, CodeFormat::int4>(acc);
-        case CodeFormat::int4_fine: return multiply<Type, CodeFormat::int4_fine>(acc);
+        case CodeFormat::int4_fine:
+          return params_.weight_groups.paired_zeros ? multiply<Type, CodeFormat::int4_paired>(acc)
+                                                    : multiply<Type, CodeFormat::int4_fine>(acc);
         case CodeFormat::mxfp4: return multiply<Type, CodeFormat::mxfp4>(acc);
         default: return multiply<Type, CodeFormat::nvfp4>(acc);
       }

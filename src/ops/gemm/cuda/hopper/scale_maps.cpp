@@ -34,14 +34,18 @@ WeightGroups map_groups(const GemmOperand& weight, const HopperGemmConfig& confi
                       .is_signed = is_signed,
                       .nibble_flips = is_signed ? 0x88888888 : 0,
                       .origin = single ? 0 : static_cast<int>(groups.origin),
-                      .shift = single ? 31 : floor_log2(groups.block)};
+                      .shift = single ? 31 : floor_log2(groups.block),
+                      .paired_zeros = is_sub_byte(matrix.zeros.type)};
   // A K tile that starts inside a group touches one more.
   const auto depth = static_cast<int>(single ? config.tile_k() : min(groups.block, config.tile_k()));
   const int lines = config.tile_k() / depth + (result.origin % depth == 0 ? 0 : 1);
   const auto map = [&](const Matrix& part) {
-    result.bytes += lines * config.tile_m * size_of(part.type);
-    return make_tensor_map(source_of(part.transposed(), count, weight.extent, weight.batches),
-                           {lines, config.tile_m, size_of(part.type)});
+    // A line for each group. TMA takes 4-bit zero points as the bytes that hold them.
+    const GemmOperand given{{part.transposed()}, count, weight.extent, weight.batches};
+    const bool paired = is_sub_byte(part.type);
+    const Box box{lines, paired ? config.tile_m / 2 : config.tile_m, paired ? 1 : size_of(part.type)};
+    result.bytes += box.rows * box.columns * box.element_bytes;
+    return make_tensor_map((paired ? given.as_stored() : given).source(), box);
   };
   params.a_scale_map = map(config.sparse ? matrix.metadata : matrix.scales);
   if (result.has_zeros) params.b_scale_map = map(matrix.zeros);
