@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 
 #include <estoc/candidate.hpp>
@@ -58,7 +59,8 @@ struct Survey {
     // A reference is the last resort, however long the others take. Batch invariance needs one family at every size.
     const Family best_family = problem.limits.batch_invariant ? Family::tuned : Family::portable;
     std::ranges::stable_sort(choices, {}, [&](const Choice<P>& choice) {
-      return std::pair(std::max(choice.kernel->family(), best_family), choice.offer.microseconds);
+      return std::tuple(std::max(choice.kernel->family(), best_family), choice.offer.oversized,
+                        choice.offer.microseconds);
     });
   }
 

@@ -17,6 +17,8 @@ struct Schedule {
   int split = 1;          // Split-K: the CTAs of a cluster that share each tile, or the threads that share an output.
   bool stream_k = false;  // The tiles of the last, partial wave are cut along K.
   int slices = 1;         // Split-K across the whole GPU, whose partial sums a second kernel adds.
+
+  friend bool operator==(const Schedule&, const Schedule&) = default;
 };
 
 /// One way in which a kernel can serve a problem.
@@ -24,6 +26,8 @@ struct Offer {
   Schedule schedule;
   double microseconds = 0;
   std::size_t workspace_bytes = 0;
+  /// Its scratch memory grows with an operand, where another offer's need not. So it comes after those that are not.
+  bool oversized = false;
 };
 
 struct Resources {

@@ -15,8 +15,9 @@ namespace estoc::detail {
 class Manifest {
  public:
   template <class Entry, class... Arguments>
-  void add(Arguments&&... arguments) {
-    kernels_.push_back(std::make_unique<Entry>(std::forward<Arguments>(arguments)...));
+  const Entry& add(Arguments&&... arguments) {
+    return static_cast<const Entry&>(
+        *kernels_.emplace_back(std::make_unique<Entry>(std::forward<Arguments>(arguments)...)));
   }
 
   [[nodiscard]] std::span<const std::unique_ptr<const AnyKernel>> kernels() const { return kernels_; }

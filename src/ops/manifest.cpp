@@ -10,8 +10,9 @@ namespace estoc::detail {
 void add_gpu_kernels(Manifest& manifest);
 void add_cpu_gemm(Manifest& manifest);
 void add_cpu_reference_gemm(Manifest& manifest);
+void add_expand_first(Manifest& manifest);
 void add_then_finish(Manifest& manifest);
-void add_prepare_first(Manifest& manifest);
+void add_quantize_first(Manifest& manifest);
 void add_folded(Manifest& manifest);
 void add_cpu_prepack(Manifest& manifest);
 void add_cpu_quantize(Manifest& manifest);
@@ -30,9 +31,9 @@ const Manifest& manifest() {
   static const Manifest entries = [] {
     Manifest all;
     // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
-    for (const auto add :
-         {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_prepare_first, add_folded,
-          add_cpu_prepack, add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce}) {
+    for (const auto add : {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_expand_first, add_then_finish,
+                           add_quantize_first, add_folded, add_cpu_prepack, add_cpu_quantize,
+                           add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce}) {
       add(all);
     }
     return all;

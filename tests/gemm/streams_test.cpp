@@ -126,6 +126,32 @@ TEST_F(OnHopper, EveryReplayOfASplitProblemEndsAndEqualsTheEagerResult) {
   }
 }
 
+// Each panel's copy overwrites the one that the product before it reads.
+TEST_F(OnHopper, PanelsShareTheirScratchMemoryEagerlyAndInAGraph) {
+  const int repeats = simulated() ? 1 : 200;
+  const Owned<cudaStream_t> stream = make_stream();
+  for (const Factors& factors :
+       {sparse_factors(DType::bf16), narrow_factors(DType::bf16, DType::e4m3, whole, DType::f32)}) {
+    GemmCase problem({.m = 16,
+                      .n = simulated() ? 600 : 6000,
+                      .k = 512,
+                      .factors = factors,
+                      .d_type = DType::f32,
+                      .max_sms = simulated() ? 1 : 4});
+    const std::string kernel = schedule_ending(problem, "/panels");
+    ASSERT_TRUE(problem.run(problem.options(kernel)));
+    Outputs outputs(problem, repeats);
+    const auto queue = [&] {
+      for (int i = 0; i < repeats; ++i) outputs.multiply_into(i, kernel, stream.get());
+    };
+    queue();
+    EXPECT_TRUE(outputs.all_match()) << kernel;
+    outputs.poison();
+    replay(capture(stream.get(), queue), stream);
+    EXPECT_TRUE(outputs.all_match()) << kernel << " in a graph";
+  }
+}
+
 // Blocks that share an SM can hold up one another's reads of shared memory for long enough that a stage released too
 // early is refilled under them. That spoilt about one such call in a hundred, so each call's rows are summed and kept.
 TEST_F(OnHopper, CrowdedBlocksReadEachScaleBeforeItIsReplaced) {

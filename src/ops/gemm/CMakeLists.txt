@@ -1,5 +1,6 @@
 estoc_sources(
   call.cpp check.cpp folded.cpp list.cpp plan.cpp prepare_first.cpp then_finish.cpp reference/host.cpp
+  in_panels.cpp panels.cpp
   cpu/boxes.cpp cpu/entries.cpp cpu/few_rows.cpp cpu/packed.cpp cpu/routines.cpp cpu/split_k.cpp cpu/tasks.cpp
   cpu/unpacked.cpp cpu/wide_range.cpp)
 

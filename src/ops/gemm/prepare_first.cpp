@@ -4,6 +4,8 @@
 #include <estoc/quantize.hpp>
 
 #include "core/dispatch.hpp"
+#include "ops/gemm/in_panels.hpp"
+#include "ops/gemm/panels.hpp"
 #include "ops/prepack/problem.hpp"
 #include "ops/quantize/problem.hpp"
 
@@ -52,10 +54,13 @@ struct QuantizedA : Dispatched<QuantizeProblem> {
 };
 
 /// The sparse operand, of which there is one. Its scales become ordinary ones, for each of its rows.
+/// One that has several panels comes here only through `InPanels`.
 struct Expanded : Dispatched<SparsifyProblem> {
   static constexpr std::string_view suffix = "/expand-first";
   static constexpr std::string_view cause = "a sparse operand";
-  static bool applies(const GemmProblem& problem) { return problem.has_sparse_operand(); }
+  static bool applies(const GemmProblem& problem) {
+    return problem.has_sparse_operand() && Panels(problem).count() == 1;
+  }
 
   Expanded(const GemmProblem& problem, WorkspaceArena& arena) : second(problem) {
     const bool is_a = problem.a.sparse != MatrixAxis::none;
@@ -77,10 +82,14 @@ struct Expanded : Dispatched<SparsifyProblem> {
 
 }  // namespace
 
-void add_prepare_first(Manifest& manifest) {
+void add_expand_first(Manifest& manifest) {
   for (const Kernel<GemmProblem>* kernel : manifest.kernels_for<GemmProblem>()) {
-    manifest.add<PrepareFirst<Expanded>>(*kernel);
+    manifest.add<InPanels>(manifest.add<PrepareFirst<Expanded>>(*kernel),
+                           [](const GemmProblem& problem) { return problem.has_sparse_operand(); });
   }
+}
+
+void add_quantize_first(Manifest& manifest) {
   for (const Kernel<GemmProblem>* kernel : manifest.kernels_for<GemmProblem>()) {
     manifest.add<PrepareFirst<QuantizedA>>(*kernel);
   }

@@ -1,6 +1,8 @@
 #include "core/manifest.hpp"
 #include "ops/gemm/cuda/hopper/entry.hpp"
 #include "ops/gemm/cuda/tables.hpp"
+#include "ops/gemm/in_panels.hpp"
+#include "ops/gemm/panels.hpp"
 
 namespace estoc::detail {
 
@@ -42,6 +44,10 @@ void add_gpu_gemm(Manifest& manifest) {
   }
   for (const auto table : {sm80_wide, sm80_narrow, sm80_f64, sm89_fp8}) {
     for (const Sm80Instance& instance : table()) add_sm80_gemm(manifest, instance);
+  }
+  // The kernels so far take an FP8 weight by wider activations only as a copy, and those below never copy one.
+  for (const Kernel<GemmProblem>* kernel : manifest.kernels_for<GemmProblem>()) {
+    if (kernel->suffix().empty()) manifest.add<InPanels>(*kernel, has_fp8_weight);
   }
   for (const Sm80WideningInstance& instance : sm80_narrow_weights()) {
     add_sm80_widening_gemm(manifest, instance);

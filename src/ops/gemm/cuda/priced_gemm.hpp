@@ -3,6 +3,7 @@
 
 #include "ops/gemm/cuda/slices.hpp"
 #include "ops/gemm/kernel.hpp"
+#include "ops/gemm/panels.hpp"
 
 namespace estoc::detail {
 
@@ -12,13 +13,15 @@ class PricedGemm : public GemmKernel {
 
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const final {
     static constexpr CostCoefficients fitted;
+    const Panels panels(problem);
     std::vector<Offer> all;
     for (const Schedule& schedule : schedules(problem)) {
       if (schedule.slices > 1 && !can_be_sliced(problem)) continue;
       WorkspaceArena arena(nullptr);
       const GemmProblem first = SlicedGemm(problem, schedule.slices, arena).first_step();
       const Pricing pricing{gpu::usable(problem.device), active_clusters(schedule, problem.device.index), fitted};
-      all.push_back({schedule, price(problem, schedule, pricing), arena.used() + scratch_bytes(first, schedule)});
+      const std::size_t scratch = scratch_bytes(first, schedule);
+      all.push_back({schedule, price(problem, schedule, pricing), arena.used() + scratch, panels.all_fit_in(scratch)});
     }
     return all;
   }
