@@ -13,8 +13,8 @@ namespace {
 
 /// The low half of each byte. No framework has 4-bit integers, so `Scaled` holds a zero point in a byte of its own.
 View low_halves(const View& bytes) {
-  Dims strides = bytes.strides();
-  for (int axis = 0; axis < strides.size(); ++axis) strides[axis] *= 2;
+  Dims strides;
+  for (const std::int64_t stride : bytes.strides()) strides.push_back(2 * stride);
   const DType type = bytes.dtype() == DType::s8 ? DType::s4 : DType::u4;
   return {static_cast<const void*>(bytes.data()), type, bytes.shape(), strides, bytes.device()};
 }
