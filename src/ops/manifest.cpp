@@ -12,8 +12,10 @@ namespace estoc::detail {
 void add_gpu_kernels(Manifest& manifest);
 void add_cpu_gemm(Manifest& manifest);
 void add_cpu_reference_gemm(Manifest& manifest);
+void add_expand_first(Manifest& manifest);
 void add_then_finish(Manifest& manifest);
-void add_prepare_first(Manifest& manifest);
+void add_copy_rows(Manifest& manifest);
+void add_quantize_first(Manifest& manifest);
 void add_folded(Manifest& manifest);
 void add_moe(Manifest& manifest, Device::Kind device);
 void add_cpu_sort(Manifest& manifest);
@@ -37,9 +39,10 @@ const Manifest& manifest() {
   static const Manifest entries = [] {
     Manifest all;
     // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
-    for (const auto add :
-         {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_then_finish, add_prepare_first, add_folded,
-          add_cpu_prepack, add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce, add_cpu_sort, add_cpu_combine, add_cpu_route}) {
+    // The quantiser wraps the gather, and so meets each row once, however often it is picked.
+    for (const auto add : {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_expand_first, add_then_finish, add_copy_rows,
+                           add_quantize_first, add_folded, add_cpu_prepack, add_cpu_quantize,
+                           add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce, add_cpu_sort, add_cpu_combine, add_cpu_route}) {
       add(all);
     }
     add_moe(all, Device::Kind::cpu);

@@ -34,18 +34,21 @@ WeightGroups map_groups(const GemmOperand& weight, const HopperGemmConfig& confi
                       .is_signed = is_signed,
                       .nibble_flips = is_signed ? 0x88888888 : 0,
                       .origin = single ? 0 : static_cast<int>(groups.origin),
-                      .shift = single ? 31 : floor_log2(groups.block)};
+                      .shift = single ? 31 : floor_log2(groups.block),
+                      .paired_zeros = is_sub_byte(matrix.zeros.type)};
   // A K tile that starts inside a group touches one more.
   const auto depth = static_cast<int>(single ? config.tile_k() : min(groups.block, config.tile_k()));
   const int lines = config.tile_k() / depth + (result.origin % depth == 0 ? 0 : 1);
   const auto map = [&](const Matrix& part) {
-    result.bytes += lines * config.tile_m * size_of(part.type);
-    // A line of a gate's scales, or of what it multiplies, is half of a prepacked line, which then has no padding.
+    // A line for each group. TMA takes 4-bit zero points as the bytes that hold them. If the gate is half of the rows,
+    // each half is a line of its own, which a prepacked line then has no padding to prevent.
     const int halves = params.epilogue.gated_in_halves() ? 2 : 1;
-    Matrix by_lines = part.transposed();
-    if (halves == 2) by_lines.row_stride = weight.extent / 2;
-    return make_tensor_map(source_of(by_lines, halves * count, weight.extent / halves, weight.batches),
-                           {halves * lines, config.tile_m / halves, size_of(part.type)});
+    GemmOperand given{{part.transposed()}, halves * count, weight.extent / halves, weight.batches};
+    if (halves == 2) given.matrix.values.row_stride = given.depth;
+    const bool paired = is_sub_byte(part.type);
+    const Box box{halves * lines, config.tile_m / halves / (paired ? 2 : 1), paired ? 1 : size_of(part.type)};
+    result.bytes += box.rows * box.columns * box.element_bytes;
+    return make_tensor_map((paired ? given.as_stored() : given).source(), box);
   };
   params.a_scale_map = map(config.sparse ? matrix.metadata : matrix.scales);
   if (result.has_zeros) params.b_scale_map = map(matrix.zeros);
