@@ -48,9 +48,9 @@ struct MoeOptions {
 ///   estoc::moe(x, gate_up, down, ids, weights, y, {.stream = stream});
 ///
 /// x and y are [T, H], `ids` and `weights` [T, k], `gate_up` [E, 2 I, H] and `down` [E, H, I]. x, y and `weights` are
-/// f32, f16 or bf16, and the experts are anything that `grouped_gemm` takes beside x. An id that names none of them adds
-/// nothing, whatever its weight, and a repeated id counts each time. The activation's result and each expert's output
-/// may be rounded to x's type. The k terms are added in FP32, in slot order, and rounded once.
+/// f32, f16 or bf16, and the experts are anything that `grouped_gemm` takes beside x. An id that names none of them
+/// adds nothing, whatever its weight, and a repeated id counts each time. The activation's result and each expert's
+/// output may be rounded to x's type. The k terms are added in FP32, in slot order, and rounded once.
 void moe(const View& x, Operand gate_up, Operand down, const View& ids, const View& weights, const View& y,
          const MoeOptions& options = {});
 

@@ -34,7 +34,9 @@ void gpu::copy_and_wait(void* /*to*/, const void* /*from*/, std::size_t /*bytes*
 void gpu::synchronize(Stream /*stream*/) { refuse(); }
 void* gpu::allocate_on_stream(int index, std::size_t /*bytes*/, Stream /*stream*/) { refuse(index); }
 void gpu::release_on_stream(void* /*data*/, Stream /*stream*/) noexcept {}
-void gpu::copy_rows(const RowCopy& /*copy*/, Device device, int /*max_sms*/, Stream /*stream*/) { refuse(device.index); }
+void gpu::copy_rows(const RowCopy& /*copy*/, Device device, int /*max_sms*/, Stream /*stream*/) {
+  refuse(device.index);
+}
 int gpu::max_active_full_clusters(ClusterShape /*cluster*/, int index) { refuse(index); }
 
 }  // namespace detail

@@ -30,8 +30,8 @@ void add_cpu_reference_reduce(Manifest& manifest);
 std::span<const Operation> operations() {
   static constexpr Operation all[] = {
       GemmProblem::operation,   QuantizeProblem::operation, DequantizeProblem::operation, GemmList::operation,
-      ReduceProblem::operation, PrepackProblem::operation,  SparsifyProblem::operation,
- MoeProblem::operation, SortProblem::operation, CombineProblem::operation, RouteProblem::operation};
+      ReduceProblem::operation, PrepackProblem::operation,  SparsifyProblem::operation,   MoeProblem::operation,
+      SortProblem::operation,   CombineProblem::operation,  RouteProblem::operation};
   return all;
 }
 
@@ -40,9 +40,10 @@ const Manifest& manifest() {
     Manifest all;
     // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
     // The quantiser wraps the gather, and so meets each row once, however often it is picked.
-    for (const auto add : {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_expand_first, add_then_finish, add_copy_rows,
-                           add_quantize_first, add_folded, add_cpu_prepack, add_cpu_quantize,
-                           add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce, add_cpu_sort, add_cpu_combine, add_cpu_route}) {
+    for (const auto add :
+         {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_expand_first, add_then_finish, add_copy_rows,
+          add_quantize_first, add_folded, add_cpu_prepack, add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce,
+          add_cpu_reference_reduce, add_cpu_sort, add_cpu_combine, add_cpu_route}) {
       add(all);
     }
     add_moe(all, Device::Kind::cpu);

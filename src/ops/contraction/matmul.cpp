@@ -50,7 +50,8 @@ class MatmulCheck {
   }
 
   void check_extents() const {
-    require_enumerator(product_.call, "activation", options_.activation, Activation::clamped_swiglu, "estoc::Activation");
+    require_enumerator(product_.call, "activation", options_.activation, Activation::clamped_swiglu,
+                       "estoc::Activation");
     if (a_.columns() != (has_columns_ ? b_.rows() : b_.view.shape()[0])) {
       fail(a_.subject(), " is ", a_.view.shape(), " and b is ", b_.view.shape(),
            ", but b must have as many rows as a has columns");
@@ -62,8 +63,8 @@ class MatmulCheck {
     if (has_rows_) shape.push_back(rows());
     if (has_columns_) shape.push_back(gated() ? columns() / 2 : columns());
     if (d_.view.shape() != shape) {
-      fail(d_.subject(), " is ", d_.view.shape(), ", but for ", gated() ? message(activation_name(), " of ") : "", "the product of ",
-           a_.view.shape(), " and ", b_.view.shape(), " it must be ", shape);
+      fail(d_.subject(), " is ", d_.view.shape(), ", but for ", gated() ? message(activation_name(), " of ") : "",
+           "the product of ", a_.view.shape(), " and ", b_.view.shape(), " it must be ", shape);
     }
     require_batches_of(a_, d_, matrix_axes_);
     require_batches_of(b_, d_, matrix_axes_);

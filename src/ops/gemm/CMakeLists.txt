@@ -14,7 +14,7 @@ estoc_gpu_sources(HOST
 estoc_gpu_sources(HOPPER
   cuda/hopper/narrow_weights.cu cuda/hopper/f16_and_bf16.cu cuda/hopper/byte_activations.cu cuda/hopper/fp8_fast.cu
   cuda/hopper/fp8_few_rows.cu cuda/hopper/fp8_grouped.cu cuda/hopper/fp8_many_rows.cu cuda/hopper/fp8_rare.cu
-  cuda/hopper/sparse_weights.cu cuda/hopper/tf32_and_integers.cu)
+  cuda/hopper/narrow_grouped.cu cuda/hopper/sparse_weights.cu cuda/hopper/tf32_and_integers.cu)
 estoc_gpu_sources(SM80 cuda/sm80/narrow.cu cuda/sm80/narrow_weights.cu cuda/sm80/wide.cu)
 estoc_gpu_sources(SM89 cuda/sm80/sm89_fp8.cu)
 estoc_gpu_sources(PORTABLE

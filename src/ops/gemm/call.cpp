@@ -71,15 +71,18 @@ class ProductCheck : ProductRules {
 
   void add_row_indices(GemmProblem& problem) const {
     for_each_row_index([&](const Argument& index) {
-      if (product_.groups != nullptr && product_.groups->kind != GroupKind::ends && product_.groups->kind != GroupKind::group_ids) {
+      if (product_.groups != nullptr && product_.groups->kind != GroupKind::ends &&
+          product_.groups->kind != GroupKind::group_ids) {
         fail(index.subject(), " is given, but with groups only ends and group_ids take it");
       }
-      if (d_.view.rank() != 2) fail(d_.subject(), " is ", d_.view.shape(), ", but with ", index.path(), " it must have 2 axes");
+      if (d_.view.rank() != 2)
+        fail(d_.subject(), " is ", d_.view.shape(), ", but with ", index.path(), " it must have 2 axes");
     });
     if (options_.a_rows) problem.a_rows = checked_row_index(product_.argument("a_rows", *options_.a_rows), a_);
     if (options_.d_rows) problem.d_rows = checked_row_index(product_.argument("d_rows", *options_.d_rows), d_);
     if (options_.a_rows && !problem.a.is_values_and_scales()) {
-      fail<Error::Kind::unsupported>(a_.subject(), " is ", a_.view.dtype(), ", but with a_rows it must have whole bytes",
+      fail<Error::Kind::unsupported>(a_.subject(), " is ", a_.view.dtype(),
+                                     ", but with a_rows it must have whole bytes",
                                      " as they were stored, and no parts but its scales");
     }
   }
@@ -120,7 +123,8 @@ class ProductCheck : ProductRules {
     if (gated()) shape[shape.size() - 1] = b_.columns();
     if (!broadcasts_to(c.view.shape(), shape)) {
       fail(c.subject(), " is ", c.view.shape(), ", but it must broadcast to ",
-           gated() ? message("the shape of the product before ", activation_name()) : message(d_.name, "'s shape"), ", ", shape);
+           gated() ? message("the shape of the product before ", activation_name()) : message(d_.name, "'s shape"),
+           ", ", shape);
     }
     return matrix_of(c.view);
   }

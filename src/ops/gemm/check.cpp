@@ -31,7 +31,8 @@ void ProductRules::check_shapes() const {
          b_.view.shape(), " is ", Dims{rows, columns});
   }
   if (options_.d_rows && options_.d_rows->shape()[0] != rows) {
-    fail(product_.call, ": d_rows is a vector of ", options_.d_rows->shape()[0], ", but the product has ", rows, " rows");
+    fail(product_.call, ": d_rows is a vector of ", options_.d_rows->shape()[0], ", but the product has ", rows,
+         " rows");
   }
 }
 
@@ -94,8 +95,7 @@ void ProductRules::check_complex() const {
                             ", but a complex product takes only alpha, beta and c, which broadcasts");
   }
   if (options_.activation != Activation::none) {
-    fail(product_.call, ": activation is ", activation_name(),
-         ", but with a complex operand it must be none");
+    fail(product_.call, ": activation is ", activation_name(), ", but with a complex operand it must be none");
   }
 }
 
@@ -109,8 +109,7 @@ void ProductRules::check_integers() const {
          ", but with integer operands it must be a whole number that fits in s32");
   }
   if (options_.activation > Activation::relu) {
-    fail(product_.call, ": activation is ", activation_name(),
-         ", but with integer operands it must be none or relu");
+    fail(product_.call, ": activation is ", activation_name(), ", but with integer operands it must be none or relu");
   }
 }
 

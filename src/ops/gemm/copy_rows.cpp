@@ -85,9 +85,11 @@ class CopiedRows {
 
   void run(const RowCopy& copy, Stream stream) const {
     if (copy.columns == 0) return;
-    if (given_.device.kind == Device::Kind::cuda) return gpu::copy_rows(copy, given_.device, given_.limits.max_sms, stream);
+    if (given_.device.kind == Device::Kind::cuda)
+      return gpu::copy_rows(copy, given_.device, given_.limits.max_sms, stream);
     constexpr std::int64_t elements_worth_a_thread = 1 << 16;
-    const int threads = cpu::thread_count(given_.limits.max_threads, copy.rows * copy.columns / elements_worth_a_thread);
+    const int threads =
+        cpu::thread_count(given_.limits.max_threads, copy.rows * copy.columns / elements_worth_a_thread);
     copy.in_widest_units([&]<class Bits>(Bits, const RowCopy& in_units) {
       cpu::share_out(copy.rows, threads, [&](std::int64_t row, int /*thread*/) { in_units.copy<Bits>(row, 0, 1); });
     });

@@ -36,7 +36,8 @@ std::vector<GemmProblem> checked_items(std::span<const GemmItem> items, const Ge
     fail(call, ": options.", options.c ? "c" : "bias", " is set, but each item of a list has its own");
   }
   if (options.a_rows || options.d_rows) {
-    fail(call, ": options.", options.a_rows ? "a_rows" : "d_rows", " is set, but a list takes neither gather nor scatter");
+    fail(call, ": options.", options.a_rows ? "a_rows" : "d_rows",
+         " is set, but a list takes neither gather nor scatter");
   }
   std::vector<GemmProblem> problems;
   problems.reserve(items.size());

@@ -38,10 +38,8 @@ struct QuantizedA : Dispatched<QuantizeProblem> {
     // A gather reads each row's scales one after another, which then share a sector.
     if (problem.a_rows.present()) layout.strides = {0, layout.shape[2], 1};
     const View scales(arena.take(layout.elements * size_of(DType::f32)), DType::f32, layout.shape, layout.strides, {});
-    second.a = {take_matrices(arena, DType::e4m3, count, rows, problem.k),
-                matrix_of(scales),
-                {block_rows},
-                {block_columns}};
+    second.a = {
+        take_matrices(arena, DType::e4m3, count, rows, problem.k), matrix_of(scales), {block_rows}, {block_columns}};
     first = {.device = problem.device,
              .batches = count,
              .rows = rows,

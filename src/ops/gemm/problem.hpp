@@ -90,7 +90,9 @@ struct GemmProblem {
   }
 
   /// Nothing is to be written. A problem with only k = 0 is not empty.
-  [[nodiscard]] bool empty() const { return batches == 0 || m == 0 || n == 0 || (d_rows.present() && d_rows.rows == 0); }
+  [[nodiscard]] bool empty() const {
+    return batches == 0 || m == 0 || n == 0 || (d_rows.present() && d_rows.rows == 0);
+  }
 
   [[nodiscard]] bool gated() const { return is_gated(activation); }
   [[nodiscard]] std::int64_t d_columns() const { return gated() ? n / 2 : n; }

@@ -14,7 +14,8 @@ struct alignas(16) SixteenBytes {
   std::uint8_t bytes[16];
 };
 
-/// Both matrices have one type of whole bytes. A row that comes from none is zeros, and one that goes to none is dropped.
+/// Both matrices have one type of whole bytes. A row that comes from none is zeros, and one that goes to none is
+/// dropped.
 struct RowCopy {
   Matrix from;
   Matrix to;
@@ -41,7 +42,8 @@ struct RowCopy {
   template <class Visit>
   void in_widest_units(Visit visit) const {
     const std::int64_t bytes = size_of(to.type);
-    const auto starts = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(from.data) | reinterpret_cast<std::uintptr_t>(to.data));
+    const auto starts = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(from.data) |
+                                                  reinterpret_cast<std::uintptr_t>(to.data));
     if (from.column_stride == 1 && to.column_stride == 1 &&
         (starts | (from.row_stride | to.row_stride | columns) * bytes) % 16 == 0) {
       RowCopy wide = *this;

@@ -91,8 +91,8 @@ class ThenFinish final : public Kernel<GemmProblem> {
   }
 
   [[nodiscard]] std::string workspace_need(const GemmProblem& problem) const override {
-    return message(problem.gated() ? name_of_activation(problem.activation) : "an FP8 output", " needs ", unfinished_bytes(problem),
-                   " for the FP32 result of this problem");
+    return message(problem.gated() ? name_of_activation(problem.activation) : "an FP8 output", " needs ",
+                   unfinished_bytes(problem), " for the FP32 result of this problem");
   }
 
  private:

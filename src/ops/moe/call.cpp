@@ -12,7 +12,8 @@ void moe(const View& x, Operand gate_up, Operand down, const View& ids, const Vi
 
 std::vector<Candidate> moe_candidates(const View& x, Operand gate_up, Operand down, const View& ids,
                                       const View& weights, const View& y, const MoeOptions& options) {
-  return detail::candidates(detail::checked_moe({x, gate_up, down, ids, weights, y}, options), CallOptions::of("moe", options));
+  return detail::candidates(detail::checked_moe({x, gate_up, down, ids, weights, y}, options),
+                            CallOptions::of("moe", options));
 }
 
 void sort_by_expert(const View& ids, const SortedSlots& out, const SortByExpertOptions& options) {

@@ -56,6 +56,9 @@ Slots checked_slots(const Argument& ids, const Argument& owner, std::int64_t fir
     fail(owner.subject(), " is ", owner.view.shape(), ", but a call has at most ", most_experts, " experts");
   }
   if (first_expert < 0) fail(ids.call, ": first_expert is ", first_expert, ", but it must not be negative");
+  if (first_expert > INT64_MAX - most_experts) {
+    fail(ids.call, ": first_expert is ", first_expert, ", but the last expert's id must fit in s64");
+  }
   return slots;
 }
 
@@ -64,7 +67,8 @@ void require_experts(const Argument& weight, Operand operand, const char* axes) 
                {DType::f32, DType::f16, DType::bf16, DType::e4m3, DType::e5m2, DType::e2m1, DType::s8, DType::u8,
                 DType::s4, DType::u4});
   const DType type = weight.view.dtype();
-  const bool has_scales = operand.packing().sparse ? operand.scaled()->tensor_scale.has_value() : operand.scaled() != nullptr;
+  const bool has_scales =
+      operand.packing().sparse ? operand.scaled()->tensor_scale.has_value() : operand.scaled() != nullptr;
   if (!has_scales && (is_integer(type) || is_sub_byte(type))) {
     fail<Error::Kind::type>(weight.subject(), " is ", type, ", but such codes need scales");
   }
@@ -120,7 +124,8 @@ MoeProblem checked_moe(const MoeOperands& operands, const MoeOptions& options) {
       .width = x.columns(),
       .inner = down.columns(),
       .x = matrix_of(x.view),
-      .gate_up = checked_expert_product(gate_up, operands.gate_up, "gate_up_bias", options.gate_up_bias, options, inputs),
+      .gate_up =
+          checked_expert_product(gate_up, operands.gate_up, "gate_up_bias", options.gate_up_bias, options, inputs),
       .down = checked_expert_product(down, operands.down, "down_bias", options.down_bias, options, inputs),
       .weights = matrix_of(weights.view),
       .y = matrix_of(y.view),
@@ -145,7 +150,12 @@ SortProblem checked_sort(const View& ids, const SortedSlots& out, const SortByEx
   require_type(tokens, {DType::s32});
   require_type(positions, {DType::s32});
   require_placement({given}, {ends, tokens, positions}, options.workspace);
-  return {ids.device(), slots, matrix_of(out.ends), matrix_of(out.tokens), matrix_of(out.positions), checked_limits(call, options)};
+  return {ids.device(),
+          slots,
+          matrix_of(out.ends),
+          matrix_of(out.tokens),
+          matrix_of(out.positions),
+          checked_limits(call, options)};
 }
 
 CombineProblem checked_combine(const View& rows, const View& positions, const View& y, const CombineOptions& options) {

@@ -20,7 +20,8 @@ struct Slots {
 
   /// From 0, or -1 if the id names none of these experts.
   [[nodiscard]] ESTOC_HOST_DEVICE int expert_of(std::int64_t token, std::int64_t j) const {
-    const auto expert = static_cast<std::uint64_t>(load_index(ids, 0, token, j)) - static_cast<std::uint64_t>(first_expert);
+    const auto expert =
+        static_cast<std::uint64_t>(load_index(ids, 0, token, j)) - static_cast<std::uint64_t>(first_expert);
     return expert < static_cast<std::uint64_t>(experts) ? static_cast<int>(expert) : -1;
   }
 };
@@ -97,7 +98,8 @@ struct MoeProblem {
 
   void write_key(PlanKey& key) const {
     key.add(slots.tokens, slots.k, slots.experts, width, inner, x, y, activation, interleaved);
-    for (const ExpertProduct* product : {&gate_up, &down}) key.add(product->weight, product->bias, product->quantizes_input);
+    for (const ExpertProduct* product : {&gate_up, &down})
+      key.add(product->weight, product->bias, product->quantizes_input);
   }
 
   static constexpr Operation operation{"moe", "an expert layer"};

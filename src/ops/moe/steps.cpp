@@ -15,37 +15,33 @@ class LayerSteps {
  public:
   /// Results pass from step to step as `between`. A plan depends on an address only modulo 16, so any aligned one can
   /// stand for the workspace.
-  LayerSteps(const MoeProblem& layer, DType between, std::byte* workspace = reinterpret_cast<std::byte*>(workspace_alignment))
+  LayerSteps(const MoeProblem& layer, DType between,
+             std::byte* workspace = reinterpret_cast<std::byte*>(workspace_alignment))
       : arena_(workspace) {
     const Slots& slots = layer.slots;
-    const Matrix positions{take_numbers(slots.count()), DType::s32, 0, slots.k, 1};
     sort_ = {.device = layer.device,
              .slots = slots,
              .ends = {take_numbers(slots.experts), DType::s32, 0, 0, 1},
              .tokens = {take_numbers(slots.count()), DType::s32, 0, 0, 1},
-             .positions = positions,
+             .positions = {take_numbers(slots.count()), DType::s32, 0, slots.k, 1},
              .limits = layer.limits};
-    const ScaledMatrix hidden = take_hidden(layer, between);
-    const Matrix outputs = take_matrices(arena_, between, 1, slots.count(), layer.width);
 
     first_ = product(layer, layer.gate_up, is_gated(layer.activation) ? 2 * layer.inner : layer.inner, layer.width);
     first_.a = {.values = layer.x};
     first_.a_rows = {.values = sort_.tokens.data, .stride = 1, .rows = slots.tokens};
-    if (layer.gate_up.quantizes_input) first_.quantize_a = {1, output_block};
     first_.activation = layer.activation;
     first_.interleaved = layer.interleaved;
-    first_.d = hidden.values;
-    first_.d_scales = hidden.scales;
 
     second_ = product(layer, layer.down, layer.width, layer.inner);
-    second_.a = hidden;
-    second_.d = outputs;
+    second_.d = take_matrices(arena_, between, 1, slots.count(), layer.width);
+    pass_activations(layer, between);
 
-    combine_ = {layer.device, slots.tokens, slots.k,       layer.width, slots.count(),
-                outputs,      positions,    layer.weights, layer.y,     layer.limits};
+    combine_ = {layer.device, slots.tokens,    slots.k,       layer.width, slots.count(),
+                second_.d,    sort_.positions, layer.weights, layer.y,     layer.limits};
   }
 
-  /// Calls `visit(problem, its plan)` for the steps that have work, in order. A product takes `gemm_kernel` if it is named.
+  /// Calls `visit(problem, its plan)` for the steps that have work, in order. A product takes `gemm_kernel` if it is
+  /// named.
   template <class Visit>
   void for_each(std::string_view gemm_kernel, Visit visit) const {
     const auto step = [&](const auto& problem, std::string_view kernel) {
@@ -63,30 +59,41 @@ class LayerSteps {
  private:
   void* take_numbers(std::int64_t count) { return arena_.take(count * size_of(DType::s32)); }
 
-  ScaledMatrix take_hidden(const MoeProblem& layer, DType between) {
+  /// The first product's epilogue can quantise only in tiles of 256 weights, which suit many rows. For few, the second
+  /// product quantises as it loads.
+  void pass_activations(const MoeProblem& layer, DType between) {
     const std::int64_t rows = layer.slots.count();
-    if (!layer.down.quantizes_input || layer.inner == 0) return {take_matrices(arena_, between, 1, rows, layer.inner)};
+    const bool few_rows = first_.grouping.expected_rows <= 4 && !layer.limits.batch_invariant;
+    if (!layer.down.quantizes_input || few_rows || layer.inner == 0) {
+      second_.a = {.values = first_.d = take_matrices(arena_, between, 1, rows, layer.inner)};
+      return;
+    }
     const ScaleLayout layout = scale_layout({rows, layer.inner}, {1, output_block});
     const View scales(arena_.take(layout.elements * size_of(DType::f32)), DType::f32, layout.shape, layout.strides, {});
-    return {take_matrices(arena_, DType::e4m3, 1, rows, layer.inner), matrix_of(scales), {1}, {output_block}};
+    first_.d = take_matrices(arena_, DType::e4m3, 1, rows, layer.inner);
+    first_.d_scales = matrix_of(scales);
+    second_.a = {first_.d, first_.d_scales, {1}, {output_block}};
+    second_.quantize_a.reset();
   }
 
-  [[nodiscard]] GemmProblem product(const MoeProblem& layer, const ExpertProduct& own, std::int64_t n, std::int64_t k) const {
-    const Slots& slots = layer.slots;
+  [[nodiscard]] GemmProblem product(const MoeProblem& layer, const ExpertProduct& own, std::int64_t n,
+                                    std::int64_t k) const {
     // Many groups of a random routing are a standard deviation over the mean, and a tile should suit those too.
-    const double mean = static_cast<double>(slots.count()) / static_cast<double>(max(slots.experts, 1));
-    return {.device = layer.device,
-            .batches = slots.experts,
-            .m = slots.count(),
-            .n = n,
-            .k = k,
-            .b = own.weight,
-            .bias = own.bias,
-            .grouping = {.values = sort_.ends.data,
-                         .stride = 1,
-                         .groups = slots.experts,
-                         .expected_rows = static_cast<std::int64_t>(std::ceil(mean + std::sqrt(mean)))},
-            .limits = layer.limits};
+    const double mean = static_cast<double>(layer.slots.count()) / static_cast<double>(max(layer.slots.experts, 1));
+    GemmProblem problem{.device = layer.device,
+                        .batches = layer.slots.experts,
+                        .m = layer.slots.count(),
+                        .n = n,
+                        .k = k,
+                        .b = own.weight,
+                        .bias = own.bias,
+                        .grouping = {.values = sort_.ends.data,
+                                     .stride = 1,
+                                     .groups = layer.slots.experts,
+                                     .expected_rows = static_cast<std::int64_t>(std::ceil(mean + std::sqrt(mean)))},
+                        .limits = layer.limits};
+    if (own.quantizes_input) problem.quantize_a = {1, output_block};
+    return problem;
   }
 
   WorkspaceArena arena_;
@@ -101,8 +108,9 @@ class SortedLayer final : public Kernel<MoeProblem> {
   /// A reference takes the GEMM's, and keeps the results between its steps in f32.
   SortedLayer(Device::Kind device, const std::string& name, Family family)
       : Kernel((family == Family::reference ? "reference_moe_" : "sorted_moe_") + name, device,
-               family == Family::reference ? "Any layer, with its products summed in FP64"
-                                           : "A sort, two grouped products as the planner chooses, and the weighted sum",
+               family == Family::reference
+                   ? "Any layer, with its products summed in FP64"
+                   : "A sort, two grouped products as the planner chooses, and the weighted sum",
                family),
         gemm_kernel_(family == Family::reference ? "reference_gemm_" + name : "") {}
 

@@ -129,7 +129,7 @@ class GroupTiles {
 
   [[nodiscard]] ESTOC_DEVICE std::uint32_t own_rows() const {
     const int rows = group_ < 0 ? 0 : along_k() ? grid_.rows : end_ - begin_;
-    return static_cast<std::uint32_t>(rows + grid_.tile_rows - 1) >> (__ffs(grid_.tile_rows) - 1);
+    return grid_.tile_rows.divide(static_cast<std::uint32_t>(rows) + grid_.tile_rows.divisor() - 1);
   }
 
   template <class T, class Combine>
@@ -180,7 +180,7 @@ class GroupTiles {
   int group_ = -1;
   int begin_ = 0;  // Of its rows, or of its part of K.
   int end_ = 0;
-  int tile_height_ = grid_.tile_rows;
+  int tile_height_ = static_cast<int>(grid_.tile_rows.divisor());
   std::uint32_t rows_through_ = 0;  // The window's rows of tiles, up to and including this segment's.
 };
 

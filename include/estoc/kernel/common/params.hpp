@@ -126,10 +126,10 @@ struct GroupGrid {
   int rows = 0;  // Of the whole problem, or the capacity.
   int depth = 0;
   int depth_step = 1;  // Ends along K are rounded up to a multiple of this.
-  int tile_rows = 0;   // A power of two.
-  int columns = 0;     // Of tiles.
-  int band = 1;        // The most rows of tiles that are walked together.
-  int row_step = 0;    // If not 0, a group's tiles share its rows evenly, in multiples of this power of two.
+  FastDivisor<std::uint32_t> tile_rows;
+  int columns = 0;   // Of tiles.
+  int band = 1;      // The most rows of tiles that are walked together.
+  int row_step = 0;  // If not 0, a group's tiles share its rows evenly, in multiples of this power of two.
 };
 
 }  // namespace estoc::detail

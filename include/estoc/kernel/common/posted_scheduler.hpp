@@ -19,7 +19,7 @@ struct GroupedWork {
     return Tiling::swapped ? tile.row_end : params.columns;
   }
   ESTOC_DEVICE static bool is_idle(const WorkTile& tile, int row) {
-    return !Tiling::swapped && (tile.share.k_tiles.count() == 0 || row >= tile.busy_rows);
+    return !Tiling::swapped && (tile.share.k_tiles.count() == 0 || tile.corner.row + row >= tile.row_end);
   }
 
   /// Calls `visit(tile)` for this CTA's tiles, until it returns false.
@@ -44,7 +44,6 @@ struct GroupedWork {
                           ? arch::BoxOrigin{tile.row, Tiling::corner(params, {tile.column, 0}).row, tile.group}
                           : arch::BoxOrigin{Tiling::corner(params, {0, tile.column}).column, tile.row, tile.group},
             .row_end = tile.row_end,
-            .busy_rows = params.in_lockstep ? Tiling::tile_m : tile.row_end - tile.row,
             .first_k = tile.first_k,
             .end_k = tile.end_k};
   }

@@ -32,7 +32,6 @@ struct WorkTile {
   int problem = 0;         // In a list.
   // The bounds of the tile's group, in elements. With swap-AB its rows are the kernel's columns.
   int row_end = 0;
-  int busy_rows = 0;  // Of the tile. A warpgroup that starts past them multiplies nothing.
   int first_k = 0;
   int end_k = 0;
 };

@@ -8,8 +8,8 @@ namespace estoc::detail {
 
 void add_hopper_list(Manifest& manifest, const HopperInstance& instance);
 void add_sm80_gemm(Manifest& manifest, const Sm80Instance& instance);
-void add_sm80_widening_gemm(Manifest& manifest, const Sm80WideningInstance& instance);
-void add_reorder_first_to_last(Manifest& manifest);
+const GemmKernel& add_sm80_widening_gemm(Manifest& manifest, const Sm80WideningInstance& instance);
+void add_reorder_first(Manifest& manifest, const Kernel<GemmProblem>& kernel);
 void add_strided_gemm(Manifest& manifest, StridedInstance instance);
 void add_direct_gemm(Manifest& manifest, const DirectInstance& instance);
 
@@ -32,13 +32,14 @@ void add_gpu_gemm(Manifest& manifest) {
   for (const auto table :
        {hopper_fp8_many_rows, hopper_fp8_few_rows, hopper_fp8_rare, hopper_fp8_grouped, hopper_fp8_fast, hopper_bf16,
         in_f16<hopper_bf16>, hopper_tf32_and_integers, hopper_narrow_weights, in_f16<hopper_narrow_weights>,
-        hopper_byte_activations, hopper_sparse_bf16, in_f16<hopper_sparse_bf16>, hopper_sparse_bytes}) {
+        hopper_narrow_grouped, in_f16<hopper_narrow_grouped>, hopper_byte_activations, hopper_sparse_bf16,
+        in_f16<hopper_sparse_bf16>, hopper_sparse_bytes}) {
     for (const HopperInstance& instance : table()) {
       if (instance.config.scheduler == Scheduler::list) {
         add_hopper_list(manifest, instance);
       } else {
-        manifest.add<HopperGemm>(instance);
-        if (instance.config.widens()) add_reorder_first_to_last(manifest);
+        const HopperGemm& kernel = manifest.add<HopperGemm>(instance);
+        if (instance.config.widens()) add_reorder_first(manifest, kernel);
       }
     }
   }
@@ -50,8 +51,7 @@ void add_gpu_gemm(Manifest& manifest) {
     if (kernel->suffix().empty()) manifest.add<InPanels>(*kernel, has_fp8_weight);
   }
   for (const Sm80WideningInstance& instance : sm80_narrow_weights()) {
-    add_sm80_widening_gemm(manifest, instance);
-    add_reorder_first_to_last(manifest);
+    add_reorder_first(manifest, add_sm80_widening_gemm(manifest, instance));
   }
   for (const StridedInstance& instance : strided_gemms()) add_strided_gemm(manifest, instance);
   for (const DirectInstance& instance : direct_gemms()) add_direct_gemm(manifest, instance);

@@ -65,7 +65,7 @@ GroupGrid group_grid(const KernelProblem& problem, int tile_m, int tile_n, std::
           .rows = static_cast<int>(problem.transposed ? problem.n : problem.m),
           .depth = static_cast<int>(problem.k),
           .depth_step = problem.grouping.along_k() ? problem.group_k_step : 1,
-          .tile_rows = tile_m,
+          .tile_rows = FastDivisor(static_cast<std::uint32_t>(tile_m)),
           .columns = static_cast<int>(ceil_div(problem.transposed ? problem.m : problem.n, tile_n)),
           .band = static_cast<int>(band)};
 }

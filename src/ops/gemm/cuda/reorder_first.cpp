@@ -47,8 +47,8 @@ struct Reordered {
 
 }  // namespace
 
-void add_reorder_first_to_last(Manifest& manifest) {
-  manifest.add<PrepareFirst<Reordered>>(*manifest.kernels_for<GemmProblem>().back());
+void add_reorder_first(Manifest& manifest, const Kernel<GemmProblem>& kernel) {
+  manifest.add<PrepareFirst<Reordered>>(kernel);
 }
 
 }  // namespace estoc::detail

@@ -22,6 +22,7 @@ std::span<const HopperInstance> hopper_fp8_fast();
 std::span<const HopperInstance> hopper_bf16();
 std::span<const HopperInstance> hopper_tf32_and_integers();
 std::span<const HopperInstance> hopper_narrow_weights();
+std::span<const HopperInstance> hopper_narrow_grouped();
 std::span<const HopperInstance> hopper_byte_activations();
 std::span<const HopperInstance> hopper_sparse_bf16();
 std::span<const HopperInstance> hopper_sparse_bytes();

@@ -50,8 +50,8 @@ class CpuCombine final : public StreamingKernel<CombineProblem> {
     require_valid_positions(problem);
     const std::int64_t across = ceil_div(problem.columns, cpu::most_line);
     constexpr double bytes_worth_a_thread = 1 << 17;
-    const int threads =
-        cpu::thread_count(problem.limits.max_threads, static_cast<std::int64_t>(problem.bytes() / bytes_worth_a_thread));
+    const int threads = cpu::thread_count(problem.limits.max_threads,
+                                          static_cast<std::int64_t>(problem.bytes() / bytes_worth_a_thread));
     cpu::share_out(problem.tokens * across, threads, [&](std::int64_t line, int /*thread*/) {
       combine_line(problem, line / across, line % across * cpu::most_line);
     });

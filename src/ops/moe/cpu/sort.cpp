@@ -20,12 +20,14 @@ class CpuSort final : public StreamingKernel<SortProblem> {
       }
     };
     std::vector<std::int32_t> next_rows(slots.experts + 1);
-    for_each_slot([&](std::int64_t /*token*/, std::int64_t /*j*/, int expert) { next_rows[expert + 1] += expert >= 0; });
+    for_each_slot(
+        [&](std::int64_t /*token*/, std::int64_t /*j*/, int expert) { next_rows[expert + 1] += expert >= 0; });
     std::partial_sum(next_rows.begin(), next_rows.end(), next_rows.begin());
     for (std::int64_t expert = 0; expert < slots.experts; ++expert) {
       problem.ends.at<std::int32_t>(0, 0, expert) = next_rows[expert + 1];
     }
-    for (std::int64_t row = next_rows.back(); row < slots.count(); ++row) problem.tokens.at<std::int32_t>(0, 0, row) = -1;
+    for (std::int64_t row = next_rows.back(); row < slots.count(); ++row)
+      problem.tokens.at<std::int32_t>(0, 0, row) = -1;
     for_each_slot([&](std::int64_t token, std::int64_t j, int expert) {
       const std::int32_t row = problem.positions.at<std::int32_t>(0, token, j) = expert < 0 ? -1 : next_rows[expert]++;
       if (row >= 0) problem.tokens.at<std::int32_t>(0, 0, row) = static_cast<std::int32_t>(token);

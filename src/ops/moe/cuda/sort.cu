@@ -31,7 +31,8 @@ struct SortPlan {
     const std::int64_t warps = min(min(most_experts / max(slots.experts, 1), most_sort_warps), rounds);
     const std::int64_t allowed = problem.limits.max_sms > 0 ? min(problem.limits.max_sms, most_ctas) : most_ctas;
     const std::int64_t ctas = rounds <= rounds_worth_a_launch * warps ? 1 : min(ceil_div(rounds, warps), allowed);
-    return {static_cast<int>(ctas), static_cast<int>(warps), static_cast<int>(ceil_div(rounds, ctas * warps) * warp_threads),
+    return {static_cast<int>(ctas), static_cast<int>(warps),
+            static_cast<int>(ceil_div(rounds, ctas * warps) * warp_threads),
             FastDivisor(static_cast<std::uint32_t>(max(slots.k, 1)))};
   }
 };
@@ -64,7 +65,8 @@ class SlotSorter {
     const int rows = find_first_rows();
     __syncthreads();
     for_each_round([&](int token, int j, int expert) { place(token, j, expert); });
-    for (std::int64_t row = rows + blockIdx.x * threads_ + thread_; row < problem_.slots.count(); row += plan_.ctas * threads_) {
+    for (std::int64_t row = rows + blockIdx.x * threads_ + thread_; row < problem_.slots.count();
+         row += plan_.ctas * threads_) {
       problem_.tokens.at<int>(0, 0, row) = -1;
     }
   }
@@ -72,7 +74,9 @@ class SlotSorter {
  private:
   static constexpr int no_slot = -2;  // As an expert.
 
-  [[nodiscard]] ESTOC_DEVICE int& counter(int warp, int expert) const { return shared_.counters[warp * experts_ + expert]; }
+  [[nodiscard]] ESTOC_DEVICE int& counter(int warp, int expert) const {
+    return shared_.counters[warp * experts_ + expert];
+  }
 
   [[nodiscard]] ESTOC_DEVICE int own_count(int expert) const {
     int count = 0;

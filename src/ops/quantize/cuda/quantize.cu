@@ -20,7 +20,8 @@ __global__ void __launch_bounds__(patch_threads) gate_patches(const __grid_const
     if (patch.lines == 0) return;
     float values[vector_width];
     ESTOC_UNROLL
-    for (int i = 0; i < vector_width; ++i) values[i] = value_to_quantize(problem, patch.batch, patch.row, patch.column + i);
+    for (int i = 0; i < vector_width; ++i)
+      values[i] = value_to_quantize(problem, patch.batch, patch.row, patch.column + i);
     store_vector(values, problem.out.values, patch.batch, patch.row, patch.column);
   });
 }

@@ -82,15 +82,17 @@ struct HopperGemmConfig {
   }
   /// Whether its loader can pick the rows of the caller's A, which are the tokens.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool can_gather() const { return grouped() && !ragged_k(); }
+  /// Whether gatherer warps do that, and not those that quantise.
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool copies_rows() const { return can_gather() && !quantizes; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int tile_tokens() const { return swapped ? tile_n : tile_m; }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int gatherer_warps() const {
-    return can_gather() && tile_tokens() >= 128 ? 2 : can_gather() || scaled() ? 1 : 0;
+    return copies_rows() && tile_tokens() >= 128 ? 2 : copies_rows() || scaled() ? 1 : 0;
   }
   /// With swap-AB, a group's rows are the tile's columns. Its warps can also apply a gated activation between them.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool ragged_columns() const { return grouped() && swapped; }
   /// If not 0, a tile with fewer columns takes narrower wgmmas, whose widths step by this.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int column_step() const {
-    return ragged_columns() && tile_n >= 128 ? tile_n / 8 : 0;
+    return ragged_columns() && tile_n >= 64 ? 32 : 0;
   }
 
   /// wgmma cannot, so the mainloop does.
@@ -100,7 +102,7 @@ struct HopperGemmConfig {
 
   /// How many rows of A, and columns of B, must share a scale.
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int a_scale_group() const {
-    return swapped && !fast ? gcd(tile_m, scale_columns) : 1;
+    return swapped && !fast ? gcd(ragged_columns() ? tile_m / 2 : tile_m, scale_columns) : 1;
   }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int b_scale_group() const {
     return fast && !swapped ? tile_n : gcd(tile_n, swapped ? scale_rows : scale_columns);
@@ -116,14 +118,14 @@ struct HopperGemmConfig {
 };
 
 /// The consumer warps come first. The producers after them are the warp that loads the operands, then those that gather
-/// rows or FP8's scales, and for groups and lists the one that schedules tiles, or else those that quantise B.
+/// rows or FP8's scales, and for groups and lists the one that schedules tiles, and last those that quantise B.
 template <HopperGemmConfig Config>
 struct WarpRoles {
   static constexpr int consumer_warps = Config.consumer_warps() * Config.k_warpgroups;
   static constexpr int loader = 0;  // These three count from the first producer.
   static constexpr int first_gatherer = 1;
   static constexpr int scheduler = first_gatherer + Config.gatherer_warps();
-  static constexpr int first_quantizer = 2;
+  static constexpr int first_quantizer = scheduler + (Config.dense() ? 0 : 1);
   static constexpr int quantizers = Config.quantizes ? 4 : 0;
 
   static constexpr int block_accs = !Config.promotes() ? 0 : Config.mainloop == Fp8Mainloop::double_buffered ? 2 : 1;
@@ -131,14 +133,16 @@ struct WarpRoles {
   /// The consumers need more than an even share, so the producers are a whole warpgroup, which gives up registers by
   /// setmaxnreg.
   static constexpr bool shifts_registers = Config.ctas_per_sm == 1 && Config.consumers() > 1 &&
-                                           acc_registers > (Config.consumers() == 2 ? 112 : 80);
+                                           acc_registers > (Config.consumers() == 2 ? 112
+                                                            : Config.widens()       ? 64
+                                                                                    : 80);
   static constexpr int consumer_registers =
       Config.consumers() == 2 ? (acc_registers > 176 ? 232 : 224) : (acc_registers > 112 ? 160 : 152);
   /// The rest of what the CTA was launched with.
   static constexpr int producer_registers =
       512 / (Config.consumers() + 1) / 8 * 8 * (Config.consumers() + 1) - Config.consumers() * consumer_registers;
 
-  static constexpr int producer_warps = shifts_registers ? 4 : scheduler + (Config.dense() ? 0 : 1) + quantizers;
+  static constexpr int producer_warps = shifts_registers ? 4 : first_quantizer + quantizers;
   static constexpr int threads = 32 * (consumer_warps + producer_warps);
 };
 
@@ -164,8 +168,6 @@ struct HopperGemmParams {
   bool b_scales_by_tma = false;
   bool ping_pong = false;  // For the mainloop with two halves, where it pays only over a long K.
   bool in_f16 = false;     // For a kernel that is `also_f16`, or that quantises.
-  bool x_no_fence = false;
-  bool in_lockstep = false;  // A group's partial tile takes as long as a whole one, so that no CTA runs ahead.
   arch::Eviction weight_eviction = arch::Eviction::normal;
   ScaleSource a_scales;
   ScaleSource b_scales;

@@ -21,9 +21,11 @@ class ElementwiseEpilogue {
   static constexpr bool scales_rows = config.fast && !config.prepacked();
   static constexpr bool scales_tokens = config.scales_tokens();
   static constexpr Ragged ragged = !config.grouped() ? Ragged::no : config.swapped ? Ragged::columns : Ragged::rows;
+  static constexpr bool stops_early = config.column_step() > 0;
   static constexpr bool can_slice = config.can_slice();
   static constexpr bool has_functor = !std::is_same_v<Functor, Unchanged>;
-  static constexpr bool has_spare_registers = !config.promotes() && Shared::Roles::shifts_registers;
+  static constexpr bool has_spare_registers =
+      !config.promotes() && (Shared::Roles::shifts_registers || config.widens());
   using Output = WarpOutput<typename Shared::Staging, Acc, halves>;
 
  public:
@@ -54,6 +56,7 @@ class ElementwiseEpilogue {
   }
 
   ESTOC_DEVICE void finish(Accs& acc, const Functor& functor) {
+    if constexpr (stops_early) output_.staging.finish();  // The previous tile may have ended halfway round the ring.
     if constexpr (scales_rows) apply_scales(acc[0]);
     if constexpr (scales_tokens) apply_token_scales(acc);
     carry_.tile = tile_;

@@ -25,8 +25,8 @@ class GatedRows {
     const int quad = lane_index() % lanes_per_token;
     // Interleaved, a warp's 16 rows make 8 results, and half of the lanes take each warp's.
     const int own_warp = pair + quad / 2 * pairs;
-    const float* const first = epilogue.interleaved ? values_[own_warp][0] + quad % 2 * 2 * per_lane
-                                                    : values_[pair][0] + quad * per_lane;
+    const float* const first =
+        epilogue.interleaved ? values_[own_warp][0] + quad % 2 * 2 * per_lane : values_[pair][0] + quad * per_lane;
     const float* const second = epilogue.interleaved ? first + per_lane : values_[pair + pairs][0] + quad * per_lane;
     const int feature = epilogue.interleaved ? (tile.corner.row + own_warp * Acc::rows) / 2 + quad % 2 * per_lane
                                              : tile.corner.row + pair * Acc::rows + quad * per_lane;
@@ -76,7 +76,6 @@ class GatedRows {
         ups[pass * per_lane + i] = interleaved ? both[2 * i + 1] : both[per_lane + i];
       }
     }
-
   };
 
   ESTOC_DEVICE static void write(const float* four, const Matrix& d, int batch, int feature, int token) {

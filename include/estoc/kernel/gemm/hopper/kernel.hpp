@@ -27,8 +27,8 @@ struct HopperTiling {
   using Params = HopperGemmParams;
   static constexpr int tile_m = Config.tile_m, tile_n = Config.tile_n, tile_k = Config.tile_k();
   static constexpr int cluster_m = Config.cluster_m, cluster_n = Config.cluster_n;
-  static constexpr bool ragged_k = Config.ragged_k(), may_be_gated = Config.gated_or_quantized || Config.ragged_columns(),
-                        swapped = Config.swapped;
+  static constexpr bool ragged_k = Config.ragged_k(),
+                        may_be_gated = Config.gated_or_quantized || Config.ragged_columns(), swapped = Config.swapped;
 
   ESTOC_DEVICE static std::uint32_t cluster() { return blockIdx.y; }
   ESTOC_DEVICE static std::uint32_t clusters() { return gridDim.y; }
@@ -153,16 +153,14 @@ ESTOC_DEVICE void produce(const typename Shared::TileScheduler& scheduler, const
       scheduler.for_each(
           [&](const WorkTile& tile) { gather_tile(scheduler.params(tile), tile, warp, shared, pipeline); });
     }
-  } else {
-    if constexpr (config.quantizes) {
-      QuantizingLoader<Shared> loader(params, shared, role - Shared::Roles::first_quantizer);
-      arch::wait_for_previous_kernel();
-      scheduler.for_each([&](const WorkTile& tile) { loader.load(tile); });
-    }
+  } else if (!config.dense() && role == Shared::Roles::scheduler) {
     if constexpr (!config.dense()) {
-      if (role != Shared::Roles::scheduler) return;
       scheduler.post_all([&](const WorkTile& guess) { TmaLoader<Shared>(scheduler, guess).prefetch(); });
     }
+  } else if constexpr (config.quantizes) {
+    QuantizingLoader<Shared> loader(params, shared, role - Shared::Roles::first_quantizer);
+    arch::wait_for_previous_kernel();
+    scheduler.for_each([&](const WorkTile& tile) { loader.load(tile, scheduler.column_end(tile)); });
   }
 }
 
@@ -196,7 +194,7 @@ ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const
   // alive for it would spill registers, they are cleared.
   constexpr bool clears_first = !config.promotes() && (config.grouped() || config.gated_or_quantized);
 
-  typename Mainloop::Reader stages(shared, warp, config.can_gather() && params.token_rows.present() && !params.x_no_fence);
+  typename Mainloop::Reader stages(shared, warp, config.copies_rows() && params.token_rows.present());
   const bool has_epilogue = config.k_warpgroups == 1 || warp < config.consumer_warps();
   if (!has_epilogue) warp -= config.consumer_warps();
   typename Epilogue::Carry carry;
@@ -239,7 +237,8 @@ __global__ void __launch_bounds__(WarpRoles<Spec::config>::threads, Spec::config
   shared.pipeline.initialize((config.quantizes ? 2 : 1) + params.gatherers, [&] {
     if (role == Roles::loader && arch::elect_one()) {
       if constexpr (Shared::dense) TmaLoader<Shared>(scheduler, scheduler.first()).prefetch();
-      if (!Shared::dense) shared.work_tiles.initialize(Roles::consumer_warps * warp_threads + 1 + params.gatherers);
+      constexpr int reading_warps = Roles::consumer_warps + Roles::quantizers;
+      if (!Shared::dense) shared.work_tiles.initialize(reading_warps * warp_threads + 1 + params.gatherers);
     }
     if (can_split && warp < storing_warps && arch::elect_one()) {
       arch::barrier_init(shared.partials_landed[warp], 1);

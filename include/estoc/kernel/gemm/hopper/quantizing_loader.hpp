@@ -23,14 +23,20 @@ class QuantizingLoader {
   ESTOC_DEVICE QuantizingLoader(const HopperGemmParams& params, Shared& shared, int warp)
       : params_(params), shared_(shared), pipeline_(shared.pipeline), turns_to_skip_(warp) {}
 
-  ESTOC_DEVICE void load(const WorkTile& tile) {
+  ESTOC_DEVICE void load(const WorkTile& tile, int token_end) {
+    rows_ = token_end - tile.corner.column;
+    ESTOC_UNROLL
+    for (int pass = 0; pass < passes; ++pass) {
+      const int token = tile.corner.column + row_in(pass);
+      sources_[pass] = row_in(pass) >= rows_ ? -1 : Shared::dense ? token : static_cast<int>(params_.token_rows[token]);
+    }
     ESTOC_NO_UNROLL
     for (int k_tile = tile.share.k_tiles.begin; k_tile < tile.share.k_tiles.end; ++k_tile) {
       if (turns_to_skip_-- > 0) {
         pipeline_.skip();
       } else {
         turns_to_skip_ = warps - 1;
-        fill_stage(tile.corner, k_tile);
+        fill_stage(tile.corner.batch, k_tile);
       }
     }
   }
@@ -43,21 +49,19 @@ class QuantizingLoader {
   ESTOC_DEVICE static int row_in(int pass) { return pass * rows_per_pass + lane_index() / lanes_per_row; }
   ESTOC_DEVICE static int column() { return lane_index() % lanes_per_row * per_lane; }
 
-  ESTOC_DEVICE void fill_stage(const arch::BoxOrigin& corner, int k_tile) {
-    const int rows = params_.columns - corner.column;
+  ESTOC_DEVICE void fill_stage(int batch, int k_tile) {
     Eight wide[passes][2] = {};
     ESTOC_UNROLL
     for (int i = 0; i < 2 * passes; ++i) {
       const int k = k_tile * tile_k + column() + i % 2 * 8;
-      if (row_in(i / 2) < rows && k < params_.depth) {
-        wide[i / 2][i % 2] =
-            *reinterpret_cast<const Eight*>(params_.tokens.at(corner.batch, corner.column + row_in(i / 2), k));
+      if (sources_[i / 2] >= 0 && k < params_.depth) {
+        wide[i / 2][i % 2] = *reinterpret_cast<const Eight*>(params_.tokens.at(batch, sources_[i / 2], k));
       }
     }
     const int stage = pipeline_.acquire();
     ESTOC_UNROLL
     for (int pass = 0; pass < passes; ++pass) {
-      if (pass * rows_per_pass >= rows) break;
+      if (pass * rows_per_pass >= rows_) break;
       params_.in_f16 ? quantize<f16>(wide[pass], stage, row_in(pass)) : quantize<bf16>(wide[pass], stage, row_in(pass));
     }
     arch::fence_async_shared();  // wgmma reads the codes.
@@ -97,6 +101,8 @@ class QuantizingLoader {
   Shared& shared_;
   typename Shared::Ring::Producer pipeline_;
   int turns_to_skip_;
+  int rows_ = 0;              // Of the work tile, and any after it.
+  int sources_[passes] = {};  // The rows of A that this lane loads, or -1.
 };
 
 }  // namespace estoc::detail

@@ -78,7 +78,10 @@ struct WarpOutput {
 
   /// One half by `StorePath::tma_16bit`. It takes few enough registers to run while a wgmma is in flight.
   ESTOC_DEVICE void store_half(const Acc (&acc)[Halves], int half) const {
-    if constexpr (std::is_same_v<typename Acc::Value, float>) {
+    if constexpr (stages_chunks) {
+      ESTOC_UNROLL
+      for (int index = 0; index < All::count; ++index) stage_16bit(index, acc[half].template chunk<All::width>(index));
+    } else if constexpr (std::is_same_v<typename Acc::Value, float>) {
       const arch::BoxOrigin corner = place.moved_by(half * Acc::columns).corner;
       if (epilogue.d.matrix.type == DType::f16) {
         staging.template store<f16>(map, corner, acc[half]);
@@ -104,7 +107,6 @@ struct WarpOutput {
     All::for_each(acc, store_chunk,
                   ragged == Ragged::columns ? estoc::min(place.column_end - place.corner.column, Acc::columns)
                                             : Halves * Acc::columns);
-    if constexpr (stages_chunks) staging.finish();  // The next tile starts the ring afresh.
   }
 
  private:

@@ -116,15 +116,17 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
   // Ping-pong costs more at the ends of a short tile than it gains in between.
   params.ping_pong = config.scaled() && work.k_tiles >= 8;
   map_scales(a, b, instance_, params);
-  if (problem.a_rows.present()) params.gatherers = static_cast<std::uint8_t>(32 * config.gatherer_warps());
+  if (problem.a_rows.present() && config.copies_rows())
+    params.gatherers = static_cast<std::uint8_t>(32 * config.gatherer_warps());
   params.epilogue.prefetches_c = problem.c.present() && !problem.has_ragged_columns() &&
                                  suits_tma(problem.c, problem.m, problem.n, problem.batches);
   params.epilogue.path = map_output(problem, problem.batches * work.slices, instance_, params.d);
   if (config.grouped()) {
-    params.groups = group_grid(problem, config.tile_m, config.tile_n, memory.band);
+    // Where a band stays inside one group, the kernel fits it to that group's own rows.
+    const bool known_rows = !problem.grouping.along_m() || problem.grouping.kind == GroupKind::group_ids;
+    params.groups =
+        group_grid(problem, config.tile_m, config.tile_n, known_rows ? memory.band : wave_rows / config.tile_tokens());
     params.groups.row_step = config.column_step();
-    params.in_lockstep = memory.in_lockstep;
-    if (problem.grouping.kind != GroupKind::group_ids) params.groups.band = 2048 / config.tile_tokens();
   } else {
     params.schedule = {
         .work_tiles = static_cast<std::uint32_t>(work.work_tiles),

@@ -43,7 +43,6 @@ struct SixteenBits : Types<DType::bf16> {
       {.tile_m = 128, .tile_n = 256, .store_columns = 128, .a_major = mn, .b_major = mn, .scheduler = grouped},
       {.tile_m = 128, .tile_n = 256, .gated_or_quantized = true, .scheduler = grouped},
       {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 2, .scheduler = grouped},
-      {.tile_m = 128, .tile_n = 256, .swapped = true, .store_columns = 32, .scheduler = grouped},
       {.tile_m = 128, .tile_n = 128, .scheduler = Scheduler::list},
       {.tile_m = 128, .tile_n = 128, .b_major = mn, .scheduler = Scheduler::list},
   };

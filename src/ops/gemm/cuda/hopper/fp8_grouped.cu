@@ -16,6 +16,7 @@ struct Fp8Grouped : Types<DType::e4m3> {
        .scale_columns = 1,
        .scheduler = grouped},
       {.tile_m = 128, .tile_n = 256, .mainloop = two_halves, .gated_or_quantized = true, .scheduler = grouped},
+      {.tile_m = 64, .tile_n = 16, .swapped = true, .ctas_per_sm = 2, .scheduler = grouped, .quantizes = true},
       {.tile_m = 128, .tile_n = 128, .mainloop = double_buffered, .scheduler = Scheduler::list},
   };
 };

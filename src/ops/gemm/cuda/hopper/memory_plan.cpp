@@ -35,9 +35,9 @@ PdlPrefetch prefetching(double bytes, const GemmProblem& problem, const HopperGe
 std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work) {
   // Groups are banded in the caller's rows, so that the tiles which share an expert's weights run together.
   if (config.grouped() && config.swapped) return min(work.tile_columns, 16);
-  // A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows. A lone
-  // wave reads the same in any order. What counts there is that neighbouring SMs share their rows, in a low band.
-  const int band_rows = work.work_tiles <= work.capacity ? 256 : 2048;
+  // A lone wave reads the same in any order. What counts there is that neighbouring SMs share their rows, in a low
+  // band.
+  const int band_rows = work.work_tiles <= work.capacity ? 256 : wave_rows;
   const std::int64_t bands = ceil_div(work.tile_rows, ceil_div(band_rows, config.tile_m * config.cluster_m));
   return ceil_div(work.tile_rows, bands);
 }

@@ -9,11 +9,13 @@ namespace estoc::detail {
 /// How one launch uses L2, and the time between itself and its neighbours. None of it changes a result.
 struct MemoryPlan {
   std::int64_t band = 1;  // Of the rasterization: rows of tiles that are walked together.
-  bool in_lockstep = false;
   bool long_stream = false;
   arch::Eviction weight_eviction = arch::Eviction::normal;
   PdlPrefetch pdl;
 };
+
+/// A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows.
+inline constexpr int wave_rows = 2048;
 
 std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work);
 

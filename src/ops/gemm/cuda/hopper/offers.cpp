@@ -33,7 +33,10 @@ double HopperGemm::microseconds(const GemmProblem& given, const Schedule& schedu
   if (const int step = config().column_step(); step > 0) {
     narrowed.config.tile_n = static_cast<int>(round_up(ceil_div(dense.n, work.tile_columns), step));
   }
-  return estimate_microseconds(dense, narrowed, work, pricing) +
+  // One group that is gathered competes with dense kernels after a copy, and its gatherers fall a little behind TMA.
+  constexpr double gather_slowdown = 1.15;
+  const bool gathers_alone = problem.a_rows.present() && !problem.grouping.present();
+  return (gathers_alone ? gather_slowdown : 1) * estimate_microseconds(dense, narrowed, work, pricing) +
          OperandCopies(problem, formats_of(config()), arena).microseconds(pricing);
 }
 

@@ -10,7 +10,7 @@ std::string grouping_refusal(const KernelProblem& problem, const HopperGemmConfi
   if ((grouping.present() || problem.a_rows.present()) != config.grouped()) {
     return config.grouped() ? "the problem has no groups, but it must" : "the problem has groups, but it must not";
   }
-  if (config.grouped() && !config.scaled() && grouping.along_k() != config.ragged_k()) {
+  if (config.grouped() && (!config.scaled() || config.swapped) && grouping.along_k() != config.ragged_k()) {
     return config.ragged_k() ? "the groups are of rows, but they must be along K"
                              : "the groups are along K, but they must be of rows";
   }
@@ -57,12 +57,14 @@ std::string conversion_refusal(const KernelProblem& problem, const HopperGemmCon
                ? ""
                : message("b was prepacked for ", scales, " activations");
   }
-  if (problem.n > config.tile_n) return message("a has ", problem.n, " rows, but the most is ", config.tile_n);
+  if (config.dense() && problem.n > config.tile_n)
+    return message("a has ", problem.n, " rows, but the most is ", config.tile_n);
   if (problem.quantize_a != std::array<std::int64_t, 2>{1, config.tile_k()}) return "quantize_a must be 1x128";
-  Matrix rows = problem.b.values.transposed();
+  const GemmOperand tokens = tokens_of(problem);
+  Matrix rows = tokens.matrix.values;
   rows.type = problem.wide_a;
   if (size_of(rows.type) != 2 || problem.k % 8 != 0 || rows.row_stride > INT32_MAX / 2 ||
-      !suits_tma(rows, problem.n, problem.k, problem.batches)) {
+      !suits_tma(rows, tokens.extent, problem.k, problem.batches)) {
     return "a must be f16 or bf16, with contiguous and aligned rows that are a multiple of 8 long";
   }
   return {};
@@ -81,8 +83,15 @@ std::string gather_refusal(const KernelProblem& problem, const HopperGemmConfig&
 }
 
 /// With swap-AB.
-std::string gate_refusal(const KernelProblem& problem) {
+std::string gate_refusal(const KernelProblem& problem, const HopperGemmConfig& config) {
   const std::int64_t width = problem.m / 2;
+  const int group = config.a_scale_group();
+  if (config.scaled() && !problem.interleaved && problem.a.rows.count(problem.m) > 1 && width % group != 0) {
+    return message("the gate is ", width, " wide, but b's scales need a multiple of ", group);
+  }
+  if (!problem.interleaved && is_sub_byte(problem.a.zeros.type) && width % 32 != 0) {
+    return message("the gate is ", width, " wide, but b's 4-bit zero points need a multiple of 32");
+  }
   if (width % 16 == 0 && suits_tma(problem.d.transposed(), problem.n, width, problem.batches)) return {};
   return "d must have contiguous and aligned rows that are a multiple of 16 wide";
 }
@@ -142,8 +151,8 @@ std::string HopperGemm::refusal(const GemmProblem& given) const {
     reason = operand_refusal(!problem.transposed, operand_a(problem, config.a_major), config.a_scale_group(), config);
   if (reason.empty())
     reason = operand_refusal(problem.transposed, operand_b(problem, config.b_major), config.b_scale_group(), config);
-  if (reason.empty() && problem.a_rows.present()) reason = gather_refusal(problem, config);
-  if (reason.empty() && config.swapped && problem.gated()) reason = gate_refusal(problem);
+  if (reason.empty() && problem.a_rows.present() && config.copies_rows()) reason = gather_refusal(problem, config);
+  if (reason.empty() && config.swapped && problem.gated()) reason = gate_refusal(problem, config);
   if (reason.empty() && config.gated_or_quantized) reason = output_refusal(problem, config);
   if (reason.empty() && config.depth_bytes < 128 && problem.limits.batch_invariant &&
       problem.scales_uniform_over(2 * config.tile_k())) {

@@ -66,7 +66,8 @@ void map_scales(const GemmOperand& a, const GemmOperand& b, const HopperInstance
   }
   params.b_scales = scale_source(b, config.tile_k());
   if (!config.scaled()) return;
-  params.a_scales_by_tma = !params.token_rows.present() && map_block_scales(a, config.tile_k(), instance.a_scale_box, params.a_scale_map);
+  params.a_scales_by_tma =
+      !params.token_rows.present() && map_block_scales(a, config.tile_k(), instance.a_scale_box, params.a_scale_map);
   params.b_scales_by_tma = map_block_scales(b, config.tile_k(), instance.b_scale_box, params.b_scale_map);
   const int gathered = max(params.a_scales_by_tma ? 0 : config.tile_m / config.a_scale_group(),
                            params.b_scales_by_tma || config.quantizes ? 0 : config.tile_n / config.b_scale_group());

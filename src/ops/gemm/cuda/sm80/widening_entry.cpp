@@ -127,8 +127,8 @@ class Sm80WideningEntry final : public MultistageGemm {
 
 }  // namespace
 
-void add_sm80_widening_gemm(Manifest& manifest, const Sm80WideningInstance& instance) {
-  manifest.add<Sm80WideningEntry>(instance);
+const GemmKernel& add_sm80_widening_gemm(Manifest& manifest, const Sm80WideningInstance& instance) {
+  return manifest.add<Sm80WideningEntry>(instance);
 }
 
 }  // namespace estoc::detail
