@@ -14,6 +14,7 @@ void add_gpu_direct_reduce(Manifest& manifest);
 void add_gpu_reference_reduce(Manifest& manifest);
 void add_gpu_sort(Manifest& manifest);
 void add_gpu_combine(Manifest& manifest);
+void add_one_token_moe(Manifest& manifest);
 void add_gpu_route(Manifest& manifest);
 void add_moe(Manifest& manifest, Device::Kind device);
 
@@ -23,6 +24,7 @@ void add_gpu_kernels(Manifest& manifest) {
                          add_gpu_sort, add_gpu_combine, add_gpu_route}) {
     add(manifest);
   }
+  add_one_token_moe(manifest);
   add_moe(manifest, Device::Kind::cuda);
 }
 

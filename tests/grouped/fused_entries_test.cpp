@@ -28,6 +28,7 @@ std::vector<Factors> usual_families() {
   for (const DType type : {bf16, f16}) {
     families.push_back(plain_factors(type, type));
     families.push_back({{type}, {type}});
+    families.push_back({.a = {type}, .b = blockwise_factors().b, .quantize_a = {{1, 128}}});
     for (const Factors& factors :
          {narrow_factors(type, u4, 128, type), narrow_factors(type, s4, 32, f16), narrow_factors(type, e2m1, 32, e8m0),
           narrow_factors(type, e2m1, 16, e4m3), narrow_factors(type, s8, 128, f32), narrow_factors(type, u8, 256, f32),
@@ -63,7 +64,7 @@ class FusedEntry : public DeviceTest, public testing::WithParamInterface<std::st
 
   static testing::AssertionResult run(GemmSpec spec, const Factors& factors) {
     spec.factors = factors;
-    GemmCase problem(spec);
+    GemmCase problem(suited_to_types(spec));
     if (!fuses(problem)) return testing::AssertionFailure() << GetParam() << " does not fuse " << problem.spec;
     return problem.run(problem.options(GetParam()));
   }
@@ -137,7 +138,7 @@ TEST_P(FusedEntry, IsRightOnRandomProblems) {
       ASSERT_LT(draws, 200) << "it refuses them all";
       GemmSpec spec = any_grouped_problem(random, tile_rows());
       spec.factors = taken[random.bits() % taken.size()];
-      problem.emplace(spec);
+      problem.emplace(suited_to_types(spec));
     }
     ASSERT_TRUE(problem->run(problem->options(GetParam()))) << "case " << number;
   }
@@ -157,7 +158,9 @@ TEST_P(SwappedEntry, AppliesEachGateInHalvesAndInterleaved) {
   std::size_t turn = 0;
   for (const Factors& factors : gated_families(2)) {
     for (const bool interleaved : {false, true}) {
-      const GemmSpec bare{.n = 288, .k = 144, .alpha = 0.03125, .max_sms = 2, .interleaved = interleaved};
+      // Block scales need a gate that is a multiple of 32 wide.
+      const GemmSpec bare{
+          .n = factors.quantize_a ? 320 : 288, .k = 144, .alpha = 0.03125, .max_sms = 2, .interleaved = interleaved};
       GemmSpec full = bare;
       full.n = 96;
       full.d_type = interleaved ? f32 : f16;

@@ -43,7 +43,8 @@ TEST_F(Moe, TheHarnessNoticesEachOptionThatIsWrong) {
 }
 
 TEST_F(Moe, EveryEntryTakesTheUsualLayers) {
-  const std::vector<std::string> entries = entries_for("moe");
+  std::vector<std::string> entries = entries_for("moe");
+  std::erase(entries, "sm80_one_token_moe");  // It has tests of its own.
   EXPECT_GE(entries.size(), 2);
   for (const FactorSpec& weights : usual_weights) {
     LayerCase layer({.inner = 128, .gate_up = weights, .bias = f32, .ids = Ids::any_value});

@@ -24,8 +24,14 @@ class Mailbox {
     arch::fence_barrier_init();
   }
 
-  ESTOC_DEVICE void post(std::uint32_t number, const T& value) {
+  /// Returns once that value can be posted. If the sender's warp has other lanes, all should wait here first: one lane
+  /// that waits while the rest are at a barrier spins, and takes the issue slots of the warps beside it.
+  ESTOC_DEVICE void wait_for_room(std::uint32_t number) {
     arch::barrier_wait(taken_[number % slots], number / slots % 2 ^ 1);
+  }
+
+  ESTOC_DEVICE void post(std::uint32_t number, const T& value) {
+    wait_for_room(number);
     values_[number % slots] = value;
     arch::barrier_arrive(posted_[number % slots]);
   }

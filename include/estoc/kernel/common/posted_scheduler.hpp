@@ -95,6 +95,7 @@ class PostedScheduler {
     for (int round = 0; round < 2; ++round) {
       Work::search(arguments_, [&](WorkTile tile) {
         tile.number = count;
+        mailbox_.wait_for_room(count);
         if (arch::elect_one()) round == 0 ? prefetch(tile) : mailbox_.post(count, tile);
         __syncwarp();
         count += round;
@@ -102,6 +103,7 @@ class PostedScheduler {
       });
       if (round == 0) arch::wait_for_previous_kernel();
     }
+    mailbox_.wait_for_room(count);
     if (arch::elect_one()) mailbox_.post(count, {.problem = no_more_work});
   }
 

@@ -19,7 +19,7 @@ struct CostCoefficients {
   double block_scales_per_block = 3.97;    // and for each such block.
   double odd_width_promotion = 12.4;       // For a wgmma whose width is no multiple of 64.
   double gathered_scale_per_row = 1.2;     // Fixed. For scales of A that TMA cannot load.
-  double quantizing_per_row = 90;          // Fixed. It was measured on few shapes.
+  double quantizing_per_row = 70;          // Fixed. It was measured on few shapes.
   double third_consumer = 51.8;            // Three warpgroups share the tensor core less smoothly than two.
   double intake_per_row = 1.62;            // Writing a row of a stage to shared memory, and reading it.
   double intake_per_row_in_step = 1.09;    // The same, in a grid that started together.

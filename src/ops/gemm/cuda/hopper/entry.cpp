@@ -122,10 +122,11 @@ HopperGemmParams HopperGemm::make_params(const KernelProblem& problem, const Wor
                                  suits_tma(problem.c, problem.m, problem.n, problem.batches);
   params.epilogue.path = map_output(problem, problem.batches * work.slices, instance_, params.d);
   if (config.grouped()) {
-    // Where a band stays inside one group, the kernel fits it to that group's own rows.
-    const bool known_rows = !problem.grouping.along_m() || problem.grouping.kind == GroupKind::group_ids;
+    const bool ragged = problem.grouping.along_m() && problem.grouping.kind != GroupKind::group_ids;
     params.groups =
-        group_grid(problem, config.tile_m, config.tile_n, known_rows ? memory.band : wave_rows / config.tile_tokens());
+        group_grid(problem, config.tile_m, config.tile_n, ragged ? ragged_band_height(config, work) : memory.band);
+    // A sort has only just written the groups of a gather, so a guess at them would prefetch the wrong weights.
+    if (problem.a_rows.present() && ragged) params.pdl.k_tiles = 0;
     params.groups.row_step = config.column_step();
   } else {
     params.schedule = {

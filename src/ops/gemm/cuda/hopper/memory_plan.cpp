@@ -9,6 +9,10 @@
 namespace estoc::detail {
 namespace {
 
+/// A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows.
+constexpr int wave_rows = 2048;
+constexpr int low_band_rows = 256;
+
 int sharer_mask(std::int64_t sharers) {
   return static_cast<int>(std::bit_floor(static_cast<std::uint64_t>(max(sharers, 1)))) - 1;
 }
@@ -37,9 +41,15 @@ std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& wor
   if (config.grouped() && config.swapped) return min(work.tile_columns, 16);
   // A lone wave reads the same in any order. What counts there is that neighbouring SMs share their rows, in a low
   // band.
-  const int band_rows = work.work_tiles <= work.capacity ? 256 : wave_rows;
+  const int band_rows = work.work_tiles <= work.capacity ? low_band_rows : wave_rows;
   const std::int64_t bands = ceil_div(work.tile_rows, ceil_div(band_rows, config.tile_m * config.cluster_m));
   return ceil_div(work.tile_rows, bands);
+}
+
+std::int64_t ragged_band_height(const HopperGemmConfig& config, const WorkDivision& work) {
+  // A wave that holds several whole rows of tiles also reads the same in any order.
+  const std::int64_t across = config.swapped ? work.tile_rows : work.tile_columns;
+  return ceil_div(3 * across <= work.capacity ? low_band_rows : wave_rows, config.tile_tokens());
 }
 
 bool starts_alone(const HopperGemmConfig& config, const WorkDivision& work) {
@@ -57,7 +67,9 @@ MemoryPlan plan_memory(const GemmProblem& problem, const HopperGemmConfig& confi
 
   // Weights that only one tile reads would push the tokens, the scales and the output out of L2.
   const bool streams = (config.swapped ? work.tile_columns : work.tile_rows) == 1;
-  if (streams && !config.grouped() && weights > 8 * traffic.d) plan.weight_eviction = arch::Eviction::first;
+  // A group may turn out to have a second tile, which is rare only where the tiles are those for few tokens.
+  const bool one_tile = streams && (!config.grouped() || (config.swapped && config.tile_n <= 32));
+  if (one_tile && weights > 8 * traffic.d) plan.weight_eviction = arch::Eviction::first;
 
   if (!starts_alone(config, work)) {
     // Memory idles from one kernel's last load to the next one's first. Past that, prefetches only delay real loads.

@@ -14,10 +14,10 @@ struct MemoryPlan {
   PdlPrefetch pdl;
 };
 
-/// A wave of tiles reads least when it is about as tall as it is wide, which on a whole H100 is this many rows.
-inline constexpr int wave_rows = 2048;
-
 std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& work);
+
+/// The most, for groups whose own heights only the kernel knows. It fits the bands to each.
+std::int64_t ragged_band_height(const HopperGemmConfig& config, const WorkDivision& work);
 
 /// One full wave of narrow tiles reads more than L2 can serve, unless neighbouring SMs ask for the same lines at the
 /// same time. They do if the grid starts on an empty GPU, so such a kernel lets nothing start beside it.
