@@ -45,15 +45,17 @@ TEST_F(BadLayer, Shapes) {
   };
   shape_refused("moe: x is 1x3x6, but it must be [T, H]", &Layer::x, {1, 3, 6});
   shape_refused("moe: gate_up is 10x6, but it must be [E, 2I, H]", &Layer::gate_up, {10, 6});
-  shape_refused("moe: gate_up is 4x6x10, but it must be [E, 2I, H], which is 4x10x6", &Layer::gate_up, {4, 6, 10});
-  shape_refused("moe: down is 3x6x5, but it must be [E, H, I], which is 4x6x5", &Layer::down, {3, 6, 5});
-  shape_refused("moe: down is 4x5x6, but it must be [E, H, I]", &Layer::down, {4, 5, 6});
+  shape_refused("moe: x is 3x6, gate_up is 4x6x10 and down is 4x6x5, but they must be [T, H], [E, 2I, H] and [E, H, I]",
+                &Layer::gate_up, {4, 6, 10});
+  shape_refused("experts with no gate need another activation", &Layer::gate_up, {4, 5, 6});
+  shape_refused("moe: x is 3x4, gate_up is", &Layer::x, {3, 4});
+  shape_refused("down is 3x6x5, but they must be", &Layer::down, {3, 6, 5});
+  shape_refused("down is 4x5x6, but they must be", &Layer::down, {4, 5, 6});
   shape_refused("moe: ids is 6, but it must be [T, k]", &Layer::ids, {6});
   shape_refused("moe: ids is 2x2, but it must be [T, k], which is 3x2", &Layer::ids, {2, 2});
   shape_refused("moe: weights is 3x1, but it must be [T, k], which is 3x2", &Layer::weights, {3, 1});
   shape_refused("moe: y is 3x5, but it must be [T, H], which is 3x6", &Layer::y, {3, 5});
-  layer_refused(Kind::value, {"moe: gate_up is 4x10x6, but it must be [E, I, H], which is 4x5x6"}, layer,
-                {.activation = Activation::relu});
+  layer_refused(Kind::value, {"gate_up is 4x10x6", "[E, I, H]"}, layer, {.activation = Activation::relu});
   layer_refused(Kind::value, {"moe: gate_up_bias is 10, but it must be a row for each expert, which is 4x10"}, layer,
                 {.gate_up_bias = fresh(f32, {10})});
   layer_refused(Kind::value, {"moe: down_bias is 4x5, but", "4x6"}, layer, {.down_bias = fresh(f32, {4, 5})});

@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch")
 from experts import TOLERANCE, assert_near, drawn_layer, with_gradients  # noqa: E402
 from ranks import run_ranks, serve  # noqa: E402
 
-EXPERTS = 6
+EXPERTS = 7  # Two ranks have shares of different sizes.
 OF_TOKENS = ("x", "ids", "weights", "y")
 
 
@@ -25,10 +25,10 @@ def check_case(device, rank, counts, choices, max_tokens, dtype):
     whole = drawn_layer(device, dtype, sum(counts), EXPERTS)
     whole["ids"] = torch.tensor(choices)[torch.randint(len(choices), (sum(counts), 3))].to(device)
     grad = torch.randn(whole["x"].shape).to(device)
-    tokens, share = slice(sum(counts[:rank]), sum(counts[: rank + 1])), EXPERTS // len(counts)
+    tokens = slice(sum(counts[:rank]), sum(counts[: rank + 1]))
+    experts = slice(rank * EXPERTS // len(counts), (rank + 1) * EXPERTS // len(counts))
 
     def own(tensors):
-        experts = slice(rank * share, (rank + 1) * share)
         return {name: each[tokens if name in OF_TOKENS else experts] for name, each in tensors.items()}
 
     options = {"activation": "clamped_swiglu", "interleaved": True}

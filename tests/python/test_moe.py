@@ -155,7 +155,8 @@ X, GATE_UP, DOWN = whole_numbers(5, 16), whole_numbers(4, 16, 16), whole_numbers
         ({"x": [1]}, TypeError, r"x is \[1\], but it must be an array"),
         ({"ids": None}, TypeError, "ids is None, but it must be an array"),
         ({"ids": WEIGHTS}, TypeError, "ids is f32"),
-        ({"down": GATE_UP}, ValueError, r"gate_up is 4x16x16, but it must be \[E, 2I, H\], which is 4x32x16"),
+        ({"down": GATE_UP}, ValueError, "x is 5x16, gate_up is 4x16x16 and down is 4x16x16, but they must be"),
+        ({"down": DOWN.swapaxes(1, 2)}, ValueError, ".* the weights look transposed"),
         ({"down_bias": X}, ValueError, "down_bias is 5x16"),
         ({"activation": "reglu"}, ValueError, "activation is 'reglu', but it must be one of .* clamped_swiglu"),
         ({"quantize_a": (1, 128)}, TypeError, r"quantize_a is \(1, 128\), but it must be True or False"),
@@ -172,6 +173,8 @@ def test_errors_of_the_steps():
         estoc.sort_by_expert(IDS, 3, out=estoc.sort_by_expert(IDS, 4))
     with pytest.raises(ValueError, match=r"sort_by_expert: ids is 2, but it must be \[T, k\]"):
         estoc.sort_by_expert(IDS[0], 4)
+    with pytest.raises(TypeError, match=r"sort_by_expert: experts is .*, but it must be an integer"):
+        estoc.sort_by_expert(IDS, IDS)
     with pytest.raises(ValueError, match=r"combine: positions\[3, 0\] is 7"):
         estoc.combine(X, IDS)
     with pytest.raises(ValueError, match="call is moe, but a table holds no such calls"):

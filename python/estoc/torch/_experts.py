@@ -35,8 +35,8 @@ def expert_parallel_moe(
 ) -> Tensor:
     """`estoc.moe` of this rank's tokens, with the experts of all the ranks.
 
-    `gate_up`, `down` and the biases are this rank's E experts, whose ids start at `rank * E`. Every rank must make the
-    call and its backward pass, even with no tokens. An expert's gradient comes from the tokens of all the ranks.
+    `gate_up`, `down` and the biases are this rank's experts, whose ids follow those of the ranks before it. Every rank
+    must make the call and its backward pass, even with no tokens. An expert's gradient comes from every rank's tokens.
 
     Args:
         max_tokens: The most tokens that any rank has, and the same number on each. Every pair of ranks then exchanges
@@ -44,11 +44,9 @@ def expert_parallel_moe(
             call waits for the device to count them.
     """
     _check(x, gate_up, ids, weights, max_tokens, keywords)
-    experts = gate_up.shape[0]
-    exchange = _Exchange(ids, experts, group, max_tokens)
+    exchange = _Exchange(ids, gate_up.shape[0], group, max_tokens)
     their_x, their_weights = _Send.apply(exchange, x, weights)
-    first = distributed.get_rank(group) * experts
-    parts = moe(their_x, gate_up, down, exchange.send_ids(ids), their_weights, first_expert=first, **keywords)
+    parts = moe(their_x, gate_up, down, exchange.send_ids(ids), their_weights, **keywords)
     return _Collect.apply(exchange, parts)
 
 
@@ -82,7 +80,10 @@ class _Exchange:
         self.group = group
         count = distributed.get_world_size(group)
         ranks = torch.arange(count, device=ids.device)
-        needed = ((ids // experts)[..., None] == ranks).any(1)  # [T, ranks]
+        shares = self._all_to_all(torch.full_like(ranks, experts), [1] * count, [1] * count)
+        firsts = shares.cumsum(0) - shares
+        self.first_expert = firsts[distributed.get_rank(group)]
+        needed = ((ids[..., None] >= firsts) & (ids[..., None] < firsts + shares)).any(1)  # [T, ranks]
         if max_tokens is None:
             ends, tokens, self.positions = sort_by_expert(ranks.where(needed, -1), count)
             leaving = ends.diff(prepend=ends.new_zeros(1))
@@ -104,8 +105,9 @@ class _Exchange:
         return self._all_to_all(combine(of_tokens, self.tokens[:, None]), self.leaving, self.arriving)
 
     def send_ids(self, ids: Tensor) -> Tensor:
-        """A row of padding is token -1, which picks the ids of -1 that are added at the end."""
-        return self._all_to_all(functional.pad(ids, (0, 0, 0, 1), value=-1)[self.tokens], self.leaving, self.arriving)
+        """What arrives counts from this rank's first expert. A row of padding is token -1, which picks ids of -1."""
+        padded = functional.pad(ids, (0, 0, 0, 1), value=-1)
+        return self._all_to_all(padded[self.tokens], self.leaving, self.arriving) - self.first_expert
 
     def collect(self, parts: Tensor) -> Tensor:
         return combine(self._all_to_all(parts, self.arriving, self.leaving), self.positions)

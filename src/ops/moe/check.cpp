@@ -74,6 +74,24 @@ void require_experts(const Argument& weight, Operand operand, const char* axes) 
   }
 }
 
+const char* gate_up_axes(bool gated) { return gated ? "[E, 2I, H]" : "[E, I, H]"; }
+
+/// Any of the three may be the wrong one, so the message has them all.
+void require_layer_shapes(const Argument& x, const Argument& gate_up, const Argument& down, bool gated) {
+  const auto gate_up_is = [&](std::int64_t rows, std::int64_t columns) {
+    return gate_up.view.shape() == Dims{down.batches(), rows, columns};
+  };
+  const int halves = gated ? 2 : 1;
+  const bool down_fits = down.rows() == x.columns();
+  if (down_fits && gate_up_is(halves * down.columns(), x.columns())) return;
+  const char* hint = "";
+  if (gate_up_is(x.columns(), halves * down.rows())) hint = ": the weights look transposed";
+  if (gated && down_fits && gate_up_is(down.columns(), x.columns()))
+    hint = ": experts with no gate need another activation";
+  fail(x.subject(), " is ", x.view.shape(), ", gate_up is ", gate_up.view.shape(), " and down is ", down.view.shape(),
+       ", but they must be [T, H], ", gate_up_axes(gated), " and [E, H, I]", hint);
+}
+
 /// Adds the product's views to `inputs`.
 ExpertProduct checked_expert_product(const Argument& weight, Operand operand, std::string_view bias_name,
                                      const std::optional<View>& bias, const MoeOptions& options,
@@ -104,13 +122,11 @@ MoeProblem checked_moe(const MoeOperands& operands, const MoeOptions& options) {
   require_enumerator(call, "activation", options.activation, Activation::clamped_swiglu, "estoc::Activation");
   require_gate_if_interleaved(call, options.activation, options.interleaved);
   const bool gated = is_gated(options.activation);
-  const char* const gate_up_axes = gated ? "[E, 2I, H]" : "[E, I, H]";
   require_axes(x, 2, "[T, H]", token_types);
-  require_experts(gate_up, operands.gate_up, gate_up_axes);
+  require_experts(gate_up, operands.gate_up, gate_up_axes(gated));
   require_experts(down, operands.down, "[E, H, I]");
   const Slots slots = checked_slots(ids, gate_up, options.first_expert);
-  require_extents(down, {slots.experts, x.columns(), down.columns()}, "[E, H, I]");
-  require_extents(gate_up, {slots.experts, (gated ? 2 : 1) * down.columns(), x.columns()}, gate_up_axes);
+  require_layer_shapes(x, gate_up, down, gated);
   require_extents(ids, {x.rows(), slots.k}, "[T, k]");
   require_extents(weights, ids.view.shape(), "[T, k]");
   require_extents(y, x.view.shape(), "[T, H]");
