@@ -1,4 +1,4 @@
-// Operands of more than 2^31 elements.
+// Operands that are too large for the simulator, up to more than 2^31 elements.
 #include <algorithm>
 
 #include "support/gemm_case.hpp"
@@ -37,6 +37,11 @@ TEST_F(Large, MatrixTimesAVector) {
   Array row(f32, {1, side});
   gemm(vector, matrix.transposed(), row.view());
   EXPECT_TRUE(holds(row, side));
+}
+
+TEST_F(Large, AnOutputOfOddRowsThatIsLargerThanL2) {
+  if (memory_bytes() < 8 * gigabyte) GTEST_SKIP() << "it needs 8 GB";
+  EXPECT_TRUE(GemmCase({.m = 779, .n = 30'011, .k = 3, .factors = plain_factors(f32, f32), .d_type = f32}).run());
 }
 
 TEST_F(Large, GroupsOfMoreThan2To31Elements) {

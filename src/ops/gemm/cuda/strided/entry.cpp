@@ -69,7 +69,7 @@ class StridedGemm final : public PortableGemm {
         .slices = k_slices(problem, schedule.slices, config().tile_k),
         .rasterization = {tiles, problem.batches * schedule.slices},
         .epilogue = epilogue_of(problem)};
-    launch(instance_.kernel, params, min(work, capacity(problem, gpu)), problem.device, resources.stream,
+    launch(instance_.kernel, params, grid_for(problem, work, gpu), problem.device, resources.stream,
            supports_pdl(problem.device));
     sliced.finish(resources.stream);
   }
@@ -95,6 +95,15 @@ class StridedGemm final : public PortableGemm {
     const bool thin = min(problem.m, problem.n) <= config().tile_n;
     if (thin ? problem.n > problem.m : is_column_major(problem.d)) problem.transpose();
     return problem;
+  }
+
+  /// Persistent CTAs drift apart. If neighbouring tiles share sectors, half of one then leaves L2 before the other half
+  /// comes, and memory must be read to write it. CTAs with only two tiles stay in step, since they start in order.
+  [[nodiscard]] std::int64_t grid_for(const GemmProblem& problem, std::int64_t work, const GpuInfo& gpu) const {
+    const std::int64_t wave = capacity(problem, gpu);
+    const bool keeps_in_step = split_sectors(problem.d, config().tile_n) > 0 && !limits_sms(problem, gpu) &&
+                               least_traffic(problem).d > static_cast<double>(gpu.l2_bytes);
+    return min(work, keeps_in_step ? ceil_div(work, 2 * wave) * wave : wave);
   }
 
   [[nodiscard]] std::vector<Schedule> schedules(const GemmProblem& given) const override {
