@@ -120,8 +120,8 @@ class RowStream {
         pieces_[i].codes[row] = __ldcs(codes_[row] + 4 * i);
         ESTOC_UNROLL
         for (int j = 0; j < (wide ? 0 : groups); ++j)
-          pieces_[i].scales[row][j] = __ldg(scales_[row] + (group + j) * scale_stride);
-        if (integers && zeros_[row] != nullptr) pieces_[i].zeros[row] = __ldg(zeros_[row] + group * zero_stride);
+          pieces_[i].scales[row][j] = scales_[row][(group + j) * scale_stride];
+        if (integers && zeros_[row] != nullptr) pieces_[i].zeros[row] = zeros_[row][group * zero_stride];
       }
     }
   }
