@@ -47,9 +47,12 @@ std::int64_t band_height(const HopperGemmConfig& config, const WorkDivision& wor
 }
 
 std::int64_t ragged_band_height(const HopperGemmConfig& config, const WorkDivision& work) {
-  // A wave that holds several whole rows of tiles also reads the same in any order.
+  // A wave that holds several whole rows of a short group's tiles also reads about the same in any order. In a tall
+  // group, each such wave would read all of the weights again.
   const std::int64_t across = config.swapped ? work.tile_rows : work.tile_columns;
-  return ceil_div(3 * across <= work.capacity ? low_band_rows : wave_rows, config.tile_tokens());
+  const std::int64_t down = config.swapped ? work.tile_columns : work.tile_rows;
+  const bool low = 3 * across <= work.capacity && down * config.tile_tokens() < wave_rows;
+  return ceil_div(low ? low_band_rows : wave_rows, config.tile_tokens());
 }
 
 bool starts_alone(const HopperGemmConfig& config, const WorkDivision& work) {
