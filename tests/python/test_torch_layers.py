@@ -46,6 +46,32 @@ def test_gradients_pass_through_the_rounding(device, trainable):
         torch.testing.assert_close(layer.weight.grad, grad.flatten(0, 1).T @ x.flatten(0, 1))
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_gradients_under_autocast_are_products_in_its_type(device, compiled):
+    # Rounding to bf16 turns each of these operands into 1. The sum of 257 is not a bf16, so it must stay in f32.
+    x, weight = (torch.full((257, 128), 1 + 2**-10, device=device, requires_grad=True) for _ in range(2))
+
+    def run(x, weight):
+        with torch.autocast(device, torch.bfloat16):
+            return layers.linear(x, weight)
+
+    y = (torch.compile(run, fullgraph=True, backend="aot_eager") if compiled else run)(x, weight)
+    for grad in torch.autograd.grad(y, (x, weight), torch.ones_like(y)):
+        assert (grad.dtype, grad.unique().tolist()) == (torch.float32, [257])
+
+
+@pytest.mark.parametrize("trainable", [False, True])
+def test_a_layer_made_on_the_meta_device_is_reset_to_a_new_one(device, trainable):
+    layer = layers.Linear(300, 200, device="meta", block=(1, 128), trainable=trainable)
+    layer.reset_parameters()
+    layer.to_empty(device=device)
+    torch.manual_seed(1)
+    layer.reset_parameters()
+    torch.manual_seed(1)
+    new, x = layers.Linear(300, 200, device=device, block=(1, 128), trainable=trainable), torch.ones(300, device=device)
+    assert torch.equal(layer(x), new(x))
+
+
 def test_casts_leave_the_weight_and_its_scales(device):
     layer = layers.Linear(256, 48)
     before = layer.operand().dequantize()

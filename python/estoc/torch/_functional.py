@@ -33,7 +33,7 @@ def linear(
 ) -> Tensor:
     """`x @ weight.T + bias`, with `x` [..., K] quantised to e4m3 on the way in.
 
-    Gradients pass straight through the rounding, and are computed in x's type.
+    Gradients pass straight through the rounding, and are computed in x's type, or in that of autocast.
 
     Args:
         weight: [N, K]. A `Scaled` is a constant. A tensor is quantised in `block`s on each call, and can be trained.
@@ -112,19 +112,19 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     trains_weight = weight_scales is None and weight.requires_grad
     ctx.save_for_backward(x if trains_weight else None, weight, weight_scales)
     ctx.x_dtype, ctx.bias_dtype = x.dtype, None if bias is None else bias.dtype
+    ctx.product_dtype = result_dtype(x)
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     x, weight, weight_scales = ctx.saved_tensors
     wants_x, _, _, wants_bias, *_ = ctx.needs_input_grad
-    narrow = grad.to(ctx.x_dtype)
+    narrow = grad.to(ctx.product_dtype)
     grad_x = None
     if wants_x:
         values = joined(weight, weight_scales, ctx.blocks)
-        grad_x = gemm(
-            narrow, values.dequantize(narrow.dtype) if isinstance(values, Scaled) else values.to(narrow.dtype)
-        )
-    grad_weight = None if x is None else gemm(narrow.T, x, out_dtype=weight.dtype)
+        values = values.dequantize(narrow.dtype) if isinstance(values, Scaled) else values.to(narrow.dtype)
+        grad_x = gemm(narrow, values, out_dtype=ctx.x_dtype)
+    grad_weight = None if x is None else gemm(narrow.T, x.to(narrow.dtype), out_dtype=weight.dtype)
     grad_bias = grad.sum(0, dtype=torch.float32).to(ctx.bias_dtype) if wants_bias else None
     return grad_x, grad_weight, None, grad_bias, None, None, None
 

@@ -78,6 +78,14 @@ class Linear(nn.Module):
             self.register_buffer("weight_scale_inv", scale_values(scaled.scales))
         self.register_parameter("bias", None if bias is None else _parameter(bias))
 
+    def reset_parameters(self) -> None:
+        """Draws new values in place, as `nn.Linear` does. A layer made on the meta device needs `to_empty` first."""
+        if self.trainable:
+            nn.Linear.reset_parameters(self)
+        else:
+            drawn = nn.Linear(self.in_features, self.out_features, self.bias is not None, self.weight.device)
+            self.load_state_dict(drawn.state_dict())
+
     def operand(self) -> Tensor | Scaled:
         """The weight as `linear` takes it: a `Scaled`, unless the layer is trainable."""
         return self.weight if self.trainable else Scaled(self.weight, self.weight_scale_inv, self.block, self.origin)
