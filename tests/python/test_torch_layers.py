@@ -1,4 +1,5 @@
 import copy
+import warnings
 
 import pytest
 
@@ -7,6 +8,7 @@ import estoc
 torch = pytest.importorskip("torch")
 layers = estoc.torch
 nn, silu = torch.nn, torch.nn.functional.silu
+leaves_most = pytest.mark.filterwarnings("ignore:convert. (only|nothing)")
 
 
 def rounded(x, block=(1, 128)):
@@ -133,6 +135,7 @@ def test_other_mlps_are_not_fused(mlp):
     assert [type(layer) for layer in layers.convert(mlp()).children()] == [layers.Linear] * 3
 
 
+@leaves_most
 def test_what_convert_leaves():
     model = nn.ModuleDict({name: nn.Linear(8, 8) for name in ("kept", "kept_not", "hooked", "tied")})
     model.update({"again": model.kept_not, "embedding": nn.Embedding(8, 8)})
@@ -142,6 +145,83 @@ def test_what_convert_leaves():
     assert [name for name in model if isinstance(model[name], layers.Linear)] == ["kept_not", "again"]
 
 
+def test_convert_says_what_it_leaves_if_that_is_most():
+    model = nn.ModuleList(nn.ModuleDict({"q": nn.Linear(8, 8, bias=False), "experts": nn.Module()}) for _ in range(2))
+    for block in model:
+        block.experts.up = nn.Parameter(torch.ones(3, 8, 8))
+    model[1].q.register_forward_hook(lambda *_: None)
+    with pytest.warns(UserWarning) as caught:
+        layers.convert(model)
+    assert [(one.filename, str(one.message)) for one in caught] == [
+        (
+            __file__,
+            "convert: only 12.5% of the parameters are converted; the largest left are "
+            "*.experts.up (75.0%, stacked experts are not linear layers), *.q.weight (12.5%, has hooks)",
+        )
+    ]
+
+
+def headed(device="cpu"):
+    return nn.ModuleDict({name: nn.Linear(8, 8, bias=False, device=device) for name in ("q", "k", "v", "lm_head")})
+
+
+@pytest.mark.parametrize(
+    ("device", "keywords", "message", "converted"),
+    [
+        ("cpu", {"skip": ("q",)}, r"skip is \('q',\), which replaces the default, so lm_head is", "k v lm_head"),
+        ("cpu", {"skip": ("lm_head", "q_proj")}, "skip has 'q_proj', which matches no layer", "q k v"),
+        ("cpu", {"skip": "*"}, "nothing is converted.*named by skip", ""),
+        ("cpu", {"checkpoint": headed().state_dict()}, "nothing is converted.*no scales in the checkpoint", ""),
+        ("meta", {}, "meta device have no values to quantise", "q k v"),
+    ],
+)
+def test_convert_warns_of_surprises_before_it_changes_the_model(device, keywords, message, converted):
+    model = headed(device)
+    with warnings.catch_warnings(), pytest.raises(UserWarning, match=message):
+        warnings.simplefilter("error")
+        layers.convert(model, **keywords)
+    assert {type(layer) for layer in model.values()} == {nn.Linear}
+    with pytest.warns(UserWarning, match=message):
+        layers.convert(model, **keywords)
+    assert [name for name in model if isinstance(model[name], layers.Linear)] == converted.split()
+
+
+@pytest.mark.filterwarnings("error")
+def test_ordinary_conversions_are_quiet():
+    layers.convert(layers.convert(MLP()))
+    layers.convert(headed(), skip=())
+    layers.convert(headed(), skip=("q", "lm_head"))
+    layers.convert(headed("meta"), trainable=True)
+    layers.convert(headed("meta"), layers.convert(headed()).state_dict())
+
+
+class Adapted(nn.Module):
+    """Has the members by which PEFT's layers are known."""
+
+    adapter_layer_names = ("lora_A", "lora_B")
+
+    def __init__(self, variants=()):
+        super().__init__()
+        self.base_layer, self.lora_variant = nn.Linear(128, 128).requires_grad_(False), dict.fromkeys(variants)
+        self.lora_A = nn.ModuleDict({"default": nn.Linear(128, 4, bias=False)})
+        self.lora_B = nn.ModuleDict({"default": nn.Linear(4, 128, bias=False)})
+
+    def forward(self, x):
+        return self.base_layer(x) + self.lora_B.default(self.lora_A.default(x))
+
+
+@leaves_most
+def test_adapters_go_on_training():
+    model = nn.Sequential(Adapted(), Adapted(variants=["dora"]), Adapted())
+    model.peft_config, model.prompt_encoder = {}, nn.Linear(128, 128)
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    layers.convert(model)(torch.randn(3, 128)).sum().backward()
+    assert all(parameter.grad is not None for parameter in trained)
+    converted = [name for name, module in model.named_modules() if isinstance(module, layers.Linear)]
+    assert converted == ["0.base_layer", "2.base_layer"]
+
+
+@leaves_most
 def test_pytorchs_encoder_calls_the_converted_layers():
     wide = nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 2, 64, batch_first=True), 1).eval()
     x, padding = torch.randn(2, 5, 32), torch.zeros(2, 5, dtype=torch.bool)
@@ -250,6 +330,7 @@ def test_buffers_that_would_stay_on_the_meta_device_are_named():
         layers.convert(model, checkpoint)
 
 
+@leaves_most
 def test_convert_loses_no_hook_and_thaws_no_weight():
     model = nn.Sequential(nn.Linear(300, 200, bias=False))
     model[0].forward = lambda x: 0 * x

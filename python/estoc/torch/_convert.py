@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -13,16 +12,18 @@ from estoc._checkpoint import warn_of_unused
 from estoc._scaled import Scaled
 from estoc._torch_operands import split
 from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, config_beside, named, read_checkpoint
+from estoc.torch._coverage import DEFAULT_SKIP, reasons_to_leave, warn_of_meta, warn_of_rest, warn_of_skip
 from estoc.torch._functional import WEIGHT_BLOCK
 from estoc.torch._linear import Linear, weight_of
 from estoc.torch._mlp import as_gated_mlp, has_hooks
+from estoc.torch._saving import describe_when_saved
 
 
 def convert(
     model: nn.Module,
     checkpoint: Mapping[str, Tensor] | str | os.PathLike[str] | None = None,
     *,
-    skip: str | Iterable[str] = ("lm_head",),
+    skip: str | Iterable[str] = DEFAULT_SKIP,
     block: Sequence[int] | None = None,
     pow2: bool = False,
     trainable: bool = False,
@@ -31,8 +32,9 @@ def convert(
 ) -> nn.Module:
     """Replaces a model's `nn.Linear` and `Conv1D` layers with FP8 ones, and returns the model.
 
-    A layer that already holds an FP8 weight and its scales keeps them as they are. One that has hooks, or shares its
-    weight with an embedding, is left alone. The result is a new module only if `model` is itself replaced.
+    A layer that already holds an FP8 weight and its scales keeps them as they are. One that has hooks, shares its
+    weight with an embedding or belongs to an adapter is left alone, and there is a warning if most of the parameters
+    are left. The result is a new module only if `model` is itself replaced.
 
     Args:
         checkpoint: A state dict to load, or a .safetensors file, an index of them or their folder. Exactly the layers
@@ -51,8 +53,7 @@ def convert(
         config = config or (None if stated else config_beside(checkpoint))
         checkpoint = read_checkpoint(checkpoint)
     patterns = [skip] if isinstance(skip, str) else list(skip)
-    patterns += getattr(model, "_keep_in_fp32_modules", None) or ()  # T5 reads the type of these layers' weights.
-    tied = {id(part.weight) for part in model.modules() if isinstance(part, nn.Embedding)}
+    left = reasons_to_leave(model, patterns, trainable) if checkpoint is None else {}
     rest = dict(checkpoint or {})
     stored = StoredWeights(rest, "convert", config)
     given = set(rest)
@@ -62,13 +63,14 @@ def convert(
     for name, layer in model.named_modules():
         if checkpoint is not None:
             weight, bias = _take_from_checkpoint(stored, name, layer, stated)
-        elif any(fnmatch.fnmatchcase(f".{name}.", f"*.{pattern}.*") for pattern in patterns) or has_hooks(layer):
+        elif layer in left:
             continue
         else:
             weight, bias = _weight_in(layer, name, stated, config, stored.unused), getattr(layer, "bias", None)
-        if weight is not None and (checkpoint is not None or id(layer.weight) not in tied):
+        if weight is not None:
             made = Linear.from_weight(weight, bias, block=stated or WEIGHT_BLOCK, pow2=pow2, trainable=trainable)
             made.weight.requires_grad_(trainable and layer.weight.requires_grad)
+            made._was_conv1d = not isinstance(layer, nn.Linear)
             layers[layer] = made.train(layer.training)
             given.add(f"{name}.weight" if name else "weight")
     targets = model.state_dict() if rest else {}
@@ -77,7 +79,12 @@ def convert(
     if checkpoint is not None and strict:
         _check_complete(given, rest, model)
     warn_of_unused("convert", stored.unused)
+    if skip is not DEFAULT_SKIP:
+        warn_of_skip(model, patterns, layers if checkpoint is None else ())
+    warn_of_meta(layers.values())
+    warn_of_rest(model, layers, left, checkpoint is not None)
 
+    describe_when_saved()
     model = _replace(model, layers)
     if rest:
         on_meta = any(parameter.is_meta for parameter in model.parameters())

@@ -24,6 +24,7 @@ class Linear(nn.Module):
     """
 
     weight_scale_inv: Tensor
+    _was_conv1d = False  # transformers expects the weight of such a layer transposed.
 
     def __init__(
         self,
