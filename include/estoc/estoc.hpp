@@ -2,6 +2,7 @@
 #pragma once
 
 #include <estoc/allocator.hpp>
+#include <estoc/attention.hpp>
 #include <estoc/buffer.hpp>
 #include <estoc/device.hpp>
 #include <estoc/einsum.hpp>

@@ -99,6 +99,19 @@ class Arguments {
     throw Error(Error::Kind::type, std::string(call_) + ": there is no keyword " + std::string(unread_.front().first));
   }
 
+  /// Reads the planner's keywords and the limits, and then finishes.
+  template <class Options>
+  void finish_options(Options& options, std::initializer_list<const char*> of_the_result = {}) {
+    constexpr bool takes_scratch = requires { options.workspace; };
+    if constexpr (takes_scratch) read("workspace", options.workspace);
+    read("kernel", options.kernel);
+    read("max_threads", options.max_threads);
+    read("max_sms", options.max_sms);
+    read("tuning", options.tuning);
+    options.stream = finish(of_the_result);
+    if constexpr (takes_scratch) options.allocator = memory_.allocator();
+  }
+
   /// Valid after `finish`.
   FrameworkMemory& memory() { return memory_; }
 

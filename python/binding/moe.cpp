@@ -8,19 +8,6 @@
 namespace estoc::python {
 namespace {
 
-/// Reads the options that all four calls have, and refuses any keyword that is left.
-template <class Options>
-void finish_options(Arguments& arguments, Options& options, std::initializer_list<const char*> of_the_result = {}) {
-  constexpr bool takes_scratch = requires { options.workspace; };
-  if constexpr (takes_scratch) arguments.read("workspace", options.workspace);
-  arguments.read("kernel", options.kernel);
-  arguments.read("max_threads", options.max_threads);
-  arguments.read("max_sms", options.max_sms);
-  arguments.read("tuning", options.tuning);
-  options.stream = arguments.finish(of_the_result);
-  if constexpr (takes_scratch) options.allocator = arguments.memory().allocator();
-}
-
 struct MoeCall {
   static constexpr std::size_t arrays = 6;
 
@@ -38,7 +25,7 @@ struct MoeCall {
     arguments.read("quantize_a", options.quantize_a);
     arguments.read("first_expert", options.first_expert);
     arguments.read("batch_invariant", options.batch_invariant);
-    finish_options(arguments, options, {"out_dtype"});
+    arguments.finish_options(options, {"out_dtype"});
   }
 
   void run() const { moe(x, gate_up, down, ids, weights, y, options); }
@@ -66,7 +53,7 @@ struct RouteCall {
     arguments.read("bias", options.bias);
     arguments.read("groups", options.groups);
     arguments.read("scale", options.scale);
-    finish_options(arguments, options);
+    arguments.finish_options(options);
   }
 
   void run() const { route(logits, ids, weights, options); }
@@ -86,7 +73,7 @@ struct SortCall {
         out{arguments.view(ends, "ends"), arguments.view(tokens, "tokens"), arguments.view(positions, "positions")} {
     arguments.require_last_extent("experts", out.ends, "ends");
     arguments.read("first_expert", options.first_expert);
-    finish_options(arguments, options);
+    arguments.finish_options(options);
   }
 
   void run() const { sort_by_expert(ids, out, options); }
@@ -105,7 +92,7 @@ struct CombineCall {
         positions(arguments.view(places, "positions")),
         y(arguments.view(out, "out")) {
     arguments.read("weights", options.weights);
-    finish_options(arguments, options, {"out_dtype"});
+    arguments.finish_options(options, {"out_dtype"});
   }
 
   void run() const { combine(rows, positions, y, options); }

@@ -11,6 +11,7 @@ void add_quantize(nanobind::module_& native);
 void add_prepack(nanobind::module_& native);
 void add_reduce(nanobind::module_& native);
 void add_moe(nanobind::module_& native);
+void add_attention(nanobind::module_& native);
 void add_checkpoint(nanobind::module_& native);
 void add_layouts(nanobind::module_& native);
 

@@ -11,8 +11,10 @@ from estoc import _native, layout
 from estoc._dispatch import Candidate
 from estoc._machine import CpuInfo, GpuInfo, KernelInfo, cpu_info, gpu_count, gpu_info, kernels, max_active_clusters
 from estoc._native import DeviceError
+from estoc._ops.attention import attention, attention_backward, attention_candidates
 from estoc._ops.einsum import einsum, einsum_candidates
 from estoc._ops.gemm import gemm, gemm_candidates, gemm_list, grouped_gemm
+from estoc._ops.merge import merge_attention
 from estoc._ops.moe import moe, moe_candidates
 from estoc._ops.quantize import dequantize, dequantize_candidates, quantize, quantize_candidates
 from estoc._ops.reduce import reduce, reduce_candidates
@@ -38,6 +40,9 @@ __all__ = [
     "Prepacked",
     "Scaled",
     "TuningTable",
+    "attention",
+    "attention_backward",
+    "attention_candidates",
     "combine",
     "combine_candidates",
     "cpu_info",
@@ -54,6 +59,7 @@ __all__ = [
     "kernels",
     "layout",
     "max_active_clusters",
+    "merge_attention",
     "moe",
     "moe_candidates",
     "prepack",

@@ -53,6 +53,9 @@ moe: Binding
 route: Binding
 sort_by_expert: Binding
 combine: Binding
+attention: Binding
+attention_backward: Binding
+merge_attention: Binding
 
 def gemm_list(problems: list[tuple[object, ...]], keywords: _Keywords, /) -> None: ...
 def prepacked_bytes(weight: object, keywords: _Keywords, /) -> int: ...

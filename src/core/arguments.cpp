@@ -42,6 +42,11 @@ void require_matrix(const Argument& argument) {
   fail(argument.subject(), " is ", argument.view.shape(), ", but it must have 2 axes, or 3 with the batch first");
 }
 
+void require_shape(const Argument& argument, const Dims& shape, const char* axes) {
+  if (argument.view.shape() == shape) return;
+  fail(argument.subject(), " is ", argument.view.shape(), ", but it must be ", axes, ", which is ", shape);
+}
+
 bool broadcasts_to(const Dims& shape, const Dims& to) {
   for (int axis = 0; axis < shape.size(); ++axis) {
     const int other = axis + to.size() - shape.size();
@@ -79,6 +84,21 @@ void require_apart(const Argument& output, const Argument& other) {
   fail(output.subject(), " at ", output.view.data(), " overlaps ", other.path(), " at ", other.view.data(),
        ", but an output must not overlap another operand",
        may_coincide ? message(", unless c is exactly ", output.name) : "");
+}
+
+void require_placement(const std::vector<Argument>& inputs, std::vector<Argument> outputs,
+                       std::optional<std::span<std::byte>> workspace) {
+  const Argument& first = inputs.front();
+  const std::span<std::byte> bytes = workspace.value_or(std::span<std::byte>());
+  const View scratch(bytes.data(), DType::u8, {std::ssize(bytes)}, first.view.device());
+  outputs.push_back({first.call, "workspace", scratch});
+  for (const Argument& input : inputs) require_reachable(input, first);
+  for (const Argument& output : outputs) {
+    require_reachable(output, first);
+    require_output(output);
+    for (const Argument& input : inputs) require_apart(output, input);
+    for (const Argument* earlier = outputs.data(); earlier != &output; ++earlier) require_apart(output, *earlier);
+  }
 }
 
 void require_not_negative(std::string_view call, std::string_view name, int value) {

@@ -2,10 +2,15 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include <estoc/detail/matrix.hpp>
 #include <estoc/view.hpp>
+
+#include "core/problem.hpp"
 
 namespace estoc::detail {
 
@@ -45,6 +50,9 @@ void require_reachable(const Argument& argument, const Argument& other);
 
 void require_matrix(const Argument& argument);
 
+/// `axes` describes the shape, as in "[T, H]".
+void require_shape(const Argument& argument, const Dims& shape, const char* axes);
+
 /// Whether each extent is 1 or that of `to`, with the two aligned at their last axes.
 bool broadcasts_to(const Dims& shape, const Dims& to);
 
@@ -59,7 +67,18 @@ void require_output(const Argument& argument);
 
 void require_apart(const Argument& output, const Argument& other);
 
+/// All are on one device, and the outputs and the workspace are apart from everything else.
+void require_placement(const std::vector<Argument>& inputs, std::vector<Argument> outputs,
+                       std::optional<std::span<std::byte>> workspace = {});
+
 void require_not_negative(std::string_view call, std::string_view name, int value);
+
+template <class Options>
+CallLimits checked_limits(std::string_view call, const Options& options) {
+  require_not_negative(call, "max_threads", options.max_threads);
+  require_not_negative(call, "max_sms", options.max_sms);
+  return {options.max_threads, options.max_sms};
+}
 
 [[noreturn]] void fail_for_enumerator(std::string_view call, std::string_view name, int value, std::string_view type);
 

@@ -1,6 +1,7 @@
 // The vector units, each with every operation's routines compiled for its instruction set.
 #pragma once
 
+#include "ops/attention/cpu/routines.hpp"
 #include "ops/gemm/cpu/routines.hpp"
 #include "ops/quantize/cpu/routines.hpp"
 #include "ops/reduce/cpu/routines.hpp"
@@ -12,6 +13,7 @@ struct Routines {
   GemmRoutines<double> f64;
   ConvertRoutine convert;
   ReduceRoutines reduce;
+  AttentionRoutines attention;
 };
 
 // Each may be used only on a CPU that has the unit.

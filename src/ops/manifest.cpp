@@ -1,5 +1,6 @@
 // The list of the operations, and of their kernels on the CPU. gpu_manifest.cpp lists those on the GPU.
 #include "core/manifest.hpp"
+#include "ops/attention/problem.hpp"
 #include "ops/gemm/problem.hpp"
 #include "ops/moe/problem.hpp"
 #include "ops/prepack/problem.hpp"
@@ -26,12 +27,24 @@ void add_cpu_quantize(Manifest& manifest);
 void add_cpu_reference_quantize(Manifest& manifest);
 void add_cpu_reduce(Manifest& manifest);
 void add_cpu_reference_reduce(Manifest& manifest);
+void add_cpu_attention(Manifest& manifest);
+void add_cpu_reference_attention(Manifest& manifest);
 
 std::span<const Operation> operations() {
-  static constexpr Operation all[] = {
-      GemmProblem::operation,   QuantizeProblem::operation, DequantizeProblem::operation, GemmList::operation,
-      ReduceProblem::operation, PrepackProblem::operation,  SparsifyProblem::operation,   MoeProblem::operation,
-      SortProblem::operation,   CombineProblem::operation,  RouteProblem::operation};
+  static constexpr Operation all[] = {GemmProblem::operation,
+                                      QuantizeProblem::operation,
+                                      DequantizeProblem::operation,
+                                      GemmList::operation,
+                                      ReduceProblem::operation,
+                                      PrepackProblem::operation,
+                                      SparsifyProblem::operation,
+                                      MoeProblem::operation,
+                                      SortProblem::operation,
+                                      CombineProblem::operation,
+                                      RouteProblem::operation,
+                                      AttentionProblem::operation,
+                                      AttentionBackwardProblem::operation,
+                                      MergeAttentionProblem::operation};
   return all;
 }
 
@@ -40,10 +53,10 @@ const Manifest& manifest() {
     Manifest all;
     // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
     // The quantiser wraps the gather, and so meets each row once, however often it is picked.
-    for (const auto add :
-         {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_expand_first, add_then_finish, add_copy_rows,
-          add_quantize_first, add_folded, add_cpu_prepack, add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce,
-          add_cpu_reference_reduce, add_cpu_sort, add_cpu_combine, add_cpu_route}) {
+    for (const auto add : {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_expand_first, add_then_finish,
+                           add_copy_rows, add_quantize_first, add_folded, add_cpu_prepack, add_cpu_quantize,
+                           add_cpu_reference_quantize, add_cpu_reduce, add_cpu_reference_reduce, add_cpu_sort,
+                           add_cpu_combine, add_cpu_route, add_cpu_attention, add_cpu_reference_attention}) {
       add(all);
     }
     add_moe(all, Device::Kind::cpu);

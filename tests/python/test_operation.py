@@ -186,7 +186,13 @@ def test_the_binding_reads_every_declared_keyword(name):
         "moe": (x, x[None], x[None, :, :2], ids, x),
         "sort_by_expert": (ids,),
         "combine": (x, ids),
+        "attention": (x[None, None],) * 3,
+        "attention_backward": (*(x[None, None],) * 5, x[None, :, :1]),
+        "merge_attention": (x[None], x[:, :1]) * 2,
     }
     operands = special.get(name, (x,) * len(operation.operands))
     results = run(operation, operands, None, dict.fromkeys(operation.keywords) | needed)
-    assert (results[-1] if isinstance(results, tuple) else results).shape in [(4, 4), ()]
+    if "attention" in name:
+        assert results[0].shape == operands[0].shape
+    else:
+        assert (results[-1] if isinstance(results, tuple) else results).shape in [(4, 4), ()]

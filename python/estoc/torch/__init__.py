@@ -1,5 +1,6 @@
-"""Block-scaled FP8 layers and sharded experts for PyTorch. Importing this also registers `torch.ops.estoc`."""
+"""FP8 layers, attention and sharded experts for PyTorch. Importing this also registers `torch.ops.estoc`."""
 
+from estoc.torch._attention import scaled_dot_product_attention
 from estoc.torch._convert import convert
 from estoc.torch._experts import expert_parallel_moe
 from estoc.torch._functional import linear
@@ -15,4 +16,5 @@ __all__ = [
     "convert",
     "expert_parallel_moe",
     "linear",
+    "scaled_dot_product_attention",
 ]

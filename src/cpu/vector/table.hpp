@@ -23,6 +23,7 @@
 #pragma once
 
 #include "cpu/routines.hpp"
+#include "ops/attention/cpu/vector/softmax.hpp"
 #include "ops/gemm/cpu/vector/code_dots.hpp"
 #include "ops/gemm/cpu/vector/few_rows.hpp"
 #include "ops/gemm/cpu/vector/finish.hpp"
@@ -66,7 +67,10 @@ constexpr GemmRoutines<RealOf<Unit>> gemm_routines_of{.tile_rows = Unit::tile_ro
                                                       .finish = finish<Unit>};
 
 template <class Unit>
-constexpr Routines routines_of{
-    gemm_routines_of<Unit>, gemm_routines_of<InF64<Unit>>, convert<Unit>, {widen_patch<Unit>, fold}};
+constexpr Routines routines_of{gemm_routines_of<Unit>,
+                               gemm_routines_of<InF64<Unit>>,
+                               convert<Unit>,
+                               {widen_patch<Unit>, fold},
+                               {soft_cap<Unit>, weigh<Unit>, differentiate<Unit>}};
 
 }  // namespace estoc::detail::cpu

@@ -18,34 +18,6 @@ void require_axes(const Argument& argument, int rank, const char* axes, std::ini
   require_type(argument, types);
 }
 
-void require_extents(const Argument& argument, const Dims& shape, const char* axes) {
-  if (argument.view.shape() == shape) return;
-  fail(argument.subject(), " is ", argument.view.shape(), ", but it must be ", axes, ", which is ", shape);
-}
-
-template <class Options>
-CallLimits checked_limits(std::string_view call, const Options& options) {
-  require_not_negative(call, "max_threads", options.max_threads);
-  require_not_negative(call, "max_sms", options.max_sms);
-  return {options.max_threads, options.max_sms};
-}
-
-/// All are on one device, and the outputs and the workspace are apart from everything else.
-void require_placement(const std::vector<Argument>& inputs, std::vector<Argument> outputs,
-                       std::optional<std::span<std::byte>> workspace = {}) {
-  const Argument& first = inputs.front();
-  const std::span<std::byte> bytes = workspace.value_or(std::span<std::byte>());
-  const View scratch(bytes.data(), DType::u8, {std::ssize(bytes)}, first.view.device());
-  outputs.push_back({first.call, "workspace", scratch});
-  for (const Argument& input : inputs) require_reachable(input, first);
-  for (const Argument& output : outputs) {
-    require_reachable(output, first);
-    require_output(output);
-    for (const Argument& input : inputs) require_apart(output, input);
-    for (const Argument* earlier = outputs.data(); earlier != &output; ++earlier) require_apart(output, *earlier);
-  }
-}
-
 /// `owner` is the argument that has an entry for each expert.
 Slots checked_slots(const Argument& ids, const Argument& owner, std::int64_t first_expert) {
   require_axes(ids, 2, "[T, k]", index_types);
@@ -102,7 +74,7 @@ ExpertProduct checked_expert_product(const Argument& weight, Operand operand, st
   weight.for_each_part(operand.scaled(), [&](const Argument& part) { inputs.push_back(part); });
   if (!bias) return product;
   const Argument& added = inputs.emplace_back(Argument{weight.call, bias_name, *bias});
-  require_extents(added, {weight.batches(), weight.rows()}, "a row for each expert");
+  require_shape(added, {weight.batches(), weight.rows()}, "a row for each expert");
   require_type(added, token_types);
   const Matrix rows = matrix_of(*bias);
   product.bias = {rows.data, rows.type, rows.row_stride, 0, rows.column_stride};
@@ -127,9 +99,9 @@ MoeProblem checked_moe(const MoeOperands& operands, const MoeOptions& options) {
   require_experts(down, operands.down, "[E, H, I]");
   const Slots slots = checked_slots(ids, gate_up, options.first_expert);
   require_layer_shapes(x, gate_up, down, gated);
-  require_extents(ids, {x.rows(), slots.k}, "[T, k]");
-  require_extents(weights, ids.view.shape(), "[T, k]");
-  require_extents(y, x.view.shape(), "[T, H]");
+  require_shape(ids, {x.rows(), slots.k}, "[T, k]");
+  require_shape(weights, ids.view.shape(), "[T, k]");
+  require_shape(y, x.view.shape(), "[T, H]");
   require_type(weights, token_types);
   require_type(y, token_types);
 
@@ -161,8 +133,8 @@ SortProblem checked_sort(const View& ids, const SortedSlots& out, const SortByEx
   const Argument positions{call, "positions", out.positions};
   require_axes(ends, 1, "[E]", {DType::s32});
   const Slots slots = checked_slots(given, ends, options.first_expert);
-  require_extents(tokens, {slots.count()}, "[T * k]");
-  require_extents(positions, ids.shape(), "[T, k]");
+  require_shape(tokens, {slots.count()}, "[T * k]");
+  require_shape(positions, ids.shape(), "[T, k]");
   require_type(tokens, {DType::s32});
   require_type(positions, {DType::s32});
   require_placement({given}, {ends, tokens, positions}, options.workspace);
@@ -181,12 +153,12 @@ CombineProblem checked_combine(const View& rows, const View& positions, const Vi
   const Argument sums{call, "y", y};
   require_axes(terms, 2, "[R, H]", token_types);
   require_axes(places, 2, "[T, k]", index_types);
-  require_extents(sums, {places.rows(), terms.columns()}, "[T, H]");
+  require_shape(sums, {places.rows(), terms.columns()}, "[T, H]");
   require_type(sums, token_types);
   std::vector<Argument> inputs{terms, places};
   if (options.weights) {
     const Argument& weights = inputs.emplace_back(Argument{call, "weights", *options.weights});
-    require_extents(weights, positions.shape(), "[T, k]");
+    require_shape(weights, positions.shape(), "[T, k]");
     require_type(weights, token_types);
   }
   require_placement(inputs, {sums});

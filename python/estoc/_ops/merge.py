@@ -1,0 +1,66 @@
+"""Joining the attention of the same queries over two sets of keys."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from estoc import _native
+from estoc._dispatch import run
+from estoc._frameworks import Array
+from estoc._keywords import Keywords, LimitKeywords, ResultDType
+from estoc._operation import Formulas, Gradient, Operation, Output, register
+from estoc._ops.attention import result_like
+from estoc._results import Result
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from typing_extensions import Unpack
+
+
+class MergeKeywords(LimitKeywords, total=False):
+    out_dtype: ResultDType
+
+
+def merge_attention(
+    o1: Array,
+    lse1: Array,
+    o2: Array,
+    lse2: Array,
+    *,
+    out: tuple[Array, Array] | None = None,
+    **keywords: Unpack[MergeKeywords],
+) -> tuple[Array, Array]:
+    """`o, lse` over the keys of both parts, each as `attention` returned it. Give any sinks to only one of them."""
+    results: tuple[Array, Array] = run(MERGE, (o1, lse1, o2, lse2), out, dict(keywords))
+    return results
+
+
+def _o(call: str, o1: Array, *others: Any) -> Result:
+    return result_like(o1, f"{call}: o1", others[-1].get("out_dtype"))
+
+
+def _gradient(grads: list[Tensor], operands: list[Tensor], results: list[Tensor], keywords: Keywords) -> Formulas:
+    (d_o, d_lse), (merged, merged_lse) = grads, results
+
+    def of_part(number: int, o: Tensor, lse: Tensor) -> Formulas:
+        has_keys = lse != float("-inf")
+        share = (lse - merged_lse).where(has_keys, float("-inf")).exp()
+
+        def of_lse() -> Tensor:
+            return (share * (d_lse + (d_o.float() * (o.float() - merged)).sum(-1).mT)).where(has_keys, 0)
+
+        return {f"o{number}": lambda: share.mT[..., None] * d_o, f"lse{number}": of_lse}
+
+    return of_part(1, *operands[:2]) | of_part(2, *operands[2:])
+
+
+MERGE = register(
+    Operation(
+        "merge_attention",
+        binding=_native.merge_attention,
+        operands=("o1", "lse1", "o2", "lse2"),
+        keywords=MergeKeywords,
+        outputs=(Output("o", _o), Output("lse", lambda call, o1, lse1, *_: result_like(lse1, f"{call}: lse1", "f32"))),
+        gradient=Gradient(_gradient, reads_results=True),
+    )
+)

@@ -1,0 +1,1 @@
+estoc_add_operation_tests(attention SOURCES attention_case.cpp checks_test.cpp differential_test.cpp)
