@@ -47,7 +47,9 @@ class Operation:
     Args:
         name: Of the public function, and of the PyTorch ops `NAME` and `NAME_out`.
         binding: Its part of `estoc._native`, whose functions take the operands, the results and the keywords.
-        operands: The names of the arrays that every call has. Each may be a `Scaled`.
+        operands: The names of the arrays that every call has.
+        takes_scaled: Whether an operand or a result may be a `Scaled`. Its parts take up some of the 64 arguments that
+            a PyTorch op can have.
         keywords: A `TypedDict` of all its other arguments but `out`, the optional tensors included.
         outputs: With several, the call returns a tuple, and `out` is one.
         released_order: The order of the keywords, and of `out`, in the PyTorch schemas of past releases. Exported
@@ -64,10 +66,11 @@ class Operation:
         keywords: type,
         outputs: tuple[Output, ...],
         gradient: Gradient | None = None,
+        takes_scaled: bool = True,
         released_order: str = "out",
         expand: Callable[[str, Any, Keywords], None] | None = None,
     ) -> None:
-        self.expand = expand
+        self.expand, self.takes_scaled = expand, takes_scaled
         self.name, self.binding, self.operands, self.outputs, self.gradient = name, binding, operands, outputs, gradient
         self.released_order = released_order.split()
         kinds = kinds_in(keywords)

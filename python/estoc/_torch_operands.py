@@ -92,6 +92,7 @@ def _split_narrow(operand: Operand) -> Sequence[Any]:
     return data, scales, extra.zeros, extra.tensor_scale, extra.group_index, [*block, *origin], form
 
 
+BARE = Form(("",), {}, lambda operand: (operand,), lambda tensor: tensor)
 PLAIN = Form(("", "_scales"), {"_blocks": "SymInt[]"}, split, joined)
 NARROW = Form(
     (*PLAIN.tensors, "_zeros", "_tensor_scale", "_group_index"),

@@ -19,7 +19,7 @@ from estoc._keywords import Keywords
 from estoc._native import DeviceError
 from estoc._operation import OPERATIONS, Gradient, Operation
 from estoc._scaled import Operand, Scaled
-from estoc._torch_operands import NARROW, PLAIN, Form, is_narrow
+from estoc._torch_operands import BARE, NARROW, PLAIN, Form, is_narrow
 from estoc._transforms import is_transforming, refuse_uninspected_tangents, run_transformed, tensors_in
 
 
@@ -123,8 +123,9 @@ _SCHEMAS: dict[str, Schema] = {}
 
 def define(operation: Operation) -> None:
     """Registers the operation's ops, with their fake implementations and its gradient."""
-    _define_pair(operation, operation.name, PLAIN)
-    _define_pair(operation, f"{operation.name}_narrow", NARROW)
+    _define_pair(operation, operation.name, PLAIN if operation.takes_scaled else BARE)
+    if operation.takes_scaled:
+        _define_pair(operation, f"{operation.name}_narrow", NARROW)
 
 
 def _define_pair(operation: Operation, name: str, form: Form) -> None:
@@ -198,7 +199,7 @@ def _run_op(
     operation: Operation, operands: Sequence[Operand], outs: Sequence[Operand], keywords: Keywords
 ) -> list[Operand]:
     call = operation.name
-    narrow = any(is_narrow(array) for array in (*operands, *outs))
+    narrow = operation.takes_scaled and any(is_narrow(array) for array in (*operands, *outs))
     if len(outs) > 0:
         name = f"{call}_narrow_out" if narrow else f"{call}_out"
         positional, named = _SCHEMAS[name].pack(call, (*operands, *outs), keywords, detach=True)

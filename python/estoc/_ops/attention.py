@@ -45,7 +45,10 @@ def _mask_values(mask: Any, subject: str) -> Any:
         return mask.view("uint8") if getattr(mask, "dtype", None) == "bool" else mask
     if mask.requires_grad and torch.is_grad_enabled():
         raise ValueError(f"{subject} requires a gradient, but it gets none; detach it")
-    return mask.view(torch.uint8) if mask.dtype == torch.bool else mask
+    if mask.dtype != torch.bool:
+        return mask
+    # Inductor cannot view booleans as another type.
+    return mask.to(torch.uint8) if torch.compiler.is_compiling() else mask.view(torch.uint8)
 
 
 class AttentionKeywords(LimitKeywords, total=False):
@@ -207,6 +210,7 @@ ATTENTION = register(
         keywords=_ForwardArguments,
         outputs=(Output("o", _o), Output("lse", _lse)),
         gradient=Gradient(_gradient, reads_results=True),
+        takes_scaled=False,
         expand=_numbers_apart,
     )
 )
@@ -219,5 +223,6 @@ BACKWARD = register(
         keywords=BackwardKeywords,
         outputs=(*map(_like_operand, "qkv"), Output("sinks_gradient", _like_sinks)),
         gradient=Gradient(_no_second_derivative),
+        takes_scaled=False,
     )
 )

@@ -62,5 +62,6 @@ MERGE = register(
         keywords=MergeKeywords,
         outputs=(Output("o", _o), Output("lse", lambda call, o1, lse1, *_: result_like(lse1, f"{call}: lse1", "f32"))),
         gradient=Gradient(_gradient, reads_results=True),
+        takes_scaled=False,
     )
 )
