@@ -1,11 +1,14 @@
 // Attention: softmax(scale * Q K^T) V for each sequence and head, in memory that is linear in the lengths.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include <estoc/allocator.hpp>
 #include <estoc/candidate.hpp>
 #include <estoc/view.hpp>
 
@@ -29,7 +32,7 @@ struct CacheScale {
   std::optional<View> of_heads{};
 };
 
-/// Fields are only ever added at the end. Those from `stream` to `tuning` are as in `GemmOptions`.
+/// Fields are only ever added at the end. Those from `stream` to `allocator` are as in `GemmOptions`.
 ///
 /// Ends, lengths and page numbers are s32 or s64, on the operands' device. The CPU refuses one that is out of range,
 /// and a GPU clamps it.
@@ -56,6 +59,8 @@ struct AttentionOptions {
   int max_threads = 0;
   int max_sms = 0;
   const TuningTable* tuning = nullptr;
+  std::optional<std::span<std::byte>> workspace{};
+  Allocator* allocator = nullptr;
 };
 
 inline constexpr std::int64_t most_head_size = 576;

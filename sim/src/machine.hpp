@@ -106,6 +106,7 @@ struct Thread {
 
   Groups<AsyncCopy> copies;
   Groups<std::shared_ptr<TmaStore>> stores;
+  std::vector<std::shared_ptr<TmaStore>> read_stores;  // They may not have reached global memory yet.
   std::size_t products_issued = 0;
   std::int64_t product_commits = 0;
   bool has_wgmma_fence = false;

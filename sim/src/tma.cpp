@@ -80,6 +80,7 @@ struct TmaStore {
   Write write;
   Box box;
   std::vector<SharedMemory::Bytes> packed;
+  bool is_written = false;
 };
 
 namespace {
@@ -129,15 +130,20 @@ void add_floats(std::byte* global, const std::byte* shared, std::int64_t bytes) 
   }
 }
 
-void finish_reading(const Thread& self, const std::shared_ptr<TmaStore>& store) {
+void finish_writing(TmaStore& store) {
+  if (std::exchange(store.is_written, true)) return;
+  store.box.for_each_row(store.who, chunk_bytes, [&](std::byte* global, std::int64_t position, std::int64_t bytes) {
+    store.write(global, reinterpret_cast<const std::byte*>(store.packed.data()) + position, bytes);
+  });
+}
+
+void finish_reading(Thread& self, const std::shared_ptr<TmaStore>& store) {
   for (std::uint32_t chunk = 0; chunk < store->box.chunks(); ++chunk) {
     self.block->shared.end_read(store->who, store->box.offset_of(chunk), store->packed[chunk]);
   }
-  scheduler_of(self).post(self, [store] {
-    store->box.for_each_row(store->who, chunk_bytes, [&](std::byte* global, std::int64_t position, std::int64_t bytes) {
-      store->write(global, reinterpret_cast<const std::byte*>(store->packed.data()) + position, bytes);
-    });
-  });
+  std::erase_if(self.read_stores, [](const auto& earlier) { return earlier->is_written; });
+  self.read_stores.push_back(store);
+  scheduler_of(self).post(self, [store] { finish_writing(*store); });
 }
 
 }  // namespace
@@ -199,6 +205,17 @@ void prefetch_tensor_map(const TensorMap& /*map*/) {
 
 void tma_store_commit() {
   execute_on_hopper("tma_store_commit", [](Thread& self) { self.stores.commit(); });
+}
+
+void tma_store_wait_written() {
+  sim::detail::tma_store_wait_read(0);
+  execute_on_hopper("tma_store_wait_written", [](Thread& self) {
+    for (const auto& store : std::exchange(self.read_stores, {})) finish_writing(*store);
+  });
+}
+
+void fence_async_global() {
+  execute_on_hopper("fence_async_global", [](Thread&) {});
 }
 
 void fence_async_shared() {

@@ -2,6 +2,9 @@
 
 #include <cmath>
 #include <numeric>
+#include <regex>
+
+#include <estoc/numeric/arithmetic.hpp>
 
 #include "support/draw.hpp"
 
@@ -30,28 +33,36 @@ Array lse_array(const HeadArray::Shape& of_q, const Storage& storage) {
 HeadArray::HeadArray(DType type, const Shape& shape, const Storage& storage)
     : shape_(shape),
       array_(type, {shape.batches, shape.rows, shape.heads * shape.features}, storage),
-      values_(array_.size()) {}
+      values_(array_.size()),
+      magnitudes_(array_.size()) {}
 
-View HeadArray::view() const {
+View HeadArray::view(std::int64_t features) const {
+  if (features == 0) features = shape_.features;
   const View flat = array_.view();
   const Dims& strides = flat.strides();
   const std::int64_t head_stride = shape_.features * strides[2];
   if (shape_.packed) {
     return {flat.data(),
             flat.dtype(),
-            {shape_.rows, shape_.heads, shape_.features},
+            {shape_.rows, shape_.heads, features},
             {strides[1], head_stride, strides[2]},
             device()};
   }
   return {flat.data(),
           flat.dtype(),
-          {shape_.batches, shape_.rows, shape_.heads, shape_.features},
+          {shape_.batches, shape_.rows, shape_.heads, features},
           {strides[0], strides[1], head_stride, strides[2]},
           device()};
 }
 
 double& HeadArray::value(Index token, std::int64_t head, std::int64_t feature) {
   return values_[array_.position({token.batch, token.row, head * shape_.features + feature})];
+}
+
+void HeadArray::add(Index token, std::int64_t head, std::int64_t feature, double term) {
+  const std::int64_t position = array_.position({token.batch, token.row, head * shape_.features + feature});
+  values_[position] += term;
+  magnitudes_[position] += std::abs(term);
 }
 
 void HeadArray::draw(Index token, Random& random) {
@@ -66,39 +77,95 @@ void HeadArray::adopt() {
   array_.for_each([&](Index at) { values_[array_.position(at)] = array_.get(at); });
 }
 
-testing::AssertionResult HeadArray::is_near_values(double error) {
+testing::AssertionResult HeadArray::is_near_values(double error, double rounding) {
   return holds_within(array_, [&](Index at) {
     const double expected = values_[array_.position(at)];
-    const double margin = expected == 0 ? 0 : error * (1 + std::abs(expected));
+    const double magnitude = magnitudes_[array_.position(at)];
+    const double margin = magnitude == 0 ? 0 : error * (1 + std::abs(expected)) + rounding * magnitude;
     return Interval{expected - margin, expected + margin};
   });
 }
 
-AttentionCase::AttentionCase(Random& random, bool is_for_training)
-    : random_(random),
-      sequences_(random.between(1, 3)),
-      most_tokens_(simulated() ? 9 : random.pick({9, 40, 40, 230})),
-      group_(most_tokens_ == 9 && !simulated() && random.one_in(4) ? 70 : random.pick({1, 1, 2, 5})) {
-  const auto any_size = [&] {
-    return most_tokens_ == 9 && random.one_in(6) ? random.pick({128, 256, 576}) : random.pick({1, 7, 16, 40});
-  };
-  of_k_.heads = random.between(1, 2);
-  of_q_.heads = of_k_.heads * group_;
-  of_q_.features = of_k_.features = any_size();
+KernelLimits::KernelLimits(std::string kernel) : name(std::move(kernel)), uses_tma(name.starts_with("sm90")) {
+  std::smatch parts;
+  if (!std::regex_search(name, parts, std::regex(R"(_(b?f16)_d(\d+)(?:v(\d+))?_(\d+)x(\d+))"))) return;
+  type = parts[1] == "f16" ? f16 : bf16;
+  head_size = std::stoi(parts[2]);
+  value_size = std::stoi(parts[parts[3].matched ? 3 : 2]);
+  tile_rows = std::stoi(parts[4]);
+  step_tokens = std::stoi(parts[5]);
+}
+
+AttentionCase::AttentionCase(Random& random, const KernelLimits& kernel, bool is_for_training)
+    : random_(random), kernel_(kernel), is_for_training_(is_for_training), sequences_(random.between(1, 3)) {
+  draw_sizes();
   draw_queries();
   draw_keys(!is_for_training);
-  const DType type = any_wide_type(random);
-  const DType of_cache = !is_for_training && random.one_in(4) ? random.pick({e4m3, e5m2}) : type;
-  const std::int64_t value_size = random.one_in(2) ? of_q_.features : any_size();
-  q_.emplace(type, of_q_, any_output_storage(random));
-  k_.emplace(of_cache, of_k_, any_output_storage(random));
-  v_.emplace(of_cache, with_features(of_k_, value_size), any_output_storage(random));
-  const DType of_o = any_wide_type(random);
-  o_.emplace(of_o, with_features(of_q_, value_size), any_output_storage(random));
-  lse_ = lse_array(of_q_, any_output_storage(random));
+  draw_arrays();
   draw_scores();
+  draw_tokens();
+}
 
-  // Only the tokens that take part are drawn.
+void AttentionCase::draw_sizes() {
+  of_k_.heads = random_.between(1, 2);
+  if (kernel_.type) {
+    // A few tiles, of enough steps to go round a ring of stages.
+    group_ = random_.pick({1, 1, 2, 5, 20});
+    most_queries_ = max(random_.pick({1, 1, 3}) * kernel_.tile_rows / group_, 2);
+    most_keys_ = random_.pick({1, 3, kernel_.tile_rows == 16 ? 18 : 5}) * kernel_.step_tokens;
+    const auto any_size = [&](std::int64_t most) {
+      if (random_.one_in(3)) return most;
+      return kernel_.uses_tma || random_.one_in(2) ? 8 * random_.between(1, most / 8) : random_.between(1, most);
+    };
+    of_q_.features = any_size(kernel_.head_size);
+    value_size_ = any_size(min(kernel_.value_size, kernel_.is_latent() ? max(of_q_.features, 8) : most_head_size));
+    value_size_ = kernel_.is_latent() ? min(value_size_, of_q_.features) : value_size_;
+  } else {
+    most_queries_ = most_keys_ = simulated() ? 9 : random_.pick({9, 40, 40, 230});
+    group_ = most_keys_ == 9 && !simulated() && random_.one_in(4) ? 70 : random_.pick({1, 1, 2, 5});
+    const auto any_size = [&] {
+      return most_keys_ == 9 && random_.one_in(6) ? random_.pick({128, 256, 576}) : random_.pick({1, 7, 16, 40});
+    };
+    of_q_.features = any_size();
+    value_size_ = random_.one_in(2) ? of_q_.features : any_size();
+  }
+  of_q_.heads = of_k_.heads * group_;
+  of_k_.features = of_q_.features;
+}
+
+Storage AttentionCase::any_storage() {
+  const bool is_aligned = kernel_.uses_tma || (kernel_.type && !random_.one_in(3));
+  return is_aligned ? Storage{.padding = random_.pick({0, 16})} : any_output_storage(random_);
+}
+
+DType AttentionCase::any_result_type() {
+  return kernel_.uses_tma ? random_.pick({kernel_.type.value_or(f32), f32}) : any_wide_type(random_);
+}
+
+std::string AttentionCase::any_schedule(const std::vector<Candidate>& candidates) {
+  std::vector<std::string> names;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.refusal.empty() && candidate.name.starts_with(kernel_.name)) names.push_back(candidate.name);
+  }
+  if (!names.empty()) return names[random_.between(0, std::ssize(names) - 1)];
+  // TMA takes no empty array. Any other refusal is reported by the call.
+  return kernel_.uses_tma && of_k_.batches * of_k_.rows * of_q_.rows == 0 ? "" : kernel_.name;
+}
+
+void AttentionCase::draw_arrays() {
+  const DType type = kernel_.type.value_or(any_wide_type(random_));
+  const bool may_be_fp8 = !is_for_training_ && !kernel_.uses_tma;
+  const DType of_cache = may_be_fp8 && random_.one_in(4) ? random_.pick({e4m3, e5m2}) : type;
+  q_.emplace(type, of_q_, any_storage());
+  k_.emplace(of_cache, of_k_, any_storage());
+  v_ = kernel_.is_latent() ? &*k_ : &own_v_.emplace(of_cache, with_features(of_k_, value_size_), any_storage());
+  const DType of_o = any_result_type();
+  o_.emplace(of_o, with_features(of_q_, value_size_), any_storage());
+  lse_ = lse_array(of_q_, any_output_storage(random_));
+}
+
+/// Only the tokens that take part are drawn.
+void AttentionCase::draw_tokens() {
   for (std::int64_t number = 0; number < std::ssize(sequences_); ++number) {
     const Sequence& sequence = sequences_[number];
     std::vector<bool> is_seen(sequence.keys.size());
@@ -109,15 +176,15 @@ AttentionCase::AttentionCase(Random& random, bool is_for_training)
           if (added(number, head, query, key) != -HUGE_VAL) is_seen[key] = sees = true;
         }
       }
-      if (sees) q_->draw(sequence.queries[query], random);
+      if (sees) q_->draw(sequence.queries[query], random_);
     }
     for (std::size_t key = 0; key < is_seen.size(); ++key) {
       if (!is_seen[key]) continue;
-      k_->draw(sequence.keys[key], random);
-      v_->draw(sequence.keys[key], random);
+      k_->draw(sequence.keys[key], random_);
+      v_->draw(sequence.keys[key], random_);
     }
   }
-  for (HeadArray* input : {&*q_, &*k_, &*v_}) input->array().upload();
+  for (HeadArray* input : {&*q_, &*k_, v_}) input->array().upload();
 }
 
 View AttentionCase::numbers(const std::vector<std::int64_t>& values, const Dims& shape) {
@@ -134,7 +201,7 @@ Array& AttentionCase::drawn(DType type, const Dims& shape, double low, double hi
 }
 
 void AttentionCase::draw_queries() {
-  const auto any_length = [&] { return random_.one_in(4) ? 1 : random_.between(0, most_tokens_); };
+  const auto any_length = [&] { return random_.one_in(4) ? 1 : random_.between(0, most_queries_); };
   of_q_.packed = random_.one_in(3);
   of_q_.batches = of_q_.packed ? 1 : std::ssize(sequences_);
   of_q_.rows = of_q_.packed ? 0 : any_length();
@@ -151,7 +218,7 @@ void AttentionCase::draw_queries() {
 }
 
 void AttentionCase::draw_keys(bool may_page) {
-  const std::int64_t longest = random_.between(0, most_tokens_);
+  const std::int64_t longest = random_.between(0, most_keys_);
   const bool pages = may_page && random_.one_in(3);
   const bool has_lengths = pages || random_.one_in(3);
   of_k_.packed = !pages && random_.one_in(3);
@@ -175,7 +242,7 @@ void AttentionCase::draw_keys(bool may_page) {
 }
 
 void AttentionCase::draw_pages(std::int64_t longest, const std::vector<std::int64_t>& lengths) {
-  of_k_.rows = random_.pick({1, 3, 16, 100});
+  of_k_.rows = kernel_.uses_tma ? random_.pick({8, 16, 24, 256}) : random_.pick({1, 3, 16, 100});
   const std::int64_t entries = (longest + of_k_.rows - 1) / of_k_.rows;
   of_k_.batches = entries * std::ssize(sequences_);
   key_capacity_ = entries * of_k_.rows;
@@ -193,13 +260,15 @@ void AttentionCase::draw_pages(std::int64_t longest, const std::vector<std::int6
 }
 
 void AttentionCase::draw_scores() {
-  if (random_.one_in(2)) options_.scale = random_.pick({3.0, -2.0}) / std::sqrt(static_cast<double>(of_q_.features));
+  if (random_.one_in(2))
+    options_.scale =
+        random_.pick({3.0, kernel_.uses_tma ? 0.5 : -2.0}) / std::sqrt(static_cast<double>(of_q_.features));
   options_.causal = random_.pick({Causal::none, Causal::none, Causal::bottom_right, Causal::top_left});
-  if (random_.one_in(4)) options_.window.left = random_.between(0, most_tokens_ / 2);
-  if (random_.one_in(4)) options_.window.right = random_.between(0, most_tokens_ / 2);
+  if (random_.one_in(4)) options_.window.left = random_.between(0, most_keys_ / 2);
+  if (random_.one_in(4)) options_.window.right = random_.between(0, most_keys_ / 2);
   if (random_.one_in(4)) options_.softcap = random_.pick({0.5, 30.0});
   if (random_.one_in(3)) options_.sinks = (sinks_ = &drawn(any_wide_type(random_), {of_q_.heads}, -2, 3))->view();
-  if (!of_q_.packed && !of_k_.packed && random_.one_in(2)) draw_mask();
+  if (!of_q_.packed && !of_k_.packed && !kernel_.uses_tma && random_.one_in(2)) draw_mask();
   options_.max_threads = random_.pick({0, 1, 3});
   options_.max_sms = random_.pick({0, 0, 2});
   if (!is_fp8(k_->array().type())) return;
@@ -272,9 +341,11 @@ void AttentionCase::for_each_row(Visit visit) {
   }
 }
 
-testing::AssertionResult AttentionCase::run_forward(const std::string& kernel) {
-  options_.kernel = kernel;
-  attention(q_->view(), k_->view(), v_->view(), o_->view(), lse_->view(), options_);
+testing::AssertionResult AttentionCase::run_forward() {
+  const View v = v_->view(value_size_);
+  if (!is_for_training_)
+    options_.kernel = any_schedule(attention_candidates(q_->view(), k_->view(), v, o_->view(), options_));
+  attention(q_->view(), k_->view(), v, o_->view(), lse_->view(), options_);
   std::vector<double> lse(lse_->size());
   lse_->for_each([&](Index at) {
     lse[lse_->position(at)] = sinks_ == nullptr ? -HUGE_VAL : sinks_->get({0, 0, at.row});
@@ -283,27 +354,31 @@ testing::AssertionResult AttentionCase::run_forward(const std::string& kernel) {
     lse[lse_->position({query.batch, head, query.row})] = row.lse;
     for (std::size_t key = 0; key < keys.size(); ++key) {
       const double weight = options_.v_scale.factor * row.probabilities[key];
-      for (std::int64_t i = 0; i < v_->shape().features; ++i) {
-        o_->value(query, head, i) += weight * v_->value(keys[key], head / group_, i);
+      for (std::int64_t i = 0; weight != 0 && i < value_size_; ++i) {
+        o_->add(query, head, i, weight * v_->value(keys[key], head / group_, i));
       }
     }
   });
-  if (auto result = o_->is_near_values(output_error); !result) return result << " in o";
+  const bool may_round = is_for_training_ && on_gpu() && q_->array().type() != f32;
+  const double rounding = may_round ? KernelLimits::rounding_of(q_->array().type()) : kernel_.rounding();
+  if (auto result = o_->is_near_values(output_error, rounding); !result)
+    return result << " in o from " << options_.kernel;
   return holds_within(*lse_,
                       [&](Index at) {
                         const double expected = lse[lse_->position(at)];
                         return Interval{expected - output_error, expected + output_error};
                       })
-         << " in lse";
+         << " in lse from " << options_.kernel;
 }
 
-testing::AssertionResult AttentionCase::run_backward(const std::string& kernel) {
+testing::AssertionResult AttentionCase::run_backward() {
   o_->adopt();
   const auto like = [&](const HeadArray& other) {
-    const DType type = any_wide_type(random_);
-    return HeadArray(type, other.shape(), any_output_storage(random_));
+    const DType type = any_result_type();
+    return HeadArray(type, other.shape(), any_storage());
   };
-  HeadArray d_o = like(*o_);
+  const DType of_d_o = kernel_.type.value_or(any_wide_type(random_));
+  HeadArray d_o(of_d_o, o_->shape(), any_storage());
   HeadArray d_q = like(*q_);
   HeadArray d_k = like(*k_);
   HeadArray d_v = like(*v_);
@@ -318,35 +393,36 @@ testing::AssertionResult AttentionCase::run_backward(const std::string& kernel) 
   AttentionGradients gradients{d_o.view(), d_q.view(), d_k.view(), d_v.view()};
   if (has_d_lse) gradients.lse = d_lse.view();
   if (sinks_ != nullptr) gradients.sinks = d_sinks.view();
-  options_.kernel = kernel;
+  options_.kernel = any_schedule(
+      attention_backward_candidates(q_->view(), k_->view(), v_->view(), o_->view(), lse_->view(), gradients, options_));
   attention_backward(q_->view(), k_->view(), v_->view(), o_->view(), lse_->view(), gradients, options_);
 
   std::vector<double> of_sinks(of_q_.heads);
-  const std::int64_t value_size = v_->shape().features;
   for_each_row([&](Index query, std::int64_t head, const std::vector<Index>& keys, const Softmax& row) {
     const std::int64_t kv_head = head / group_;
     double delta = -d_lse.get({query.batch, head, query.row});
-    for (std::int64_t i = 0; i < value_size; ++i) delta += d_o.value(query, head, i) * o_->value(query, head, i);
+    for (std::int64_t i = 0; i < value_size_; ++i) delta += d_o.value(query, head, i) * o_->value(query, head, i);
     of_sinks[head] -= row.sink * delta;
     for (std::size_t key = 0; key < keys.size(); ++key) {
+      if (row.probabilities[key] == 0) continue;
       double of_score = -delta;
-      for (std::int64_t i = 0; i < value_size; ++i) {
+      for (std::int64_t i = 0; i < value_size_; ++i) {
         of_score += d_o.value(query, head, i) * v_->value(keys[key], kv_head, i);
-        d_v.value(keys[key], kv_head, i) += row.probabilities[key] * d_o.value(query, head, i);
+        d_v.add(keys[key], kv_head, i, row.probabilities[key] * d_o.value(query, head, i));
       }
       // Where the terms cancel exactly here, they need not in FP32. So the sum is kept from being an exact 0.
       const double of_dot = row.probabilities[key] * (of_score * row.slopes[key] + 1e-30);
       for (std::int64_t i = 0; i < of_q_.features; ++i) {
-        d_q.value(query, head, i) += of_dot * k_->value(keys[key], kv_head, i);
-        d_k.value(keys[key], kv_head, i) += of_dot * q_->value(query, head, i);
+        d_q.add(query, head, i, of_dot * k_->value(keys[key], kv_head, i));
+        d_k.add(keys[key], kv_head, i, of_dot * q_->value(query, head, i));
       }
     }
   });
   // Each gradient adds up many terms of either sign.
   constexpr double error = 5 * output_error;
-  if (auto result = d_q.is_near_values(error); !result) return result << " in dq";
-  if (auto result = d_k.is_near_values(error); !result) return result << " in dk";
-  if (auto result = d_v.is_near_values(error); !result) return result << " in dv";
+  if (auto result = d_q.is_near_values(error, kernel_.rounding()); !result) return result << " in dq";
+  if (auto result = d_k.is_near_values(error, kernel_.rounding()); !result) return result << " in dk";
+  if (auto result = d_v.is_near_values(error, kernel_.rounding()); !result) return result << " in dv";
   return holds_within(d_sinks,
                       [&](Index at) {
                         return sinks_ == nullptr ? unwritten

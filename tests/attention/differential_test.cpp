@@ -14,31 +14,39 @@ class AttentionEntry : public DeviceTest, public testing::WithParamInterface<std
     if ((GetParam().ends_with("avx512") && unit != "avx512") || (GetParam().ends_with("avx2") && unit == "portable")) {
       GTEST_SKIP() << "this CPU lacks the vector unit";
     }
+    if (!IsSkipped() && GetParam().starts_with("sm90") && gpu_info().compute_capability != 90)
+      GTEST_SKIP() << "it needs Hopper";
   }
 
-  static std::vector<std::int64_t> cases() {
-    return fuzz_cases(simulated() || GetParam().starts_with("reference") ? 60 : 200);
+  /// A kernel's two types run the same code, so they draw different cases.
+  template <class Check>
+  static void for_each_case(bool is_for_training, Check check) {
+    const KernelLimits kernel(GetParam());
+    const int usual = kernel.type                                           ? (simulated() ? 8 : 40)
+                      : simulated() || kernel.name.starts_with("reference") ? 60
+                                                                            : 200;
+    for (const std::int64_t number : fuzz_cases(usual)) {
+      Random random(number << 16 |
+                    (kernel.head_size + kernel.tile_rows + kernel.step_tokens + (kernel.type == DType::f16 ? 1 : 0)));
+      AttentionCase drawn(random, kernel, is_for_training);
+      ASSERT_TRUE(check(drawn)) << "case " << number;
+    }
   }
 };
 
 class RandomAttention : public AttentionEntry {};
 
 TEST_P(RandomAttention, IsRightInEveryElement) {
-  for (const std::int64_t number : cases()) {
-    Random random(number);
-    ASSERT_TRUE(AttentionCase(random, false).run_forward(GetParam())) << "case " << number;
-  }
+  for_each_case(false, [](AttentionCase& drawn) { return drawn.run_forward(); });
 }
 
 class RandomGradients : public AttentionEntry {};
 
 TEST_P(RandomGradients, AreRightInEveryElement) {
-  for (const std::int64_t number : cases()) {
-    Random random(number);
-    AttentionCase drawn(random, true);
-    ASSERT_TRUE(drawn.run_forward({})) << "case " << number;
-    ASSERT_TRUE(drawn.run_backward(GetParam())) << "case " << number;
-  }
+  for_each_case(true, [](AttentionCase& drawn) {
+    const testing::AssertionResult forward = drawn.run_forward();
+    return forward ? drawn.run_backward() : forward;
+  });
 }
 
 INSTANTIATE_TEST_SUITE_P(Each, RandomAttention, testing::ValuesIn(entries_for("attention")), name_of_test);

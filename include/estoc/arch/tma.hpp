@@ -102,6 +102,13 @@ ESTOC_DEVICE void tma_store_wait_read() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");
 }
 
+/// Waits until all of this thread's groups have reached global memory, as they must before it tells another CTA of
+/// them.
+ESTOC_DEVICE void tma_store_wait_written() { asm volatile("cp.async.bulk.wait_group 0;" ::: "memory"); }
+
+/// Orders this thread's ordinary accesses to global memory, such as those to a flag, with its accesses by TMA.
+ESTOC_DEVICE void fence_async_global() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
+
 /// fence.proxy.async: orders this thread's ordinary accesses to shared memory before later ones by TMA or wgmma.
 ESTOC_DEVICE void fence_async_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

@@ -61,21 +61,40 @@ struct Sequences {
     return count + (form == Form::packed ? 1 : 0);
   }
 
-  /// How many rows a sequence has, in use or not.
-  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t room(std::int64_t sequence) const {
-    return form == Form::packed ? max(first_row(sequence + 1) - first_row(sequence), 0) : capacity;
+  struct Extent {
+    TokenPlace start;       // Unless it is in pages.
+    std::int64_t room = 0;  // Its rows, in use or not.
+    std::int64_t length = 0;
+  };
+
+  [[nodiscard]] ESTOC_HOST_DEVICE Extent extent(std::int64_t sequence) const {
+    Extent own{{sequence, 0}, capacity};
+    if (form == Form::packed) {
+      own.start = {0, first_row(sequence)};
+      own.room = max(first_row(sequence + 1) - own.start.row, 0);
+    }
+    if (sequence == count) return own;
+    own.length = lengths.present() ? within(load_index(lengths, 0, sequence), own.room) : own.room;
+    return own;
   }
 
-  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t length(std::int64_t sequence) const {
-    if (sequence == count) return 0;
-    return lengths.present() ? within(load_index(lengths, 0, sequence), room(sequence)) : room(sequence);
-  }
+  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t room(std::int64_t sequence) const { return extent(sequence).room; }
+  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t length(std::int64_t sequence) const { return extent(sequence).length; }
 
   /// For an index below the sequence's `room`.
   [[nodiscard]] ESTOC_HOST_DEVICE TokenPlace place(std::int64_t sequence, std::int64_t index) const {
     if (form == Form::batched) return {sequence, index};
     if (form == Form::packed) return {0, first_row(sequence) + index};
-    return {within(load_index(page_table, sequence, index / rows), batches - 1), index % rows};
+    return {page(sequence, index / rows), index % rows};
+  }
+
+  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t page(std::int64_t sequence, std::int64_t entry) const {
+    return within(load_index(page_table, sequence, entry), batches - 1);
+  }
+
+  /// In a packed array. The sequence after the tail starts at its end.
+  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t first_row(std::int64_t sequence) const {
+    return sequence == 0 ? 0 : sequence > count ? rows : within(load_index(ends, 0, sequence - 1), rows);
   }
 
   /// The inverse of `place`, where there are no pages. If the ends decrease, the index may lie outside the sequence.
@@ -95,10 +114,6 @@ struct Sequences {
   ESTOC_HOST_DEVICE static std::int64_t within(std::int64_t number, std::int64_t most) {
     return min(max(number, 0), most);
   }
-
-  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t first_row(std::int64_t sequence) const {
-    return sequence == 0 ? 0 : sequence > count ? rows : within(load_index(ends, 0, sequence - 1), rows);
-  }
 };
 
 /// One sequence's causal mask and window, as the diagonals between which a query sees a key.
@@ -110,19 +125,15 @@ struct Band {
 
   /// Those that any of these queries sees.
   [[nodiscard]] ESTOC_HOST_DEVICE TokenRange keys_of(TokenRange range) const {
-    return reach(range, queries, lowest, highest, keys);
+    const TokenRange used{max(range.begin, 0), min(range.end, queries)};
+    if (used.begin >= used.end) return {};
+    return {max(used.begin + lowest, 0), min(used.end + highest, keys)};
   }
   /// Those that see any of these keys.
-  [[nodiscard]] ESTOC_HOST_DEVICE TokenRange queries_of(TokenRange range) const {
-    return reach(range, keys, -highest, -lowest, queries);
-  }
+  [[nodiscard]] ESTOC_HOST_DEVICE TokenRange queries_of(TokenRange range) const { return transposed().keys_of(range); }
 
- private:
-  ESTOC_HOST_DEVICE static TokenRange reach(TokenRange range, std::int64_t length, std::int64_t low, std::int64_t high,
-                                            std::int64_t others) {
-    const TokenRange used{max(range.begin, 0), min(range.end, length)};
-    return used.begin >= used.end ? TokenRange{} : TokenRange{max(used.begin + low, 0), min(used.end + high, others)};
-  }
+  /// With the keys in the role of queries.
+  [[nodiscard]] ESTOC_HOST_DEVICE Band transposed() const { return {keys, queries, -highest, -lowest}; }
 };
 
 }  // namespace estoc::detail

@@ -13,13 +13,14 @@ namespace estoc {
 ///     start_product(acc, a, b, false);
 ///     turns.pass();
 ///
-/// Every thread of both warpgroups makes one, and both take the same number of turns. Warpgroup 0 goes first.
+/// Every thread of both warpgroups makes one, and both take the same number of turns. Warpgroup 0 goes first. More
+/// than two take their turns in a ring.
 class PingPong {
  public:
-  /// `warpgroup` is 0 or 1. It takes the named barriers `first_barrier` and the next.
-  ESTOC_DEVICE explicit PingPong(int warpgroup, int first_barrier = 1)
-      : warpgroup_(warpgroup), first_barrier_(first_barrier) {
-    if (warpgroup == 1) pass();
+  /// `warpgroup` counts from 0. It takes one named barrier for each warpgroup, from `first_barrier` on.
+  ESTOC_DEVICE explicit PingPong(int warpgroup, int first_barrier = 1, int warpgroups = 2)
+      : warpgroup_(warpgroup), first_barrier_(first_barrier), warpgroups_(warpgroups) {
+    if (warpgroup == warpgroups - 1) pass();
   }
 
   ESTOC_DEVICE void wait() const {
@@ -30,13 +31,17 @@ class PingPong {
     arch::named_barrier_sync(first_barrier_ + warpgroup, threads);
   }
 
-  ESTOC_DEVICE void pass() const { arch::named_barrier_arrive(first_barrier_ + 1 - warpgroup_, threads); }
+  ESTOC_DEVICE void pass() const {
+    const int next = warpgroups_ == 2 ? 1 - warpgroup_ : (warpgroup_ + 1) % warpgroups_;
+    arch::named_barrier_arrive(first_barrier_ + next, threads);
+  }
 
  private:
   static constexpr int threads = 2 * warpgroup_threads;
 
   int warpgroup_;
   int first_barrier_;
+  int warpgroups_;
 };
 
 }  // namespace estoc

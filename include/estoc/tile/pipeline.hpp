@@ -117,6 +117,12 @@ class Pipeline {
       return position_.advance();
     }
 
+    /// Passes over a stage that other warps take in this one's place. At most `Stages` of them may take turns.
+    ESTOC_DEVICE void skip() { position_.advance(); }
+
+    /// The one that the next `wait` or `skip` is for.
+    [[nodiscard]] ESTOC_DEVICE int next_stage() const { return position_.stage(); }
+
     /// Says that this warp and its wgmmas have finished reading the stage. The arrival can overtake an ordinary load
     /// that was only issued, and TMA would then refill the stage under it. So after such loads, either call
     /// `arch::fence_async_shared` or, more cheaply, pass as `loaded` a `true` that was computed from their values.

@@ -11,7 +11,7 @@ from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
 from estoc._dtypes import FRAMEWORK_NAMES, dtype_name
 from estoc._frameworks import Array, framework_of, shown
-from estoc._keywords import Coefficient, Keywords, Kind, LimitKeywords, OptionalArray, ResultDType
+from estoc._keywords import Coefficient, Keywords, Kind, LimitKeywords, OptionalArray, ResultDType, Workspace
 from estoc._loaded import loaded_torch
 from estoc._operation import Formulas, Gradient, Operation, Output, register
 from estoc._results import Result
@@ -62,6 +62,7 @@ class AttentionKeywords(LimitKeywords, total=False):
     k_ends: OptionalArray
     k_lengths: OptionalArray
     page_table: OptionalArray
+    workspace: Workspace
 
 
 class ForwardKeywords(AttentionKeywords, total=False):
@@ -100,7 +101,7 @@ def attention(
         k_lengths: [B]. How many of each sequence's keys are in use.
         page_table: [B, n], with `k_lengths`. `k` and `v` are then [pages, page, Hkv, d].
         k_scale, v_scale: What FP8 codes are multiplied by: a number, or f32 that broadcasts to [B, Hkv].
-        kernel, tuning, max_sms, max_threads: As for `gemm`.
+        kernel, tuning, workspace, max_sms, max_threads: As for `gemm`.
     """
     if not return_lse:
         out = _completed(ATTENTION, (q, k, v), (out, None), dict(keywords))

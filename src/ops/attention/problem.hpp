@@ -15,8 +15,9 @@ struct CacheFactors {
   double factor = 1;
   Matrix of_heads;  // sequences x kv_heads, if present.
 
-  [[nodiscard]] ESTOC_HOST_DEVICE double of(std::int64_t sequence, std::int64_t kv_head) const {
-    return of_heads.present() ? factor * of_heads.at<float>(0, sequence, kv_head) : factor;
+  template <class Real = double>
+  [[nodiscard]] ESTOC_HOST_DEVICE Real of(std::int64_t sequence, std::int64_t kv_head) const {
+    return static_cast<Real>(factor) * (of_heads.present() ? of_heads.at<float>(0, sequence, kv_head) : 1);
   }
 };
 
@@ -49,19 +50,34 @@ struct AttentionProblem {
 
   /// For a sequence of the queries or of the keys, which may be the tail of either.
   [[nodiscard]] ESTOC_HOST_DEVICE Band band(std::int64_t sequence) const {
-    const std::int64_t query_count = queries.length(sequence);
-    const std::int64_t key_count = keys.length(sequence);
+    return band_between(queries.length(sequence), keys.length(sequence));
+  }
+
+  [[nodiscard]] ESTOC_HOST_DEVICE Band band_between(std::int64_t query_count, std::int64_t key_count) const {
     const std::int64_t diagonal = top_left ? 0 : key_count - query_count;
     return {query_count, key_count, diagonal - left, diagonal + right};
   }
 
+  [[nodiscard]] bool has_lengths_on_device() const {
+    return queries.ends.present() || keys.ends.present() || keys.lengths.present();
+  }
+  [[nodiscard]] bool is_v_in_k() const {
+    return v.first == k.first && (kv_heads == 1 || v.head_bytes == k.head_bytes) && value_size <= head_size;
+  }
+  /// Whether the largest dot product makes the largest score, in FP32 too.
+  [[nodiscard]] bool has_ordinary_scale() const { return scale > 1e-30 && scale < 1e30; }
+
   void write_key(PlanKey& key) const {
-    key.add(queries.batches, queries.rows, keys.batches, keys.rows, heads, kv_heads, head_size, value_size);
-    key.add(q.first.type, k.first.type, v.first.type);
+    for (const Sequences* tokens : {&queries, &keys}) {
+      key.add(tokens->form, tokens->count, tokens->batches, tokens->rows, tokens->capacity, tokens->lengths.present());
+    }
+    for (const Heads* array : {&q, &k, &v, &o}) key.add(array->first, array->head_bytes);
+    key.add(heads, kv_heads, head_size, value_size, left, right, top_left, mask.present(), is_v_in_k(),
+            has_ordinary_scale());
   }
 
   static constexpr Operation operation{"attention", "an attention"};
-  /// Each vector unit has one kernel, so there is nothing to tune.
+  /// A table could not hold the lengths on the device, on which the best choice depends.
   [[nodiscard]] static std::optional<TuningLine> tuning_line() { return std::nullopt; }
 
   [[nodiscard]] bool empty() const { return queries.batches == 0 || queries.rows == 0; }
@@ -86,6 +102,12 @@ struct AttentionBackwardProblem : AttentionProblem {
     Heads lse;     // If present,
     Matrix sinks;  // and likewise.
   } gradients;
+
+  void write_key(PlanKey& key) const {
+    AttentionProblem::write_key(key);
+    for (const Heads* array : {&gradients.o, &gradients.q, &gradients.k, &gradients.v})
+      key.add(array->first, array->head_bytes);
+  }
 
   static constexpr Operation operation{"attention_backward", "a backward pass of attention"};
 

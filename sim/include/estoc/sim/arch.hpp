@@ -196,6 +196,8 @@ void tma_store_wait_read() {
   sim::detail::tma_store_wait_read(Pending);
 }
 
+void tma_store_wait_written();
+void fence_async_global();
 void fence_async_shared();
 
 // mma.hpp

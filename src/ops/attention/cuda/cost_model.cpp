@@ -1,0 +1,107 @@
+#include "ops/attention/cuda/cost_model.hpp"
+
+#include <cmath>
+
+#include "ops/attention/cuda/tiling.hpp"
+
+namespace estoc::detail {
+namespace {
+
+constexpr double launch_microseconds = 2.5;
+constexpr double cluster_merge_microseconds = 0.7;
+constexpr double second_kernel_microseconds = 2;
+
+double mean_length(const Sequences& tokens) {
+  const bool packed = tokens.form == Sequences::Form::packed;
+  return static_cast<double>(tokens.capacity) / static_cast<double>(packed ? max(tokens.count, 1) : 1);
+}
+
+/// Of an SM, for one step of one CTA.
+double step_clocks(const AttentionShape& shape, TensorCore core, int compute_capability, double bytes) {
+  constexpr double exponentials_per_clock = 16;
+  constexpr double bytes_per_clock = 36;
+  const double multiplications_per_clock = compute_capability == 90 ? 2048 : compute_capability == 80 ? 1024 : 512;
+  // mma.sync has about half of wgmma's rate once its operands have come through ldmatrix.
+  const double efficiency = core == TensorCore::wgmma ? 1 : 0.45;
+  const double scores = shape.tile_rows * shape.step_tokens;
+  const double products = scores * (shape.head_size + shape.value_size) / (multiplications_per_clock * efficiency);
+  const double softmax = scores / exponentials_per_clock;
+  // The two overlap, but not wholly, and each step also waits on a few barriers.
+  return max(max(products, softmax) + 0.3 * min(products, softmax) + 200, bytes / bytes_per_clock);
+}
+
+}  // namespace
+
+AttentionCost::AttentionCost(const AttentionProblem& problem, const AttentionShape& shape, const Tiling& tiling,
+                             TensorCore core, int ctas_per_sm)
+    : sms_(usable_sms(problem)),
+      ctas_per_sm_(ctas_per_sm),
+      ragged_(problem.has_lengths_on_device() && problem.queries.count > 1) {
+  const auto queries = static_cast<std::int64_t>(std::ceil(mean_length(problem.queries)));
+  const Band band = problem.band_between(queries, static_cast<std::int64_t>(mean_length(problem.keys)));
+  const auto steps_of = [&](TokenRange own) {
+    const TokenRange keys = band.keys_of(own);
+    return static_cast<double>(
+        keys.begin < keys.end ? ceil_div(keys.end, shape.step_tokens) - keys.begin / shape.step_tokens : 0);
+  };
+  const std::int64_t tokens = tiling.tokens.divisor();
+  const std::int64_t sequence_tiles = ceil_div(queries, tokens);
+  const std::int64_t samples = min(sequence_tiles, 16);
+  for (std::int64_t sample = 0; sample < samples; ++sample) {
+    const std::int64_t first = (sequence_tiles - 1) * sample / max(samples - 1, 1) * tokens;
+    mean_steps_ += steps_of({first, first + tokens}) / static_cast<double>(samples);
+    longest_steps_ = max(longest_steps_, steps_of({first, first + tokens}));
+  }
+  sequence_steps_ = steps_of({0, queries});
+  const auto sequences = static_cast<double>(max(problem.queries.count, 1));
+  tiles_ = sequences * static_cast<double>(sequence_tiles * tiling.head_tiles.divisor());
+
+  const GpuInfo& gpu = gpu_info(problem.device.index);
+  const double microseconds_per_clock = 1e6 / (0.87 * gpu.clock_hertz);  // Tensor cores hold it below the highest.
+  const double microseconds_per_byte = 1e6 / (0.92 * gpu.memory_bytes_per_second);
+  const auto bytes = static_cast<double>(
+      shape.step_tokens * (problem.head_size * size_of(problem.k.first.type) +
+                           (shape.is_latent() ? 0 : problem.value_size * size_of(problem.v.first.type))));
+  step_microseconds_ = step_clocks(shape, core, gpu.compute_capability, bytes) * microseconds_per_clock;
+  start_microseconds_ = (core == TensorCore::wgmma ? 1500 : 3000.0 / ctas_per_sm) * microseconds_per_clock;
+  memory_microseconds_ = bytes * microseconds_per_byte;
+  const double distinct_steps = sequences * static_cast<double>(problem.kv_heads) * sequence_steps_;
+  reads_from_memory_ = distinct_steps / max(tiles_ * mean_steps_, 1);
+  const bool fits_l2 = 2 * distinct_steps * bytes < static_cast<double>(gpu.l2_bytes);
+  stream_k_reads_ = reads_from_memory_ * (fits_l2 ? 1 : static_cast<double>(sequence_tiles));
+  const auto rows = static_cast<double>(min(tokens, queries) * tiling.heads.divisor());
+  piece_microseconds_ = 2 * rows * static_cast<double>(problem.value_size) * sizeof(float) * microseconds_per_byte;
+}
+
+double AttentionCost::wave_microseconds(double ctas, double steps) const {
+  return max(std::ceil(ctas / sms_) * (steps * step_microseconds_ + start_microseconds_),
+             ctas * steps * reads_from_memory_ * memory_microseconds_);
+}
+
+double AttentionCost::ordered_microseconds(int split) const {
+  const double ctas = tiles_ * split;
+  const double resident = sms_ * ctas_per_sm_;
+  const double steps = split == 1 ? mean_steps_ : std::ceil(mean_steps_ / split);
+  const double whole_waves = std::floor(ctas / resident);
+  double time =
+      whole_waves * wave_microseconds(resident, steps) + wave_microseconds(ctas - whole_waves * resident, steps);
+  // The longest tiles go first, so the short ones fill the last wave.
+  if (longest_steps_ > mean_steps_) {
+    time = max(ctas / resident * wave_microseconds(resident, steps),
+               wave_microseconds(1, std::ceil(longest_steps_ / split)));
+  }
+  // With few waves, one sequence that is longer than the rest leaves SMs idle.
+  if (ragged_) time *= 1 + 0.3 / (1 + whole_waves);
+  return launch_microseconds + time + (split > 1 ? cluster_merge_microseconds : 0);
+}
+
+double AttentionCost::stream_k_microseconds(int ctas) const {
+  const double tiles_per_cta = tiles_ / ctas;
+  const double per_cta =
+      std::ceil(tiles_per_cta * sequence_steps_) * step_microseconds_ + (tiles_per_cta + 1) * start_microseconds_;
+  const double time =
+      max(ceil_div(ctas, sms_) * per_cta, tiles_ * mean_steps_ * stream_k_reads_ * memory_microseconds_);
+  return launch_microseconds + time + second_kernel_microseconds + (ctas + min(tiles_, ctas)) * piece_microseconds_;
+}
+
+}  // namespace estoc::detail

@@ -1,0 +1,62 @@
+// Loading a sequence's keys or values by TMA, wherever they lie. A whole warp makes each call.
+#pragma once
+
+#include <estoc/tile/tma_copy.hpp>
+
+#include "ops/attention/cuda/hopper/edge_clearer.hpp"
+#include "ops/attention/cuda/kernels.hpp"
+
+namespace estoc::detail {
+
+template <class Tile, class Ring>
+class KeyLoader {
+ public:
+  /// Values need `edge_landed`, for their `EdgeClearer`. The scores of keys that no query sees are hidden anyway.
+  ESTOC_DEVICE KeyLoader(const HopperForwardParams& params, const arch::TensorMap& map, Tile* stages, Ring& ring,
+                         arch::Barrier* edge_landed)
+      : params_(params),
+        map_(map),
+        stages_(stages),
+        ring_(ring),
+        clears_(edge_landed != nullptr),
+        edges_(edge_landed) {}
+
+  ESTOC_DEVICE void load(const TokenTile& tile, int step) {
+    // Each lane looks up and loads one box. One that has no key in use is asked for outside the array, and so is zeros.
+    const Sequences& keys = params_.problem.keys;
+    const Span used = tile.seen_by_sequence;
+    const int row = lane_index() * params_.box_keys;
+    const Span box{step * Tile::rows + row, step * Tile::rows + row + params_.box_keys};
+    const bool is_used = row < Tile::rows && box.begin < used.end && box.end > used.begin;
+    const Place place =
+        is_used ? tile.key_place(keys, params_.tiling, box.begin) : Place{static_cast<int>(keys.batches)};
+    const bool has_unused =
+        box.begin < used.begin || (box.end > used.end && place.row + used.end - box.begin < keys.rows);
+    const bool is_edge = clears_ && __any_sync(~0U, is_used && has_unused);
+    const auto kv_head = static_cast<int>(params_.tiling.group.divide(tile.first_head));
+
+    const int stage = ring_.acquire();
+    arch::Barrier& landed = edges_.expect(is_edge, ring_.landing(stage), Tile::bytes);
+    if (row < Tile::rows) {
+      ESTOC_UNROLL
+      for (int column = 0; column < Tile::columns; column += Tile::slab_columns) {
+        arch::tma_load(stages_[stage].elements + at<Tile::slabs>(row, column), map_,
+                       arch::Coord<4>{{column, kv_head, place.row, place.batch}}, landed, params_.eviction);
+      }
+    }
+    __syncwarp();
+    if (is_edge)
+      edges_.clear(ring_.landing(stage), {used.begin - step * Tile::rows, used.end - step * Tile::rows},
+                   stages_[stage]);
+  }
+
+ private:
+  const HopperForwardParams& params_;
+  const arch::TensorMap& map_;
+  Tile* stages_;
+  typename Ring::Producer ring_;
+  bool clears_;
+  EdgeClearer edges_;
+};
+
+}  // namespace estoc::detail
