@@ -83,7 +83,8 @@ void add_selection(CLI::App& command, Selection& selection) {
   command.add_option("--suite", selection.suites, "Any of " + suite_names())->type_name("NAME")->delimiter(',');
   command
       .add_option("--shape", selection.shapes,
-                  "A problem of your own; [TYPE:][Bx]MxNxK[:ORDER], or an expert layer, [TYPE:]TxExkxHxI:U")
+                  "A problem of your own; [TYPE:][Bx]MxNxK[:ORDER], an expert layer, [TYPE:]TxExkxHxI:U, or attention, "
+                  "[TYPE:]BxLxH/Hkvxd/dv[:LABEL...]")
       ->type_name("MxNxK")
       ->delimiter(',');
   command.add_option("--shapes", selection.shape_files, "A CSV file with the columns M, N, K and perhaps dtype")
@@ -96,7 +97,9 @@ void add_selection(CLI::App& command, Selection& selection) {
       ->delimiter(',')
       ->needs("--random");
   command.add_option("--seed", selection.seed, "The seed of --random")->type_name("S")->needs("--random");
-  command.add_option("--dtype", selection.types, "The type of those shapes (e4m3 on a GPU, f32 on the CPU)")
+  command
+      .add_option("--dtype", selection.types,
+                  "The type of those shapes (e4m3 on a GPU, f32 on the CPU; bf16 for attention)")
       ->type_name("T")
       ->delimiter(',');
   command.add_option("--case", selection.case_pattern, "Only the cases whose name matches")->type_name("REGEX");

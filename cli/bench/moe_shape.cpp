@@ -7,19 +7,13 @@
 
 #include <estoc/moe.hpp>
 
+#include "bench/shuffle.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
 namespace {
 
 using Ids = std::vector<std::int32_t>;
-
-/// Makes the first `count` of `pool` a random choice from all of it. `std::shuffle` differs between libraries.
-void choose_first(Ids& pool, std::size_t count, std::mt19937_64& engine) {
-  for (std::size_t place = 0; place < count; ++place) {
-    std::swap(pool[place], pool[place + engine() % (pool.size() - place)]);
-  }
-}
 
 Ids ids_among(Ids pool, const MoeShape& shape, std::mt19937_64& engine) {
   Ids ids;

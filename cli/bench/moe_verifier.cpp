@@ -161,11 +161,7 @@ Verdict MoeVerifier::check(const View& y) const {
     verdict.include(compare(*device_, matrix_of(y.slice(0, token, token + 1)), expected_[place]),
                     text("token {}", token));
   }
-  const double zero = 0;
-  const Expectation finite{.accumulator = {.values = {device_->upload(&zero, DType::f64, {1}).data(), DType::f64}},
-                           .summing = 1,
-                           .partial_sum_of_norms = rounding_to(y.dtype()).overflow / 2};
-  verdict.include(compare(*device_, matrix_of(y), finite), "the tokens that need only be finite");
+  verdict.include(check_finite(*device_, y), "the tokens that need only be finite");
   return verdict;
 }
 

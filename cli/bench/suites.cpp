@@ -242,6 +242,9 @@ const std::vector<Suite>& suites() {
          return whole_layers({"fp8", "mxfp4"});
        }},
       {"experts-bf16", gpu, [](Device) { return whole_layers({"bf16"}); }},
+      {"attention", gpu, [](Device) { return attention_forward_cases(); }},
+      {"attention-decode", gpu, [](Device) { return attention_decode_cases(); }},
+      {"attention-backward", gpu, [](Device) { return attention_backward_cases(); }},
       {"quantize", gpu, [](Device) { return quantize_cases(8192, 7168); }},
       {"reduce", gpu, [](Device) { return sum_cases(128); }},
       {"reduce-more", gpu, [](Device) { return other_reduction_cases(8192); }},

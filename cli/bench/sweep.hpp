@@ -16,12 +16,17 @@ namespace estoc::cli {
 
 /// One of the library's operations with its operands. `settings` is its struct of options.
 template <class Call>
-concept LibraryCall = requires(const Call& call, TuningTable& table, double microseconds) {
+concept LibraryCall = requires(const Call& call) {
   call.settings.kernel;
   call.settings.tuning;
   { call.candidates() } -> std::same_as<std::vector<Candidate>>;
   { call.choice() } -> std::same_as<Candidate>;  // What runs under these settings.
   { call.provider() } -> std::same_as<Provider>;
+};
+
+/// One whose choice of kernel a tuning table can hold.
+template <class Call>
+concept TunableCall = LibraryCall<Call> && requires(const Call& call, TuningTable& table, double microseconds) {
   call.record(table, microseconds);  // Makes the table choose `settings.kernel` for this problem.
 };
 
@@ -43,13 +48,13 @@ Provider with_kernel(Call call, const Candidate& candidate) {
 }
 
 /// Adds the row `estoc-tuned`, if there is a table.
-template <LibraryCall Call>
+template <TunableCall Call>
 void add_tuned(Trial& trial, Call call, const ProviderOptions& asked) {
   call.settings.tuning = asked.tuning;
   if (asked.tuning != nullptr) trial.add("estoc-tuned", Role::variant, [&] { return as_planned(call); });
 }
 
-/// Adds a row for each candidate, if a sweep is asked for, and lets `estoc tune` save the fastest.
+/// Adds a row for each candidate, if a sweep is asked for, and lets `estoc tune` save the fastest if it can.
 template <LibraryCall Call>
 void add_sweep(Trial& trial, const Call& call, const ProviderOptions& asked) {
   if (!asked.sweep) return;
@@ -60,12 +65,14 @@ void add_sweep(Trial& trial, const Call& call, const ProviderOptions& asked) {
   if (swept.empty()) {
     trial.providers.push_back({.name = "sweep", .role = Role::candidate, .refusal = "it found no candidates to time"});
   }
-  trial.tuning_for = [chosen = call](const Result& result) mutable {
-    chosen.settings.kernel = result.kernel;
-    TuningTable table;
-    chosen.record(table, result.microseconds.value_or(0));
-    return table;
-  };
+  if constexpr (TunableCall<Call>) {
+    trial.tuning_for = [chosen = call](const Result& result) mutable {
+      chosen.settings.kernel = result.kernel;
+      TuningTable table;
+      chosen.record(table, result.microseconds.value_or(0));
+      return table;
+    };
+  }
 }
 
 }  // namespace estoc::cli

@@ -74,4 +74,12 @@ Verdict compare(BenchDevice& device, const OperandMatrix& actual, const Expectat
           tally.worst_share};
 }
 
+Verdict check_finite(BenchDevice& device, const View& actual) {
+  const double zero = 0;
+  const Expectation finite{.accumulator = {.values = {device.upload(&zero, DType::f64, {1}).data(), DType::f64}},
+                           .summing = 1,
+                           .partial_sum_of_norms = rounding_to(actual.dtype()).overflow / 2};
+  return compare(device, matrix_of(actual), finite);
+}
+
 }  // namespace estoc::cli

@@ -25,4 +25,7 @@ Rounding rounding_to(DType type);
 /// An `actual` with scales must have been quantised to the full range of its type, from the start of a block.
 Verdict compare(BenchDevice& device, const OperandMatrix& actual, const Expectation& expected);
 
+/// For the elements that a sample leaves out. It catches those that were poisoned and never written.
+Verdict check_finite(BenchDevice& device, const View& actual);
+
 }  // namespace estoc::cli

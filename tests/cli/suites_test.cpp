@@ -64,6 +64,12 @@ TEST(Suites, HoldTheirCases) {
   EXPECT_THAT(names("experts"),
               AllOf(testing::SizeIs(20), Contains("fp8:16x128x8x2048x768:78"), Contains("mxfp4:16x32x4x7168x2048:31")));
   EXPECT_THAT(names("experts-bf16"), AllOf(testing::SizeIs(10), Contains("bf16:8192x32x4x7168x2048:32")));
+  EXPECT_THAT(names("attention"), AllOf(testing::SizeIs(23), Contains("16x1024x32/32x64/64"),
+                                        Contains("1x16384x8/8x256/256:causal"), Contains("128x197x12/12x64/64")));
+  EXPECT_THAT(names("attention-decode"),
+              AllOf(testing::SizeIs(20), Contains("1x65536x8/1x128/128"), Contains("64x8192x32/8x128/128:ragged"),
+                    Contains("64x4096x128/1x576/512"), Contains("prompts"), Contains("16x4096x32/8x128/128:e4m3")));
+  EXPECT_THAT(names("attention-backward"), AllOf(testing::SizeIs(8), Contains("2x8192x16/16x128/128:causal")));
   EXPECT_THAT(names("quantize"), AllOf(testing::SizeIs(10), Contains("bf16:8192x7168:1x128")));
   EXPECT_THAT(names("reduce"), AllOf(testing::SizeIs(17), Contains("f32:268435456:0"), Contains("bf16:16777216x16:1"),
                                      Contains("f32:64x256x128x128:0+2+3"), Contains("bf16:64x128x128x256:1+2")));
