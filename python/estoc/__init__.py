@@ -1,7 +1,8 @@
 """Tensor-core linear algebra on the arrays of NumPy, PyTorch, CuPy and JAX.
 
-`estoc.torch` has layers for PyTorch, `estoc.deep_gemm` stands in for DeepGEMM, and `estoc.layout` is the algebra of
-layouts. Importing `estoc` imports no framework, and does not start CUDA.
+`estoc.torch` has layers for PyTorch, `estoc.deep_gemm` and `estoc.flash_attn` stand in for DeepGEMM and
+FlashAttention, and `estoc.layout` is the algebra of layouts. Importing `estoc` imports no framework, and does not start
+CUDA.
 """
 
 import importlib
@@ -76,6 +77,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("deep_gemm", "torch"):
+    if name in ("deep_gemm", "flash_attn", "torch"):
         return importlib.import_module(f"estoc.{name}")
     raise AttributeError(f"module 'estoc' has no attribute {name!r}")
