@@ -39,7 +39,8 @@ class Kind(NamedTuple):
 
 
 def _constant(value: Any, subject: str) -> Any:
-    if getattr(value, "requires_grad", False):
+    # Dynamo cannot look for an attribute of a number that it traces as a symbol.
+    if not isinstance(value, (int, float)) and getattr(value, "requires_grad", False):
         raise TypeError(f"{subject} is a tensor that requires a gradient, but it must be a number")
     return value
 

@@ -219,6 +219,14 @@ def test_training_compiles(device):
     assert_close(*(with_gradients(call(*inputs, *bounds(device)), inputs) for call in (compiled, both)))
 
 
+def test_options_may_be_traced_as_symbols(device):
+    q, k = drawn(device, (2, 5, 4, 8), (2, 9, 2, 8))
+    compiled = torch.compile(flash_attn_func, fullgraph=True, dynamic=True, backend="aot_eager")
+    for left, scale in ((2, 0.3), (3, 0.5)):
+        options = {"window_size": (left, -1), "softmax_scale": scale}
+        assert_close(compiled(q, k, k, **options), torch.stack(plain_batch(q, k, k, **options)[0]))
+
+
 def test_decoding_compiles_and_still_writes_the_cache(device, cache):
     q, k, v, angles = drawn(device, (3, 1, 4, 8), (3, 1, 2, 8), (3, 1, 2, 8), (12, 4))
     options = {"causal": True, "cache_leftpad": numbers(device, [1, 0, 2]), **cache.options}
