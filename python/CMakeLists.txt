@@ -13,7 +13,7 @@ endif()
 
 nanobind_add_module(estoc_python NB_SUPPRESS_WARNINGS NOMINSIZE
   binding/arrays.cpp binding/checkpoint.cpp binding/layouts.cpp binding/module.cpp binding/operands.cpp
-  binding/prepacked_layout.cpp
+  binding/prepacked_layout.cpp binding/transcript.cpp
   binding/attention.cpp binding/einsum.cpp binding/gemm.cpp binding/moe.cpp binding/prepack.cpp binding/quantize.cpp
   binding/reduce.cpp)
 estoc_target_defaults(estoc_python)
@@ -27,6 +27,21 @@ set_source_files_properties(binding/checkpoint.cpp binding/layouts.cpp binding/m
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # Hides the statically linked CUDA runtime, so that its symbols do not clash with a framework's.
   target_link_options(estoc_python PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+# jaxlib ships the headers of XLA's foreign function interface. Nothing of it is linked.
+execute_process(COMMAND ${Python_EXECUTABLE} -c
+  "from importlib.metadata import distribution
+jaxlib = distribution('jaxlib')
+print(jaxlib.version, jaxlib.locate_file('jaxlib/include'), sep=';')"
+  OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+list(POP_FRONT jaxlib jaxlib_version jaxlib_include)
+if(jaxlib_version VERSION_GREATER_EQUAL 0.10)
+  target_sources(estoc_python PRIVATE binding/xla.cpp)
+  target_include_directories(estoc_python SYSTEM PRIVATE ${jaxlib_include})
+  set_source_files_properties(binding/module.cpp PROPERTIES COMPILE_DEFINITIONS ESTOC_XLA)
+else()
+  message(STATUS "There is no jaxlib 0.10 or later for ${Python_EXECUTABLE}, so JAX will not be able to trace calls")
 endif()
 
 if(SKBUILD)

@@ -15,30 +15,37 @@
 
 #include "arrays.hpp"
 #include "memory.hpp"
+#include "transcript.hpp"
 
 namespace estoc::python {
 
 /// Each `read` takes one keyword, and leaves its field as it is if the keyword is absent or None.
 class Arguments {
  public:
-  Arguments(const char* call, const nb::dict& given) : call_(call) {
+  /// With a `writer`, each value that is read is also written there.
+  Arguments(const char* call, const nb::dict& given, TranscriptWriter* writer = nullptr)
+      : call_(call), writer_(writer) {
     for (const auto [name, value] : given) unread_.emplace_back(nb::cast<const char*>(name), value);
   }
 
-  View view(nb::handle array, const char* name) { return arrays_.view(array, {call_, name}); }
-  Scaled scaled(nb::handle array, const char* name) { return arrays_.scaled(array, {call_, name}); }
-  HeldOperand operand(nb::handle array, const char* name) { return arrays_.operand(array, {call_, name}); }
+  /// Takes every value from a transcript instead. It then ignores the handles of arrays, and needs no GIL.
+  Arguments(const char* call, TranscriptReader& reader) : call_(call), reader_(&reader) {}
+
+  View view(nb::handle array, const char* name) { return read_array(&ArrayReader::view, array, name); }
+  Scaled scaled(nb::handle array, const char* name) { return read_array(&ArrayReader::scaled, array, name); }
+  HeldOperand operand(nb::handle array, const char* name) { return read_array(&ArrayReader::operand, array, name); }
 
   template <class Field>
   void read(const char* name, Field& field) {
     if (const nb::handle value = take(name)) convert(value, {call_, name}, field);
+    transcribe(field);
   }
 
   /// `spellings` are in the order of the enumerators.
   template <class Enum>
   void read(const char* name, Enum& field, std::initializer_list<std::string_view> spellings) {
     const nb::handle value = take(name);
-    if (!value) return;
+    if (!value) return transcribe(field);
     const char* text = "";
     nb::try_cast(value, text);
     const auto* found = std::find(spellings.begin(), spellings.end(), text);
@@ -48,6 +55,7 @@ class Arguments {
       Subject{call_, name}.refuse_value(value, rule);
     }
     field = static_cast<Enum>(found - spellings.begin());
+    transcribe(field);
   }
 
   /// Takes `activation` and `interleaved`.
@@ -93,6 +101,7 @@ class Arguments {
   /// Refuses any keyword that was not read, except those that only describe the result to allocate. Returns the stream,
   /// which depends on every array of the call, so this comes last.
   Stream finish(std::initializer_list<const char*> of_the_result) {
+    if (reader_ != nullptr) return reader_->execution().stream;
     for (const char* name : of_the_result) take(name);
     memory_.use(arrays_.gpu_framework(), arrays_.first_device().index);
     if (unread_.empty()) return arrays_.stream();
@@ -109,13 +118,31 @@ class Arguments {
     read("max_sms", options.max_sms);
     read("tuning", options.tuning);
     options.stream = finish(of_the_result);
-    if constexpr (takes_scratch) options.allocator = memory_.allocator();
+    if constexpr (takes_scratch) options.allocator = allocator();
   }
 
-  /// Valid after `finish`.
+  /// These two are valid after `finish`.
   FrameworkMemory& memory() { return memory_; }
+  Allocator* allocator() { return reader_ != nullptr ? reader_->execution().allocator : memory_.allocator(); }
 
  private:
+  template <class Value>
+  Value read_array(Value (ArrayReader::*from_python)(nb::handle, const Subject&), nb::handle array, const char* name) {
+    Value value = reader_ != nullptr ? reader_->read<Value>() : (arrays_.*from_python)(array, {call_, name});
+    if (writer_ != nullptr) writer_->write(value);
+    return value;
+  }
+
+  template <class Field>
+  void transcribe(Field& field) {
+    if (writer_ != nullptr) writer_->write(field);
+    if (reader_ != nullptr) field = reader_->read<Field>();
+  }
+
+  // A transcript cannot hold a table or a workspace, so Python refuses them for a traced call.
+  static void transcribe(const TuningTable*& /*field*/) {}
+  static void transcribe(std::optional<std::span<std::byte>>& /*field*/) {}
+
   nb::handle take(const char* name) {
     for (auto entry = unread_.begin(); entry != unread_.end(); ++entry) {
       if (entry->first != name) continue;
@@ -186,6 +213,8 @@ class Arguments {
   }
 
   const char* call_;
+  TranscriptWriter* writer_ = nullptr;
+  TranscriptReader* reader_ = nullptr;
   ArrayReader arrays_;
   FrameworkMemory memory_;
   std::optional<TuningTable> tuning_;

@@ -23,7 +23,7 @@ struct EinsumCall {
     arguments.read("max_threads", options.max_threads);
     arguments.read("max_sms", options.max_sms);
     options.stream = arguments.finish({"out_dtype"});
-    options.allocator = arguments.memory().allocator();
+    options.allocator = arguments.allocator();
   }
 
   void run() const { einsum(subscripts, a, b, out, options); }

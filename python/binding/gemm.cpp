@@ -27,7 +27,7 @@ GemmOptions gemm_options(Arguments& arguments) {
   arguments.read("a_rows", options.a_rows);
   arguments.read("d_rows", options.d_rows);
   options.stream = arguments.finish({"out_dtype"});
-  options.allocator = arguments.memory().allocator();
+  options.allocator = arguments.allocator();
   return options;
 }
 

@@ -98,4 +98,7 @@ NB_MODULE(_native, native) {  // NOLINT(performance-unnecessary-value-param)
   estoc::python::add_attention(native);
   estoc::python::add_checkpoint(native);
   estoc::python::add_layouts(native);
+#ifdef ESTOC_XLA
+  estoc::python::add_xla(native);
+#endif
 }

@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 #include <estoc/candidate.hpp>
@@ -58,11 +59,22 @@ void add_operation(nb::module_& native, const char* name, std::index_sequence<in
         record_call(Call(arguments, arrays...), name, table, microseconds);
       },
       nb::arg(), nb::arg(), any(index)..., nb::arg());
+  binding.def("transcribe", [name](std::uintptr_t first_address, std::size_t pitch, Argument<index>... arrays,
+                                   const nb::dict& given) {
+    TranscriptWriter writer(name, first_address, pitch);
+    Arguments arguments(name, given, &writer);
+    const Call call(arguments, arrays...);
+    return writer.text();
+  });
+  add_replay(name, [name](TranscriptReader& reader) {
+    Arguments arguments(name, reader);
+    Call(arguments, Argument<index>()...).run();
+  });
 }
 
 /// `Call` is constructed from the `Arguments`, the operands and the results; `Call::arrays` counts the last two.
 /// Its members are `run`, `candidates` and, if a table can hold it, `record`. It keeps no Python object, because `run`
-/// does not hold the GIL.
+/// does not hold the GIL. Only `Arguments` may look into a handle, since those of a call from a transcript are null.
 template <class Call>
 void add_operation(nb::module_& native, const char* name) {
   add_operation<Call>(native, name, std::make_index_sequence<Call::arrays>());

@@ -14,5 +14,7 @@ void add_moe(nanobind::module_& native);
 void add_attention(nanobind::module_& native);
 void add_checkpoint(nanobind::module_& native);
 void add_layouts(nanobind::module_& native);
+/// Only a build that found jaxlib has it.
+void add_xla(nanobind::module_& native);
 
 }  // namespace estoc::python

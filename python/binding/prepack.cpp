@@ -75,7 +75,7 @@ std::string fill(nb::handle weight, nb::handle bytes, const nb::dict& given) {
   const View memory = arguments.view(bytes, "memory");
   read_common_options(arguments, call.options);
   call.options.memory.emplace(static_cast<std::byte*>(memory.data()), memory.shape()[0]);
-  Allocator* const scratch = arguments.memory().allocator();
+  Allocator* const scratch = arguments.allocator();
   const nb::gil_scoped_release released;
   return prepacked_layout(arguments.memory().retrying([&] { return call.run(scratch); }), memory);
 }

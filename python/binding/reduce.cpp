@@ -27,7 +27,7 @@ struct ReduceCall {
     arguments.read("tuning", options.tuning);
     arguments.read("max_threads", options.max_threads);
     options.stream = arguments.finish({"keepdims", "out_dtype"});
-    options.allocator = arguments.memory().allocator();
+    options.allocator = arguments.allocator();
   }
 
   void run() const { reduce(x, reduction, out, options); }

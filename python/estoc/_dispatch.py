@@ -1,13 +1,15 @@
-"""Takes a call of any operation to the binding: directly, or through a custom op if PyTorch must see it."""
+"""Takes a call of any operation to the binding: directly, or through a custom op if PyTorch or JAX must see it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from estoc import _native
 from estoc._autograd import announce_write, needs_torch_op
 from estoc._keywords import Keywords
 from estoc._operation import Operation
+from estoc._pytrees import is_traced
 from estoc._scaled import Operand
 
 
@@ -18,6 +20,18 @@ class Candidate(NamedTuple):
     refusal: str
     estimated_microseconds: float
     workspace_bytes: int
+
+
+def _require_tracing(call: str) -> None:
+    import jax
+
+    if jax.__version_info__ < (0, 10):
+        raise NotImplementedError(f"{call}: JAX {jax.__version__} traces the call, but that needs JAX 0.10 or later")
+    if not hasattr(_native, "xla_handlers"):
+        raise NotImplementedError(
+            f"{call}: JAX traces the call, but estoc was built without jaxlib's headers; "
+            "install jaxlib 0.10 or later, and build estoc again"
+        )
 
 
 def run(operation: Operation, operands: Sequence[Operand], out: Any, keywords: Keywords) -> Any:
@@ -33,6 +47,11 @@ def run(operation: Operation, operands: Sequence[Operand], out: Any, keywords: K
         from estoc._torch_ops import run_as_op
 
         results = run_as_op(operation, operands, outs, keywords)
+    elif out is None and is_traced(arrays):
+        _require_tracing(operation.name)
+        from estoc._jax import run_traced
+
+        results = run_traced(operation, operands, keywords)
     elif out is None:
         results = operation.compute(operands, keywords)
     else:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import operator
 import reprlib
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from estoc import _native
@@ -257,13 +258,20 @@ class _InUse(NamedTuple):
 
 
 class _Jax(Framework):
-    """JAX has no current stream, so calls run on the default one.
+    """For concrete arrays. JAX has no current stream, so calls run on the default one.
 
     DLPack makes that stream wait for each input, and `finish` synchronises before JAX may see the result.
     """
 
     needs_finishing = True
     _DLPACK_DEFAULT_STREAM = 1
+
+    def require_plain(self, array: Array, subject: str) -> None:
+        if isinstance(array, self.module.core.Tracer):
+            raise TypeError(
+                f"{subject} is being traced by JAX, but it must be concrete: only the arrays of an operation without "
+                "out may be traced"
+            )
 
     def describe(self, array: Array, subject: str) -> Memory:
         writable = isinstance(array, _Unpublished)
@@ -275,17 +283,19 @@ class _Jax(Framework):
 
     def allocate(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
         device = self._device_of(like, "the first argument")
-        with self._allowing_64_bits():
+        with self._eagerly_in_64_bits():
             return _Unpublished(self.module.numpy.zeros(shape, numpy_dtype(dtype), device=device))
 
     allocate_by_columns = allocate  # JAX has no strides.
 
     def from_host(self, values: Array, dtype: str, like: Array) -> Array:
+        if isinstance(like, self.module.core.Tracer):
+            return self.module.numpy.asarray(values)
         return self.module.device_put(values, self._device_of(like, "the weight"))
 
     def scratch(self, size: int, gpu: int) -> Scratch:
         device = next(each for each in self.module.local_devices(backend="gpu") if each.local_hardware_id == gpu)
-        with self._allowing_64_bits():
+        with self._eagerly_in_64_bits():
             array = self.module.numpy.zeros(size, "uint8", device=device)
         return Scratch(self.describe(array, "the scratch memory").address, _InUse(array, gpu))
 
@@ -296,16 +306,19 @@ class _Jax(Framework):
             _native.synchronize(gpu)
         # Unless x64 is enabled, JAX narrows 64-bit types to 32 bits.
         usual = self.module.dtypes.canonicalize_dtype(array.dtype)
-        with self._allowing_64_bits():
+        with self._eagerly_in_64_bits():
             return array if usual == array.dtype else array.astype(usual)
 
-    def _allowing_64_bits(self) -> Any:
+    @contextlib.contextmanager
+    def _eagerly_in_64_bits(self) -> Iterator[None]:
+        """A call on concrete arrays runs at once, even inside a function that JAX is tracing."""
         jax = self.module
-        return (jax if hasattr(jax, "enable_x64") else importlib.import_module("jax.experimental")).enable_x64(True)
+        home = jax if hasattr(jax, "enable_x64") else importlib.import_module("jax.experimental")
+        with home.enable_x64(True), jax.core.eval_context():
+            yield
 
     def _device_of(self, array: Array, subject: str) -> Any:
-        if isinstance(array, self.module.core.Tracer):
-            raise TypeError(f"{subject} is being traced by JAX, but it must be concrete; use jax.pure_callback")
+        self.require_plain(array, subject)
         device, *others = array.devices()
         if others or device.platform not in ("cpu", "gpu", "cuda"):
             raise ValueError(f"{subject} is on {array.devices()}, but it must be on one CPU or GPU")
@@ -325,6 +338,8 @@ def _instance(framework: type[Framework], module: Any) -> Framework:
 def framework_for(kind: type) -> Framework | None:
     if kind is _Unpublished:
         return _instance(_Jax, sys.modules["jax"])
+    if isinstance(own := getattr(kind, "own_framework", None), Framework):
+        return own  # For the arrays that stand in for JAX's tracers.
     for module_name, path, framework in (
         ("torch", "Tensor", _PyTorch),
         ("numpy", "ndarray", _NumPy),

@@ -21,7 +21,7 @@ from typing import (
 
 from estoc import _native
 from estoc._dtypes import DTypeLike, code_name, dtype_name
-from estoc._frameworks import Array, shown
+from estoc._frameworks import Array, require_plain, shown
 from estoc._scaled import SEQUENCES, checked_pair
 
 Keywords: TypeAlias = dict[str, Any]
@@ -52,6 +52,8 @@ def _axes(axis: Any, subject: str) -> Any:
 def _count(value: Any, subject: str) -> Any:
     if not hasattr(value, "__index__") or getattr(value, "ndim", 0) > 0:
         raise TypeError(f"{subject} is {shown(value)}, but it must be an integer")
+    if not isinstance(value, int):
+        require_plain(value, subject)
     if value < 0:
         raise ValueError(f"{subject} is {value}, but it must not be negative")
     return value

@@ -7,6 +7,7 @@ _Keywords: TypeAlias = dict[str, Any]
 version: str
 max_config_depth: int
 config_file_names: list[str]
+xla_handlers: dict[str, object]  # Only a build that found jaxlib has it.
 
 class DeviceError(ValueError, RuntimeError):
     """A GPU is missing or out of memory, or its driver reported a failure."""
@@ -42,6 +43,7 @@ class Binding(Protocol):
     def run(self, *arguments: object) -> None: ...
     def candidates(self, call: str, /, *arguments: object) -> list[tuple[str, str, float, int]]: ...
     def record(self, table: TuningTable, microseconds: float, /, *arguments: object) -> None: ...
+    def transcribe(self, first_address: int, pitch: int, /, *arguments: object) -> str: ...
 
 gemm: Binding
 grouped_gemm: Binding

@@ -1,10 +1,11 @@
-"""The record that describes an operation once, to the frameworks' allocators, to PyTorch and to the binding."""
+"""The record that describes an operation once, to the frameworks' allocators, PyTorch, JAX and the binding."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from estoc._folds import FoldRule
 from estoc._frameworks import Framework, framework_of, require_plain, shown
 from estoc._keywords import Keywords, kinds_in
 from estoc._results import Codes, Result, finished
@@ -36,9 +37,11 @@ class Output(NamedTuple):
 
 class Gradient(NamedTuple):
     formulas: Callable[[list[Any], list[Any], list[Any], Keywords], Formulas]
-    """Takes the results' gradients, the operands, the results and the keywords."""
+    """Takes the results' gradients, the operands, the results and the keywords. The arrays are PyTorch's or JAX's."""
     reads_results: bool = False
     """Unless it is set, autograd does not keep the results, and `formulas` gets none."""
+    zero_for: tuple[str, ...] = ()
+    """The tensor keywords that have no formula because their gradient is zero. JAX refuses any other without one."""
 
 
 class Operation:
@@ -52,6 +55,7 @@ class Operation:
             a PyTorch op can have.
         keywords: A `TypedDict` of all its other arguments but `out`, the optional tensors included.
         outputs: With several, the call returns a tuple, and `out` is one.
+        fold: How JAX's `vmap` becomes one call. Without it, the examples run in a loop.
         released_order: The order of the keywords, and of `out`, in the PyTorch schemas of past releases. Exported
             programs depend on it. A new keyword is not added here: it goes to the end of the schemas by itself.
         expand: Takes the call's name, `out` and the keywords, and replaces any shorthand among those.
@@ -66,11 +70,12 @@ class Operation:
         keywords: type,
         outputs: tuple[Output, ...],
         gradient: Gradient | None = None,
+        fold: FoldRule | None = None,
         takes_scaled: bool = True,
         released_order: str = "out",
         expand: Callable[[str, Any, Keywords], None] | None = None,
     ) -> None:
-        self.expand, self.takes_scaled = expand, takes_scaled
+        self.expand, self.fold, self.takes_scaled = expand, fold, takes_scaled
         self.name, self.binding, self.operands, self.outputs, self.gradient = name, binding, operands, outputs, gradient
         self.released_order = released_order.split()
         kinds = kinds_in(keywords)

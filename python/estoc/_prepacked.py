@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from estoc import _native
 from estoc._dtypes import DTypeLike, dtype_name
 from estoc._frameworks import Array, framework_of
-from estoc._loaded import is_loaded, loaded_torch
+from estoc._loaded import is_loaded, loaded_torch, notice_jax
 from estoc._scaled import Composite, Operand, Scaled, array_of
 
 
@@ -110,6 +110,7 @@ def _untraced(function: Callable[..., Prepacked]) -> Callable[..., Prepacked]:
 def _pack(
     call: str, size_of: Callable[..., int], fill: Callable[..., str], weight: Operand, keywords: dict[str, Any]
 ) -> Prepacked:
+    notice_jax()  # The result may be given to JAX as a pytree.
     size = size_of(weight, keywords)
     like = array_of(weight)
     framework = framework_of(like, f"{call}: weight")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 from estoc._checkpoint import read_weight
 from estoc._dtypes import FP8, PACKED, DTypeLike, code_name
 from estoc._frameworks import Array, shown
-from estoc._loaded import loaded_torch
+from estoc._loaded import loaded_torch, notice_jax
 from estoc._parts import (
     Extra,
     aligned_tensor_scale,
@@ -148,6 +148,7 @@ class Scaled(Composite):
         shape: Sequence[int] | None = None,
         zero_dtype: DTypeLike = None,
     ) -> None:
+        notice_jax()  # It may be given to JAX as a pytree before any call.
         require_array(data, "data")
         require_array(scales, "scales")
         held = code_name(data.dtype, "Scaled: data")
@@ -337,6 +338,10 @@ class Scaled(Composite):
             columns = _byte_range(ranges[1].start, ranges[1].stop, shape[-1], dtype)
         part = data[(*batch, rows, columns)]
         return unchecked(Stored(part, scales[blocks], block, (origins[0], origins[1]), dtype, False, extra))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        notice_jax()
+        self.__dict__.update(state)
 
     def __repr__(self) -> str:
         return f"Scaled(shape={self.shape}, dtype={self.dtype!r}, block={self.block}, origin={self.origin})"

@@ -79,14 +79,12 @@ def test_bad_input_is_named(call, error, message):
         call()
 
 
-def test_jax_arrays_are_never_written_or_traced():
+def test_jax_arrays_are_never_written():
     jax = pytest.importorskip("jax")
     a, b = jax.numpy.asarray(A), jax.numpy.asarray(B)
     a, b = jax.device_put((a, b), jax.devices("cpu")[0])
     with refused(ValueError, "is read-only"):
         gemm(a, b, out=a @ b)
-    with refused(TypeError, "is being traced by JAX"):
-        jax.jit(gemm)(a, b)
 
 
 def test_tensors_without_plain_memory():

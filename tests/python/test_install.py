@@ -22,6 +22,7 @@ import numpy, estoc
 package = pathlib.Path(estoc.__file__).parent
 assert package.is_relative_to(sys.prefix)
 assert all((package / name).exists() for name in ["py.typed", "_native.pyi", "torch/_linear.py", "deep_gemm/utils.py"])
+assert hasattr(estoc._native, "xla_handlers") or not (3, 11) <= sys.version_info < (3, 15)
 assert estoc.__version__ == importlib.metadata.version("estoc")
 x = estoc.quantize(numpy.full((2, 256), 3.5, numpy.float32))
 assert estoc.gemm(x, x.T).tolist() == [[3136, 3136]] * 2

@@ -1,11 +1,11 @@
-"""The activations' names, and their values and derivatives in PyTorch, for the backward passes."""
+"""The activations' names, and their values and derivatives, for the backward passes."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
-if TYPE_CHECKING:
-    from torch import Tensor
+from estoc._frameworks import Array
+from estoc._ops.neutral import accumulator_dtype, cast, is_tensor, namespace, sigmoid, where
 
 Activation: TypeAlias = Literal[
     "none", "relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh", "clamped_swiglu"
@@ -18,19 +18,27 @@ _QUICK_GELU = 1.702
 _LIMIT = 7
 
 
-def _value(name: str, x: Tensor) -> Tensor:
-    from torch.nn import functional
+def _value(name: str, x: Array) -> Array:
+    if name in ("none", "quick_gelu"):
+        return x if name == "none" else x * sigmoid(_QUICK_GELU * x)
+    if is_tensor(x):
+        from torch.nn import functional
 
-    if name == "relu":
-        return x.relu()
-    if name == "silu":
-        return functional.silu(x)
-    if name == "quick_gelu":
-        return x * (_QUICK_GELU * x).sigmoid()
-    return x if name == "none" else functional.gelu(x, approximate="tanh" if name == "gelu_tanh" else "none")
+        approximate: str | bool = "tanh" if name == "gelu_tanh" else "none"
+    else:
+        from jax import nn as functional
+
+        approximate = name == "gelu_tanh"
+    return getattr(functional, name)(x) if name in ("relu", "silu") else functional.gelu(x, approximate=approximate)
 
 
-def _times_slope(name: str, x: Tensor, grad: Tensor) -> Tensor:
+def _times_slope(name: str, x: Array, grad: Array) -> Array:
+    if not is_tensor(x):
+        import jax
+
+        # As in PyTorch's kernels, the steps are in at least f32, since some would overflow f16.
+        _, backward = jax.vjp(lambda wide: _value(name, wide), cast(x, accumulator_dtype(x)))
+        return cast(backward(cast(grad, accumulator_dtype(x)))[0], grad.dtype)
     import torch
 
     aten = torch.ops.aten
@@ -43,31 +51,29 @@ def _times_slope(name: str, x: Tensor, grad: Tensor) -> Tensor:
     )
 
 
-def _halves(before: Tensor, interleaved: bool) -> tuple[Tensor, Tensor]:
+def _halves(before: Array, interleaved: bool) -> tuple[Array, Array]:
     half = before.shape[-1] // 2
     return (before[..., ::2], before[..., 1::2]) if interleaved else (before[..., :half], before[..., half:])
 
 
-def _limited(activation: str, gate: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:
-    return (gate.clamp(max=_LIMIT), up.clamp(-_LIMIT, _LIMIT) + 1) if activation == "clamped_swiglu" else (gate, up)
+def _limited(activation: str, gate: Array, up: Array) -> tuple[Array, Array]:
+    return (gate.clip(max=_LIMIT), up.clip(-_LIMIT, _LIMIT) + 1) if activation == "clamped_swiglu" else (gate, up)
 
 
-def activated(before: Tensor, activation: str, interleaved: bool) -> Tensor:
+def activated(before: Array, activation: str, interleaved: bool) -> Array:
     if activation not in GATED:
         return _value(activation, before)
     gate, up = _limited(activation, *_halves(before, interleaved))
     return _value(_OF_GATE[activation], gate) * up
 
 
-def through_activation(grad: Tensor, before: Tensor, activation: str, interleaved: bool) -> Tensor:
+def through_activation(grad: Array, before: Array, activation: str, interleaved: bool) -> Array:
     """The gradient of the activation's input, `before`, from that of its result."""
-    import torch
-
     if activation not in GATED:
         return _times_slope(activation, before, grad)
     whole_gate, whole_up = _halves(before, interleaved)
     gate, up = _limited(activation, whole_gate, whole_up)
     of_gate, of_up = _times_slope(_OF_GATE[activation], gate, grad * up), grad * _value(_OF_GATE[activation], gate)
     if activation == "clamped_swiglu":
-        of_gate, of_up = of_gate.masked_fill(whole_gate > _LIMIT, 0), of_up.masked_fill(whole_up.abs() > _LIMIT, 0)
-    return torch.stack([of_gate, of_up], dim=-1).flatten(-2) if interleaved else torch.cat([of_gate, of_up], dim=-1)
+        of_gate, of_up = where(~(whole_gate > _LIMIT), of_gate, 0), where(~(abs(whole_up) > _LIMIT), of_up, 0)
+    return namespace(grad).stack([of_gate, of_up], -1 if interleaved else -2).reshape(before.shape)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from numbers import Real
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
 from estoc._dtypes import FRAMEWORK_NAMES, dtype_name
+from estoc._folds import Fold, joining, padded
 from estoc._frameworks import Array, framework_of, shown
 from estoc._keywords import Coefficient, Keywords, Kind, LimitKeywords, OptionalArray, ResultDType, Workspace
 from estoc._loaded import loaded_torch
@@ -18,7 +19,6 @@ from estoc._results import Result
 from estoc._scaled import SEQUENCES
 
 if TYPE_CHECKING:
-    from torch import Tensor
     from typing_extensions import Unpack
 
 _UNBOUNDED = 2**61
@@ -189,7 +189,7 @@ def _like_sinks(call: str, *operands_and_keywords: Any) -> Result:
     return Result((0,), "f32") if sinks is None else result_like(sinks, f"{call}: sinks")
 
 
-def _gradient(grads: list[Tensor], operands: list[Tensor], results: list[Tensor], keywords: Keywords) -> Formulas:
+def _gradient(grads: list[Array], operands: list[Array], results: list[Array], keywords: Keywords) -> Formulas:
     @functools.cache
     def gradients() -> Any:
         shared = {name: value for name, value in keywords.items() if name in BACKWARD.keywords and name != "kernel"}
@@ -203,14 +203,35 @@ def _no_second_derivative(*_: Any) -> Formulas:
     raise NotImplementedError("attention: a second derivative is asked for, but it has only the first")
 
 
+def _fold(names: Sequence[str], mapped: Set[str], *operands_and_keywords: Any) -> Fold | None:
+    """The examples' sequences become one batch. `names` are those of the operands."""
+    *operands, keywords = operands_and_keywords
+    if any(keywords[name] is not None for name in ("q_ends", "k_ends", "page_table")):
+        return None
+    if "lse_gradient" in keywords and keywords["sinks"] is not None:
+        return None  # The gradient of the sinks would be summed over the examples.
+    of_sequences = {name: keywords.get(name) for name in ("k_lengths", "lse_gradient")}
+    fold = joining(**dict(zip(names, operands, strict=True)), **of_sequences)
+    for name, rank in (("mask", 4), ("k_scale", 2), ("v_scale", 2)):
+        if keywords.get(name) is not None:
+            sequences, *others = padded(keywords[name].shape, rank)
+            if name in mapped or sequences > 1:
+                fold.shapes[name] = (operands[0].shape[0], *others)
+    return fold
+
+
+_FORWARD_OPERANDS = "q", "k", "v"
+_BACKWARD_OPERANDS = "d_o", *_FORWARD_OPERANDS, "o", "lse"
+
 ATTENTION = register(
     Operation(
         "attention",
         binding=_native.attention,
-        operands=("q", "k", "v"),
+        operands=_FORWARD_OPERANDS,
         keywords=_ForwardArguments,
         outputs=(Output("o", _o), Output("lse", _lse)),
         gradient=Gradient(_gradient, reads_results=True),
+        fold=functools.partial(_fold, _FORWARD_OPERANDS),
         takes_scaled=False,
         expand=_numbers_apart,
     )
@@ -220,10 +241,11 @@ BACKWARD = register(
     Operation(
         "attention_backward",
         binding=_native.attention_backward,
-        operands=("d_o", "q", "k", "v", "o", "lse"),
+        operands=_BACKWARD_OPERANDS,
         keywords=BackwardKeywords,
         outputs=(*map(_like_operand, "qkv"), Output("sinks_gradient", _like_sinks)),
         gradient=Gradient(_no_second_derivative),
+        fold=functools.partial(_fold, _BACKWARD_OPERANDS),
         takes_scaled=False,
     )
 )

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import string
+from collections.abc import Set
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
+from estoc._folds import Fold, broadcasting
 from estoc._frameworks import Array
 from estoc._keywords import EpilogueKeywords, Keywords, OptionalArray, PlannerKeywords, Workspace, beta_of
 from estoc._operation import Formulas, Gradient, Operation, Output, register
+from estoc._ops.neutral import arange, is_surely_one, namespace, where
 from estoc._results import Result, broadcast_extent, product_dtype
 
 if TYPE_CHECKING:
-    from torch import Tensor
     from typing_extensions import Unpack
 
 Labels: TypeAlias = tuple[str, str, str]
@@ -64,31 +67,28 @@ def _result(call: str, a: Array, b: Array, keywords: Keywords) -> Result:
     return Result(tuple(extents[label] for label in of_result), dtype)
 
 
-def _operand_gradient(grad: Tensor, own: Tensor, other: Tensor, labels: Labels, shared: Keywords) -> Tensor:
+def _operand_gradient(grad: Array, own: Array, other: Array, labels: Labels, shared: Keywords) -> Array:
     """`labels` are those of `own`, of `other` and of `grad`."""
-    import torch
-    from torch.fx.experimental.symbolic_shapes import statically_known_true
-
     of_own, of_other, of_grad = labels
     # The contraction itself sums along the axes that `own` is broadcast along.
     kept = [
-        of_own.index(label) == axis and label in of_other + of_grad and not statically_known_true(own.shape[axis] == 1)
+        of_own.index(label) == axis and label in of_other + of_grad and not is_surely_one(own, axis)
         for axis, label in enumerate(of_own)
     ]
     of_result = "".join(label for label, keep in zip(of_own, kept, strict=True) if keep)
     result = einsum(f"{of_grad},{of_other}->{of_result}", grad, other.conj(), **shared)
     result = result[tuple(slice(None) if keep else None for keep in kept)]
 
-    def index_along(axis: int) -> Tensor:
-        return torch.arange(own.shape[axis], device=own.device).view(-1, *[1] * (own.ndim - 1 - axis))
+    def index_along(axis: int) -> Array:
+        return arange(own.shape[axis], own)[(..., *[None] * (own.ndim - 1 - axis))]
 
     for axis, label in enumerate(of_own):
         if of_own.index(label) != axis:  # Only the diagonal took part.
-            result = result.where(index_along(axis) == index_along(of_own.index(label)), 0)
-    return result.expand(own.shape)
+            result = where(index_along(axis) == index_along(of_own.index(label)), result, 0)
+    return namespace(result).broadcast_to(result, own.shape)
 
 
-def contraction_gradient(grad: Tensor, a: Tensor, b: Tensor, labels: Labels, keywords: Keywords) -> Formulas:
+def contraction_gradient(grad: Array, a: Array, b: Array, labels: Labels, keywords: Keywords) -> Formulas:
     """The result may have labels that neither operand has."""
     of_a, of_b, of_result = labels
     shared = {name: keywords.get(name) for name in ("alpha", "math", "max_threads", "max_sms")}
@@ -99,9 +99,20 @@ def contraction_gradient(grad: Tensor, a: Tensor, b: Tensor, labels: Labels, key
     }
 
 
-def _gradient(grads: list[Tensor], operands: list[Tensor], results: list[Tensor], keywords: Keywords) -> Formulas:
+def _gradient(grads: list[Array], operands: list[Array], results: list[Array], keywords: Keywords) -> Formulas:
     a, b = operands
     return contraction_gradient(grads[0], a, b, _labels(a, b, keywords), keywords)
+
+
+def _fold(mapped: Set[str], a: Array, b: Array, keywords: Keywords) -> Fold | None:
+    if mapped == {"c"}:
+        return None
+    of_a, of_b, of_result = _labels(a, b, keywords)
+    label = next(letter for letter in string.ascii_letters if letter not in of_a + of_b)
+    subscripts = f"{label * ('a' in mapped)}{of_a},{label * ('b' in mapped)}{of_b}->{label}{of_result}"
+    shapes = {name: operand.shape for name, operand in (("a", a), ("b", b)) if name in mapped}
+    shapes |= broadcasting(mapped, len(of_result), c=keywords["c"])
+    return Fold(shapes, joins=False, keywords={"subscripts": subscripts})
 
 
 EINSUM = register(
@@ -112,5 +123,6 @@ EINSUM = register(
         keywords=_EinsumArguments,
         outputs=(Output("out", _result),),
         gradient=Gradient(_gradient),
+        fold=_fold,
     )
 )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import string
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, Literal
 
 from estoc import _native
 from estoc._autograd import announce_write, needs_torch_op
 from estoc._dispatch import Candidate, candidates, run
 from estoc._dtypes import FP8
+from estoc._folds import Fold, broadcasting, padded
 from estoc._frameworks import Array, shown
 from estoc._keywords import (
     Block,
@@ -27,14 +28,15 @@ from estoc._loaded import loaded_torch
 from estoc._operation import Blocks, Formulas, Gradient, Operation, Output, register
 from estoc._ops.activations import GATED, Activation, through_activation
 from estoc._ops.einsum import contraction_gradient
+from estoc._ops.neutral import accumulator_dtype, arange, cast, contiguous, full, is_complex, namespace, where
 from estoc._ops.rows import picked_rows, summed_rows
 from estoc._ops.wide import rounded, transposed, widened
 from estoc._prepacked import Prepacked
+from estoc._pytrees import is_traced
 from estoc._results import ROW_BLOCK, Result, broadcast_extent, finished, leading_extents, product_dtype
 from estoc._scaled import SEQUENCES, Composite, Operand
 
 if TYPE_CHECKING:
-    from torch import Tensor
     from typing_extensions import Unpack
 
 
@@ -139,7 +141,7 @@ def gemm_list(
         if column is not None and len(column) != len(a):
             raise ValueError(f"gemm_list: {name} has {len(column)} items, but a has {len(a)}")
     problems = list(zip(*(column or [None] * len(a) for column in columns.values()), strict=True))
-    if any(needs_torch_op(problem, out is None) for problem in problems):
+    if any(needs_torch_op(problem, out is None) or is_traced(problem) for problem in problems):
         return [gemm(*problem[:2], out=problem[2], c=problem[3], bias=problem[4], **keywords) for problem in problems]
 
     items: list[tuple[Any, ...]] = []
@@ -210,42 +212,43 @@ def _result_blocks(keywords: Keywords) -> Blocks | None:
     return (ROW_BLOCK, (0, 0)) if keywords.get("out_dtype") in FP8 else None
 
 
-# Only PyTorch calls the gradients. They import it themselves, so that importing estoc does not.
+def _fold(mapped: Set[str], a: Operand, b: Operand, keywords: Keywords) -> Fold | None:
+    c, ranks = keywords["c"], (len(a.shape), len(b.shape))
+    if keywords["a_rows"] is not None or mapped == {"c"}:
+        return None
+    rounds_by_rows = (keywords.get("quantize_a") or ROW_BLOCK)[0] == 1
+    if mapped == {"a"} and not isinstance(a, Composite) and ranks[1] <= 2 and c is None and rounds_by_rows:
+        return Fold({"a": padded(a.shape, 2)}, joins=True)  # One tall product reads b once.
+    # An axis that is added to a vector b would be taken for K, and one added to a vector a would move those of c.
+    if (ranks[1] == 1 and "b" in mapped) or (1 in ranks and c is not None):
+        return None
+    return Fold(broadcasting(mapped, max(2, *ranks, 0 if c is None else c.ndim), a=a, b=b, c=c), joins=False)
 
 
-def _accumulator_dtype(grad: Tensor) -> Any:
-    """The bias's gradient is a sum over all the rows, which would overflow f16."""
-    import torch
-
-    return torch.promote_types(grad.dtype, torch.float32)
-
-
-def _dense_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: Keywords) -> Formulas:
-    import torch
-
+def _dense_gradient(grad: Array, a: Array, b: Array, keywords: Keywords, shared: Keywords) -> Formulas:
     if keywords.get("counts") is not None:
-        real = (torch.arange(a.shape[-2], device=a.device) < keywords["counts"][:, None])[..., None]
-        grad, a = grad.where(real, 0), a.to(grad.dtype).where(real, 0)
+        real = (arange(a.shape[-2], a) < keywords["counts"][:, None])[..., None]
+        grad, a = where(real, grad, 0), where(real, cast(a, grad.dtype), 0)
     return {
         "a": lambda: gemm(grad, transposed(b), **shared),
         "b": lambda: gemm(a.mT, grad, **shared),
         "c": lambda: grad * beta_of(keywords),
-        "bias": lambda: grad.sum(-2, dtype=_accumulator_dtype(grad)),
+        "bias": lambda: grad.sum(-2, dtype=accumulator_dtype(grad)),
     }
 
 
-def _matmul_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords) -> Formulas:
+def _matmul_gradient(grad: Array, a: Array, b: Array, keywords: Keywords) -> Formulas:
     """For any shapes. An operand's gradient sums over the batches that share it as part of K."""
     rows, columns = "m" * (a.ndim > 1), "n" * (b.ndim > 1)
     batch = string.ascii_uppercase[: grad.ndim - len(rows + columns)]
     of_a, of_b = (batch + rows + "k")[-a.ndim :], (batch + "k" + columns)[-b.ndim :]
     matrices = (grad if columns else grad[..., None])[None]
     return contraction_gradient(grad, a, b, (of_a, of_b, batch + rows + columns), keywords) | {
-        "bias": lambda: matrices.sum(-2, dtype=_accumulator_dtype(grad))
+        "bias": lambda: matrices.sum(-2, dtype=accumulator_dtype(grad))
     }
 
 
-def _prepacked_gradient(grad: Tensor, a: Any, b: Any, keywords: Keywords, shared: Keywords) -> Formulas:
+def _prepacked_gradient(grad: Array, a: Any, b: Any, keywords: Keywords, shared: Keywords) -> Formulas:
     """For any shapes, where one operand is prepacked. Only `gemm` reads that, so a vector is given its other axis."""
     row, column = len(a.shape) == 1, len(b.shape) == 1
     matrices = grad[..., None, :] if row else grad[..., None] if column else grad
@@ -253,47 +256,42 @@ def _prepacked_gradient(grad: Tensor, a: Any, b: Any, keywords: Keywords, shared
         "a": lambda: gemm(matrices, transposed(b), **shared),
         "b": lambda: gemm(transposed(a), matrices, **shared)[..., 0 if column else slice(None)],
         "c": lambda: grad * beta_of(keywords),
-        "bias": lambda: matrices.sum(-2, dtype=_accumulator_dtype(grad)),
+        "bias": lambda: matrices.sum(-2, dtype=accumulator_dtype(grad)),
     }
 
 
-def _rows_in_groups(rows: int, ends: Tensor, alignment: int) -> Tensor:
+def _rows_in_groups(rows: int, ends: Array, alignment: int) -> Array:
     """Whether each row is in a group, and not in the padding between two or after the last."""
-    import torch
-
-    row = torch.arange(rows, device=ends.device)
-    starts = torch.cat(
-        [ends.new_zeros(1), (ends[:-1] + alignment - 1) // alignment * alignment, ends.new_full((1,), rows)]
-    )
-    return row >= starts[torch.searchsorted(ends.contiguous(), row, right=True)]
+    xp, row = namespace(ends), arange(rows, ends)
+    aligned = (ends[:-1] + alignment - 1) // alignment * alignment
+    starts = xp.concatenate([full((1,), 0, ends), aligned, full((1,), rows, ends)])
+    return row >= starts[xp.searchsorted(contiguous(ends), row, side="right")]
 
 
-def _row_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: Keywords) -> Formulas:
-    import torch
-
+def _row_groups_gradient(grad: Array, a: Array, b: Array, keywords: Keywords, shared: Keywords) -> Formulas:
     ends, ids = keywords["ends"], keywords["group_ids"]
     groups: Keywords = {"ends": ends, "group_ids": ids}
     alignment = {"alignment": keywords.get("alignment")}
     real = ids >= 0 if ends is None else _rows_in_groups(a.shape[0], ends, keywords.get("alignment") or 1)
-    grad = sorted_grad = grad.where(real[:, None], 0)
+    grad = sorted_grad = where(real[:, None], grad, 0)
     sorted_a = a
     if ids is not None:
         # The gradients of b and bias sum over each group's rows, so sort the rows by group, with the padding last.
-        sorted_ids, order = ids.where(ids >= 0, b.shape[0]).sort(stable=True)
-        last_ids = torch.arange(b.shape[0], device=ids.device, dtype=ids.dtype)
-        ends = torch.searchsorted(sorted_ids, last_ids, right=True, out_int32=True)
+        xp, keys = namespace(ids), where(ids >= 0, ids, b.shape[0])
+        order = xp.argsort(keys, stable=True)
+        ends = cast(xp.searchsorted(keys[order], cast(arange(b.shape[0], ids), ids.dtype), side="right"), xp.int32)
         sorted_a, sorted_grad = a[order], grad[order]
     return {
         "a": lambda: grouped_gemm(grad, transposed(b), **groups, **alignment, **shared),
         "b": lambda: grouped_gemm(sorted_a.mT, sorted_grad, k_ends=ends, **alignment, **shared),
         "c": lambda: grad * beta_of(keywords),
         "bias": lambda: grouped_gemm(
-            grad.new_ones(1, grad.shape[0]), sorted_grad, k_ends=ends, **alignment, out_dtype=_accumulator_dtype(grad)
+            full((1, grad.shape[0]), 1, grad), sorted_grad, k_ends=ends, **alignment, out_dtype=accumulator_dtype(grad)
         )[:, 0],
     }
 
 
-def _k_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, shared: Keywords) -> Formulas:
+def _k_groups_gradient(grad: Array, a: Array, b: Array, keywords: Keywords, shared: Keywords) -> Formulas:
     groups = {"ends": keywords["k_ends"], "alignment": keywords.get("alignment")}
     return _dense_gradient(grad, a, b, keywords, shared) | {
         "a": lambda: grouped_gemm(b, grad.mT, **groups, **shared).mT,
@@ -302,16 +300,14 @@ def _k_groups_gradient(grad: Tensor, a: Tensor, b: Tensor, keywords: Keywords, s
 
 
 def _gradient(
-    product: Callable[..., Any], grads: list[Tensor], operands: list[Operand], results: list[Tensor], keywords: Keywords
+    product: Callable[..., Any], grads: list[Array], operands: list[Operand], results: list[Array], keywords: Keywords
 ) -> Formulas:
-    import torch
-
     grad = grads[0]
     if keywords.get("activation") not in (None, "none"):
         # The forward pass does not keep the activation's input, so it is computed again.
         before = product(*operands, **(keywords | {"activation": None, "interleaved": None, "kernel": None}))
         grad = through_activation(grad, before, keywords["activation"], bool(keywords.get("interleaved")))
-    a, b = (widened(x, grad.dtype if grad.element_size() == 2 else torch.float32) for x in operands)
+    a, b = (widened(x, grad.dtype if grad.dtype.itemsize == 2 else namespace(grad).float32) for x in operands)
     if keywords.get("quantize_a") is not None and not isinstance(operands[1], Composite):
         a = rounded(a, keywords["quantize_a"])  # Only the gradient of b reads it.
     a_rows = keywords.get("a_rows")
@@ -321,7 +317,7 @@ def _gradient(
     return of_picked | {"a": lambda: summed_rows(of_picked["a"](), a_rows, a.shape[0])}
 
 
-def _product_gradient(grad: Tensor, a: Any, b: Any, keywords: Keywords) -> Formulas:
+def _product_gradient(grad: Array, a: Any, b: Any, keywords: Keywords) -> Formulas:
     """`grad` is that of the activation's input."""
     shared = {name: keywords.get(name) for name in ("alpha", "math", "max_threads", "max_sms")}
     grouped = has_row_groups(keywords) or keywords.get("k_ends") is not None
@@ -333,7 +329,7 @@ def _product_gradient(grad: Tensor, a: Any, b: Any, keywords: Keywords) -> Formu
         return _k_groups_gradient(grad, a, b, keywords, shared)
     if keywords.get("ends") is not None or keywords.get("group_ids") is not None:
         return _row_groups_gradient(grad, a, b, keywords, shared)
-    if len(a.shape) < 2 or len(b.shape) < 2 or grad.ndim > 3 or grad.is_complex():
+    if len(a.shape) < 2 or len(b.shape) < 2 or grad.ndim > 3 or is_complex(grad):
         return _matmul_gradient(grad, a, b, keywords)
     return _dense_gradient(grad, a, b, keywords, shared)
 
@@ -349,6 +345,7 @@ GEMM = register(
         keywords=GemmKeywords,
         outputs=_OUTPUTS,
         gradient=Gradient(functools.partial(_gradient, gemm)),
+        fold=_fold,
         released_order=f"c bias out {_RELEASED_OPTIONS}",
     )
 )

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from typing import TYPE_CHECKING, Any
 
 from estoc import _native
 from estoc._dispatch import run
+from estoc._folds import Fold, joining
 from estoc._frameworks import Array
 from estoc._keywords import Keywords, LimitKeywords, ResultDType
 from estoc._operation import Formulas, Gradient, Operation, Output, register
 from estoc._ops.attention import result_like
+from estoc._ops.neutral import in_f32, namespace, where
 from estoc._results import Result
 
 if TYPE_CHECKING:
-    from torch import Tensor
     from typing_extensions import Unpack
 
 
@@ -39,19 +41,24 @@ def _o(call: str, o1: Array, *others: Any) -> Result:
     return result_like(o1, f"{call}: o1", others[-1].get("out_dtype"))
 
 
-def _gradient(grads: list[Tensor], operands: list[Tensor], results: list[Tensor], keywords: Keywords) -> Formulas:
+def _gradient(grads: list[Array], operands: list[Array], results: list[Array], keywords: Keywords) -> Formulas:
     (d_o, d_lse), (merged, merged_lse) = grads, results
 
-    def of_part(number: int, o: Tensor, lse: Tensor) -> Formulas:
+    def of_part(number: int, o: Array, lse: Array) -> Formulas:
         has_keys = lse != float("-inf")
-        share = (lse - merged_lse).where(has_keys, float("-inf")).exp()
+        share = namespace(lse).exp(where(has_keys, lse - merged_lse, float("-inf")))
 
-        def of_lse() -> Tensor:
-            return (share * (d_lse + (d_o.float() * (o.float() - merged)).sum(-1).mT)).where(has_keys, 0)
+        def of_lse() -> Array:
+            return where(has_keys, share * (d_lse + (in_f32(d_o) * (in_f32(o) - merged)).sum(-1).mT), 0)
 
         return {f"o{number}": lambda: share.mT[..., None] * d_o, f"lse{number}": of_lse}
 
     return of_part(1, *operands[:2]) | of_part(2, *operands[2:])
+
+
+def _fold(mapped: Set[str], o1: Array, lse1: Array, o2: Array, lse2: Array, keywords: Keywords) -> Fold:
+    # A packed part, [tokens, H, dv], is one sequence of a batch.
+    return joining(o1=o1, lse1=lse1, o2=o2, lse2=lse2)._replace(joins=o1.ndim == 4)
 
 
 MERGE = register(
@@ -62,6 +69,7 @@ MERGE = register(
         keywords=MergeKeywords,
         outputs=(Output("o", _o), Output("lse", lambda call, o1, lse1, *_: result_like(lse1, f"{call}: lse1", "f32"))),
         gradient=Gradient(_gradient, reads_results=True),
+        fold=_fold,
         takes_scaled=False,
     )
 )

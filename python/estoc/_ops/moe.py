@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
+from estoc._folds import joining
 from estoc._frameworks import Array
 from estoc._keywords import Keywords, LimitKeywords, OptionalArray, ResultDType, Workspace
 from estoc._operation import Gradient, Operation, Output, register
@@ -93,5 +94,6 @@ MOE = register(
         keywords=MoeKeywords,
         outputs=(Output("out", _result),),
         gradient=Gradient(moe_gradient),
+        fold=lambda mapped, x, gate_up, down, ids, weights, keywords: joining(x=x, ids=ids, weights=weights),
     )
 )

@@ -10,28 +10,28 @@ name no expert. No product reads them, no position names them, and so they may h
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from estoc._dtypes import FP8
+from estoc._frameworks import Array
 from estoc._keywords import Keywords
 from estoc._operation import Formulas
 from estoc._ops.activations import activated, through_activation
 from estoc._ops.gemm import grouped_gemm
+from estoc._ops.neutral import cast, contiguous, full, in_f32, is_tensor, put
+from estoc._ops.rows import picked_rows
 from estoc._ops.slots import combine, sort_by_expert
 from estoc._ops.wide import rounded, transposed, widened
 from estoc._results import ROW_BLOCK, dtype_of
 from estoc._scaled import Operand
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 
 class _Backward:
     """What several gradients share is computed once, and only if one of them is wanted."""
 
-    def __init__(self, grad: Tensor, operands: list[Any], keywords: Keywords) -> None:
+    def __init__(self, grad: Array, operands: list[Any], keywords: Keywords) -> None:
         self.x, self.gate_up, self.down, ids, self.weights = operands
-        self.grad = grad.to(self.x.dtype).contiguous()  # That of a sum is broadcast, which no fast kernel gathers.
+        self.grad = contiguous(cast(grad, self.x.dtype))  # That of a sum is broadcast, which no fast kernel gathers.
         self.keywords = keywords
         self.activation = keywords.get("activation") or "swiglu", bool(keywords.get("interleaved"))
         self.limits: Keywords = {name: keywords.get(name) for name in ("max_sms", "max_threads")}
@@ -39,83 +39,81 @@ class _Backward:
             ids, self.gate_up.shape[0], first_expert=keywords.get("first_expert"), **self.limits
         )
 
-    def by_expert(self, a: Tensor, b: Operand, **keywords: Any) -> Tensor:
+    def by_expert(self, a: Array, b: Operand, **keywords: Any) -> Array:
         return grouped_gemm(a, b, ends=self.ends, **({"out_dtype": self.x.dtype} | self.limits | keywords))
 
-    def outer_sums(self, left: Tensor, right: Tensor, dtype: Any) -> Tensor:
+    def outer_sums(self, left: Array, right: Array, dtype: Any) -> Array:
         """For each expert, `left.T @ right` over its rows."""
         return grouped_gemm(left.mT, right, k_ends=self.ends, out_dtype=dtype, **self.limits)
 
-    def weight_gradient(self, weight: Tensor, of_output: Tensor, inputs: Tensor) -> Tensor:
+    def weight_gradient(self, weight: Array, of_output: Array, inputs: Array) -> Array:
         """It is laid out like the weight, or autograd would copy it."""
-        if weight.stride(-2) == 1:
+        if is_tensor(weight) and weight.stride(-2) == 1:
             return self.outer_sums(inputs, of_output, weight.dtype).mT
         return self.outer_sums(of_output, inputs, weight.dtype)
 
-    def gathered(self, of_tokens: Tensor) -> Tensor:
+    def gathered(self, of_tokens: Array) -> Array:
         return combine(of_tokens, self.tokens[:, None], **self.limits)
 
     def quantizes_for(self, weight: Operand) -> bool:
         stated = self.keywords.get("quantize_a")
         return dtype_of(weight, "moe: a weight") in FP8 if stated is None else bool(stated)
 
-    def as_multiplied(self, inputs: Tensor, weight: Operand) -> Tensor:
+    def as_multiplied(self, inputs: Array, weight: Operand) -> Array:
         return rounded(inputs, ROW_BLOCK) if self.quantizes_for(weight) else inputs
 
     @cached_property
-    def row_weights(self) -> Tensor:
+    def row_weights(self) -> Array:
         """A position of -1 writes to the spare last element."""
-        spread = self.x.new_zeros(self.tokens.shape[0] + 1)
-        return spread.index_put((self.positions,), self.weights.to(self.x.dtype))[:-1, None]
+        spread = full((self.tokens.shape[0] + 1,), 0, self.x)
+        return put(spread, self.positions, cast(self.weights, self.x.dtype))[:-1, None]
 
     @cached_property
-    def before(self) -> Tensor:
+    def before(self) -> Array:
         """The activation's input."""
         block = ROW_BLOCK if self.quantizes_for(self.gate_up) else None
         bias = self.keywords["gate_up_bias"]
         return self.by_expert(self.x, transposed(self.gate_up), a_rows=self.tokens, bias=bias, quantize_a=block)
 
     @cached_property
-    def hidden(self) -> Tensor:
+    def hidden(self) -> Array:
         return self.as_multiplied(activated(self.before, *self.activation), self.down)
 
     @cached_property
-    def of_hidden(self) -> Tensor:
+    def of_hidden(self) -> Array:
         """Before it is weighted."""
         return self.by_expert(self.grad, widened(self.down, self.x.dtype), a_rows=self.tokens)
 
     @cached_property
-    def of_before(self) -> Tensor:
+    def of_before(self) -> Array:
         return through_activation(self.of_hidden * self.row_weights, self.before, *self.activation)
 
-    def of_x(self) -> Tensor:
+    def of_x(self) -> Array:
         of_rows = self.by_expert(self.of_before, widened(self.gate_up, self.x.dtype))
         return combine(of_rows, self.positions, **self.limits)
 
-    def of_gate_up(self) -> Tensor:
+    def of_gate_up(self) -> Array:
         inputs = self.gathered(self.as_multiplied(self.x, self.gate_up))
         return self.weight_gradient(self.gate_up, self.of_before, inputs)
 
-    def of_down(self) -> Tensor:
+    def of_down(self) -> Array:
         return self.weight_gradient(self.down, self.gathered(self.grad), self.hidden * self.row_weights)
 
-    def of_gate_up_bias(self) -> Tensor:
-        return self.outer_sums(self.x.new_ones(self.tokens.shape[0], 1), self.of_before, "f32")[:, 0]
+    def of_gate_up_bias(self) -> Array:
+        return self.outer_sums(full((self.tokens.shape[0], 1), 1, self.x), self.of_before, "f32")[:, 0]
 
-    def of_down_bias(self) -> Tensor:
+    def of_down_bias(self) -> Array:
         return self.outer_sums(self.row_weights, self.gathered(self.grad), "f32")[:, 0]
 
-    def of_weights(self) -> Tensor:
-        from torch.nn import functional
-
-        of_rows = (self.of_hidden.float() * self.hidden).sum(1)
+    def of_weights(self) -> Array:
+        of_rows = (in_f32(self.of_hidden) * self.hidden).sum(1)
         if (bias := self.keywords["down_bias"]) is not None:
-            column = bias.to(self.x.dtype)[..., None]
+            column = cast(bias, self.x.dtype)[..., None]
             of_rows = of_rows + self.by_expert(self.grad, column, a_rows=self.tokens, out_dtype="f32")[:, 0]
-        return functional.pad(of_rows, (0, 1))[self.positions]  # A position of -1 reads the zero at the end.
+        return picked_rows(of_rows, self.positions)
 
 
-def moe_gradient(grads: list[Tensor], operands: list[Any], results: list[Tensor], keywords: Keywords) -> Formulas:
+def moe_gradient(grads: list[Array], operands: list[Any], results: list[Array], keywords: Keywords) -> Formulas:
     backward = _Backward(grads[0], operands, keywords)
     return {
         "x": backward.of_x,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING, Any
 
 from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
 from estoc._dtypes import CODE_NAMES, PACKED, DTypeLike, dtype_name
+from estoc._folds import Fold, padded
 from estoc._frameworks import Array
 from estoc._keywords import (
     Keywords,
@@ -23,7 +24,7 @@ from estoc._keywords import (
 from estoc._operation import Blocks, Operation, Output, register
 from estoc._parts import runs_down
 from estoc._results import ROW_BLOCK, Codes, Result, dtype_of
-from estoc._scaled import Scaled, checked_pair, is_odd
+from estoc._scaled import Operand, Scaled, checked_pair, is_odd
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -183,6 +184,11 @@ def _dequantized(call: str, x: Scaled, keywords: Keywords) -> Result:
     return Result(tuple(x.shape), keywords.get("dtype") or "f32")
 
 
+def _fold(mapped: Set[str], x: Operand, keywords: Keywords) -> Fold | None:
+    """There is only one batch axis."""
+    return None if has_row_groups(keywords) else Fold({"x": padded(x.shape, 3)}, joins=True)
+
+
 QUANTIZE = register(
     Operation(
         "quantize",
@@ -190,6 +196,7 @@ QUANTIZE = register(
         operands=("x",),
         keywords=_QuantizeArguments,
         outputs=(Output("out", _quantized, _quantized_blocks, _quantized_codes),),
+        fold=_fold,
         expand=_expand,
         released_order="ends group_ids counts out block origin dtype scale_dtype eps pow2 reciprocal swiglu "
         "max_threads expected_rows",
@@ -202,6 +209,7 @@ DEQUANTIZE = register(
         operands=("x",),
         keywords=_DequantizeArguments,
         outputs=(Output("out", _dequantized),),
+        fold=_fold,
         released_order="out dtype max_threads",
     )
 )

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
+from estoc._folds import Fold, broadcasting
 from estoc._frameworks import Array
 from estoc._keywords import Axes, EpilogueKeywords, Keywords, Kind, OptionalArray, PlannerKeywords, Workspace, beta_of
 from estoc._operation import Formulas, Gradient, Operation, Output, register
+from estoc._ops.neutral import cast, in_f32, namespace, where
 from estoc._results import Result, dtype_of
 
 if TYPE_CHECKING:
-    from torch import Tensor
     from typing_extensions import Unpack
 
 Reduction: TypeAlias = Literal["sum", "mean", "prod", "min", "max", "absmax", "sumsq", "argmin", "argmax"]
@@ -81,31 +82,28 @@ def _result(call: str, x: Array, keywords: Keywords) -> Result:
     return Result(tuple(shape), dtype)
 
 
-def _slope(x: Tensor, reduction: str, axes: list[int]) -> Tensor:
+def _slope(x: Array, reduction: str, axes: list[int]) -> Array:
     """The derivative of a reduction with respect to each element of `x`."""
-    import torch
 
-    def over_axes(values: Tensor, how: Any = "sum") -> Tensor:
+    def over_axes(values: Array, how: Any = "sum") -> Array:
         return reduce(values, how, axes, keepdims=True)
 
     if reduction in ("sum", "mean"):
         count = functools.reduce(lambda count, axis: count * x.shape[axis], axes, 1)
-        return torch.ones_like(x) / (count if reduction == "mean" else 1)
+        return namespace(x).ones_like(x) / (count if reduction == "mean" else 1)
     if reduction == "sumsq":
         return 2 * x
     if reduction == "prod":
-        zero = (x == 0).to(x.dtype)
-        return (over_axes(x + zero, "prod") / (x + zero)).where(over_axes(zero) == zero, 0)
+        zero = cast(x == 0, x.dtype)
+        return where(over_axes(zero) == zero, over_axes(x + zero, "prod") / (x + zero), 0)
     # Elements that tie share the gradient equally.
-    chosen = ((x.abs() if reduction == "absmax" else x) == over_axes(x, reduction)).to(x.dtype)
-    return chosen / over_axes(chosen) * (x.sign() if reduction == "absmax" else 1)
+    chosen = cast((abs(x) if reduction == "absmax" else x) == over_axes(x, reduction), x.dtype)
+    return chosen / over_axes(chosen) * (namespace(x).sign(x) if reduction == "absmax" else 1)
 
 
-def _gradient(grads: list[Tensor], operands: list[Tensor], results: list[Tensor], keywords: Keywords) -> Formulas:
-    import torch
-
+def _gradient(grads: list[Array], operands: list[Array], results: list[Array], keywords: Keywords) -> Formulas:
     (grad,), (x,) = grads, operands
-    x = x if x.dtype == torch.float64 else x.float()
+    x = x if x.dtype == namespace(x).float64 else in_f32(x)
     axes = _reduced_axes(x.ndim, keywords.get("axis"))
     kept = grad.reshape([1 if axis in axes else extent for axis, extent in enumerate(x.shape)])
     alpha = 1 if keywords.get("alpha") is None else keywords["alpha"]
@@ -113,6 +111,13 @@ def _gradient(grads: list[Tensor], operands: list[Tensor], results: list[Tensor]
         "x": lambda: alpha * kept * _slope(x, keywords.get("reduction") or "sum", axes),
         "c": lambda: grad * beta_of(keywords),
     }
+
+
+def _fold(mapped: Set[str], x: Array, keywords: Keywords) -> Fold:
+    axes = _reduced_axes(x.ndim, keywords.get("axis"))
+    rank = x.ndim if keywords.get("keepdims") else x.ndim - len(axes)
+    shapes = {"x": x.shape} | broadcasting(mapped, rank, c=keywords["c"])
+    return Fold(shapes, joins=False, keywords={"axis": [axis + 1 for axis in axes]})
 
 
 REDUCE = register(
@@ -123,6 +128,7 @@ REDUCE = register(
         keywords=_ReduceArguments,
         outputs=(Output("out", _result),),
         gradient=Gradient(_gradient),
+        fold=_fold,
         released_order="c out alpha beta out_dtype kernel max_threads reduction axis keepdims",
     )
 )

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
+from estoc._folds import joining
 from estoc._frameworks import Array
 from estoc._keywords import Coefficient, Count, Keywords, Kind, LimitKeywords, OptionalArray, required_count
 from estoc._operation import Formulas, Gradient, Operation, Output, register
+from estoc._ops.neutral import in_f32, namespace, put_in_rows, sigmoid, softmax_of_rows, taken_from_rows
 from estoc._results import Result, leading_extents
 from estoc._scaled import checked_pair
 
 if TYPE_CHECKING:
-    from torch import Tensor
     from typing_extensions import Unpack
 
 
@@ -62,34 +63,32 @@ def _shape(call: str, logits: Array, keywords: Keywords) -> tuple[int, int]:
     return leading_extents(logits, f"{call}: logits")[0], required_count(call, "k", keywords)
 
 
-def _logits_gradient(grad: Tensor, logits: Tensor, ids: Tensor, keywords: Keywords) -> Tensor:
-    import torch
-
-    logits = logits.float()
+def _logits_gradient(grad: Array, logits: Array, ids: Array, keywords: Keywords) -> Array:
+    logits = in_f32(logits)
     grad = grad if keywords.get("scale") is None else grad * keywords["scale"]
     normalizes = keywords.get("normalize") is None or keywords["normalize"]
 
-    def spread(of_slots: Tensor) -> Tensor:
-        return torch.zeros_like(logits).scatter(1, ids, of_slots)
+    def spread(of_slots: Array) -> Array:
+        return put_in_rows(namespace(logits).zeros_like(logits), ids, of_slots)
 
-    def centred(grad: Tensor, shares: Tensor) -> Tensor:
-        return grad - (grad * shares).sum(1, keepdim=True)
+    def centred(grad: Array, shares: Array) -> Array:
+        return grad - (grad * shares).sum(1)[:, None]
 
     if keywords.get("score") == "sigmoid":
-        chosen = logits.gather(1, ids)
-        shares = chosen.sigmoid()
+        chosen = taken_from_rows(logits, ids)
+        shares = sigmoid(chosen)
         if normalizes:
-            shares = shares / (shares.sum(1, keepdim=True) + 1e-20)
+            shares = shares / (shares.sum(1)[:, None] + 1e-20)
             grad = centred(grad, shares)
-        return spread(grad * shares * (-chosen).sigmoid())
+        return spread(grad * shares * sigmoid(-chosen))
     if normalizes:  # That is a softmax of the chosen logits alone.
-        shares = logits.gather(1, ids).softmax(1)
+        shares = softmax_of_rows(taken_from_rows(logits, ids))
         return spread(shares * centred(grad, shares))
-    shares = logits.softmax(1)
+    shares = softmax_of_rows(logits)
     return shares * centred(spread(grad), shares)
 
 
-def _gradient(grads: list[Tensor], operands: list[Tensor], results: list[Tensor], keywords: Keywords) -> Formulas:
+def _gradient(grads: list[Array], operands: list[Array], results: list[Array], keywords: Keywords) -> Formulas:
     return {"logits": lambda: _logits_gradient(grads[1], operands[0], results[0], keywords)}
 
 
@@ -103,6 +102,7 @@ ROUTE = register(
             Output("ids", lambda *arguments: Result(_shape(*arguments), "s64")),
             Output("weights", lambda *arguments: Result(_shape(*arguments), "f32")),
         ),
-        gradient=Gradient(_gradient, reads_results=True),
+        gradient=Gradient(_gradient, reads_results=True, zero_for=("bias",)),
+        fold=lambda mapped, logits, keywords: joining(logits=logits),
     )
 )

@@ -1,29 +1,22 @@
-"""A gather of rows in PyTorch, and its transpose, for the backward passes. A number that names no row is ignored."""
+"""A gather of rows, and its transpose, for the backward passes. A number that names no row is ignored."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from estoc._frameworks import Array
+from estoc._ops.neutral import accumulator_dtype, added, cast, full, namespace, where
 
 
-def _or_spare_row(index: Tensor, count: int) -> Tensor:
+def _or_spare_row(index: Array, count: int) -> Array:
     """A mask would give a shape that only the host could learn, so such numbers name one more row instead."""
-    return index.where((index >= 0) & (index < count), count)
+    return where((index >= 0) & (index < count), index, count)
 
 
-def picked_rows(matrix: Tensor, index: Tensor) -> Tensor:
-    from torch.nn import functional
+def picked_rows(rows: Array, index: Array) -> Array:
+    with_spare = namespace(rows).concatenate([rows, full((1, *rows.shape[1:]), 0, rows)])
+    return with_spare[_or_spare_row(index, rows.shape[0])]
 
-    return functional.pad(matrix, (0, 0, 0, 1))[_or_spare_row(index, matrix.shape[0])]
 
-
-def summed_rows(rows: Tensor, index: Tensor, count: int) -> Tensor:
+def summed_rows(rows: Array, index: Array, count: int) -> Array:
     """Row r of the result is the sum of the `rows` whose `index` is r, in at least f32."""
-    import torch
-
-    rows, index = rows.to(torch.promote_types(rows.dtype, torch.float32)), _or_spare_row(index, count)
-    sums = rows.new_zeros(count + 1, rows.shape[1])
-    # Each of these adds in a fixed order on its own kind of device, and with atomics on the other.
-    return (sums.index_put((index,), rows, accumulate=True) if rows.is_cuda else sums.index_add(0, index, rows))[:count]
+    rows = cast(rows, accumulator_dtype(rows))
+    return added(full((count + 1, rows.shape[1]), 0, rows), _or_spare_row(index, count), rows)[:count]

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from estoc import _native
 from estoc._dispatch import Candidate, candidates, run
+from estoc._folds import joining
 from estoc._frameworks import Array
 from estoc._keywords import Count, Keywords, LimitKeywords, OptionalArray, ResultDType, Workspace, required_count
 from estoc._operation import Formulas, Gradient, Operation, Output, register
+from estoc._ops.neutral import in_f32, merged_axes, namespace, where
 from estoc._ops.rows import picked_rows, summed_rows
 from estoc._results import Result, dtype_of, leading_extents
 
 if TYPE_CHECKING:
-    from torch import Tensor
     from typing_extensions import Unpack
 
 SortedSlots: TypeAlias = tuple[Array, Array, Array]
@@ -99,19 +100,17 @@ def _combined(call: str, rows: Array, positions: Array, keywords: Keywords) -> R
     return Result(shape, keywords.get("out_dtype") or dtype_of(rows, f"{call}: rows"))
 
 
-def _combine_gradient(
-    grads: list[Tensor], operands: list[Tensor], results: list[Tensor], keywords: Keywords
-) -> Formulas:
+def _combine_gradient(grads: list[Array], operands: list[Array], results: list[Array], keywords: Keywords) -> Formulas:
     (rows, positions), weights = operands, keywords["weights"]
-    of_slots = grads[0].float()[:, None].expand(-1, positions.shape[1], -1)
+    of_slots = namespace(rows).broadcast_to(in_f32(grads[0])[:, None], (*positions.shape, rows.shape[1]))
 
-    def of_rows() -> Tensor:
+    def of_rows() -> Array:
         terms = of_slots if weights is None else of_slots * weights[..., None]
-        return summed_rows(terms.flatten(0, 1), positions.flatten(), rows.shape[0])
+        return summed_rows(merged_axes(terms, 1), positions.flatten(), rows.shape[0])
 
-    def of_weights() -> Tensor:
+    def of_weights() -> Array:
         named = (positions >= 0) & (positions < rows.shape[0])
-        return (of_slots * picked_rows(rows, positions)).sum(-1).where(named, 0)
+        return where(named, (of_slots * picked_rows(rows, positions)).sum(-1), 0)
 
     return {"rows": of_rows, "weights": of_weights}
 
@@ -133,5 +132,6 @@ COMBINE = register(
         keywords=_CombineArguments,
         outputs=(Output("out", _combined),),
         gradient=Gradient(_combine_gradient),
+        fold=lambda mapped, rows, positions, keywords: joining(positions=positions, weights=keywords["weights"]),
     )
 )
