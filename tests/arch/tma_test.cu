@@ -270,6 +270,31 @@ std::vector<std::uint32_t> after_adding(const std::vector<float>& held, const st
   return tabulate<std::uint32_t>(8, [&](int i) { return std::bit_cast<std::uint32_t>(sums[i]); });
 }
 
+__global__ void add_row_and_read_back(const __grid_constant__ arch::TensorMap map, const float* sums, float* seen) {
+  auto& row = arch::shared_memory<FloatRow>();
+  for (float& value : row.values) value = 1;
+  arch::fence_async_shared();
+  for (int round = 0; round < 8; ++round) {
+    arch::tma_add(map, {}, row.values);
+    arch::tma_store_commit();
+    arch::tma_store_wait_written();
+    arch::fence_async_global();
+    seen[round] = __ldcv(sums + round);
+  }
+}
+
+TEST(TmaStore, IsInGlobalMemoryOnceItIsWaitedFor) {
+  const DeviceArray<float> sums(std::vector<float>(8, 0));
+  const DeviceArray<float> seen(std::vector<float>(8, 0));
+  const MapSpec spec{.base = sums.data(),
+                     .type = CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+                     .extents = {8, 1, 1},
+                     .strides = {32, 32},
+                     .box = {8, 1, 1}};
+  run(add_row_and_read_back, {.block = 1, .shared_bytes = sizeof(FloatRow)}, encode(spec), sums.data(), seen.data());
+  EXPECT_EQ(seen.read(), (std::vector<float>{1, 2, 3, 4, 5, 6, 7, 8}));
+}
+
 void expect_ordinary_sums(const std::vector<float>& held, const std::vector<float>& addends, int length = 8) {
   EXPECT_EQ(after_adding(held, addends, length), tabulate<std::uint32_t>(8, [&](int i) {
               return std::bit_cast<std::uint32_t>(i < length ? held[i] + addends[i] : held[i]);

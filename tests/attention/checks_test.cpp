@@ -1,8 +1,8 @@
 // What attention refuses, what a GPU does with numbers that the CPU refuses, and the merge.
 #include <cmath>
-#include <deque>
 
-#include "support/array.hpp"
+#include "fixture.hpp"
+#include "support/draw.hpp"
 #include "support/errors.hpp"
 
 namespace estoc::test {
@@ -11,19 +11,7 @@ namespace {
 using enum DType;
 using Kind = Error::Kind;
 
-class AttentionChecks : public DeviceTest {
- protected:
-  /// Packed, and of any rank.
-  View filled(DType type, const Dims& shape, const std::vector<double>& values = {1}) {
-    std::int64_t size = 1;
-    for (const std::int64_t extent : shape) size *= extent;
-    Array& array = arrays.emplace_back(type, Dims{size});
-    array.fill([&](Index at) { return values[at.column % values.size()]; });
-    return {array.view().data(), type, shape, device()};
-  }
-
-  std::deque<Array> arrays;
-};
+using AttentionChecks = AttentionTest;
 
 TEST_F(AttentionChecks, ErrorsNameTheArgumentAndLeaveTheOutput) {
   Array result(f32, {2 * 3 * 4 * 8});
@@ -98,6 +86,30 @@ TEST_F(AttentionChecks, AMergeWeighsItsPartsAndSkipsOneWithNoKeys) {
   };
   EXPECT_TRUE(holds_within(o, [&](Index at) { return expected(at.batch, 0, 3, 4); }));
   EXPECT_TRUE(holds_within(lse, [&](Index at) { return expected(at.column, none, 2, std::log(4)); }));
+}
+
+TEST_F(AttentionChecks, AMergeTakesAnyTypesAndStrides) {
+  for (const std::int64_t number : fuzz_cases(30)) {
+    Random random(number);
+    const Dims shape{random.between(1, 9), random.between(1, 5), random.pick({1, 6, 64, 130})};
+    const auto any_o = [&] {
+      const DType type = random.pick({f32, f16, bf16});
+      return Array(type, shape, random.one_in(2) ? Storage{} : any_output_storage(random));
+    };
+    const auto any_lse = [&] { return Array(f32, {shape[1], shape[0]}, any_output_storage(random)); };
+    Array o[] = {any_o(), any_o(), any_o()};
+    Array lse[] = {any_lse(), any_lse(), any_lse()};
+    for (Array* input : {o, o + 1, lse, lse + 1}) input->fill([&](Index) { return random.uniform(-3, 3); });
+    merge_attention({o[0].view(), lse[0].view()}, {o[1].view(), lse[1].view()}, {o[2].view(), lse[2].view()});
+    const auto weight = [&](int part, Index at) { return std::exp(lse[part].get(at)); };
+    const auto near = [](double value) { return Interval{value - 1e-5, value + 1e-5}; };
+    ASSERT_TRUE(holds_within(lse[2], [&](Index at) { return near(std::log(weight(0, at) + weight(1, at))); }))
+        << number;
+    ASSERT_TRUE(holds_within(o[2], [&](Index at) {
+      const Index row{0, at.row, at.batch};
+      return near(std::lerp(o[0].get(at), o[1].get(at), weight(1, row) / (weight(0, row) + weight(1, row))));
+    })) << number;
+  }
 }
 
 }  // namespace

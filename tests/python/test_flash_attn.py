@@ -8,6 +8,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from estoc import flash_attn  # noqa: E402
 from estoc.flash_attn import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvcache  # noqa: E402
 
 SCORES = [
@@ -225,6 +226,22 @@ def test_options_may_be_traced_as_symbols(device):
     for left, scale in ((2, 0.3), (3, 0.5)):
         options = {"window_size": (left, -1), "softmax_scale": scale}
         assert_close(compiled(q, k, k, **options), torch.stack(plain_batch(q, k, k, **options)[0]))
+
+
+def test_the_stacked_forms_are_the_plain_ones(device):
+    (qkv,) = drawn(device, (2, 5, 3, 2, 8))
+    q, kv = qkv.requires_grad_()[:, :, 0], qkv[:, :, 1:]
+    flat, ends = qkv.flatten(0, 1), numbers(device, [0, 5, 10])
+    wanted = with_gradients(flash_attn_func(*qkv.unbind(2), 0.0, 0.3, causal=True), [qkv])
+    for call, arguments in (
+        (flash_attn.flash_attn_qkvpacked_func, [qkv]),
+        (flash_attn.flash_attn_kvpacked_func, [q, kv]),
+        (flash_attn.flash_attn_varlen_qkvpacked_func, [flat, ends, 5]),
+        (flash_attn.flash_attn_varlen_kvpacked_func, [flat[:, 0], flat[:, 1:], ends, ends, 5, 5]),
+    ):
+        assert_close(with_gradients(call(*arguments, 0.0, 0.3, causal=True).view(q.shape), [qkv]), wanted)
+    with pytest.raises(ValueError, match=r"qkv is \[2, 5, 2, 2, 8\], but it must be \[B, L, 3, H, d\]"):
+        flash_attn.flash_attn_qkvpacked_func(kv)
 
 
 def test_decoding_compiles_and_still_writes_the_cache(device, cache):

@@ -83,6 +83,24 @@ def test_it_stands_in_for_pytorchs(device, shapes, keywords):
     )
 
 
+@pytest.mark.parametrize("size", [64, 128, 256])
+@pytest.mark.parametrize("causal", [False, True])
+def test_errors_are_at_most_twice_pytorchs(device, size, causal):
+    torch.manual_seed(size)
+    inputs = drawn(device, (1, 4, 300, size), *[(1, 2, 300, size)] * 2, dtype=torch.bfloat16)
+    weights = torch.randn(inputs[0].shape).to(inputs[0])
+
+    def results(call, arrays):
+        o = call(*arrays, is_causal=causal, enable_gqa=True)
+        return [o, *torch.autograd.grad(o, arrays, weights.to(o))]
+
+    theirs = torch.nn.functional.scaled_dot_product_attention
+    exact = results(theirs, [each.detach().double().requires_grad_() for each in inputs])
+    mine = results(estoc.torch.scaled_dot_product_attention, inputs)
+    for own, other, right in zip(mine, results(theirs, inputs), exact, strict=True):
+        assert (own - right).abs().max() <= 2 * (other - right).abs().max()
+
+
 def test_what_is_not_offered_is_refused():
     (x,) = drawn("cpu", (1, 2, 4, 4))
     with pytest.raises(ValueError, match="mask requires a gradient"):

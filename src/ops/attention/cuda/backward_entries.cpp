@@ -63,13 +63,11 @@ class TiledBackward : public Kernel<AttentionBackwardProblem> {
   template <class Params>
   static void launch_tiles(const AttentionInstance<Params>& instance, const Params& params, int most_ctas,
                            Stream stream) {
-    launch(instance.kernel,
-           {.grid = {min(params.tiling.tiles, most_ctas > 0 ? static_cast<unsigned>(most_ctas) : UINT32_MAX)},
-            .block = {static_cast<unsigned>(instance.threads)},
-            .shared_bytes = instance.shared_bytes,
-            .stream = static_cast<cudaStream_t>(stream),
-            .dependent = supports_pdl(params.problem.device)},
-           params);
+    Launch launched = instance.cta;
+    launched.grid = {min(params.tiling.tiles, most_ctas > 0 ? static_cast<unsigned>(most_ctas) : UINT32_MAX)};
+    launched.stream = static_cast<cudaStream_t>(stream);
+    launched.dependent = supports_pdl(params.problem.device);
+    instance.launch(launched, params);
   }
 
  private:
@@ -93,7 +91,7 @@ class TiledBackward : public Kernel<AttentionBackwardProblem> {
 class HopperBackward final : public TiledBackward {
  public:
   HopperBackward(DType type, const AttentionInstance<HopperBackwardParams>& instance)
-      : TiledBackward(TensorCore::wgmma, type, instance.shape, instance.shared_bytes,
+      : TiledBackward(TensorCore::wgmma, type, instance.shape, instance.cta.shared_bytes,
                       "One pass over tiles of keys by TMA and wgmma, which add to dq in a fixed order; sm_90"),
         instance_(instance) {}
 
@@ -139,8 +137,7 @@ class HopperBackward final : public TiledBackward {
   }
 
   void preload(Device gpu) const override {
-    if (gpu_info(gpu.index).compute_capability == 90)
-      prepare(instance_.kernel, {.shared_bytes = instance_.shared_bytes});
+    if (gpu_info(gpu.index).compute_capability == 90) instance_.preload();
   }
 
  private:
@@ -169,7 +166,7 @@ class Sm80Backward final : public TiledBackward {
  public:
   Sm80Backward(DType type, const Sm80BackwardInstance& instance)
       : TiledBackward(TensorCore::mma_sync, type, instance.keys.shape,
-                      max(instance.queries.shared_bytes, instance.keys.shared_bytes),
+                      max(instance.queries.cta.shared_bytes, instance.keys.cta.shared_bytes),
                       "Any options and strides, in a pass for dq and one for dk and dv, by mma.sync; sm_80 and later"),
         instance_(instance) {}
 

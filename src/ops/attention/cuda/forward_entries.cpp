@@ -25,7 +25,7 @@ class TiledAttention : public Kernel<AttentionProblem> {
   [[nodiscard]] bool considers(const AttentionProblem& problem) const override { return problem.q.first.type == type_; }
 
   [[nodiscard]] std::string refusal(const AttentionProblem& problem) const override {
-    return shape_refusal(problem, shape(), instance_.shared_bytes);
+    return shape_refusal(problem, shape(), instance_.cta.shared_bytes);
   }
 
   [[nodiscard]] std::vector<Offer> offers(const AttentionProblem& problem) const final {
@@ -63,13 +63,13 @@ class TiledAttention : public Kernel<AttentionProblem> {
     params.output = {query_rows(problem, problem.o, problem.value_size), query_rows(problem, problem.lse, 1)};
     complete(params);
 
-    Launch launched = cta_shape();
+    Launch launched = instance_.cta;
     launched.grid = {static_cast<unsigned>(ctas(problem, params.tiling, schedule))};
     launched.cluster = {static_cast<unsigned>(schedule.split)};
     launched.stream = static_cast<cudaStream_t>(resources.stream);
     launched.dependent = supports_pdl(problem.device);
     if (params.sharing.counter != nullptr) clear_counters(params.sharing.counter, 1, resources.stream);
-    launch(instance_.kernel, launched, params);
+    instance_.launch(launched, params);
     if (schedule.stream_k) merge_pieces(params, resources.stream);
   }
 
@@ -77,9 +77,6 @@ class TiledAttention : public Kernel<AttentionProblem> {
   [[nodiscard]] DType type() const { return type_; }
   [[nodiscard]] const AttentionShape& shape() const { return instance_.shape; }
   [[nodiscard]] const AttentionInstance<Params>& instance() const { return instance_; }
-  [[nodiscard]] Launch cta_shape() const {
-    return {.block = {static_cast<unsigned>(instance_.threads)}, .shared_bytes = instance_.shared_bytes};
-  }
 
  private:
   [[nodiscard]] virtual bool can_split(const AttentionProblem& /*problem*/, const Tiling& /*tiling*/,
@@ -92,8 +89,8 @@ class TiledAttention : public Kernel<AttentionProblem> {
 
   /// Only CTAs of one warpgroup leave registers for a second.
   [[nodiscard]] int ctas_per_sm(const AttentionProblem& problem) const {
-    const bool fits_two = 2 * (instance_.shared_bytes + 1024) <= gpu_info(problem.device.index).shared_bytes_per_sm;
-    return fits_two && instance_.threads <= 128 && problem.limits.max_sms == 0 ? 2 : 1;
+    const bool fits_two = 2 * (instance_.cta.shared_bytes + 1024) <= gpu_info(problem.device.index).shared_bytes_per_sm;
+    return fits_two && instance_.cta.block.x <= 128 && problem.limits.max_sms == 0 ? 2 : 1;
   }
 
   [[nodiscard]] int workers(const AttentionProblem& problem, const Tiling& tiling) const {
@@ -155,7 +152,7 @@ class HopperForward final : public TiledAttention<HopperForwardParams> {
   }
 
   void preload(Device gpu) const override {
-    if (gpu_info(gpu.index).compute_capability == 90) prepare(instance().kernel, cta_shape());
+    if (gpu_info(gpu.index).compute_capability == 90) instance().preload();
   }
 
  private:
@@ -191,7 +188,7 @@ class Sm80Forward final : public TiledAttention<ForwardParams> {
     constexpr int largest_cluster = 16;
     return gpu_info(problem.device.index).compute_capability == 90 &&
            split <= min(largest_cluster, usable_sms(problem)) && std::int64_t{tiling.tiles} * split <= most_tokens &&
-           capacity_.get(instance().count_clusters, cta_shape(), split, problem.device.index) > 0;
+           capacity_.get(instance().count_clusters, instance().cta, split, problem.device.index) > 0;
   }
 
   ClusterCapacity capacity_;

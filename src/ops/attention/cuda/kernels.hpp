@@ -4,6 +4,7 @@
 #include <span>
 
 #include <estoc/arch/types.hpp>
+#include <estoc/kernel/common/count_clusters.hpp>
 #include <estoc/tile/launch.hpp>
 
 #include "ops/attention/cuda/params.hpp"
@@ -35,10 +36,24 @@ struct Tiles {
 template <class Params>
 struct AttentionInstance {
   AttentionShape shape;
-  void (*kernel)(Params) = nullptr;
-  int threads = 0;
-  int shared_bytes = 0;
-  cudaError_t (*count_clusters)(const cudaLaunchConfig_t&, int& count) = nullptr;  // If it can run in them.
+  Launch cta;  // Only its threads and shared memory.
+  void (*launch)(const Launch&, const Params&) = nullptr;
+  cudaError_t (*count_clusters)(const cudaLaunchConfig_t&, int& count) = nullptr;
+
+  /// `Entry` is the kernel, and `Kernel` gives its `threads` and its `Shared`.
+  template <auto Entry, class Kernel>
+  static AttentionInstance of(const AttentionShape& shape) {
+    return {shape,
+            {.block = {Kernel::threads}, .shared_bytes = shared_bytes_of<typename Kernel::Shared>()},
+            [](const Launch& launched, const Params& params) { estoc::launch(Entry, launched, params); },
+            detail::count_clusters<Entry>};
+  }
+
+  /// Counting loads the kernel.
+  void preload() const {
+    int count = 0;
+    check_cuda(count_clusters(LaunchConfig(cta, true).config, count), "loading a kernel");
+  }
 };
 
 struct HopperForwardParams : ForwardParams {

@@ -166,7 +166,7 @@ __global__ void __launch_bounds__(Kernel::threads, 1)
 template <class T, class Shape>
 AttentionInstance<HopperBackwardParams> hopper_backward_instance() {
   using Kernel = HopperAttentionBackward<T, Shape>;
-  return {Shape::shape, hopper_attention_backward<Kernel>, Kernel::threads, shared_bytes_of<typename Kernel::Shared>()};
+  return AttentionInstance<HopperBackwardParams>::of<hopper_attention_backward<Kernel>, Kernel>(Shape::shape);
 }
 
 template <class T>

@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(Kernel::threads, 1)
 template <class T, class Shape>
 AttentionInstance<HopperForwardParams> hopper_instance() {
   using Kernel = HopperAttention<T, Shape>;
-  return {Shape::shape, hopper_attention<Kernel>, Kernel::threads, shared_bytes_of<typename Kernel::Shared>()};
+  return AttentionInstance<HopperForwardParams>::of<hopper_attention<Kernel>, Kernel>(Shape::shape);
 }
 
 template <class T>

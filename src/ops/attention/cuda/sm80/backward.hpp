@@ -170,8 +170,8 @@ __global__ void __launch_bounds__(Kernel::threads)
 template <class T, class Shape, Side Own>
 AttentionInstance<BackwardParams> sm80_backward_pass() {
   using Kernel = Sm80AttentionBackward<T, Shape, Own>;
-  return {Shape::shape, sm80_attention_backward<Kernel, Own, Shape::step_tokens>, Kernel::threads,
-          shared_bytes_of<typename Kernel::Shared>()};
+  return AttentionInstance<BackwardParams>::of<sm80_attention_backward<Kernel, Own, Shape::step_tokens>, Kernel>(
+      Shape::shape);
 }
 
 template <class T, class Shape>

@@ -5,8 +5,6 @@
 // the warps share each step's keys.
 #pragma once
 
-#include <estoc/kernel/common/count_clusters.hpp>
-
 #include "ops/attention/cuda/kernels.hpp"
 #include "ops/attention/cuda/scheduler.hpp"
 #include "ops/attention/cuda/sm80/epilogue.hpp"
@@ -205,8 +203,7 @@ __global__ void __launch_bounds__(Kernel::threads) sm80_attention(const __grid_c
 template <class T, class Shape>
 AttentionInstance<ForwardParams> sm80_instance() {
   using Kernel = Sm80Attention<T, Shape>;
-  constexpr auto kernel = sm80_attention<Kernel, Shape::step_tokens>;
-  return {Shape::shape, kernel, Kernel::threads, shared_bytes_of<typename Kernel::Shared>(), count_clusters<kernel>};
+  return AttentionInstance<ForwardParams>::of<sm80_attention<Kernel, Shape::step_tokens>, Kernel>(Shape::shape);
 }
 
 template <class T>
