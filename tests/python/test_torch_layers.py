@@ -62,6 +62,16 @@ def test_gradients_under_autocast_are_products_in_its_type(device, compiled):
         assert (grad.dtype, grad.unique().tolist()) == (torch.float32, [257])
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_backward_products_in_fp8(device, compiled):
+    layer = layers.convert(nn.Linear(320, 200, device=device), trainable=True, backward="e4m3")
+    x, grad = torch.randn(150, 320, device=device, requires_grad=True), torch.randn(150, 200, device=device)
+    (torch.compile(layer, fullgraph=True, backend="aot_eager") if compiled else layer)(x).backward(grad)
+    assert_product(x.grad, rounded(grad), rounded(layer.weight, (128, 128)).T)
+    assert_product(layer.weight.grad, rounded(grad.T), rounded(x.T))
+    assert not torch.autograd.grad(layer(x[:0]).sum(), layer.weight)[0].any()
+
+
 @pytest.mark.parametrize("trainable", [False, True])
 def test_a_layer_made_on_the_meta_device_is_reset_to_a_new_one(device, trainable):
     layer = layers.Linear(300, 200, device="meta", block=(1, 128), trainable=trainable)

@@ -106,6 +106,6 @@ def in_two_blocks():
 def test_transformers_refuses_what_it_would_get_wrong(make, reason, tmp_path):
     model = make()
     model.save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match=f"only estoc.torch.convert can load this model.*{reason}"):
+    with pytest.raises(ValueError, match=f"only estoc can load this model.*{reason}"):
         type(model).from_pretrained(tmp_path)
     assert torch.equal(logits(reloaded(model, tmp_path)), logits(model))

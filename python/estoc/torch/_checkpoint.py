@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,28 +22,40 @@ FP8_DTYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 def read_checkpoint(source: str | os.PathLike[str]) -> dict[str, Tensor]:
     """The tensors of a .safetensors file, of an index of such files, or of a folder that holds either."""
-    from safetensors import SafetensorError
-    from safetensors.torch import load_file
-
     path = _only_checkpoint_in(Path(source)) if Path(source).is_dir() else Path(source)
-    listed = _read_index(path) if path.suffix.lower() == ".json" else {}
-    tensors: dict[str, Tensor] = {}
-    for file in sorted(set(listed.values())) or [path]:
-        try:
-            held = load_file(file)
-        except SafetensorError as error:
-            raise ValueError(f"convert: {file} is not a whole .safetensors file: {error}") from error
-        if absent := [name for name, place in listed.items() if place == file and name not in held]:
-            raise ValueError(f"convert: {path} puts {named(absent)} in {file}, which has no such tensor")
-        tensors |= {name: tensor for name, tensor in held.items() if listed.get(name, file) == file}
-    return tensors
+    listed = list_tensors("convert", path)
+    files = {file: opened("convert", file) for file in {file for file, _ in listed.values()}}
+    return {name: files[file].get_tensor(name) for name, (file, _) in listed.items()}
 
 
-def config_beside(source: str | os.PathLike[str]) -> object:
+def opened(call: str, file: Path) -> Any:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        return safe_open(file, "pt")
+    except SafetensorError as error:
+        raise ValueError(f"{call}: {file} is not a whole .safetensors file: {error}") from error
+
+
+def list_tensors(call: str, path: Path) -> dict[str, tuple[Path, str]]:
+    """The file of each tensor in a .safetensors file or an index of them, and safetensors' name for its type."""
+    indexed = read_index(call, path) if path.suffix.lower() == ".json" else {}
+    listed: dict[str, tuple[Path, str]] = {}
+    for file in sorted(set(indexed.values())) or [path]:
+        reader = opened(call, file)
+        held = dict.fromkeys(reader.keys())
+        if absent := [name for name, place in indexed.items() if name not in held and place == file]:
+            raise ValueError(f"{call}: {path} puts {named(absent)} in {file}, which has no such tensor")
+        listed |= {name: (file, reader.get_slice(name).get_dtype()) for name in held if indexed.get(name, file) == file}
+    return listed
+
+
+def config_beside(source: str | os.PathLike[str], call: str) -> object:
     """The first file in a checkpoint's folder that says how it is quantised, or None."""
     folder = Path(source) if Path(source).is_dir() else Path(source).parent
     for name in _native.config_file_names:
-        if (folder / name).is_file() and _native.is_config(name, as_setting(config := _read_json(folder / name))):
+        file = folder / name
+        if file.is_file() and _native.is_config(name, as_setting(config := _read_json(call, file))):
             return config
     return None
 
@@ -57,18 +70,18 @@ def _only_checkpoint_in(folder: Path) -> Path:
     return files[0]
 
 
-def _read_json(path: Path) -> object:
+def _read_json(call: str, path: Path) -> object:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise ValueError(f"convert: {path} is not valid JSON: {error}") from error
+        raise ValueError(f"{call}: {path} is not valid JSON: {error}") from error
 
 
-def _read_index(path: Path) -> dict[str, Path]:
-    index = _read_json(path)
+def read_index(call: str, path: Path) -> dict[str, Path]:
+    index = _read_json(call, path)
     listed = index.get("weight_map") if isinstance(index, dict) else None
     if not listed or not isinstance(listed, dict) or not all(isinstance(file, str) for file in listed.values()):
-        raise ValueError(f'convert: {path} is not an index: it must have a "weight_map" from tensors to files')
+        raise ValueError(f'{call}: {path} is not an index: it must have a "weight_map" from tensors to files')
     return {name: path.parent / file for name, file in listed.items()}
 
 

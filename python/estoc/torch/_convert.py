@@ -1,9 +1,11 @@
-"""Converts a model's linear layers to FP8."""
+"""Converts a model's linear layers, and its experts if asked, to quantised ones."""
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, MutableMapping, Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -11,12 +13,18 @@ from estoc import _native
 from estoc._checkpoint import warn_of_unused
 from estoc._scaled import Scaled
 from estoc._torch_operands import split
+from estoc.torch._account import Account, check_report
 from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, config_beside, named, read_checkpoint
-from estoc.torch._coverage import DEFAULT_SKIP, reasons_to_leave, warn_of_meta, warn_of_rest, warn_of_skip
-from estoc.torch._functional import WEIGHT_BLOCK
-from estoc.torch._linear import Linear, weight_of
-from estoc.torch._mlp import as_gated_mlp, has_hooks
-from estoc.torch._saving import describe_when_saved
+from estoc.torch._coverage import DEFAULT_SKIP, reasons_to_leave, warn_of_meta, warn_of_skip
+from estoc.torch._functional import check_backward
+from estoc.torch._holder import Holder
+from estoc.torch._layer import weight_of
+from estoc.torch._mlp import has_hooks
+from estoc.torch._renaming import Renaming
+from estoc.torch._replacing import experts_for, fused, layer_for, replace
+from estoc.torch._sources import Sources
+from estoc.torch._stacked import is_wide_experts, own_matrices, projections
+from estoc.torch._weights import checked_recipe, moved
 
 
 def convert(
@@ -29,8 +37,12 @@ def convert(
     trainable: bool = False,
     fuse: bool = True,
     strict: bool = True,
+    weights: str | None = None,
+    experts: bool = False,
+    backward: str | None = None,
+    report: MutableMapping[str, Any] | None = None,
 ) -> nn.Module:
-    """Replaces a model's `nn.Linear` and `Conv1D` layers with FP8 ones, and returns the model.
+    """Replaces a model's `nn.Linear` and `Conv1D` layers with quantised ones, and returns the model.
 
     A layer that already holds an FP8 weight and its scales keeps them as they are. One that has hooks, shares its
     weight with an embedding or belongs to an adapter is left alone, and there is a warning if most of the parameters
@@ -43,35 +55,48 @@ def convert(
         skip: The layers to leave: patterns for whole parts of a dotted name, such as "lm_head" or "layers.0".
         block: The weights' blocks. By default those of the model's `quantization_config` or of the config
             beside the checkpoint, or else 128x128 or what the shapes of stored scales imply.
-        pow2, trainable: As for `Linear`.
+        pow2, trainable, backward: As for `Linear`.
         fuse: Also replaces each module that computes exactly `down(silu(gate(x)) * up(x))` with a `GatedMLP`.
         strict: Whether the checkpoint must hold all of the model's tensors, and no others.
+        weights: The type to quantise to: "e4m3" unless given, or "u4", "s4", "u8", "s8", "mxfp4" or "nvfp4". Integers
+            are in 1x128 blocks unless `block` is given. A checkpoint is used as stored, so it takes none.
+        experts: Also converts the stacked experts of transformers' models, which then run on `moe`.
+        report: A dict to fill. "replaced" and "left" map the names of modules to what they became and to why they
+            stayed, "fused" lists the gated MLPs, and "share" is the fraction of the parameters that is converted.
     """
+    _check_options(checkpoint, weights, experts, trainable)
+    check_backward("convert", backward, trainable)
+    check_report("convert", report)
     config = getattr(getattr(model, "config", None), "quantization_config", None)
-    stated = block or _block_size_in(config)
+    stated = block or (_block_size_in(config) if weights in (None, "e4m3") else None)
+    recipe = checked_recipe("convert", "e4m3" if weights is None else weights, stated, pow2)
     if isinstance(checkpoint, str | os.PathLike):
-        config = config or (None if stated else config_beside(checkpoint))
+        config = config or (None if stated and not experts else config_beside(checkpoint, "convert"))
         checkpoint = read_checkpoint(checkpoint)
     patterns = [skip] if isinstance(skip, str) else list(skip)
     left = reasons_to_leave(model, patterns, trainable) if checkpoint is None else {}
-    rest = dict(checkpoint or {})
-    stored = StoredWeights(rest, "convert", config)
+    if not experts:
+        left = {each: "stacked experts need experts=True" for each in model.modules() if is_wide_experts(each)} | left
+    rest = {} if checkpoint is None else _in_own_names(model, checkpoint)
     given = set(rest)
 
     # Every layer is made before any is put in place, so that an error leaves the model as it was.
-    layers: dict[nn.Module, nn.Module] = {}
+    layers = _take_experts(model, rest, given, config) if experts and checkpoint is not None else {}
+    stored = StoredWeights(rest, "convert", config)
     for name, layer in model.named_modules():
+        if isinstance(layer, Holder) or (checkpoint is None and layer in left):
+            continue
         if checkpoint is not None:
-            weight, bias = _take_from_checkpoint(stored, name, layer, stated)
-        elif layer in left:
+            weight = _take_from_checkpoint(stored, name, layer, stated)
+        elif is_wide_experts(layer):
+            layers[layer] = experts_for(
+                "convert", name, layer, functools.partial(own_matrices, layer), recipe.quantised
+            )
             continue
         else:
-            weight, bias = _weight_in(layer, name, stated, config, stored.unused), getattr(layer, "bias", None)
+            weight = _weight_in(layer, name, stated if recipe.dtype == "e4m3" else None, config, stored.unused)
         if weight is not None:
-            made = Linear.from_weight(weight, bias, block=stated or WEIGHT_BLOCK, pow2=pow2, trainable=trainable)
-            made.weight.requires_grad_(trainable and layer.weight.requires_grad)
-            made._was_conv1d = not isinstance(layer, nn.Linear)
-            layers[layer] = made.train(layer.training)
+            layers[layer] = layer_for(layer, weight, recipe, trainable, backward)
             given.add(f"{name}.weight" if name else "weight")
     targets = model.state_dict() if rest else {}
     stored.set_aside(key for key in rest if key not in targets and _native.is_unused(key))
@@ -80,21 +105,66 @@ def convert(
         _check_complete(given, rest, model)
     warn_of_unused("convert", stored.unused)
     if skip is not DEFAULT_SKIP:
-        warn_of_skip(model, patterns, layers if checkpoint is None else ())
+        warn_of_skip("convert", model, patterns, layers if checkpoint is None else ())
     warn_of_meta(layers.values())
-    warn_of_rest(model, layers, left, checkpoint is not None)
+    account = Account(model, layers, left, checkpoint is not None)
+    advice = "; to quantise a checkpoint that has no scales, load it and then call convert(model)"
+    account.warn_of_rest("convert", advice if checkpoint is not None and not layers else "")
 
-    describe_when_saved()
-    model = _replace(model, layers)
+    model = replace(model, layers)
     if rest:
         on_meta = any(parameter.is_meta for parameter in model.parameters())
         loaded = {key: aligned(tensor) for key, tensor in rest.items()} if on_meta else rest
         model.load_state_dict(loaded, strict=False, assign=on_meta)
         if on_meta and hasattr(model, "tie_weights"):
             model.tie_weights()
-    _disable_fast_paths(model)
+    # The wide layers must be freed before fusing makes its copies.
     layers.clear()
-    return _fused(model) if fuse else model
+    model = fused(model) if fuse else model
+    account.fill(report, model)
+    return model
+
+
+def _check_options(checkpoint: object, weights: str | None, experts: bool, trainable: bool) -> None:
+    if not isinstance(experts, bool):
+        raise TypeError(f"convert: experts is {experts!r}, but it must be True or False; weights= names the type")
+    if checkpoint is not None and weights is not None:
+        raise ValueError(
+            f"convert: weights is {weights!r}, but a checkpoint is used as stored; "
+            "estoc.transformers.from_pretrained quantises as it loads, and reads narrow weights"
+        )
+    if trainable and (experts or weights not in (None, "e4m3")):
+        given = "experts is True" if experts else f"weights is {weights!r}"
+        raise ValueError(f"convert: {given}, but with trainable only linear layers in e4m3 can be made")
+
+
+def _in_own_names(model: nn.Module, checkpoint: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {own: checkpoint[key] for own, key in Renaming(model).own_names("convert", checkpoint).items()}
+
+
+def _take_experts(
+    model: nn.Module, rest: dict[str, Tensor], given: set[str], config: object
+) -> dict[nn.Module, Holder]:
+    """Takes the experts that are quantised out of `rest`, and adds the names of the stacks they fill to `given`."""
+    of_bytes = {key for key, tensor in rest.items() if tensor.element_size() == 1}
+    sources = Sources("convert", model, rest, of_bytes, config)
+    made: dict[nn.Module, Holder] = {}
+    for name, module in model.named_modules():
+        keys = sources.keys_of(name, module) if is_wide_experts(module) else []
+        if any(key in sources.quantised for key in keys):
+            _require_no_hooks(name, module)
+            move = functools.partial(moved, device=None if module.down_proj.is_meta else module.down_proj.device)
+            made[module] = experts_for("convert", name, module, functools.partial(sources.experts, name, module), move)
+            given.update(f"{name}.{projection}" for projection in projections(module))
+            for key in keys:
+                for each in sources.names_of(key):
+                    del rest[each]
+    return made
+
+
+def _require_no_hooks(name: str, module: nn.Module) -> None:
+    if has_hooks(module):
+        raise ValueError(f"convert: {name or 'the model'} has hooks, but a layer that is replaced would lose them")
 
 
 def _block_size_in(config: object) -> Sequence[int] | None:
@@ -122,15 +192,14 @@ def _weight_in(
 
 def _take_from_checkpoint(
     stored: StoredWeights, name: str, layer: nn.Module, block: Sequence[int] | None
-) -> tuple[Scaled | None, Tensor | None]:
+) -> Scaled | None:
     present = layer.weight if isinstance(layer, nn.Linear) else weight_of(layer)
     if present is None or (scaled := stored.take(name, present.shape, block)) is None:
-        return None, None
-    if has_hooks(layer):
-        raise ValueError(f"convert: {name or 'the model'} has hooks, but a layer that is replaced would lose them")
+        return None
+    _require_no_hooks(name, layer)
     weight = split(scaled)[0]
     device = weight.device if present.is_meta else present.device
-    return Scaled(weight.to(device), scaled.scales.to(device), scaled.block), layer.bias
+    return Scaled(weight.to(device), scaled.scales.to(device), scaled.block)
 
 
 def _check_loadable(rest: Mapping[str, Tensor], targets: Mapping[str, Tensor]) -> None:
@@ -163,29 +232,3 @@ def _check_complete(given: set[str], rest: Mapping[str, Tensor], model: nn.Modul
     for fault, keys in faults.items():
         if keys:
             raise ValueError(f"convert: {fault.format(named(keys))}, but strict is set")
-
-
-def _replace(model: nn.Module, replacements: Mapping[nn.Module, nn.Module]) -> nn.Module:
-    for name, module in list(model.named_modules(remove_duplicate=False)):
-        if name and module in replacements:
-            parent, _, child = name.rpartition(".")
-            setattr(model.get_submodule(parent), child, replacements[module])
-    return replacements.get(model, model)
-
-
-def _fused(module: nn.Module) -> nn.Module:
-    mlp = as_gated_mlp(module)
-    if mlp is not None:
-        return mlp
-    for name in [name for name, _ in module.named_children()]:
-        setattr(module, name, _fused(getattr(module, name)))
-    return module
-
-
-def _disable_fast_paths(model: nn.Module) -> None:
-    """Turns off the inference fast path of PyTorch's encoder, which reads the layers' weights without calling them."""
-    for module in model.modules():
-        if isinstance(module, nn.TransformerEncoderLayer):
-            module.activation_relu_or_gelu = 0
-        elif isinstance(module, nn.TransformerEncoder):
-            module.use_nested_tensor = False

@@ -13,6 +13,7 @@ from estoc._autograd import needs_torch_op
 from estoc._dtypes import dtype_name
 from estoc._frameworks import framework_of, require_plain, shown
 from estoc._ops.gemm import gemm
+from estoc._ops.quantize import quantize
 from estoc._results import ROW_BLOCK, Result
 from estoc._scaled import Scaled, Stored, checked_pair, unchecked
 from estoc._torch_operands import joined, require_plain_form, split
@@ -30,6 +31,7 @@ def linear(
     block: Sequence[int] = WEIGHT_BLOCK,
     pow2: bool = False,
     out_dtype: torch.dtype | None = None,
+    backward: str | None = None,
 ) -> Tensor:
     """`x @ weight.T + bias`, with `x` [..., K] quantised to e4m3 on the way in.
 
@@ -39,17 +41,29 @@ def linear(
         weight: [N, K]. A `Scaled` is a constant. A tensor is quantised in `block`s on each call, and can be trained.
         pow2: Rounds the scales that this call makes up to powers of two.
         out_dtype: By default that of `x`, or of autocast.
+        backward: "e4m3" rounds the operands of both backward products too. The weight must be a tensor.
     """
     rows = as_rows(x, weight.shape, "linear")
     require_plain_form(weight, "linear: weight")
     data, scales, blocks = split(weight)
+    if backward is not None:
+        check_backward("linear", backward, scales is None)
     blocks = blocks or [*checked_pair(block, "linear: block"), 0, 0]
-    arguments = rows, data, scales, bias, blocks, pow2, out_dtype or result_dtype(x)
-    if needs_torch_op((rows, data, bias), True):
+    arguments = rows, data, scales, bias, blocks, pow2, out_dtype or result_dtype(x), backward is not None
+    if not needs_torch_op((rows, data, bias), True):
+        y = _forward(*arguments)
+    elif needs_torch_op((rows, data, bias), False):
         y = call_op("linear", {"x": x, "weight": weight, "bias": bias}, lambda: _linear_op(*arguments))
     else:
-        y = _forward(*arguments)
+        y = _EagerLinear.apply(*arguments)
     return y if x is rows else y.view(*x.shape[:-1], data.shape[0])
+
+
+def check_backward(call: str, backward: str | None, is_trainable: bool) -> None:
+    if backward not in (None, "e4m3"):
+        raise ValueError(f'{call}: backward is {backward!r}, but it must be None or "e4m3"')
+    if backward is not None and not is_trainable:
+        raise ValueError(f"{call}: backward is {backward!r}, but that is only for weights that are trainable")
 
 
 def as_rows(x: Tensor, weight_shape: Sequence[int], call: str) -> Tensor:
@@ -77,6 +91,7 @@ def _forward(
     blocks: Sequence[int],
     pow2: bool,
     out_dtype: torch.dtype,
+    fp8_backward: bool = False,
 ) -> Tensor:
     # A model makes this call hundreds of times for each token, so it calls the binding directly.
     refuse_uninspected_tangents("linear")
@@ -104,11 +119,11 @@ _linear_op = torch.library.custom_op("estoc::linear", _forward, mutates_args=())
 @_linear_op.register_fake
 def _allocate(x: Tensor, weight: Tensor, *others: Any) -> Tensor:
     check_fake_call("linear", (x, weight, *others))
-    return x.new_empty(x.shape[0], weight.shape[0], dtype=others[-1])
+    return x.new_empty(x.shape[0], weight.shape[0], dtype=others[4])
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, weight, weight_scales, bias, ctx.blocks, *_ = inputs
+    x, weight, weight_scales, bias, ctx.blocks, ctx.pow2, _, ctx.fp8_backward = inputs
     trains_weight = weight_scales is None and weight.requires_grad
     ctx.save_for_backward(x if trains_weight else None, weight, weight_scales)
     ctx.x_dtype, ctx.bias_dtype = x.dtype, None if bias is None else bias.dtype
@@ -117,16 +132,33 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     x, weight, weight_scales = ctx.saved_tensors
-    wants_x, _, _, wants_bias, *_ = ctx.needs_input_grad
+    wants_x, _, _, wants_bias, *others = ctx.needs_input_grad
+
+    def rounded(matrix: Tensor, block: Sequence[int] = ROW_BLOCK) -> Any:
+        """Its rows run along the sum, which is the only order that the FP8 tensor cores read."""
+        return quantize(matrix, block, pow2=ctx.pow2) if ctx.fp8_backward else matrix.to(ctx.product_dtype)
+
     narrow = grad.to(ctx.product_dtype)
     grad_x = None
     if wants_x:
         values = joined(weight, weight_scales, ctx.blocks)
-        values = values.dequantize(narrow.dtype) if isinstance(values, Scaled) else values.to(narrow.dtype)
-        grad_x = gemm(narrow, values, out_dtype=ctx.x_dtype)
-    grad_weight = None if x is None else gemm(narrow.T, x.to(narrow.dtype), out_dtype=weight.dtype)
+        values = values.dequantize(narrow.dtype) if isinstance(values, Scaled) else rounded(values.T, WEIGHT_BLOCK).T
+        grad_x = gemm(rounded(narrow), values, out_dtype=ctx.x_dtype)
+    grad_weight = None if x is None else gemm(rounded(narrow.T), rounded(x.T).T, out_dtype=weight.dtype)
     grad_bias = grad.sum(0, dtype=torch.float32).to(ctx.bias_dtype) if wants_bias else None
-    return grad_x, grad_weight, None, grad_bias, None, None, None
+    return grad_x, grad_weight, None, grad_bias, *[None] * len(others)
 
 
 _linear_op.register_autograd(_backward, setup_context=_remember)
+
+
+class _EagerLinear(torch.autograd.Function):
+    """For a call that only autograd must see. It takes the host less time than the op does."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        y = _forward(*arguments)
+        _remember(ctx, arguments, y)
+        return y
+
+    backward = staticmethod(_backward)

@@ -15,6 +15,8 @@ from estoc._results import ROW_BLOCK
 from estoc._scaled import Scaled
 from estoc.torch._functional import as_rows, result_dtype
 from estoc.torch._linear import Linear
+from estoc.torch._weights import mapped
+from estoc.torch._wrappers import calling_wrapper
 
 Names = tuple[str, str, str]
 
@@ -24,6 +26,8 @@ class GatedMLP(nn.Module):
 
     One GEMM does gate and up, and its epilogue writes the FP8 operand of down. Where a gradient is needed, the steps
     run one by one. The state dict holds the three layers apart, under `names`, as a checkpoint does.
+
+    PEFT and the wrappers that shard a model look for those three layers, so for them it becomes the three again.
     """
 
     def __init__(
@@ -33,7 +37,8 @@ class GatedMLP(nn.Module):
         refusal = refusal_to_join(gate, up, down)
         if refusal:
             raise ValueError(f"GatedMLP: {refusal}")
-        weight = torch.cat([gate.weight.view(torch.uint8), up.weight.view(torch.uint8)]).view(gate.weight.dtype)
+        halves = [layer.operand().data for layer in (gate, up)]
+        weight = torch.cat([half.view(torch.uint8) for half in halves]).view(halves[0].dtype)
         scales = torch.cat([gate.weight_scale_inv, up.weight_scale_inv])
         bias = None if gate.bias is None else nn.Parameter(torch.cat([gate.bias, up.bias]), gate.bias.requires_grad)
         self.gate_up = Linear.from_weight(Scaled(weight, scales, gate.block), bias)
@@ -42,13 +47,40 @@ class GatedMLP(nn.Module):
         self.register_state_dict_post_hook(_save_apart)
         self.register_load_state_dict_pre_hook(_load_joined)
 
+    def _is_joined(self) -> bool:
+        return self.names[0] not in self._modules
+
+    def _split_if_wrapped(self) -> None:
+        if not self._is_joined() or calling_wrapper() in (None, "ddp"):
+            return
+        gate_up, down = self._modules.pop("gate_up"), self._modules.pop("down")
+        weight, width = gate_up.operand(), down.in_features
+        for name, rows in zip(self.names[:2], (slice(width), slice(width, None)), strict=True):
+            bias = (
+                None if gate_up.bias is None else nn.Parameter(gate_up.bias[rows].clone(), gate_up.bias.requires_grad)
+            )
+            self.add_module(name, Linear.from_weight(mapped(weight[rows], Tensor.clone), bias).train(gate_up.training))
+        self.add_module(self.names[2], down)
+
+    def named_children(self) -> Any:
+        self._split_if_wrapped()
+        return super().named_children()
+
+    def named_modules(self, *arguments: Any, **keywords: Any) -> Any:
+        self._split_if_wrapped()
+        return super().named_modules(*arguments, **keywords)
+
     def forward(self, x: Tensor) -> Tensor:
+        if not self._is_joined():
+            gate, up, down = (self._modules[name] for name in self.names)
+            return down(functional.silu(gate(x)) * up(x))
         gate_up, down = self.gate_up, self.down
         if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (x, gate_up.bias, down.bias)):
             gate, up = gate_up(x).chunk(2, dim=-1)
             return down(functional.silu(gate) * up)
-        rows = quantize(as_rows(x, gate_up.weight.shape, "GatedMLP"))
-        hidden = gemm(rows, gate_up.operand().T, bias=gate_up.bias, activation="swiglu", out_dtype="e4m3")
+        weight = gate_up.operand()
+        rows = quantize(as_rows(x, weight.shape, "GatedMLP"))
+        hidden = gemm(rows, weight.T, bias=gate_up.bias, activation="swiglu", out_dtype="e4m3")
         y = gemm(hidden, down.operand().T, bias=down.bias, out_dtype=result_dtype(x))
         return y.reshape(*x.shape[:-1], down.out_features)
 
@@ -88,6 +120,8 @@ def _halves(joined: Tensor) -> list[Tensor]:
 
 
 def _save_apart(mlp: GatedMLP, state: dict[str, Tensor], prefix: str, metadata: Any) -> None:
+    if not mlp._is_joined():
+        return
     gate, up, down = (prefix + name for name in mlp.names)
     for field in ("weight", "weight_scale_inv", "bias"):
         if f"{prefix}gate_up.{field}" in state:
@@ -97,6 +131,8 @@ def _save_apart(mlp: GatedMLP, state: dict[str, Tensor], prefix: str, metadata: 
 
 
 def _load_joined(mlp: GatedMLP, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
+    if not mlp._is_joined():
+        return
     gate, up, down = (prefix + name for name in mlp.names)
     for field in ("weight", "weight_scale_inv", "bias"):
         if f"{gate}.{field}" in state and f"{up}.{field}" in state:

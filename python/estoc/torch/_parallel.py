@@ -14,7 +14,8 @@ from torch.nn import functional
 
 from estoc._scaled import Scaled
 from estoc.torch._functional import result_dtype
-from estoc.torch._linear import Linear, weight_of
+from estoc.torch._layer import weight_of
+from estoc.torch._linear import Linear
 
 
 class ColumnParallelLinear(nn.Module):
@@ -92,7 +93,9 @@ def _shard(whole: Linear, index: tuple[slice, slice], bias: Tensor | None) -> Li
         )
     else:
         weight = _copy(weight, index)
-    return Linear.from_weight(weight, bias, block=whole.block, pow2=whole.pow2, trainable=whole.trainable)
+    return Linear.from_weight(
+        weight, bias, block=whole.block, pow2=whole.pow2, trainable=whole.trainable, backward=whole._backward
+    )
 
 
 def _summed(x: Tensor, group: distributed.ProcessGroup | None) -> Tensor:

@@ -1,120 +1,86 @@
-"""Makes transformers' `save_pretrained` say that a converted model is in FP8. Otherwise a loader drops the scales."""
+"""Makes transformers' `save_pretrained` write a converted model in a format that it describes in the config.
+
+Otherwise a loader drops the scales. A config cannot carry the description for good: other models may share it, and
+layers may be put into a model by hand, or into only a part of it.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
-import torch
 from torch import nn
 
-from estoc.torch._checkpoint import FP8_DTYPES
+from estoc.torch._describing import holders_in, rewrite
 from estoc.torch._linear import Linear
-from estoc.torch._mlp import GatedMLP
-from estoc.torch._parallel import ColumnParallelLinear, RowParallelLinear
+from estoc.torch._renaming import Renaming
 
 
 def describe_when_saved() -> None:
-    """Wraps `PreTrainedModel.save_pretrained`, once. Models that hold none of these layers are saved as ever.
+    """Importing transformers is slow, so if it is not loaded, this waits until some module is built after it is."""
+    _wrap_if_loaded()
+    if "transformers.modeling_utils" not in sys.modules:
+        nn.modules.module.register_module_module_registration_hook(_wrap_if_loaded)
 
-    A config cannot carry the description for good: other models may share it, and `convert` may be given only a part
-    of the model that is saved.
-    """
+
+def _wrap_if_loaded(*_: Any) -> None:
     base: Any = getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", None)
-    if base is None or hasattr(base.save_pretrained, "_describes_fp8"):
-        return
-    plain = base.save_pretrained
-    # transformers would rename and regroup the tensors by rules that know nothing of scales.
-    own_names = {"save_original_format": False} if "save_original_format" in inspect.signature(plain).parameters else {}
+    if base is not None and not hasattr(base.save_pretrained, "_describes_quantisation"):
+        base.save_pretrained = _describing(base.save_pretrained)
+
+
+def _describing(plain: Callable[..., Any]) -> Callable[..., Any]:
+    signature = inspect.signature(plain)
 
     @functools.wraps(plain)
     def save_pretrained(model: nn.Module, *arguments: Any, **keywords: Any) -> Any:
-        description = _quantization_config(model)
-        if description is None:
+        holders = holders_in(model)
+        call = signature.bind(model, *arguments, **keywords)
+        given = call.arguments.get("state_dict")
+        # With adapters of its own, a model saves only those. A rank that writes nothing is given an empty state dict.
+        if not holders or getattr(model, "_hf_peft_config_loaded", False) or (given is not None and not given):
             return plain(model, *arguments, **keywords)
-        settings = vars(model.config)
-        before = {key: value for key, value in settings.items() if key == "quantization_config"}
-        settings["quantization_config"] = description
-        try:
-            return plain(model, *arguments, **(own_names | keywords))
-        finally:
-            del settings["quantization_config"]
-            settings.update(before)
+        # Such a model is saved as its quantiser says, whatever state dict is given.
+        if getattr(model, "hf_quantizer", None) and not all(isinstance(each, Linear) for each in holders.values()):
+            raise ValueError(
+                "save_pretrained: the model was loaded by one of transformers' quantisers, so it cannot be saved with "
+                "narrow layers or quantised experts; load it with estoc.transformers.from_pretrained"
+            )
+        state, renaming = dict(model.state_dict() if given is None else given), Renaming(model)
+        description = rewrite(model, state, renaming)
+        call.arguments["state_dict"] = state
+        if description is None:
+            return plain(*call.args, **call.kwargs)
+        if "save_original_format" in signature.parameters:
+            _choose_names(call.arguments, renaming.regrouped(list(state)), list(holders))
+        with _described_as(model.config, description):
+            return plain(*call.args, **call.kwargs)
 
-    vars(save_pretrained)["_describes_fp8"] = True
-    base.save_pretrained = save_pretrained
-
-
-def _quantization_config(model: nn.Module) -> dict[str, Any] | None:
-    layers = _changed_layers(model)
-    if not layers:
-        return None
-    config: dict[str, Any] = {"quant_method": "fp8", "activation_scheme": "dynamic"}
-    blocks = {layer.block for layer in layers.values()}
-    if len(blocks) == 1:
-        config["weight_block_size"] = list(*blocks)
-    config["modules_to_not_convert"] = [
-        f"^{re.escape(name)}$" if _first_match(name, layers) else name
-        for name, module in model.named_modules(remove_duplicate=False)
-        if _is_left_wide(name, module)
-    ]
-    if obstacle := _obstacle(model, layers):
-        # transformers ignores a method that it does not know, but it refuses an unknown scheme, and quotes it.
-        config["activation_scheme"] = f"<only estoc.torch.convert can load this model, since {obstacle}>"
-    return config
+    vars(save_pretrained)["_describes_quantisation"] = True
+    return save_pretrained
 
 
-def _changed_layers(model: nn.Module) -> dict[str, Linear]:
-    """The layers whose saved tensors differ from those of the layers they replaced, by their names in a state dict."""
-    modules = dict(model.named_modules(remove_duplicate=False))
-    layers: dict[str, Linear] = {}
-    for name, module in modules.items():
-        if isinstance(module, GatedMLP):
-            parts = zip(module.names, (module.gate_up, module.gate_up, module.down), strict=True)
-            layers |= {f"{name}.{part}": layer for part, layer in parts}
-        elif isinstance(module, Linear) and not isinstance(modules[name.rpartition(".")[0]], GatedMLP):
-            layers[name] = module
-    return {name: layer for name, layer in layers.items() if not layer.trainable or layer._was_conv1d}
+def _choose_names(arguments: dict[str, Any], regrouped: list[str], holders: list[str]) -> None:
+    """transformers' renaming carries scales along, but its cutting and joining of tensors does not."""
+    if arguments.setdefault("save_original_format", not regrouped):
+        prefixes = tuple(f"{name}." for name in holders)
+        if harmed := [key for key in regrouped if key.startswith(prefixes)]:
+            raise ValueError(
+                f"save_pretrained: save_original_format is True, but that would regroup {harmed[0]} without its scales"
+            )
 
 
-def _is_left_wide(name: str, module: nn.Module) -> bool:
-    """Whether transformers would put an FP8 module here, although the saved weights are not in FP8."""
-    if isinstance(module, Linear):
-        return module.trainable
-    is_candidate = isinstance(module, nn.Linear) or name.endswith(".experts")
-    return is_candidate and not any(parameter.dtype in FP8_DTYPES for parameter in module.parameters())
-
-
-def _first_match(entry: str, names: Iterable[str]) -> str | None:
-    """transformers takes an entry of `modules_to_not_convert` for any name that starts or ends with it."""
-    return next((name for name in names if name.startswith(entry) or name.endswith(entry)), None)
-
-
-def _obstacle(model: nn.Module, layers: Mapping[str, Linear]) -> str | None:
-    """Why transformers would load another model than this one, if it would."""
-    quantizer = getattr(model, "hf_quantizer", None)
-    if quantizer is not None and quantizer.quantization_config.quant_method != "fp8":
-        return "it was already quantised by another method"
-    if any(isinstance(module, ColumnParallelLinear | RowParallelLinear) for module in model.modules()):
-        return "it holds the shards of one rank"
-    for entry in getattr(model, "_keep_in_fp32_modules", None) or ():
-        if kept := _first_match(entry, layers):
-            return f"transformers keeps {kept} in f32"
-    block = next(iter(layers.values())).block
-    for name, layer in layers.items():
-        if layer._was_conv1d:
-            return f"{name} was a Conv1D"
-        if layer.block != block:
-            return f"it has blocks of both {block} and {layer.block}"
-        if layer.weight.dtype != torch.float8_e4m3fn or layer.origin != (0, 0):
-            return f"{name} is not e4m3 in blocks that start at its first element"
-        # To dequantise, transformers divides a weight evenly among its scales. It fails only if it cannot.
-        axes = list(zip(layer.weight.shape, layer.weight_scale_inv.shape, block, strict=True))
-        divides = all(count and size % count == 0 for size, count, _ in axes)
-        if divides and any(count > 1 and size != count * extent for size, count, extent in axes):
-            return f"transformers would misread the partial blocks of {name}"
-    return None
+@contextlib.contextmanager
+def _described_as(config: Any, description: dict[str, Any]) -> Iterator[None]:
+    settings = vars(config)
+    before = {key: value for key, value in settings.items() if key == "quantization_config"}
+    settings["quantization_config"] = description
+    try:
+        yield
+    finally:
+        del settings["quantization_config"]
+        settings.update(before)
