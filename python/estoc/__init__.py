@@ -1,7 +1,7 @@
 """Tensor-core linear algebra on the arrays of NumPy, PyTorch, CuPy and JAX.
 
-`estoc.torch` has layers for PyTorch, `estoc.deep_gemm` stands in for DeepGEMM, and `estoc.layout` is the algebra of
-layouts. Importing `estoc` imports no framework, and does not start CUDA.
+`estoc.torch` has layers for PyTorch, `estoc.transformers` loads models, `estoc.deep_gemm` stands in for DeepGEMM, and
+`estoc.layout` is the algebra of layouts. Importing `estoc` imports no framework, and does not start CUDA.
 """
 
 import importlib
@@ -76,6 +76,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("deep_gemm", "torch"):
+    if name in ("deep_gemm", "torch", "transformers"):
         return importlib.import_module(f"estoc.{name}")
     raise AttributeError(f"module 'estoc' has no attribute {name!r}")

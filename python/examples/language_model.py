@@ -1,4 +1,4 @@
-"""Converts a language model from Hugging Face to FP8, and shows its perplexity and its text before and after."""
+"""Quantises a language model from Hugging Face, and shows its perplexity and its text before and after."""
 
 import argparse
 from pathlib import Path
@@ -38,6 +38,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help=f"a name or a folder (by default {', or else '.join(MODELS)})")
     parser.add_argument("--device", default="cuda" if estoc.gpu_count() and torch.cuda.is_available() else "cpu")
+    parser.add_argument("--weights", default="e4m3", help="their type, such as e4m3 or u4")
+    parser.add_argument("--block", type=int, nargs=2, help="the rows and the columns that share a scale")
     parser.add_argument("--text", type=Path, default=Path(__file__).with_name("sample.txt"), help="for the perplexity")
     parser.add_argument("--prompt", default="The quickest way to multiply two large matrices is")
     parser.add_argument("--new-tokens", type=int, default=24)
@@ -51,12 +53,12 @@ def main() -> None:
 
     before = perplexity(model, tokens)
     print(f"before: {continuation(model, tokenizer, arguments.prompt, arguments.new_tokens)!r}")
-    estoc.torch.convert(model)
+    report: dict[str, Any] = {}
+    estoc.torch.convert(model, weights=arguments.weights, block=arguments.block, experts=True, report=report)
     after = perplexity(model, tokens)
     print(f"after:  {continuation(model, tokenizer, arguments.prompt, arguments.new_tokens)!r}")
 
-    converted = sum(buffer.numel() for buffer in model.buffers() if buffer.dtype == torch.float8_e4m3fn)
-    print(f"{converted / 1e6:.1f} million weights are now FP8")
+    print(f"{report['share']:.1%} of the parameters are now {arguments.weights}")
     print(f"perplexity before: {before:.3f}")
     print(f"perplexity after:  {after:.3f} ({after / before - 1:+.2%})")
 

@@ -1,13 +1,17 @@
 """What `save_pretrained` writes for a converted model, and what transformers and `convert` then load."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
-import estoc
-
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers", minversion="5")
+
+import estoc.transformers  # noqa: E402
+import models  # noqa: E402
+
 convert = estoc.torch.convert
 
 pytestmark = pytest.mark.filterwarnings("ignore:convert. only")
@@ -35,6 +39,12 @@ def logits(model):
     return model(torch.arange(3072.0).sin().view(1, 3, 32, 32) if is_image else torch.arange(20)[None]).logits
 
 
+@pytest.fixture
+def on_the_cpu(monkeypatch):
+    """Where transformers dequantises what it loads."""
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+
+
 def described(folder):
     return json.loads((folder / "config.json").read_text()).get("quantization_config")
 
@@ -44,7 +54,7 @@ def reloaded(model, folder):
 
 
 @pytest.mark.parametrize("kind", ["llama", "mixtral", "bert", "vit"])
-def test_a_saved_model_loads_right(kind, tmp_path, monkeypatch):
+def test_a_saved_model_loads_right(kind, tmp_path, on_the_cpu):
     built(kind).save_pretrained(tmp_path)
     model = convert(type(built(kind)).from_pretrained(tmp_path))  # A loaded model remembers how its keys were renamed.
     expected = logits(model)
@@ -53,9 +63,6 @@ def test_a_saved_model_loads_right(kind, tmp_path, monkeypatch):
     for same in (model, reloaded(model, tmp_path)):
         assert torch.equal(logits(same), expected)
 
-    # transformers asks for accelerate, but does not use it to dequantise on the CPU.
-    monkeypatch.setattr("transformers.quantizers.quantizer_finegrained_fp8.is_accelerate_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert (logits(type(model).from_pretrained(tmp_path)) - expected).norm() < 0.15 * expected.norm()
 
 
@@ -109,3 +116,112 @@ def test_transformers_refuses_what_it_would_get_wrong(make, reason, tmp_path):
     with pytest.raises(ValueError, match=f"only estoc can load this model.*{reason}"):
         type(model).from_pretrained(tmp_path)
     assert torch.equal(logits(reloaded(model, tmp_path)), logits(model))
+
+
+def loaded_here(folder, weights=None):
+    return estoc.transformers.from_pretrained(transformers.AutoModelForCausalLM, folder, weights)
+
+
+def saved_and_reloaded(model, folder):
+    model.save_pretrained(folder)
+    assert torch.equal(models.logits(loaded_here(folder)), models.logits(model))
+
+
+def mixed():
+    model = models.built("llama", "estoc")
+    convert(model.model.layers[0].mlp, weights="u4")
+    convert(model, weights="s8", skip=("lm_head", "q_proj"), block=(1, 32))
+    return convert(model)
+
+
+def converted(kind, weights, skip="lm_head", **sizes):
+    return lambda: convert(models.built(kind, "estoc", **sizes), weights=weights, experts=True, skip=skip)
+
+
+@pytest.mark.parametrize(
+    ("make", "method"),
+    [
+        *((converted("llama", each, hidden_size=256), "compressed-tensors") for each in ("u4", "s4", "u8", "s8")),
+        (converted("llama", "u4"), "compressed-tensors"),
+        (converted("llama", "mxfp4"), "compressed-tensors"),
+        (converted("llama", "nvfp4"), "compressed-tensors"),
+        (mixed, "compressed-tensors"),
+        (converted("mixtral", "s4"), "compressed-tensors"),
+        (converted("mixtral", "mxfp4"), "compressed-tensors"),
+        (converted("mixtral", "e4m3"), "fp8"),
+        (converted("deepseek_v3", "e4m3", v_head_dim=16), "fp8"),
+        (converted("gpt_oss", "mxfp4", ("lm_head", "self_attn")), "mxfp4"),
+    ],
+)
+def test_transformers_loads_the_same_weights(make, method, tmp_path, on_the_cpu):
+    saved_and_reloaded(make(), tmp_path)
+    assert described(tmp_path)["quant_method"] == method
+    options = {"quantization_config": transformers.CompressedTensorsConfig(dequantize=True)}
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, **options if method[0] == "c" else {})
+    for name, expected in loaded_here(tmp_path, "f32").state_dict().items():
+        # It may dequantise in bf16, where the scale and the product are each rounded.
+        torch.testing.assert_close(theirs.state_dict()[name].float(), expected, rtol=2**-7, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("make", "reason"),
+    [
+        (converted("gpt2", "u4"), "c_attn was a Conv1D"),
+        (converted("llama", "u4", hidden_size=192), "ends in a partial block"),
+        (converted("mixtral", "u4"), "would misread the experts"),
+        (converted("mixtral", "nvfp4"), "would misread the experts"),
+        (converted("gpt_oss", "u4"), "is a stack of experts"),
+        (converted("gpt_oss", "e4m3"), "is a stack of experts"),
+    ],
+)
+def test_only_estoc_loads_the_rest(make, reason, tmp_path):
+    saved_and_reloaded(make(), tmp_path)
+    assert reason in json.dumps(described(tmp_path))
+    with pytest.raises(ValueError, match=r"<only estoc"):
+        transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+
+
+def test_tensors_have_the_names_of_the_models_checkpoints(tmp_path):
+    files = pytest.importorskip("safetensors.torch")
+    converted("mixtral", "e4m3")().save_pretrained(tmp_path)
+    assert "model.layers.0.block_sparse_moe.experts.2.w3.weight_scale_inv" in files.load_file(
+        tmp_path / "model.safetensors"
+    )
+
+
+def test_a_trainable_conv1d_is_saved_as_it_was(tmp_path):
+    wide = built("gpt2")
+    expected = logits(wide)
+    convert(wide, trainable=True).save_pretrained(tmp_path)
+    assert torch.equal(logits(type(wide).from_pretrained(tmp_path)), expected)
+
+
+def test_a_weight_that_no_format_holds_writes_nothing(tmp_path):
+    model = built("llama")
+    model.lm_head = estoc.torch.NarrowLinear.from_weight(estoc.quantize(model.lm_head.weight, (1, 64), "e2m1"))
+    with pytest.raises(ValueError, match=r"lm_head is Scaled.*, but no format for narrow weights holds that"):
+        model.save_pretrained(tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+WITHOUT_CONVERT = """
+import sys, torch, estoc.torch
+
+layer = estoc.torch.Linear(128, 99, bias=False)
+assert "transformers" not in sys.modules
+import transformers
+
+model = transformers.LlamaForCausalLM(transformers.LlamaConfig.from_pretrained(sys.argv[1]))
+model.lm_head = layer
+model.save_pretrained(sys.argv[1] + "/by hand")
+"""
+UNPICKLED = 'import sys, torch; torch.load(sys.argv[1] + "/model.pt", weights_only=False).save_pretrained(sys.argv[1])'
+
+
+def test_a_process_that_never_converts_describes_the_layers_too(tmp_path):
+    model = built("llama")
+    model.config.save_pretrained(tmp_path)
+    torch.save(convert(model), tmp_path / "model.pt")
+    for program, folder in ((WITHOUT_CONVERT, tmp_path / "by hand"), (UNPICKLED, tmp_path)):
+        subprocess.run([sys.executable, "-c", program, tmp_path], check=True)
+        assert described(folder)["quant_method"] == "fp8"
