@@ -17,7 +17,7 @@ endif()
 
 # An export of its own, so that only those who use the simulator need Boost.
 if(TARGET estoc_sim)
-  install(TARGETS estoc_sim EXPORT estoc-sim-targets)
+  install(TARGETS estoc_sim estoc_sim_hooks EXPORT estoc-sim-targets)
   install(EXPORT estoc-sim-targets NAMESPACE estoc:: DESTINATION ${package_folder})
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/sim/include/estoc TYPE INCLUDE)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/sim/cuda DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/estoc/sim)

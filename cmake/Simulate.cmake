@@ -14,3 +14,14 @@ function(estoc_simulate_sources target)
   endforeach()
   target_link_libraries(${target} PRIVATE estoc::sim)
 endfunction()
+
+# estoc_instrument(TARGET): lets the simulator see every access of the target's kernels, to find races and to profile, and
+# name their lines. It is ThreadSanitizer's instrumentation without its library, so it cannot go with another sanitizer.
+function(estoc_instrument target)
+  set(options -fsanitize=thread -fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset
+    "SHELL:-include estoc/sim/instrumented.hpp" $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>)
+  # GCC would otherwise split a vector's access into its elements', or make one that the source does not.
+  set(for_gcc -fno-tree-sra -fno-ipa-sra -fno-tree-loop-im -fno-tree-loop-distribute-patterns -Wno-tsan)
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>" "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:${for_gcc}>")
+  target_link_libraries(${target} PRIVATE estoc::sim_hooks)
+endfunction()

@@ -48,6 +48,7 @@ template <class T, class Update>
 T update_atomically(T* address, bool can_spin, Update update) {
   T before;
   T after;
+  watch_atomic(address, sizeof(T));
   __atomic_load(address, &before, __ATOMIC_RELAXED);
   do {
     after = update(before);

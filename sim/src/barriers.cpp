@@ -6,6 +6,7 @@
 
 #include "fault.hpp"
 #include "warp.hpp"
+#include "watch/races.hpp"
 
 namespace estoc::sim::detail {
 namespace {
@@ -19,6 +20,7 @@ void complete_if_full(const Block& block, NamedBarrier& barrier) {
   barrier.arrived_threads = 0;
   barrier.final_votes = std::exchange(barrier.votes, 0);
   ++barrier.phase;
+  barrier.rendezvous.complete();
   barrier.waiters.wake_all();
 }
 
@@ -26,6 +28,7 @@ void complete_if_full(Cluster& cluster) {
   if (cluster.arrived_threads == 0 || cluster.arrived_threads < cluster.live_threads) return;
   cluster.arrived_threads = 0;
   ++cluster.phase;
+  cluster.rendezvous.complete();
   cluster.waiters.wake_all();
 }
 
@@ -37,6 +40,13 @@ void arrive_as_warp(const Thread& self, int number, int threads) {
          barrier.expected_threads);
   }
   barrier.expected_threads = threads;
+  if (RaceDetector* races = races_of(self)) {
+    // A barrier waits for the warp's outstanding loads, where an mbarrier's arrival does not.
+    for_each_thread_with(self, [&](const Thread& thread) {
+      races->finish_loads(thread);
+      races->release(thread, barrier.rendezvous);
+    });
+  }
   barrier.arrived_threads += warp_size;
   scheduler_of(self).note_progress();
   complete_if_full(*self.block, barrier);
@@ -52,6 +62,21 @@ void sync_as_warp(Thread& self, int number, int threads) {
         return text(threads == 0 ? "__syncthreads" : text("named barrier ", number), ": ", barrier.arrived_threads,
                     " of ", threads_needed(*self.block, barrier), " threads have arrived");
       });
+  if (RaceDetector* races = races_of(self)) {
+    for_each_thread_with(self, [&](const Thread& thread) { races->acquire(thread, barrier.rendezvous); });
+  }
+}
+
+void arrive_on_cluster(Thread& self, bool publishes) {
+  if (self.cluster_phase >= 0) fail("cluster_arrive is called twice with no cluster_wait between");
+  Cluster& cluster = *self.block->cluster;
+  if (RaceDetector* races = races_of(self)) {
+    if (publishes) races->finish_loads(self);
+    publishes ? races->release(self, cluster.rendezvous) : races->release_relaxed(self, cluster.rendezvous);
+  }
+  self.cluster_phase = cluster.phase;
+  ++cluster.arrived_threads;
+  complete_if_full(cluster);
 }
 
 void check_named_barrier(int number, int threads) {
@@ -65,6 +90,11 @@ void check_named_barrier(int number, int threads) {
 
 void leave_barriers(const Thread& self) {
   Cluster& cluster = *self.block->cluster;
+  if (RaceDetector* races = races_of(self)) {
+    races->finish_loads(self);
+    for (Rendezvous* rendezvous : {&cluster.rendezvous, &self.block->named[0].rendezvous})
+      races->release(self, *rendezvous);
+  }
   --cluster.live_threads;
   if (self.cluster_phase == cluster.phase) --cluster.arrived_threads;
   complete_if_full(cluster);
@@ -106,13 +136,11 @@ void named_barrier_arrive(int barrier, int threads) {
 }
 
 void cluster_arrive() {
-  execute_on_hopper("cluster_arrive", [](Thread& self) {
-    if (self.cluster_phase >= 0) fail("cluster_arrive is called twice with no cluster_wait between");
-    Cluster& cluster = *self.block->cluster;
-    self.cluster_phase = cluster.phase;
-    ++cluster.arrived_threads;
-    complete_if_full(cluster);
-  });
+  execute_on_hopper("cluster_arrive", [](Thread& self) { arrive_on_cluster(self, true); });
+}
+
+void cluster_arrive_relaxed() {
+  execute_on_hopper("cluster_arrive", [](Thread& self) { arrive_on_cluster(self, false); });
 }
 
 void cluster_wait() {
@@ -126,6 +154,7 @@ void cluster_wait() {
                       " threads have arrived");
         });
     self.cluster_phase = -1;
+    if (RaceDetector* races = races_of(self)) races->acquire(self, cluster.rendezvous);
   });
 }
 

@@ -23,7 +23,7 @@ namespace {
 
 namespace context = boost::context::detail;
 
-constexpr std::size_t stack_bytes = std::size_t{256} << 10;
+constexpr std::size_t stack_bytes = Fiber::stack_bytes;
 
 bool sanitized() { return __sanitizer_start_switch_fiber != nullptr; }
 

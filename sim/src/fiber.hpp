@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace estoc::sim::detail {
 
@@ -8,6 +9,8 @@ namespace estoc::sim::detail {
 /// of each switch, and is dropped without being unwound, which a stopped kernel could not survive.
 class Fiber {
  public:
+  static constexpr std::size_t stack_bytes = std::size_t{256} << 10;
+
   Fiber() = default;
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
@@ -15,6 +18,11 @@ class Fiber {
 
   /// Runs the fiber until it suspends or ends. The first call starts `body`.
   void resume(void (*body)());
+
+  /// `stack_bytes` or more for any other address.
+  [[nodiscard]] std::size_t offset_in_stack(const void* address) const {
+    return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(stack_);
+  }
 
   // These two are for the fiber itself.
   void suspend();

@@ -43,7 +43,8 @@ std::string describe_waits(const Block& block) {
     for (const Thread& thread : warp.lanes) followers |= thread.followers;
     for_each_lane(warp.live & ~followers, [&](int lane) {
       const Thread& thread = warp.lanes[lane];
-      const std::string why = thread.reason.describe ? thread.reason.describe(thread.reason.closure) : "its turn";
+      const std::string why =
+          thread.reason.describe ? thread.reason.describe(thread.reason.closure) + at(thread.site()) : "its turn";
       auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& other) { return other.first == why; });
       if (group == groups.end()) group = groups.insert(group, {why, {}});
       for_each_lane(thread.followers | thread.bit(),
@@ -129,7 +130,10 @@ void exit_thread(Thread& self) {
   }
   warp.live &= ~self.bit();
   warp.wake(warp.gathering);
-  if (warp.live == 0) --block.live_warps;
+  if (warp.live == 0) {
+    warp.requests.flush();
+    --block.live_warps;
+  }
   leave_barriers(self);
   if (block.live_warps == 0) exit_block(block);
 }

@@ -15,6 +15,10 @@
 #include "fiber.hpp"
 #include "hardware.hpp"
 #include "shared_memory.hpp"
+#include "watch/clocks.hpp"
+#include "watch/registers.hpp"
+#include "watch/requests.hpp"
+#include "watch/site.hpp"
 
 namespace estoc::sim::detail {
 
@@ -24,6 +28,7 @@ struct Block;
 struct Cluster;
 struct TmaStore;
 struct WarpProduct;
+class RaceDetector;
 class Scheduler;
 
 /// Threads asleep until something changes.
@@ -90,6 +95,8 @@ struct Reason {
 
 struct Thread {
   [[nodiscard]] std::uint32_t bit() const { return 1U << lane; }
+  /// Of the instruction that it is in.
+  [[nodiscard]] Site site() const { return calls.site(return_address); }
 
   Warp* warp = nullptr;
   Block* block = nullptr;
@@ -97,6 +104,11 @@ struct Thread {
   uint3 index{};
   Fiber fiber;
   Reason reason;
+  bool is_in_simulator = true;  // And not in the kernel's own code.
+  const void* return_address = nullptr;
+  mutable CallStack calls;
+  TouchedRegisters touched;
+  bool allows_stale_reads = false;
 
   // The warp-wide instruction that the thread is in.
   const char* meeting = nullptr;
@@ -128,6 +140,7 @@ struct Warp {
   int registers = 0;
   Groups<std::shared_ptr<WarpProduct>> products;
   std::int64_t product_commits = 0;
+  WarpRequests requests;
 };
 
 struct Mbarrier {
@@ -137,6 +150,11 @@ struct Mbarrier {
   int pending_bytes = 0;
   std::uint64_t phase = 0;
   WaitList waiters;
+  Rendezvous rendezvous;
+  std::uint32_t agent = 0;  // None, until the race detector gives it one.
+  // The latest TMA load onto it, since a box that differs from the tile is the usual cause of a wrong count of bytes.
+  int box_rows = 0;
+  int box_row_bytes = 0;
 };
 
 struct NamedBarrier {
@@ -146,6 +164,7 @@ struct NamedBarrier {
   int final_votes = 0;
   std::uint64_t phase = 0;
   WaitList waiters;
+  Rendezvous rendezvous;
 };
 
 struct Block {
@@ -168,11 +187,14 @@ struct Cluster {
   std::deque<Block> blocks;
   int live_threads = 0;
   int events = 0;
+  std::shared_ptr<RaceDetector> races;
+  bool has_executed = false;  // Any instruction.
 
   // The cluster barrier.
   int arrived_threads = 0;
   std::int64_t phase = 0;
   WaitList waiters;
+  Rendezvous rendezvous;
 };
 
 std::ostream& operator<<(std::ostream& out, const Block& block);

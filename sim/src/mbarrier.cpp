@@ -7,6 +7,7 @@
 
 #include "fault.hpp"
 #include "scheduler.hpp"
+#include "watch/races.hpp"
 
 namespace estoc::sim::detail {
 namespace {
@@ -29,14 +30,20 @@ Mbarrier* mbarrier_at(const Block& block, std::uint32_t offset) {
 }
 
 std::string describe(const Mbarrier& barrier) {
+  const bool names_box = barrier.pending_bytes != 0 && barrier.box_rows != 0;
   return text("the mbarrier at shared offset ", barrier.offset, " (in phase ", barrier.phase, ", with ",
               barrier.pending_arrivals, " of ", barrier.expected_arrivals, " arrivals and ", barrier.pending_bytes,
-              " bytes outstanding)");
+              " bytes outstanding",
+              names_box ? text("; the last tma_load onto it had a box of ", barrier.box_rows, " rows of ",
+                               barrier.box_row_bytes, " bytes")
+                        : "",
+              ")");
 }
 
 void complete_if_done(Mbarrier& barrier) {
   if (barrier.pending_arrivals != 0 || barrier.pending_bytes != 0) return;
   ++barrier.phase;
+  barrier.rendezvous.complete();
   barrier.pending_arrivals = barrier.expected_arrivals;
   barrier.waiters.wake_all();
 }
@@ -63,6 +70,11 @@ void arrive(Mbarrier& barrier) {
   if (barrier.pending_arrivals == 0) fail("one arrival too many on ", describe(barrier));
   --barrier.pending_arrivals;
   complete_if_done(barrier);
+}
+
+void arrive(const Thread& self, Mbarrier& barrier) {
+  if (RaceDetector* races = races_of(self)) races->release(self, barrier.rendezvous);
+  arrive(barrier);
 }
 
 void land_bytes(Mbarrier& barrier, int bytes) {
@@ -95,7 +107,7 @@ void fence_barrier_init() {
 }
 
 void barrier_arrive(Barrier& barrier) {
-  execute([&](Thread& self) { arrive(find_mbarrier("barrier_arrive", self, barrier, *self.block)); });
+  execute([&](Thread& self) { arrive(self, find_mbarrier("barrier_arrive", self, barrier, *self.block)); });
 }
 
 void barrier_arrive_expecting(Barrier& barrier, int bytes) {
@@ -103,7 +115,7 @@ void barrier_arrive_expecting(Barrier& barrier, int bytes) {
     if (bytes < 0 || bytes > max_count) fail("barrier_arrive_expecting: bytes is ", bytes, ", not 0 to ", max_count);
     Mbarrier& state = find_mbarrier("barrier_arrive_expecting", self, barrier, *self.block);
     add_pending_bytes(state, bytes);
-    arrive(state);
+    arrive(self, state);
   });
 }
 
@@ -114,6 +126,7 @@ void barrier_wait(Barrier& barrier, std::uint32_t parity) {
     wait_until(
         self, state.waiters, [&] { return state.phase % 2 != parity; },
         [&] { return text("parity ", parity, " of ", describe(state)); });
+    if (RaceDetector* races = races_of(self)) races->acquire(self, state.rendezvous);
   });
 }
 

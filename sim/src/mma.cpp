@@ -4,6 +4,7 @@
 
 #include "tensor_core.hpp"
 #include "warp.hpp"
+#include "watch/races.hpp"
 
 namespace estoc::sim::detail {
 namespace {
@@ -27,6 +28,8 @@ struct Matrices {
 
 template <class Register, class Multiply>
 void multiply_fragments(Thread& self, const char* who, Fragments<Register> own, Multiply multiply) {
+  // Which loads its registers came from is not known, but loads return in order.
+  if (RaceDetector* races = races_of(self)) races->finish_loads(self);
   meet(self, who, all_lanes, &own, [&](std::uint32_t lanes) {
     require_whole_warp(who, lanes);
     Matrices<Register> whole;

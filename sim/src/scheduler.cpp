@@ -2,6 +2,7 @@
 
 #include <device_functions.h>
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -58,7 +59,18 @@ void Scheduler::run() {
       fault_ = describe_deadlock();
     }
   }
+  previous_footprint() = std::move(footprint_);
   if (!fault_.empty()) fail(fault_);
+}
+
+bool Scheduler::is_global(const void* address) {
+  const auto number = reinterpret_cast<std::uintptr_t>(address);
+  if (std::ranges::any_of(allocations_, [&](const AddressRange& range) { return range.holds(number, 1); })) return true;
+  if (std::ranges::any_of(others_, [&](const AddressRange& range) { return range.holds(number, 1); })) return false;
+  const AddressRange before = mapping_before(number);
+  if (before.holds(number, 1)) return allocations_.emplace_back(before), true;
+  others_.push_back({before.end, start_of_mapping_after(number)});
+  return false;
 }
 
 void Scheduler::admit_cluster() {
@@ -97,14 +109,18 @@ void Scheduler::run_warp(Warp& warp) {
 
 void Scheduler::run_thread() {
   execute([](Thread& self) {
-    scheduler_of(self).launch_.kernel();
+    const std::function<void()>& kernel = scheduler_of(self).launch_.kernel;
+    self.is_in_simulator = false;
+    kernel();
+    self.is_in_simulator = true;
+    self.return_address = nullptr;
     scheduler_of(self).note_progress();
     exit_thread(self);
   });
 }
 
 void Scheduler::post(const Thread& issuer, std::function<void()> complete) {
-  events_.push_back({&issuer, std::move(complete)});
+  events_.push_back({&issuer, issuer.site(), std::move(complete)});
   ++issuer.block->cluster->events;
 }
 
@@ -112,14 +128,19 @@ void Scheduler::complete(const Event& event) {
   try {
     event.complete();
   } catch (const Fault& fault) {
-    stop(*event.issuer, fault);
+    stop(*event.issuer, fault, event.site);
   }
   Cluster& cluster = *event.issuer->block->cluster;
   --cluster.events;
   retire_if_done(cluster);
 }
 
-void Scheduler::stop(const Thread& culprit, const std::exception& fault) { fault_ = text(culprit, ": ", fault.what()); }
+void Scheduler::stop(const Thread& culprit, const std::exception& fault, Site site) {
+  // A race's report ends with its later access, which is this one.
+  const std::string_view what = fault.what();
+  const std::string place = at(site);
+  fault_ = text(culprit, ": ", what, place.empty() || what.starts_with("data race") ? "" : "\n ", place);
+}
 
 std::string Scheduler::describe_deadlock() const {
   std::string report = "deadlock: no thread can go on";

@@ -12,6 +12,8 @@
 #include "card.hpp"
 #include "fault.hpp"
 #include "machine.hpp"
+#include "runtime/memory.hpp"
+#include "watch/footprint.hpp"
 
 namespace estoc::sim::detail {
 
@@ -22,6 +24,7 @@ struct Launch {
   std::uint32_t shared_bytes = 0;
   int resident_clusters = 0;
   const Card* card = nullptr;
+  bool dependent = false;
   std::function<void()> kernel;
 };
 
@@ -35,6 +38,10 @@ class Scheduler {
   void run();
 
   [[nodiscard]] const Card& card() const { return *launch_.card; }
+  [[nodiscard]] bool is_dependent() const { return launch_.dependent; }
+  [[nodiscard]] Footprint& footprint() { return footprint_; }
+  /// Whether it lies in an allocation, where a kernel's parameters and constants do not.
+  [[nodiscard]] bool is_global(const void* address);
   void make_ready(Warp& warp) { ready_.push_back(&warp); }
   /// `complete` runs later, perhaps after `issuer` has exited.
   void post(const Thread& issuer, std::function<void()> complete);
@@ -42,11 +49,12 @@ class Scheduler {
   void note_spin() { ++spins_; }
   void note_progress() { spins_ = 0; }
   /// The launch ends once the running thread gives way.
-  void stop(const Thread& culprit, const std::exception& fault);
+  void stop(const Thread& culprit, const std::exception& fault, Site site);
 
  private:
   struct Event {
     const Thread* issuer;
+    Site site;
     std::function<void()> complete;
   };
 
@@ -67,6 +75,9 @@ class Scheduler {
   std::vector<Event> events_;
   int spins_ = 0;
   std::string fault_;
+  Footprint footprint_;
+  std::vector<AddressRange> allocations_;  // Those that it has touched,
+  std::vector<AddressRange> others_;       // and likewise the gaps between allocations.
 };
 
 extern constinit thread_local Thread* running_thread;
@@ -75,15 +86,31 @@ inline Scheduler& scheduler_of(const Thread& thread) { return *thread.block->clu
 
 /// Runs an instruction for the calling thread. A fault ends the thread here, and is not thrown through the kernel.
 template <class Instruction>
-auto execute(Instruction instruction) {
+auto execute_at(const void* return_address, Instruction instruction) {
   if (running_thread == nullptr) throw std::logic_error("a device function was called outside a kernel");
-  Thread& self = *running_thread;
+  struct Scope {
+    Thread& self;
+    bool was_in_simulator;
+    ~Scope() { self.is_in_simulator = was_in_simulator; }
+  } const scope{*running_thread, running_thread->is_in_simulator};
+  Thread& self = scope.self;
+  self.is_in_simulator = true;
+  if (!scope.was_in_simulator) {
+    self.return_address = return_address;
+    self.block->cluster->has_executed = true;
+  }
   try {
     return instruction(self);
   } catch (const std::exception& fault) {
-    scheduler_of(self).stop(self, fault);
+    scheduler_of(self).stop(self, fault, self.site());
   }
   self.fiber.end();
+}
+
+/// It is inlined into the function that the kernel calls, so that the return address is in the kernel.
+template <class Instruction>
+[[gnu::always_inline]] inline auto execute(Instruction instruction) {
+  return execute_at(__builtin_return_address(0), instruction);
 }
 
 inline void require_capability(const Thread& self, const char* who, int compute_capability) {
@@ -94,7 +121,7 @@ inline void require_capability(const Thread& self, const char* who, int compute_
 
 /// `execute`, for an instruction that earlier cards lack.
 template <class Instruction>
-auto execute_on_hopper(const char* who, Instruction instruction) {
+[[gnu::always_inline]] inline auto execute_on_hopper(const char* who, Instruction instruction) {
   return execute([&](Thread& self) {
     require_capability(self, who, hopper);
     return instruction(self);

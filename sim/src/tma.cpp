@@ -9,6 +9,7 @@
 #include "runtime/memory.hpp"
 #include "scheduler.hpp"
 #include "tensor_map.hpp"
+#include "watch/watch.hpp"
 
 namespace estoc::sim::detail {
 
@@ -93,9 +94,22 @@ Box locate_box(const char* who, const Thread& self, const void* shared, const ar
   return {tensor, at, self.block->shared.locate(who, shared, tensor.box_bytes(), box_alignment)};
 }
 
-void start_load(const char* who, const Thread& self, const Box& box, const arch::Barrier& landed, int rank) {
+/// A swizzle keeps each chunk within its row, so the box covers one run of shared memory.
+void watch_box(const char* who, Thread& self, Access kind, const Box& box, const Block& owner,
+               Mbarrier* landing = nullptr) {
+  if (races_of(self) == nullptr) return;
+  watch_shared(self, kind, owner, box.offset, box.tensor.box_bytes(), landing);
+  box.for_each_row(who, 1, [&](const std::byte* global, std::int64_t /*position*/, std::int64_t bytes) {
+    watch_global(self, kind == Access::tma_store, global, bytes);
+  });
+}
+
+void start_load(const char* who, Thread& self, const Box& box, const arch::Barrier& landed, int rank) {
   Block& target = peer(who, *self.block, rank);
   Mbarrier& barrier = find_mbarrier(who, self, landed, target);
+  barrier.box_rows = static_cast<int>(box.tensor.box_rows());
+  barrier.box_row_bytes = static_cast<int>(box.tensor.row_bytes());
+  watch_box(who, self, Access::tma_load, box, target, &barrier);
   target.shared.begin_write(who, box.offset, box.tensor.box_bytes());
   scheduler_of(self).post(self, [who, box, &target, &barrier] {
     std::vector<std::byte> packed(box.tensor.box_bytes());
@@ -113,6 +127,7 @@ void start_store(const char* who, Thread& self, const Box& box, Write write) {
   if (std::ranges::min(box.at.index) < 0) {
     fail(who, " starts at column ", box.at.index[0], ", ", describe_row(box.at), ", but none may be negative");
   }
+  watch_box(who, self, Access::tma_store, box, *self.block);
   const auto store = std::make_shared<TmaStore>(TmaStore{who, write, box});
   for (std::uint32_t chunk = 0; chunk < box.chunks(); ++chunk) {
     store->packed.push_back(self.block->shared.begin_read(who, box.offset_of(chunk), box.tensor.swizzle));
@@ -187,6 +202,7 @@ void tma_add(const arch::TensorMap& map, const Coordinates& at, const void* shar
 void tma_store_wait_read(int pending) {
   execute_on_hopper("tma_store_wait_read", [&](Thread& self) {
     const std::size_t limit = self.stores.covered(pending);
+    if (RaceDetector* races = races_of(self)) races->finish(self, Role::stores, limit);
     if (limit == self.stores.begin()) return;
     delay(self, "tma_store_wait_read");
     self.stores.finish_before(limit, [&](const auto& store) { finish_reading(self, store); });
@@ -208,8 +224,8 @@ void tma_store_commit() {
 }
 
 void tma_store_wait_written() {
-  sim::detail::tma_store_wait_read(0);
   execute_on_hopper("tma_store_wait_written", [](Thread& self) {
+    sim::detail::tma_store_wait_read(0);
     for (const auto& store : std::exchange(self.read_stores, {})) finish_writing(*store);
   });
 }
@@ -219,7 +235,10 @@ void fence_async_global() {
 }
 
 void fence_async_shared() {
-  execute_on_hopper("fence_async_shared", [](Thread& self) { self.block->shared.fence(); });
+  execute_on_hopper("fence_async_shared", [](Thread& self) {
+    self.block->shared.fence();
+    if (RaceDetector* races = races_of(self)) races->fence_async(self);
+  });
 }
 
 }  // namespace estoc::arch

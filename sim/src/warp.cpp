@@ -3,6 +3,7 @@
 #include <estoc/sim/arch.hpp>
 
 #include "fault.hpp"
+#include "watch/watch.hpp"
 
 namespace estoc::sim::detail {
 namespace {
@@ -33,6 +34,7 @@ std::uint32_t gather(Thread& self, const char* instruction, std::uint32_t mask) 
       const std::uint32_t lanes = mask & warp.live;
       warp.gathering &= ~lanes;
       self.followers = lanes & ~self.bit();
+      if (lanes == warp.live) warp.requests.flush();
       return lanes;
     }
     sleep(self, [&] { return text("lanes ", Hex{missing_lanes(self)}, " of the warp to reach ", instruction); });
@@ -46,6 +48,10 @@ void dismiss(Thread& leader) {
   leader.followers = 0;
 }
 
+void order_lanes(const Thread& leader) {
+  if (RaceDetector* races = races_of(leader)) races->sync_lanes(*leader.warp, leader.followers | leader.bit());
+}
+
 void require_whole_warp(const char* instruction, std::uint32_t lanes) {
   if (lanes != all_lanes) fail(instruction, " needs the whole warp, but lanes ", Hex{~lanes}, " are not running");
 }
@@ -55,7 +61,7 @@ int lane() {
 }
 
 void sync_warp(std::uint32_t mask) {
-  execute([&](Thread& self) { meet(self, "__syncwarp", mask, nullptr, [](std::uint32_t) {}); });
+  execute([&](Thread& self) { meet(self, "__syncwarp", mask, nullptr, [&](std::uint32_t) { order_lanes(self); }); });
 }
 
 std::uint64_t shuffle(std::uint32_t mask, std::uint64_t value, int source) {
@@ -150,8 +156,28 @@ bool elect_one() {
   });
 }
 
+void wait_for_previous_kernel() {
+  execute([](Thread& self) {
+    if (RaceDetector* races = races_of(self)) races->wait_for_previous_kernel(self);
+  });
+}
+
+bool depends_on_loads(bool computed) {
+  execute([](Thread& self) {
+    if (RaceDetector* races = races_of(self)) races->finish_loads(self);
+  });
+  return computed;
+}
+
+void allow_stale_reads(bool allowed) {
+  execute([&](Thread& self) { self.allows_stale_reads = allowed; });
+}
+
 std::uint32_t load_acquire(const std::uint32_t* global) {
-  poll(global);
+  execute([&](Thread& self) {
+    watch_global(self, false, global, sizeof *global);
+    poll(global);
+  });
   return __atomic_load_n(global, __ATOMIC_ACQUIRE);
 }
 

@@ -22,6 +22,15 @@ void meet(Thread& self, const char* instruction, std::uint32_t mask, void* opera
   }
 }
 
+/// Visits the lane that executes an instruction, and those for which it does.
+template <class Visit>
+void for_each_thread_with(const Thread& leader, Visit visit) {
+  for_each_lane(leader.followers | leader.bit(), [&](int lane) { visit(leader.warp->lanes[lane]); });
+}
+
+/// For an instruction that also orders its lanes' accesses to memory. Shuffles and votes do not.
+void order_lanes(const Thread& leader);
+
 /// What a lane brought to the meeting.
 template <class Operands>
 Operands& operands_of(const Thread& self, int lane) {

@@ -8,6 +8,7 @@
 #include "sparse.hpp"
 #include "tensor_core.hpp"
 #include "warp.hpp"
+#include "watch/watch.hpp"
 
 namespace estoc::sim::detail {
 
@@ -67,8 +68,9 @@ struct Descriptor {
 };
 
 /// One `step` of 32 bytes along K. Only the B of a sparse product has a second.
-void begin_reading(SharedMemory& shared, WarpProduct& product, const WgmmaOperand& operand, int first_row, int rows,
+void begin_reading(Thread& self, WarpProduct& product, const WgmmaOperand& operand, int first_row, int rows,
                    int step = 0) {
+  SharedMemory& shared = self.block->shared;
   const Descriptor descriptor(operand.descriptor);
   for (int chunk = first_row * chunks_per_row; chunk < (first_row + rows) * chunks_per_row; ++chunk) {
     const std::int64_t offset =
@@ -78,24 +80,26 @@ void begin_reading(SharedMemory& shared, WarpProduct& product, const WgmmaOperan
            ", but the block has ", shared.size(), " bytes");
     }
     product.offsets.push_back(static_cast<std::uint32_t>(offset));
+    watch_shared(self, Access::wgmma, *self.block, product.offsets.back(), chunk_bytes);
     product.chunks.push_back(shared.begin_read("wgmma", product.offsets.back(), descriptor.swizzle));
   }
 }
 
-void start(const Warp& warp, WarpProduct& product) {
+/// For the last lane to reach an instruction.
+void start(Thread& self, WarpProduct& product) {
   const Wgmma& instruction = product.instruction;
   const int chunks = (warp_rows + instruction.columns) * chunks_per_row;
   product.offsets.reserve(chunks);
   product.chunks.reserve(chunks);
   if (!product.has_a_in_registers()) {
-    begin_reading(warp.block->shared, product, instruction.a, warp.index % warps_per_warpgroup * warp_rows, warp_rows);
+    begin_reading(self, product, instruction.a, self.warp->index % warps_per_warpgroup * warp_rows, warp_rows);
   }
-  begin_reading(warp.block->shared, product, instruction.b, 0, instruction.columns);
+  begin_reading(self, product, instruction.b, 0, instruction.columns);
   if (!instruction.sparse) return;
   if (Descriptor(instruction.b.descriptor).swizzle == depth_bytes) {
     fail("a sparse wgmma reads 64 bytes of each row of B, but its swizzle is 32 bytes wide");
   }
-  begin_reading(warp.block->shared, product, instruction.b, 0, instruction.columns, 1);
+  begin_reading(self, product, instruction.b, 0, instruction.columns, 1);
 }
 
 /// For the first lane to reach an instruction.
@@ -180,6 +184,15 @@ void finish(SharedMemory& shared, const WarpProduct& product) {
 void wgmma(const Wgmma& instruction, std::uint32_t* acc, const std::uint32_t* registers) {
   execute_on_hopper("wgmma", [&](Thread& self) {
     if (!self.has_wgmma_fence) fail("the first wgmma has no wgmma_fence before it");
+    const auto is_touched = [&](const std::uint32_t* words, int count) {
+      return self.touched.any(self.fiber.offset_in_stack(words), count);
+    };
+    const bool takes_a = registers != nullptr && !instruction.sparse;
+    if (is_touched(acc, instruction.columns / 2) || (takes_a && is_touched(registers, 4))) {
+      fail("wgmma takes registers that other code has touched since the last wgmma_fence: it needs another");
+    }
+    if (RaceDetector* races = races_of(self); races != nullptr && registers != nullptr)
+      races->finish_loads(self);  // As in mma.
     Warp& warp = *self.warp;
     const std::size_t number = self.products_issued++;
     if (number == warp.products.end()) add_product(self, instruction, acc);
@@ -192,7 +205,7 @@ void wgmma(const Wgmma& instruction, std::uint32_t* acc, const std::uint32_t* re
       read_a_registers(product, self.lane, registers);
     }
     product.lanes |= self.bit();
-    if (product.lanes == all_lanes) start(warp, product);
+    if (product.lanes == all_lanes) start(self, product);
   });
 }
 
@@ -201,6 +214,8 @@ void wgmma_wait(int pending) {
     meet(self, "wgmma_wait", all_lanes, nullptr, [&](std::uint32_t) {
       auto& products = self.warp->products;
       const std::size_t limit = products.covered(pending);
+      if (RaceDetector* races = races_of(self)) races->finish(self, Role::products, limit);
+      order_lanes(self);
       if (limit == products.begin()) return;
       delay(self, "wgmma_wait");
       products.finish_before(limit, [&](const auto& product) { finish(self.block->shared, *product); });
@@ -215,7 +230,10 @@ namespace estoc::arch {
 using namespace sim::detail;
 
 void wgmma_fence() {
-  execute_on_hopper("wgmma_fence", [](Thread& self) { self.has_wgmma_fence = true; });
+  execute_on_hopper("wgmma_fence", [](Thread& self) {
+    self.has_wgmma_fence = true;
+    if (races_of(self) != nullptr) self.touched.fence(Fiber::stack_bytes);
+  });
 }
 
 void wgmma_commit() {

@@ -39,5 +39,8 @@ if(ESTOC_SIM AND ESTOC_TESTS AND TARGET estoc_sim)
   # Its tests spend their time in the simulator, so more optimisation costs the build more than it saves them.
   target_compile_options(estoc_simulated PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
   estoc_simulate_sources(estoc_simulated ${PORTABLE_sources} ${SM80_sources} ${SM89_sources} ${HOPPER_sources})
+  if(ESTOC_TEST_RACES)
+    estoc_instrument(estoc_simulated)
+  endif()
   target_link_libraries(estoc_simulated PUBLIC estoc::headers estoc::sim PRIVATE OpenMP::OpenMP_CXX)
 endif()

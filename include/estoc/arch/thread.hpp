@@ -70,6 +70,14 @@ ESTOC_DEVICE void allow_next_kernel() {
 #endif
 }
 
+/// No instruction. It tells the simulator's race detector that `computed` needs the values of all this thread's loads
+/// from shared memory so far, so that an arrival which depends on it cannot overtake them.
+ESTOC_DEVICE bool depends_on_loads(bool computed) { return computed; }
+
+/// No instruction. While it is on, the simulator's race detector lets this thread read what the previous kernel may
+/// still be writing. That is for a guess, such as of what to prefetch, which is made again after the wait.
+ESTOC_DEVICE void allow_stale_reads(bool /*allowed*/) {}
+
 /// ld.acquire: later reads see everything that the writer of this value had released before writing it.
 ESTOC_DEVICE std::uint32_t load_acquire(const std::uint32_t* global) {
   std::uint32_t value;

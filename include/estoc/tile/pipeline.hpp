@@ -126,7 +126,12 @@ class Pipeline {
     /// Says that this warp and its wgmmas have finished reading the stage. The arrival can overtake an ordinary load
     /// that was only issued, and TMA would then refill the stage under it. So after such loads, either call
     /// `arch::fence_async_shared` or, more cheaply, pass as `loaded` a `true` that was computed from their values.
-    ESTOC_DEVICE void release(int stage, bool loaded = true) {
+    /// Loads that a product has taken as its operand need neither.
+    ESTOC_DEVICE void release(int stage) { release_if(stage, true); }
+    ESTOC_DEVICE void release(int stage, bool loaded) { release_if(stage, arch::depends_on_loads(loaded)); }
+
+   private:
+    ESTOC_DEVICE void release_if(int stage, bool loaded) {
       __syncwarp();
       if constexpr (Blocks == 1) {
         if (loaded && lane_index() == 0) arch::barrier_arrive(pipeline_.empty_[stage]);
@@ -135,7 +140,6 @@ class Pipeline {
       }
     }
 
-   private:
     Pipeline& pipeline_;
     Position position_;
   };

@@ -53,14 +53,18 @@ int blocks_per_multiprocessor(const void* kernel, dim3 block, std::size_t shared
                    card.shared_bytes_per_multiprocessor / (static_cast<int>(shared_bytes) + reserved_shared_bytes)});
 }
 
+bool makes_dependent(const cudaLaunchAttribute& attribute) {
+  return attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization &&
+         attribute.val.programmaticStreamSerializationAllowed != 0;
+}
+
 void check_card_has(const cudaLaunchAttribute& attribute) {
   const Card& card = current_card();
   if (card.compute_capability >= hopper) return;
   if (attribute.id == cudaLaunchAttributeClusterDimension) {
     refuse(cudaErrorInvalidClusterSize, "the launch has a cluster dimension, but the ", card.name, " has no clusters");
   }
-  if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization &&
-      attribute.val.programmaticStreamSerializationAllowed != 0) {
+  if (makes_dependent(attribute)) {
     refuse(cudaErrorInvalidValue, "the launch may start early, but the ", card.name, " has no dependent launch");
   }
 }
@@ -108,7 +112,8 @@ Launch checked_launch(const void* kernel, const cudaLaunchConfig_t& config) {
                 cluster_of(kernel, config),
                 static_cast<std::uint32_t>(config.dynamicSmemBytes),
                 resident_clusters(kernel, config),
-                &current_card()};
+                &current_card(),
+                std::ranges::any_of(std::span(config.attrs, config.numAttrs), makes_dependent)};
   if (launch.resident_clusters == 0) {
     refuse(cudaErrorInvalidClusterSize, "a cluster of ", launch.cluster, " does not fit on ", usable_multiprocessors(),
            " multiprocessors");
@@ -129,7 +134,12 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const BoundKernel& bound) {
     const std::shared_ptr<const void> closure(bound.closure, bound.destroy);
     Launch checked = checked_launch(bound.kernel, config);
     checked.kernel = [closure, call = bound.call] { call(closure.get()); };
-    enqueue(config.stream, [checked] { Scheduler(checked, next_launch_seed()).run(); });
+    enqueue_kernel(config.stream, [checked, stream = config.stream] {
+      // Kernels of different streams are not ordered at all, which the simulator does not check.
+      thread_local cudaStream_t previous_stream = nullptr;
+      if (std::exchange(previous_stream, stream) != stream) previous_footprint() = {};
+      Scheduler(checked, next_launch_seed()).run();
+    });
   });
 }
 

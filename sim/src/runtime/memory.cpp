@@ -103,6 +103,12 @@ AddressRange mapping_before(std::uintptr_t address) {
   return {found->first, found->first + found->second};
 }
 
+std::uintptr_t start_of_mapping_after(std::uintptr_t address) {
+  const std::scoped_lock lock(heap().mutex);
+  const auto found = heap().mappings.upper_bound(address);
+  return found == heap().mappings.end() ? UINTPTR_MAX : found->first;
+}
+
 }  // namespace estoc::sim::detail
 
 inline namespace estoc_simulated_cuda {

@@ -17,4 +17,7 @@ struct AddressRange {
 /// allocates and frees counts for as long as the graph lives.
 AddressRange mapping_before(std::uintptr_t address);
 
+/// Where the next one starts, or the highest address if there is none.
+std::uintptr_t start_of_mapping_after(std::uintptr_t address);
+
 }  // namespace estoc::sim::detail

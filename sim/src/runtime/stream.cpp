@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/errors.hpp"
+#include "watch/footprint.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct CUgraph_st {
@@ -61,6 +62,13 @@ Capture* capture_of(cudaStream_t stream) {
 }  // namespace
 
 void enqueue(cudaStream_t stream, std::function<void()> work) {
+  enqueue_kernel(stream, [work = std::move(work)] {
+    previous_footprint() = {};
+    work();
+  });
+}
+
+void enqueue_kernel(cudaStream_t stream, std::function<void()> work) {
   {
     const std::scoped_lock lock(streams_mutex);
     if (Capture* capture = capture_of(stream)) {
@@ -119,13 +127,17 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return runtime_call([&] {
     const std::scoped_lock lock(streams_mutex);
     if (Capture* capture = capture_of(stream)) spoil(*capture, "cudaStreamSynchronize");
+    previous_footprint() = {};
   });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
 
 cudaError_t cudaDeviceSynchronize() {
-  return runtime_call([] { forbid_during_capture("cudaDeviceSynchronize"); });
+  return runtime_call([] {
+    forbid_during_capture("cudaDeviceSynchronize");
+    previous_footprint() = {};
+  });
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {

@@ -93,6 +93,7 @@ class PostedScheduler {
     std::uint32_t count = 0;
     ESTOC_NO_UNROLL
     for (int round = 0; round < 2; ++round) {
+      arch::allow_stale_reads(round == 0);
       Work::search(arguments_, [&](WorkTile tile) {
         tile.number = count;
         mailbox_.wait_for_room(count);

@@ -104,10 +104,12 @@ void grow_registers() {
   sim::detail::set_registers<Registers>();
 }
 
-// A simulated kernel has ended before the next one starts.
-inline void wait_for_previous_kernel() {}
+// A simulated kernel has ended before the next one starts, so only the race detector minds the wait.
+void wait_for_previous_kernel();
 inline void allow_next_kernel() {}
 
+bool depends_on_loads(bool computed);
+void allow_stale_reads(bool allowed);
 std::uint32_t load_acquire(const std::uint32_t* global);
 
 // mbarrier.hpp
@@ -122,7 +124,7 @@ void barrier_wait(Barrier& barrier, std::uint32_t parity);
 
 int cluster_rank();
 void cluster_arrive();
-inline void cluster_arrive_relaxed() { cluster_arrive(); }
+void cluster_arrive_relaxed();
 void cluster_wait();
 void barrier_arrive_on_peer(Barrier& barrier, int rank);
 float4 load_from_peer(const float4& source, int rank);

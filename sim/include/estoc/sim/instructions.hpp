@@ -46,6 +46,7 @@ int sync_block(bool predicate);
 /// Follows a read that changed nothing. A thread that repeats one is spinning, and lets the others run.
 void poll(const void* address);
 void note_progress();
+void watch_atomic(const void* address, std::size_t bytes);
 void pause();
 [[noreturn]] void trap();
 

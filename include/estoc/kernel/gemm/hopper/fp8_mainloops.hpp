@@ -262,7 +262,7 @@ class Fp8ColumnScalesMainloop : public Fp8Steps<Shared, Scales, NoTurns> {
       promote(acc[right], block_acc_, scales);
       issue(block_acc_, next, left);
       // That wgmma overwrites what promotion read, so it was issued only once promotion had all its scales.
-      stages.release(stage);
+      stages.release(stage, true);
       stage = next;
       promote_left_and_issue_right(acc[left]);
     }

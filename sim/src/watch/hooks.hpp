@@ -1,0 +1,15 @@
+// What the compiler's instrumentation tells the simulator. Each call does nothing unless a kernel's own code makes it.
+#pragma once
+
+#include <cstddef>
+
+#include "watch/access.hpp"
+
+namespace estoc::sim::detail {
+
+void enter_function(const void* return_address);
+void leave_function();
+/// Of an ordinary pointer, to any memory.
+void watch_pointer(Access kind, const volatile void* pointer, std::size_t bytes, const void* return_address);
+
+}  // namespace estoc::sim::detail
