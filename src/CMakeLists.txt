@@ -36,7 +36,7 @@ estoc_sources(
   core/list_overlap.cpp core/overlap.cpp core/row_check.cpp core/scaled.cpp core/scaled_check.cpp core/tuning.cpp
   core/tuning_text.cpp core/view.cpp core/workspace.cpp ops/manifest.cpp)
 estoc_gpu_sources(HOST ops/gpu_manifest.cpp)
-foreach(folder checkpoint cpu ops/attention ops/contraction ops/gemm ops/moe ops/prepack ops/quantize ops/reduce
-               ops/route cuda)
+foreach(folder checkpoint cpu ops/attention ops/contraction ops/conv ops/gemm ops/moe ops/prepack ops/quantize
+               ops/reduce ops/route cuda)
   add_subdirectory(${folder})
 endforeach()

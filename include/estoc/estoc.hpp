@@ -4,6 +4,7 @@
 #include <estoc/allocator.hpp>
 #include <estoc/attention.hpp>
 #include <estoc/buffer.hpp>
+#include <estoc/conv.hpp>
 #include <estoc/device.hpp>
 #include <estoc/einsum.hpp>
 #include <estoc/error.hpp>

@@ -10,12 +10,7 @@ class AttentionEntry : public DeviceTest, public testing::WithParamInterface<std
  protected:
   void SetUp() override {
     DeviceTest::SetUp();
-    const std::string unit = cpu_info().vector_unit;
-    if ((GetParam().ends_with("avx512") && unit != "avx512") || (GetParam().ends_with("avx2") && unit == "portable")) {
-      GTEST_SKIP() << "this CPU lacks the vector unit";
-    }
-    if (!IsSkipped() && GetParam().starts_with("sm90") && gpu_info().compute_capability != 90)
-      GTEST_SKIP() << "it needs Hopper";
+    if (!IsSkipped() && !runs_here(GetParam())) GTEST_SKIP() << "this machine cannot run it";
   }
 
   /// A kernel's two types run the same code, so they draw different cases.

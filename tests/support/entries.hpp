@@ -21,6 +21,14 @@ inline std::vector<std::string> entries_for(const std::string& operation) {
   return names;
 }
 
+/// Whether this machine has the vector unit or the card that an entry's name asks for.
+inline bool runs_here(const std::string& entry) {
+  const std::string unit = cpu_info().vector_unit;
+  if (entry.ends_with("avx512")) return unit == "avx512";
+  if (entry.ends_with("avx2")) return unit != "portable";
+  return !entry.starts_with("sm90") || gpu_info().compute_capability == 90;
+}
+
 inline std::string name_of_test(const testing::TestParamInfo<std::string>& entry) {
   std::string name = entry.param;
   std::replace_if(

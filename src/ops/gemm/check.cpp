@@ -1,8 +1,5 @@
 #include "ops/gemm/check.hpp"
 
-#include <cmath>
-#include <iomanip>
-
 #include "core/group_check.hpp"
 #include "core/message.hpp"
 
@@ -103,14 +100,7 @@ void ProductRules::check_integers() const {
   if (d_.view.dtype() != DType::s32) {
     fail<Error::Kind::type>(d_.subject(), " is ", d_.view.dtype(), ", but with integer factors it must be s32");
   }
-  for (const auto& [name, value] : {std::pair{"alpha", options_.alpha}, std::pair{"beta", beta_}}) {
-    if (value >= INT32_MIN && value <= INT32_MAX && value == std::trunc(value)) continue;
-    fail(product_.call, ": ", name, " is ", std::setprecision(15), value,
-         ", but with integer operands it must be a whole number that fits in s32");
-  }
-  if (options_.activation > Activation::relu) {
-    fail(product_.call, ": activation is ", activation_name(), ", but with integer operands it must be none or relu");
-  }
+  require_integer_epilogue(product_.call, options_.alpha, beta_, options_.activation);
 }
 
 bool ProductRules::c_is_d() const {

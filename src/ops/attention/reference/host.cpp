@@ -1,27 +1,8 @@
-// Attention's definitions, on the CPU's threads.
 #include "core/manifest.hpp"
-#include "cpu/threads.hpp"
+#include "cpu/definition.hpp"
 #include "ops/attention/reference/definition.hpp"
 
 namespace estoc::detail {
-namespace {
-
-template <class Definition, class P = typename Definition::Problem>
-class HostDefinition final : public StreamingKernel<P> {
- public:
-  HostDefinition()
-      : StreamingKernel<P>("reference_" + std::string(P::operation.name) + "_cpu", Device::Kind::cpu,
-                           "Any problem, in FP64", Family::reference) {}
-
-  void run(const P& problem, const Schedule& /*schedule*/, const Resources& /*resources*/) const override {
-    constexpr std::int64_t tasks_worth_a_thread = 64;
-    const std::int64_t tasks = Definition::tasks(problem);
-    cpu::share_out(tasks, cpu::thread_count(problem.limits.max_threads, tasks / tasks_worth_a_thread),
-                   [&](std::int64_t task, int /*thread*/) { Definition::run(problem, task); });
-  }
-};
-
-}  // namespace
 
 void add_cpu_reference_attention(Manifest& manifest) {
   manifest.add<HostDefinition<AttentionDefinition>>();
