@@ -52,12 +52,13 @@ struct Box {
     AddressRange mapping = mapping_before(tensor.base);
     if (!mapping.holds(tensor.base, 1))
       fail(who, " reaches outside global memory: the tensor map's base is in no allocation");
-    for (std::int64_t i = 0; i < tensor.box_rows(); ++i) {
+    BoxRows rows(tensor, at);
+    for (std::int64_t i = 0; i < tensor.box_rows(); ++i, rows.advance()) {
       Coordinates row = at;
       std::uintptr_t address = tensor.base + first * element_bytes;
       bool is_inside = true;
-      for (std::int64_t axis = 1, rest = i; axis < at.rank; rest /= tensor.box[axis++]) {
-        const std::int64_t index = at.index[axis] + rest % tensor.box[axis];
+      for (int axis = 1; axis < at.rank; ++axis) {
+        const std::int64_t index = rows.index(axis);
         is_inside = is_inside && index >= 0 && index < tensor.extents[axis];
         address += static_cast<std::uintptr_t>(index) * tensor.strides[axis];  // It wraps, as on the hardware.
         row.index[axis] = static_cast<int>(index);
@@ -124,6 +125,7 @@ void start_load(const char* who, Thread& self, const Box& box, const arch::Barri
 }
 
 void start_store(const char* who, Thread& self, const Box& box, Write write) {
+  if (box.at.im2col) fail(who, " was given an Im2colCoord, which only loads take");
   if (std::ranges::min(box.at.index) < 0) {
     fail(who, " starts at column ", box.at.index[0], ", ", describe_row(box.at), ", but none may be negative");
   }

@@ -14,6 +14,7 @@
 #include <estoc/arch/mma.hpp>
 #include <estoc/arch/thread.hpp>
 #include <estoc/arch/tma.hpp>
+#include <estoc/arch/tma_im2col.hpp>
 #include <estoc/arch/wgmma.hpp>
 #else
 #error "Kernel code needs nvcc, or else the simulator: link the target estoc::sim"

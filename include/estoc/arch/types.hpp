@@ -32,6 +32,15 @@ struct Coord {
   int index[Rank] = {};
 };
 
+/// Where a box starts in an im2col map: a channel, one of the filter's positions from the innermost axis on, and an
+/// image. Each row of the box is the pixel that lies `offsets` from its position, which choose the tap.
+template <int Rank>
+struct Im2colCoord {
+  static_assert(Rank >= 3 && Rank <= 5, "an im2col map has rank 3 to 5");
+  Coord<Rank> start;
+  std::uint16_t offsets[Rank - 2] = {};
+};
+
 namespace detail {
 
 ESTOC_HOST_DEVICE Coord<3> coord_of(BoxOrigin at) { return {{at.column, at.row, at.batch}}; }

@@ -67,61 +67,87 @@ std::string in_brackets(const Integer (&values)[Count]) {
   return text + ')';
 }
 
+template <int Rank>
+Error refusal_of(const TmaTensor<Rank>& tensor, const std::string& reason) {
+  return {Error::Kind::value, "tensor map: the tensor has extents " + in_brackets(tensor.extents) + " and strides " +
+                                  in_brackets(tensor.strides) + ", but " + reason};
+}
+
+inline std::string driver_refusal(const Box& box, CUresult status, const char* most) {
+  return "the driver refuses it in boxes of " + std::to_string(box.rows) + "x" + std::to_string(box.columns) +
+         " with status " + std::to_string(status) + "; a box has at most " + most;
+}
+
+/// Found at run time, so that a program starts on a machine with no driver.
+template <class Function>
+Function find_encoder(const char* name) {
+  void* function = nullptr;
+  check_cuda(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, nullptr),
+             "finding the driver's tensor map encoder");
+  if (function == nullptr) throw Error(Error::Kind::device, "tensor map: the driver is older than CUDA 12");
+  return reinterpret_cast<Function>(function);
+}
+
+/// What the driver's encoders share.
+template <int Rank>
+struct EncoderArguments {
+  // Not the result itself: GCC does not always give a returned temporary the alignment that the driver needs.
+  alignas(arch::TensorMap) CUtensorMap encoded;
+  CUtensorMapDataType type;
+  CUtensorMapSwizzle swizzle;
+  CUtensorMapL2promotion promotion;
+  cuuint64_t extents[Rank];
+  cuuint64_t strides[Rank + 1] = {};  // The driver reads from the second on, and wants an address even at rank 1.
+  cuuint32_t steps[Rank];
+
+  // Loads and stores only move bits, so one type stands in for all of its size. Only floats are ever added.
+  EncoderArguments(const TmaTensor<Rank>& tensor, const Box& box, L2Fetch fetch)
+      : type(box.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+             : box.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+             : box.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32
+                                      : CU_TENSOR_MAP_DATA_TYPE_UINT64),
+        swizzle(box.swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                : box.swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                : box.swizzle_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
+                                          : CU_TENSOR_MAP_SWIZZLE_NONE),
+        promotion(fetch == L2Fetch::bytes_128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B
+                                              : CU_TENSOR_MAP_L2_PROMOTION_L2_256B) {
+    for (int axis = 0; axis < Rank; ++axis) {
+      extents[axis] = static_cast<cuuint64_t>(tensor.extents[axis]);
+      strides[axis] = static_cast<cuuint64_t>(tensor.strides[axis] * box.element_bytes);
+      steps[axis] = 1;
+    }
+  }
+
+  [[nodiscard]] arch::TensorMap map() const {
+    arch::TensorMap result;
+    std::memcpy(&result, &encoded, sizeof(result));
+    return result;
+  }
+};
+
 /// `refuse(reason)` makes the error to throw.
 template <int Rank, class Refuse>
 arch::TensorMap encode_tensor_map(TmaTensor<Rank> tensor, const Box& box, const int (&box_extents)[Rank], L2Fetch fetch,
                                   Refuse refuse) {
   // Hopper's TMA has no 4-bit type, so packed elements move as bytes.
   const int packed = box.elements_per_byte;
+  cuuint32_t sides[Rank];
   for (int axis = 0; axis < Rank; ++axis) {
     std::int64_t& length = axis == 0 ? tensor.extents[0] : tensor.strides[axis];
     if (length % packed != 0) throw refuse("its rows of 4-bit elements must start and end on whole bytes");
     length /= packed;
+    sides[axis] = static_cast<cuuint32_t>(box_extents[axis] / (axis == 0 ? packed : 1));
   }
   if (const char* rule = tma_rule_broken(tensor, box.element_bytes)) throw refuse(rule);
 
-  // Found at run time, so that a program starts on a machine with no driver.
-  static const auto encode = [] {
-    void* function = nullptr;
-    check_cuda(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault, nullptr),
-               "finding the driver's tensor map encoder");
-    if (function == nullptr) throw Error(Error::Kind::device, "tensor map: the driver is older than CUDA 12");
-    return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-  }();
-
-  // Loads and stores only move bits, so one type stands in for all of its size. Only floats are ever added.
-  const CUtensorMapDataType type = box.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
-                                   : box.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                                   : box.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32
-                                                            : CU_TENSOR_MAP_DATA_TYPE_UINT64;
-  const CUtensorMapSwizzle swizzle = box.swizzle_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
-                                     : box.swizzle_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                     : box.swizzle_bytes == 32 ? CU_TENSOR_MAP_SWIZZLE_32B
-                                                               : CU_TENSOR_MAP_SWIZZLE_NONE;
-  const CUtensorMapL2promotion promotion =
-      fetch == L2Fetch::bytes_128 ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
-  cuuint64_t extents[Rank];
-  cuuint64_t strides[Rank + 1] = {};  // The driver reads from the second on, and wants an address even at rank 1.
-  cuuint32_t sides[Rank];
-  cuuint32_t steps[Rank];
-  for (int axis = 0; axis < Rank; ++axis) {
-    extents[axis] = static_cast<cuuint64_t>(tensor.extents[axis]);
-    strides[axis] = static_cast<cuuint64_t>(tensor.strides[axis] * box.element_bytes);
-    sides[axis] = static_cast<cuuint32_t>(box_extents[axis] / (axis == 0 ? packed : 1));
-    steps[axis] = 1;
-  }
-  // Not the result itself: GCC does not always give a returned temporary the alignment that the driver needs.
-  alignas(arch::TensorMap) CUtensorMap encoded;
-  const CUresult status =
-      encode(&encoded, type, Rank, const_cast<void*>(tensor.data), extents, strides + 1, sides, steps,
-             CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  if (status != CUDA_SUCCESS) {
-    throw refuse("the driver refuses it in boxes of " + std::to_string(box.rows) + "x" + std::to_string(box.columns) +
-                 " with status " + std::to_string(status) + "; a box has at most 256 elements each way");
-  }
-  arch::TensorMap map;
-  std::memcpy(&map, &encoded, sizeof(map));
-  return map;
+  static const auto encode = find_encoder<decltype(&cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled");
+  EncoderArguments<Rank> given(tensor, box, fetch);
+  const CUresult status = encode(&given.encoded, given.type, Rank, const_cast<void*>(tensor.data), given.extents,
+                                 given.strides + 1, sides, given.steps, CU_TENSOR_MAP_INTERLEAVE_NONE, given.swizzle,
+                                 given.promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  if (status != CUDA_SUCCESS) throw refuse(driver_refusal(box, status, "256 elements each way"));
+  return given.map();
 }
 
 }  // namespace detail
@@ -145,10 +171,7 @@ inline arch::TensorMap make_tensor_map(const TmaSource& source, const Box& box, 
 template <int Rank>
 arch::TensorMap make_tensor_map(const TmaTensor<Rank>& tensor, const Box& box, const int (&box_extents)[Rank],
                                 L2Fetch fetch = L2Fetch::bytes_256) {
-  const auto refuse = [&](const std::string& reason) {
-    return Error(Error::Kind::value, "tensor map: the tensor has extents " + detail::in_brackets(tensor.extents) +
-                                         " and strides " + detail::in_brackets(tensor.strides) + ", but " + reason);
-  };
+  const auto refuse = [&](const std::string& reason) { return detail::refusal_of(tensor, reason); };
   double rows = 1;  // An integer could overflow.
   for (int axis = 1; axis < Rank; ++axis) rows *= box_extents[axis];
   if (box_extents[0] != box.columns || rows != box.rows) {

@@ -172,10 +172,12 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function
                                              unsigned long long /*flags*/, cudaDriverEntryPointQueryResult* status) {
   return runtime_call([&] {
     const std::string_view name = &required(symbol, "symbol");
-    void* const address =
-        name == "cuTensorMapEncodeTiled" ? reinterpret_cast<void*>(&cuTensorMapEncodeTiled) : context_function(name);
+    void* const address = name == "cuTensorMapEncodeTiled"    ? reinterpret_cast<void*>(&cuTensorMapEncodeTiled)
+                          : name == "cuTensorMapEncodeIm2col" ? reinterpret_cast<void*>(&cuTensorMapEncodeIm2col)
+                                                              : context_function(name);
     auto found = address == nullptr ? cudaDriverEntryPointSymbolNotFound : cudaDriverEntryPointSuccess;
-    if (name == "cuTensorMapEncodeTiled" && version < 12000) found = cudaDriverEntryPointVersionNotSufficent;
+    if (address != nullptr && name.starts_with("cuTensorMap") && version < 12000)
+      found = cudaDriverEntryPointVersionNotSufficent;
     required(function, "function") = found == cudaDriverEntryPointSuccess ? address : nullptr;
     if (status != nullptr) *status = found;
   });

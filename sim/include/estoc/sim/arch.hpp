@@ -64,6 +64,14 @@ Coordinates coordinates_of(Origin at) {
   return all;
 }
 
+template <int Rank>
+Coordinates coordinates_of(arch::Im2colCoord<Rank> at) {
+  Coordinates all = coordinates_of(at.start);
+  all.im2col = true;
+  for (int axis = 0; axis < Rank - 2; ++axis) all.offsets[axis + 1] = at.offsets[axis];
+  return all;
+}
+
 template <int Registers>
 void set_registers() {
   static_assert(Registers % 8 == 0 && Registers >= 24 && Registers <= 256,

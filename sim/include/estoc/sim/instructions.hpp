@@ -30,10 +30,12 @@ struct Wgmma {
 
 inline constexpr int max_tensor_rank = 5;
 
-/// An `arch::Coord` of any rank. The indices past its rank are 0.
+/// An `arch::Coord` or an `arch::Im2colCoord` of any rank. The indices past its rank are 0.
 struct Coordinates {
   int rank;
   int index[max_tensor_rank] = {};
+  bool im2col = false;
+  int offsets[max_tensor_rank] = {};  // Those of the spatial axes, at the places of their indices.
 };
 
 int lane();

@@ -6,15 +6,22 @@
 
 namespace estoc::detail {
 
-struct SliceSums {
+struct Slices {
   static constexpr int unroll = 8;  // The slices whose loads a thread has in flight together.
 
-  const void* partials = nullptr;  // Packed, as [slice][batch][row][column].
+  const void* partials = nullptr;  // Packed, as [slice][element].
   int slices = 0;
-  std::uint32_t elements = 0;  // Of one slice.
+  std::uint32_t elements = 0;
+  KLanes lanes;
+
+  /// With enough lanes that each has one round of loads, unless the elements alone fill any GPU.
+  static Slices of(const void* partials, int slices, std::int64_t elements);
+};
+
+/// Their elements are packed, as [batch][row][column].
+struct SliceSums : Slices {
   FastDivisor<std::uint32_t> rows;
   FastDivisor<std::uint32_t> columns;
-  KLanes lanes;
   EpilogueParams epilogue;
 };
 

@@ -12,18 +12,20 @@ class PricedGemm : public GemmKernel {
   using GemmKernel::GemmKernel;
 
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const final {
-    static constexpr CostCoefficients fitted;
-    const Panels panels(problem);
     std::vector<Offer> all;
     for (const Schedule& schedule : schedules(problem)) {
-      if (schedule.slices > 1 && !can_be_sliced(problem)) continue;
-      WorkspaceArena arena(nullptr);
-      const GemmProblem first = SlicedGemm(problem, schedule.slices, arena).first_step();
-      const Pricing pricing{gpu::usable(problem.device), active_clusters(schedule, problem.device.index), fitted};
-      const std::size_t scratch = scratch_bytes(first, schedule);
-      all.push_back({schedule, price(problem, schedule, pricing), arena.used() + scratch, panels.all_fit_in(scratch)});
+      if (schedule.slices == 1 || can_be_sliced(problem)) all.push_back(offer(problem, schedule));
     }
     return all;
+  }
+
+  [[nodiscard]] Offer offer(const GemmProblem& problem, const Schedule& schedule) const {
+    static constexpr CostCoefficients fitted;
+    WorkspaceArena arena(nullptr);
+    const GemmProblem first = SlicedGemm(problem, schedule.slices, arena).first_step();
+    const Pricing pricing{gpu::usable(problem.device), active_clusters(schedule, problem.device.index), fitted};
+    const std::size_t scratch = scratch_bytes(first, schedule);
+    return {schedule, price(problem, schedule, pricing), arena.used() + scratch, Panels(problem).all_fit_in(scratch)};
   }
 
   /// How long the call takes, back to back with others, with its operands in memory and not in L2.

@@ -53,7 +53,12 @@ inline Traffic least_traffic(const GemmProblem& problem) {
     const Matrix& matrix = operand.values;
     const std::int64_t batches = matrix.batch_stride == 0 ? 1 : problem.batches;
     const int bits = operand.sparse == MatrixAxis::none ? size_in_bits(matrix.type) : size_in_bits(matrix.type) / 2 + 1;
-    return static_cast<double>(batches) * static_cast<double>(rows) * static_cast<double>(columns) * bits / 8;
+    const auto real = [](std::int64_t count) { return static_cast<double>(std::abs(count)); };
+    // Rows may overlap, as those of a convolution's matrix do.
+    const bool may_overlap = operand.is_values_and_scales() && matrix.row_stride != 0 && matrix.column_stride != 0;
+    const double span = real(rows) * real(matrix.row_stride) + real(columns) * real(matrix.column_stride);
+    return real(batches) * (may_overlap ? min(real(rows) * real(columns), span) : real(rows) * real(columns)) * bits /
+           8;
   };
   return {bytes(problem.a, problem.m, problem.k), bytes(problem.b, problem.k, problem.n),
           bytes({problem.d}, problem.m, problem.n) * (problem.c.present() ? 2 : 1)};

@@ -65,11 +65,11 @@ GemmProblem SlicedGemm::first_step() const {
   return step;
 }
 
-/// Enough that each has one round of loads, unless the elements alone fill any GPU.
-KLanes SlicedGemm::lanes() const {
+Slices Slices::of(const void* partials, int slices, std::int64_t elements) {
   constexpr std::int64_t enough_threads = 1 << 18;
-  const std::int64_t wanted = min(ceil_div(slices_, SliceSums::unroll), ceil_div(enough_threads, elements()));
-  return KLanes::of(static_cast<int>(min(std::bit_ceil(static_cast<std::uint64_t>(wanted)), KLanes::threads)), false);
+  const std::int64_t wanted = min(ceil_div(slices, unroll), ceil_div(enough_threads, elements));
+  const auto lanes = static_cast<int>(min(std::bit_ceil(static_cast<std::uint64_t>(wanted)), KLanes::threads));
+  return {partials, slices, static_cast<std::uint32_t>(elements), KLanes::of(lanes, false)};
 }
 
 void SlicedGemm::finish(Stream stream) const {
@@ -78,13 +78,9 @@ void SlicedGemm::finish(Stream stream) const {
   unscaled.a.scales = unscaled.b.scales = unscaled.b.tensor_scale = {};  // The first kernel has applied them.
   KernelProblem problem(unscaled);
   if (is_column_major(problem.d)) problem.transpose();
-  const SliceSums sums{.partials = partials_.data,
-                       .slices = slices_,
-                       .elements = static_cast<std::uint32_t>(elements()),
-                       .rows = FastDivisor(static_cast<std::uint32_t>(problem.m)),
-                       .columns = FastDivisor(static_cast<std::uint32_t>(problem.n)),
-                       .lanes = lanes(),
-                       .epilogue = epilogue_of(problem)};
+  const SliceSums sums{Slices::of(partials_.data, slices_, elements()),
+                       FastDivisor(static_cast<std::uint32_t>(problem.m)),
+                       FastDivisor(static_cast<std::uint32_t>(problem.n)), epilogue_of(problem)};
   const std::int64_t ctas = ceil_div(elements(), sums.lanes.outputs());
   const int limit = problem.limits.max_sms;
   add_slices(sums, partials_.type,
@@ -97,9 +93,10 @@ double SlicedGemm::microseconds(const Pricing& pricing) const {
   if (slices_ == 1) return 0;
   const CostCoefficients& c = pricing.coefficients;
   const auto per_sm = static_cast<double>(elements()) / pricing.sms(problem_);
-  const double rounds = ceil_div(slices_, SliceSums::unroll * lanes().count());
+  const KLanes lanes = Slices::of(nullptr, slices_, elements()).lanes;
+  const double rounds = ceil_div(slices_, Slices::unroll * lanes.count());
   return c.slices_launch_microseconds +
-         pricing.microseconds_of(c.slices_per_round * rounds + c.slices_per_lane_doubling * lanes().bits +
+         pricing.microseconds_of(c.slices_per_round * rounds + c.slices_per_lane_doubling * lanes.bits +
                                  per_sm *
                                      (c.slices_per_element + c.slices_per_byte * slices_ * size_of(partials_.type)));
 }

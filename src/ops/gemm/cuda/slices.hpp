@@ -43,7 +43,6 @@ class SlicedGemm {
 
  private:
   [[nodiscard]] std::int64_t elements() const { return problem_.batches * problem_.m * problem_.n; }
-  [[nodiscard]] KLanes lanes() const;
 
   const GemmProblem& problem_;
   int slices_;

@@ -19,8 +19,8 @@ enum class Scheduler : std::uint8_t { dense, grouped, list };
 /// How FP8 hides the promotion of each K tile's product: see fp8_mainloops.hpp. Other types have one mainloop.
 enum class Fp8Mainloop : std::uint8_t { ping_pong, double_buffered, two_halves };
 
-/// The TMA boxes that make up a stage of an operand: see operand_load.hpp.
-enum class Boxes : std::uint8_t { matrix, group_rows, group_depth, halves };
+/// The TMA boxes that make up a stage of an operand: see operand_load.hpp. A kernel with another loader has its `own`.
+enum class Boxes : std::uint8_t { matrix, group_rows, group_depth, halves, own };
 inline constexpr int group_edge_rows = 16;
 
 /// In the kernel's terms: A is on wgmma's 64-row side. If `swapped` (swap-AB), that is the caller's B.

@@ -132,7 +132,7 @@ class ElementwiseEpilogue {
       }
     }
     if (!output_.takes(StorePath::tma_16bit)) {
-      output_.store(acc);
+      if (!Shared::Parts::scatter(scheduler_.params(tile_), acc, output_.place, output_.staging)) output_.store(acc);
       return false;
     }
     if constexpr (halves == 2) output_.store_half(acc, 0);

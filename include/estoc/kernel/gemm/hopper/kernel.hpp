@@ -22,9 +22,9 @@
 namespace estoc::detail {
 
 /// The grid is (CTAs of a cluster, clusters). Within a cluster, ranks run down M first.
-template <HopperGemmConfig Config>
+template <HopperGemmConfig Config, class ParamsType>
 struct HopperTiling {
-  using Params = HopperGemmParams;
+  using Params = ParamsType;
   static constexpr int tile_m = Config.tile_m, tile_n = Config.tile_n, tile_k = Config.tile_k();
   static constexpr int cluster_m = Config.cluster_m, cluster_n = Config.cluster_n;
   static constexpr bool ragged_k = Config.ragged_k(),
@@ -54,10 +54,29 @@ struct HopperTiling {
   }
 };
 
+/// What a kernel that is not quite a GEMM replaces, by naming its own as `Spec::Parts`.
+template <class Spec>
+struct PartsOf {
+  using Params = HopperGemmParams;
+  template <class Shared>
+  using Loader = TmaLoader<Shared>;
+
+  /// Returns whether it has stored a warp's accumulators, where no matrix could say that they go.
+  template <class Acc, class Staging>
+  ESTOC_DEVICE static bool scatter(const Params& /*params*/, const Acc& /*acc*/, const Place& /*place*/,
+                                   Staging& /*staging*/) {
+    return false;
+  }
+};
+
+template <class Spec>
+requires requires { typename Spec::Parts; }
+struct PartsOf<Spec> : Spec::Parts {};
+
 /// `Spec::config` is the configuration, because nvcc cannot take the value itself as a kernel's template argument.
 template <class Spec>
 struct HopperGemmArguments {
-  HopperGemmParams problems[Spec::config.scheduler == Scheduler::list ? most_listed_problems : 1];
+  typename PartsOf<Spec>::Params problems[Spec::config.scheduler == Scheduler::list ? most_listed_problems : 1];
   int count;
   typename Spec::Functor functor;
 };
@@ -73,7 +92,9 @@ struct HopperGemmStorage {
 
   using Functor = typename Spec::Functor;
   using Roles = WarpRoles<config>;
-  using Tiling = HopperTiling<config>;
+  using Parts = PartsOf<Spec>;
+  using Loader = typename Parts::template Loader<HopperGemmStorage>;
+  using Tiling = HopperTiling<config, typename Parts::Params>;
   using PostedWork = std::conditional_t<config.grouped(), GroupedWork<Tiling>, ListedWork<Tiling>>;
   using TileScheduler =
       std::conditional_t<dense, DenseScheduler<Tiling>, PostedScheduler<PostedWork, HopperGemmArguments<Spec>>>;
@@ -143,7 +164,7 @@ ESTOC_DEVICE void produce(const typename Shared::TileScheduler& scheduler, const
   typename Shared::Ring::Producer pipeline(shared.pipeline);
   if (role == Shared::Roles::loader) {
     if (!arch::elect_one()) return;
-    scheduler.for_each([&](const WorkTile& tile) { TmaLoader<Shared>(scheduler, tile).load(shared, pipeline); });
+    scheduler.for_each([&](const WorkTile& tile) { typename Shared::Loader(scheduler, tile).load(shared, pipeline); });
     if (params.pdl.next_kernel == NextKernel::after_last_load) arch::allow_next_kernel();
     pipeline.finish();
   } else if (config.gatherer_warps() > 0 && role < Shared::Roles::scheduler) {
@@ -155,7 +176,7 @@ ESTOC_DEVICE void produce(const typename Shared::TileScheduler& scheduler, const
     }
   } else if (!config.dense() && role == Shared::Roles::scheduler) {
     if constexpr (!config.dense()) {
-      scheduler.post_all([&](const WorkTile& guess) { TmaLoader<Shared>(scheduler, guess).prefetch(); });
+      scheduler.post_all([&](const WorkTile& guess) { typename Shared::Loader(scheduler, guess).prefetch(); });
     }
   } else if constexpr (config.quantizes) {
     QuantizingLoader<Shared> loader(params, shared, role - Shared::Roles::first_quantizer);
@@ -236,7 +257,7 @@ __global__ void __launch_bounds__(WarpRoles<Spec::config>::threads, Spec::config
   constexpr int storing_warps = config.consumer_warps();
   shared.pipeline.initialize((config.quantizes ? 2 : 1) + params.gatherers, [&] {
     if (role == Roles::loader && arch::elect_one()) {
-      if constexpr (Shared::dense) TmaLoader<Shared>(scheduler, scheduler.first()).prefetch();
+      if constexpr (Shared::dense) typename Shared::Loader(scheduler, scheduler.first()).prefetch();
       constexpr int reading_warps = Roles::consumer_warps + Roles::quantizers;
       if (!Shared::dense) shared.work_tiles.initialize(reading_warps * warp_threads + 1 + params.gatherers);
     }

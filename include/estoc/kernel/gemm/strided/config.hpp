@@ -21,7 +21,7 @@ struct StridedGemmConfig {
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int warps() const { return tile_m / warp_m * (tile_n / warp_n); }
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr int threads() const { return 32 * warps(); }
   /// A K tile is multiplied in steps of this depth.
-  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int step_depth() const { return size_of(type) == 2 ? 16 : 8; }
+  [[nodiscard]] ESTOC_HOST_DEVICE constexpr int step_depth() const { return estoc::max(32 / size_of(type), 8); }
 };
 
 /// How a CTA's threads walk over a K tile of an operand: along which axis, and whether 16 bytes at a time.

@@ -7,6 +7,12 @@
 
 namespace estoc::detail {
 
+/// Neighbouring elements that move together.
+template <class T, int Width>
+struct alignas(estoc::min(Width * sizeof(T), 16U)) AlignedRun {
+  T elements[Width];
+};
+
 template <class Value, int Rows, int Columns>
 struct OutputPatch {
   static constexpr int rows = Rows;
@@ -55,11 +61,6 @@ struct OutputPatch {
     }
   };
 
-  template <class T, int Width>
-  struct alignas(estoc::min(Width * sizeof(T), 16U)) Run {
-    T elements[Width];
-  };
-
   template <int Width>
   ESTOC_DEVICE void write(const Lane<Width>& lane, const Matrix& d, const arch::BoxOrigin& corner) const {
     constexpr int together = estoc::min(rows * Columns / Width / warp_threads, 4);  // Loads in flight before a store.
@@ -71,16 +72,16 @@ struct OutputPatch {
       Stored* to = static_cast<Stored*>(d.data) + first;
       ESTOC_NO_UNROLL
       for (int done = 0; done < lane.count; done += together) {
-        Run<Stored, Width> runs[together];
+        AlignedRun<Stored, Width> runs[together];
         ESTOC_UNROLL
         for (int i = 0; i < together; ++i) {
-          const auto run = reinterpret_cast<const Run<Value, Width>&>(own[(done + i) * own_step]);
+          const auto run = reinterpret_cast<const AlignedRun<Value, Width>&>(own[(done + i) * own_step]);
           ESTOC_UNROLL
           for (int j = 0; j < Width; ++j) runs[i].elements[j] = static_cast<Stored>(run.elements[j]);
         }
         ESTOC_UNROLL
         for (int i = 0; i < together; ++i, to += step) {
-          if (done + i < lane.count) *reinterpret_cast<Run<Stored, Width>*>(to) = runs[i];
+          if (done + i < lane.count) *reinterpret_cast<AlignedRun<Stored, Width>*>(to) = runs[i];
         }
       }
     });

@@ -9,16 +9,22 @@
 
 namespace estoc::detail {
 
-/// A CTA's shared memory, and the types that follow from its configuration.
-template <class Spec>
+template <class Shared>
+class StridedLoader;
+
+/// A CTA's shared memory, and the types that follow from its configuration. A kernel that is not quite a GEMM gives
+/// its own patch, and derives from this to name its own `Params` and `Loader`.
+template <class Spec, template <class, int, int> class PatchOf = OutputPatch>
 struct StridedGemmShared {
+  using Params = StridedGemmParams;
+  using Loader = StridedLoader<StridedGemmShared>;
   static constexpr StridedGemmConfig config = Spec::config;
   static constexpr int warp_m = config.warp_m, warp_n = config.warp_n, warps_m = config.tile_m / warp_m;
   /// As the products take it: mma.sync takes all but f64 as bits.
   using Element = std::conditional_t<size_of(config.type) == 2, std::uint16_t,
                                      std::conditional_t<config.tf32, std::uint32_t, ElementType<config.type>>>;
   using Value = AccumulatorValue<config.type>;
-  using Patch = OutputPatch<Value, warp_n == 16 ? warp_m : 16, estoc::min(warp_n, warp_threads)>;
+  using Patch = PatchOf<Value, warp_n == 16 ? warp_m : 16, estoc::min(warp_n, warp_threads)>;
 
   ESTOC_DEVICE static int warp_row() { return static_cast<int>(threadIdx.x / warp_threads % warps_m) * warp_m; }
   ESTOC_DEVICE static int warp_column() { return static_cast<int>(threadIdx.x / warp_threads / warps_m) * warp_n; }
@@ -38,7 +44,7 @@ class StridedLoader {
   using Stage = typename Shared::Stage;
 
  public:
-  ESTOC_DEVICE explicit StridedLoader(const StridedGemmParams& params) : params_(params) { start_tile(); }
+  ESTOC_DEVICE StridedLoader(const StridedGemmParams& params, Shared& /*shared*/) : params_(params) { start_tile(); }
 
   /// Commits one group of copies, which is empty once all the tiles are loaded.
   ESTOC_DEVICE void load_next(Stage& stage) {
@@ -72,7 +78,7 @@ class StridedLoader {
 
 /// Patch by patch, in a loop, so that the epilogue is compiled once.
 template <class Shared, class Products>
-ESTOC_DEVICE void store_patches(const StridedGemmParams& params, const Products& products, const Place& place,
+ESTOC_DEVICE void store_patches(const typename Shared::Params& params, const Products& products, const Place& place,
                                 typename Shared::Patch& patch) {
   using Patch = typename Shared::Patch;
   constexpr int across = Shared::warp_n / Patch::columns;
@@ -88,14 +94,13 @@ ESTOC_DEVICE void store_patches(const StridedGemmParams& params, const Products&
   }
 }
 
-template <class Spec>
-__global__ void __launch_bounds__(Spec::config.threads(), Spec::config.ctas_per_sm)
-    strided_gemm(const __grid_constant__ StridedGemmParams params) {
-  using Shared = StridedGemmShared<Spec>;
-  constexpr StridedGemmConfig config = Spec::config;
+template <class Shared>
+__global__ void __launch_bounds__(Shared::config.threads(), Shared::config.ctas_per_sm)
+    strided_gemm(const __grid_constant__ typename Shared::Params params) {
+  constexpr StridedGemmConfig config = Shared::config;
   using Products = std::conditional_t<config.uses_fp32_units(), Fp32Products<Shared>, MmaProducts<Shared>>;
   Shared& shared = arch::held_in_register(arch::shared_memory<Shared>());
-  StridedLoader<Shared> loader(params);
+  typename Shared::Loader loader(params, shared);
   if (params.starts_next_early) arch::allow_next_kernel();
   arch::wait_for_previous_kernel();
 

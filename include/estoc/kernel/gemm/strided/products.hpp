@@ -51,7 +51,7 @@ class Fp32Products : OuterProduct {
   float sums_[rows][columns] = {};
 };
 
-/// By mma.sync, in f64, tf32, f16 or bf16.
+/// By mma.sync, in f64, tf32, f16, bf16 or s8. ldmatrix cannot transpose bytes, so those must be walked along K.
 template <class Shared>
 class MmaProducts {
   static constexpr StridedGemmConfig config = Shared::config;
@@ -62,17 +62,21 @@ class MmaProducts {
 
  public:
   ESTOC_DEVICE void add(const StridedGemmParams& params, const typename Shared::Stage& stage, int k) {
-    if constexpr (sizeof(T) == 2) {
+    if constexpr (sizeof(T) <= 2) {
       std::uint32_t a[count][4];
       std::uint32_t b[Acc::columns / 16][4];
       load_quarters<false>(a, stage.a, params.a_walk, Shared::warp_row(), k);
       load_quarters<true>(b, stage.b, params.b_walk, Shared::warp_column(), k);
-      const auto multiply_as = [&]<class Half>(Half) {
+      const auto multiply_as = [&]<class Type>(Type) {
         for_each_mma([&](auto& sums, int i, int j) {
-          arch::mma<Half, Half>(sums, a[i], {b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]});
+          arch::mma<Type, Type>(sums, a[i], {b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]});
         });
       };
-      params.in_f16 ? multiply_as(f16{}) : multiply_as(bf16{});
+      if constexpr (sizeof(T) == 1) {
+        multiply_as(T{});
+      } else {
+        params.in_f16 ? multiply_as(f16{}) : multiply_as(bf16{});
+      }
     } else {
       Pair a[2 * count];
       Pair b[Acc::columns / 8];
@@ -140,7 +144,7 @@ class MmaProducts {
     const int line = lane_index() % 8;
     const int quarter = lane_index() / 8;
     mn += (AlongKFirst ? quarter / 2 : quarter % 2) * 8;
-    k += (AlongKFirst ? quarter % 2 : quarter / 2) * 8;
+    k += (AlongKFirst ? quarter % 2 : quarter / 2) * Panel::vector;
     if (walk.along_k) {
       ESTOC_UNROLL
       for (int i = 0; i < Count; ++i) {

@@ -13,6 +13,7 @@ namespace {
 
 /// Makes only the tensor maps that some tile can use.
 void map_operand(const GemmOperand& operand, Boxes boxes, Box box, L2Fetch fetch, OperandMaps& maps) {
+  if (boxes == Boxes::own) return;
   TmaSource source = operand.source();
   if (boxes == Boxes::group_depth) {
     source = {source.data, box.rows, source.columns, source.row_stride, source.rows, source.row_stride};
@@ -55,7 +56,8 @@ HopperWorkspace::HopperWorkspace(const KernelProblem& problem, const HopperInsta
   stream_k.partials = arena.take(counters * work.parts * instance.partial_bytes);
 }
 
-void HopperGemm::run(const GemmProblem& given, const Schedule& schedule, const Resources& resources) const {
+void HopperGemm::run_with(const void* argument, const GemmProblem& given, const Schedule& schedule,
+                          const Resources& resources) const {
   WorkspaceArena arena(resources.workspace);
   const SlicedGemm sliced(given, schedule.slices, arena);
   KernelProblem problem = in_kernel_terms(sliced.first_step());
@@ -69,7 +71,7 @@ void HopperGemm::run(const GemmProblem& given, const Schedule& schedule, const R
   // The groups may hold more tiles than expected.
   const std::int64_t clusters =
       config().grouped() ? min(work.capacity, problem.most_tiles(config().tile_m, config().tile_n)) : work.clusters;
-  launch({&params, 1}, work.cluster_ctas, clusters, resources.stream, problem.functor);
+  launch({&params, 1}, work.cluster_ctas, clusters, resources.stream, argument);
   sliced.finish(resources.stream);
 }
 

@@ -35,7 +35,12 @@ class HopperGemm final : public PricedGemm {
 
   [[nodiscard]] bool considers(const GemmProblem& problem) const override;
   [[nodiscard]] std::string refusal(const GemmProblem& given) const override;
-  void run(const GemmProblem& given, const Schedule& schedule, const Resources& resources) const override;
+  void run(const GemmProblem& given, const Schedule& schedule, const Resources& resources) const override {
+    run_with(given.functor, given, schedule, resources);
+  }
+  /// `argument` is passed on to the instance's `launch`.
+  void run_with(const void* argument, const GemmProblem& given, const Schedule& schedule,
+                const Resources& resources) const;
   [[nodiscard]] int max_active_clusters(ClusterShape cluster, int gpu_index) const override;
   [[nodiscard]] int active_clusters(const Schedule& schedule, int gpu_index) const override;
   void preload(Device gpu) const override {
@@ -43,7 +48,8 @@ class HopperGemm final : public PricedGemm {
       static_cast<void>(max_active_clusters({config().cluster_ctas()}, gpu.index));
   }
 
-  // The steps of the above, for lists.
+  // The steps of the above, for lists and convolutions.
+  [[nodiscard]] std::vector<Schedule> schedules(const GemmProblem& given) const override;
   [[nodiscard]] const HopperInstance& instance() const { return instance_; }
   [[nodiscard]] const HopperGemmConfig& config() const { return instance_.config; }
   [[nodiscard]] KernelProblem in_kernel_terms(const GemmProblem& given) const;
@@ -60,7 +66,6 @@ class HopperGemm final : public PricedGemm {
       : PricedGemm(std::move(words.first), Device::Kind::cuda, std::move(words.second)), instance_(instance) {}
 
   [[nodiscard]] bool takes_operands_of(const GemmProblem& problem) const override;
-  [[nodiscard]] std::vector<Schedule> schedules(const GemmProblem& given) const override;
   [[nodiscard]] double microseconds(const GemmProblem& given, const Schedule& schedule,
                                     const Pricing& pricing) const override;
   [[nodiscard]] std::size_t scratch_bytes(const GemmProblem& given, const Schedule& schedule) const override;

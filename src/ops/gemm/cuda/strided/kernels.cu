@@ -24,7 +24,7 @@ struct StridedRow {
   static constexpr StridedGemmConfig config = Table::configs[Index];
 
   static StridedInstance instance() {
-    return {config, strided_gemm<StridedRow>, sizeof(StridedGemmShared<StridedRow>)};
+    return {config, strided_gemm<StridedGemmShared<StridedRow>>, sizeof(StridedGemmShared<StridedRow>)};
   }
 };
 
