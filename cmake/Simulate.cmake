@@ -18,8 +18,9 @@ endfunction()
 # estoc_instrument(TARGET): lets the simulator see every access of the target's kernels, to find races and to profile, and
 # name their lines. It is ThreadSanitizer's instrumentation without its library, so it cannot go with another sanitizer.
 function(estoc_instrument target)
+  # addr2line 2.40 names the wrong file for some lines of DWARF 5.
   set(options -fsanitize=thread -fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset
-    "SHELL:-include estoc/sim/instrumented.hpp" $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>)
+    "SHELL:-include estoc/sim/instrumented.hpp" -gdwarf-4 $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1>)
   # GCC would otherwise split a vector's access into its elements', or make one that the source does not.
   set(for_gcc -fno-tree-sra -fno-ipa-sra -fno-tree-loop-im -fno-tree-loop-distribute-patterns -Wno-tsan)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>" "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:${for_gcc}>")

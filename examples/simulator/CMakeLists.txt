@@ -7,3 +7,8 @@ endif()
 
 add_executable(simulated_gemm)
 estoc_simulate_sources(simulated_gemm gemm.cu)
+
+option(FIND_RACES "Report data races, and the source lines of faults" ON)
+if(FIND_RACES)
+  estoc_instrument(simulated_gemm)
+endif()
