@@ -6,6 +6,10 @@
 
 #include "example.hpp"
 
+#if defined(ESTOC_SIMULATOR)
+#include <estoc/sim/profile.hpp>
+#endif
+
 using namespace estoc;
 
 namespace {
@@ -23,7 +27,8 @@ using Down = Partition<side, side, column_major(16, 16), patch>;
 // row into the number of the 16-byte piece, which spreads them out and keeps each piece whole.
 constexpr Layout plain = row_major(side, side);
 constexpr SwizzledLayout swizzled{Swizzle{3, 2, 6}, plain};
-using Tile = Tensor<float, swizzled>;
+template <bool Swizzled>
+using Tile = std::conditional_t<Swizzled, Tensor<float, swizzled>, Tensor<float, plain>>;
 
 // The other warps and vectors repeat the pattern of the first.
 constexpr Tiler first_vector = tiler(32, 4);
@@ -31,9 +36,10 @@ static_assert(bank_conflicts(compose(plain, compose(Down::layout, first_vector))
 static_assert(bank_conflicts(compose(swizzled, compose(Down::layout, first_vector)), {.vector = 4}).ways == 1);
 static_assert(bank_conflicts(compose(swizzled, compose(Across::layout, first_vector)), {.vector = 4}).ways == 1);
 
+template <bool Swizzled>
 __global__ void __launch_bounds__(threads)
     transpose_kernel(GlobalMatrix<const float> in, GlobalMatrix<float> out, BandedSwizzle order) {
-  Tile& tile = arch::shared_memory<Tile>();
+  auto& tile = arch::shared_memory<Tile<Swizzled>>();
   const TileIndex index = order(blockIdx.x);
 
   copy_tile_async<Across, 4>(tile, tile_of<side, side>(in, index.row, index.column));
@@ -55,16 +61,19 @@ __global__ void __launch_bounds__(threads)
 }
 
 /// Blocks go down `band` tiles before they go across, which decides how long the runs are that memory sees.
+template <bool Swizzled = true>
 void transpose(GlobalMatrix<const float> in, GlobalMatrix<float> out, int band, cudaStream_t stream = nullptr) {
   const Extent tiles = in.tiles(side, side);
   const BandedSwizzle order(tiles.y, tiles.x, band);
-  const Launch shape{.grid = order.size(), .block = threads, .shared_bytes = shared_bytes_of<Tile>(), .stream = stream};
-  launch(transpose_kernel, shape, in, out, order);
+  const Launch shape{
+      .grid = order.size(), .block = threads, .shared_bytes = shared_bytes_of<Tile<Swizzled>>(), .stream = stream};
+  launch(transpose_kernel<Swizzled>, shape, in, out, order);
 }
 
+template <bool Swizzled = true>
 void check(example::Matrix<float>& in, example::Matrix<float>& out) {
   in.fill(1);
-  transpose(in.view(), out.view(), 2);
+  transpose<Swizzled>(in.view(), out.view(), 2);
   out.check([&](std::int64_t row, std::int64_t column) { return example::Expected{in(column, row)}; });
 }
 
@@ -75,6 +84,26 @@ void check_all() {
     example::Matrix<float> out(203, 131, alignment);
     check(in, out);
   }
+}
+
+/// One launch, whose accesses the simulator counts. On a GPU, Nsight Compute can count those of the same launch.
+template <bool Swizzled>
+void profile() {
+  example::Matrix<float> in(1024, 1024);
+  example::Matrix<float> out(1024, 1024);
+  std::printf("%s the swizzle, ", Swizzled ? "with" : "without");
+#if defined(ESTOC_SIMULATOR)
+  const sim::Profile counts;
+  check<Swizzled>(in, out);
+  std::fputs(counts.table().c_str(), stdout);
+#else
+  check<Swizzled>(in, out);
+#endif
+}
+
+void profile_both() {
+  profile<true>();
+  profile<false>();
 }
 
 void bench() {
@@ -97,4 +126,8 @@ void bench() {
 
 }  // namespace
 
-int main(int argc, char** argv) { return example::run(argc, argv, check_all, bench); }
+int main(int argc, char** argv) {
+  const bool wants_profile = argc == 2 && std::strcmp(argv[1], "--profile") == 0;
+  return example::run(wants_profile ? 1 : argc, argv, wants_profile ? profile_both : check_all, bench,
+                      "--bench | --profile");
+}

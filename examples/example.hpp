@@ -46,15 +46,15 @@ class Matrix {
     return static_cast<double>(host_[guard + row * stride_ + column]);
   }
 
-  /// With standard normal values.
-  void fill(std::uint64_t seed) {
+  /// With normal values, of mean 0.
+  void fill(std::uint64_t seed, float deviation = 1) {
     const auto uniform = [&] {
       seed = seed * 6364136223846793005U + 1442695040888963407U;
       return static_cast<float>((seed >> 40) + 1) / (1 << 24);
     };
     for (std::int64_t row = 0; row < rows_; ++row) {
       for (std::int64_t column = 0; column < columns_; ++column) {
-        const float radius = std::sqrt(-2 * std::log(uniform()));
+        const float radius = deviation * std::sqrt(-2 * std::log(uniform()));
         host_[guard + row * stride_ + column] = static_cast<T>(radius * std::cos(6.2831853F * uniform()));
       }
     }
@@ -172,10 +172,10 @@ std::vector<double> microseconds(int variants, int calls, Call call) {
 
 /// Runs `check`, and with --bench then `bench`. Returns the exit status: 77 means that there is no Hopper GPU.
 template <class Check, class Bench>
-int run(int argc, char** argv, Check check, Bench bench) {
+int run(int argc, char** argv, Check check, Bench bench, const char* usage = "--bench") {
   const bool wants_bench = argc == 2 && std::strcmp(argv[1], "--bench") == 0;
   if (argc > (wants_bench && can_time ? 2 : 1)) {
-    std::fprintf(stderr, "usage: %s [--bench]\n--bench needs a GPU, not the simulator\n", argv[0]);
+    std::fprintf(stderr, "usage: %s [%s]\n--bench needs a GPU, not the simulator\n", argv[0], usage);
     return 2;
   }
   int major = 0;

@@ -58,6 +58,7 @@ TEST_F(Profile, CountsConflictsAndSectorsAtEachWidth) {
 TEST_F(Profile, GivesEachLineItsOwn) {
   const sim::Profile profile;
   EXPECT_THROW(sim::Profile(), std::logic_error);
+  EXPECT_THAT(profile.table(), testing::HasSubstr("estoc_instrument"));
   run(move_by_stride<float>, {.shared_bytes = sizeof(Banks)}, in.data(), out.data(), 4);
   const std::vector<sim::LineProfile> lines = profile.lines();
   ASSERT_EQ(lines.size(), 2);

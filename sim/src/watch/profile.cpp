@@ -52,6 +52,7 @@ MemoryCounts Profile::total() const {
 }
 
 std::string Profile::table() const {
+  if (counts_->of_sites.empty()) return "no access was counted: a kernel must be compiled with estoc_instrument\n";
   constexpr int width = 10;
   std::ostringstream out;
   for (const char* heading : {"shared loads", "shared stores", "global loads", "global stores"})
