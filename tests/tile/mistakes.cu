@@ -1,5 +1,6 @@
 // Each macro turns on one mistake, which must fail to compile. With none, the file compiles.
 #include <estoc/tile/launch.hpp>
+#include <estoc/tile/register_operand.hpp>
 #include <estoc/tile/tiled_copy.hpp>
 #include <estoc/tile/warp_mma.hpp>
 #include <estoc/tile/warpgroup_mma.hpp>
@@ -7,6 +8,7 @@
 namespace estoc {
 
 using Owners = Partition<32, 32, row_major(16, 8), row_major(1, 4)>;
+using Square = SharedTile<bf16, 64, 64>;
 
 template <class Tile, class Threads = Owners>
 ESTOC_DEVICE void fill(GlobalMatrix<const float> matrix) {
@@ -35,6 +37,23 @@ __global__ void kernel([[maybe_unused]] GlobalMatrix<const float> matrix) {
   auto& tile = arch::shared_memory<SharedTile<bf16, 64, 16>>();
   Accumulator<64> acc;
   start_product(acc, load_fragment_a(tile, 0, 0), MmaOperand(tile), false);
+#elif defined(DESCRIPTOR_FOR_MMA)
+  const MmaOperand operand(arch::shared_memory<Square>());
+  Accumulator<64> acc;
+  add_product(acc, operand, operand);
+#elif defined(TEMPORARY_FOR_WGMMA)
+  Accumulator<64> acc;
+  start_product(acc, to_register_operand<bf16>(acc), MmaOperand(arch::shared_memory<Square>()), false);
+#elif defined(TRANSPOSE_AS_ITS_TILE)
+  const MmaOperand<Square> operand(transposed(arch::shared_memory<Square>()));
+#elif defined(TRANSPOSE_FOR_MMA)
+  load_fragment_a(transposed(arch::shared_memory<Square>()), 0, 0);
+#elif defined(FORGOTTEN_MAJOR)
+  Accumulator<64> acc;
+  start_product(acc, MmaOperand(arch::shared_memory<Square>()),
+                MmaOperand(arch::shared_memory<SharedTile<bf16, 64, 128>>()), false);
+#elif defined(PLAIN_TENSOR_FOR_WGMMA)
+  const MmaOperand operand(arch::shared_memory<Tensor<bf16, row_major(64, 64)>>());
 #elif defined(STRIDED_VIEW_FOR_WGMMA)
   auto every_other_row = composed<Layout{{64, 64}, {2, 128}}>(arch::shared_memory<SharedTile<bf16, 128, 64>>());
   const MmaOperand<decltype(every_other_row)> operand(every_other_row);

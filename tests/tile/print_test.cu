@@ -4,6 +4,9 @@
 #include <estoc/tile/print.hpp>
 #include <estoc/tile/tensor.hpp>
 
+#include <algorithm>
+#include <sstream>
+
 #include "arch/harness.hpp"
 
 namespace estoc::test {
@@ -38,6 +41,48 @@ TEST(Print, ShowsLayoutsTilesAndFragments) {
                                                         "thread 37, value 1: (1, 3) = 11\n"
                                                         "thread 37, value 2: (9, 2) = 12\n"
                                                         "thread 37, value 3: (9, 3) = 13\n");
+}
+
+/// Every type holds these exactly, and no two rows or columns of a tile are alike.
+ESTOC_HOST_DEVICE int element_at(int row, int k) { return (row * 37 + k * 11 + row * k) % 127; }
+
+template <class T>
+__global__ void print_operands() {
+  auto& tile = arch::shared_memory<SharedTile<T, 64, 64 / sizeof(T)>>();
+  for (int row = lane_index(); row < tile.rows; row += warp_threads) {
+    for (int k = 0; k < tile.columns; ++k) tile(row, k) = static_cast<T>(static_cast<float>(element_at(row, k)));
+  }
+  __syncthreads();
+  print_fragment(load_fragment_a(tile, 0, 0));
+  print_fragment(load_fragment_b<32>(tile, 0, 0));
+  print_fragment(load_register_operand(tile));
+}
+
+template <class T>
+void expect_places_of_operands() {
+  testing::internal::CaptureStdout();
+  run(print_operands<T>, {.block = 32, .shared_bytes = 64 * 64});
+  check(cudaDeviceSynchronize());
+  std::istringstream printed(testing::internal::GetCapturedStdout());
+  int count = 0;
+  for (std::string line; std::getline(printed, line); ++count) {
+    std::ranges::replace_if(
+        line, [](char c) { return c < '0' || c > '9'; }, ' ');
+    int thread = 0;
+    int index = 0;
+    int row = 0;
+    int k = 0;
+    int value = -1;
+    std::istringstream(line) >> thread >> index >> row >> k >> value;
+    ASSERT_EQ(value, element_at(row, k)) << line;
+  }
+  EXPECT_EQ(count, (16 + 32 + 2 * 16) * mma_depth_of<T>);
+}
+
+TEST(Print, ShowsWhereAnOperandsValuesCameFrom) {
+  expect_places_of_operands<bf16>();
+  expect_places_of_operands<std::int8_t>();
+  expect_places_of_operands<tf32>();
 }
 
 }  // namespace

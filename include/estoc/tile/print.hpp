@@ -5,7 +5,9 @@
 #include <cstdio>
 
 #include <estoc/layout/for_kernels.hpp>
+#include <estoc/tile/register_operand.hpp>
 #include <estoc/tile/thread_index.hpp>
+#include <estoc/tile/warp_mma.hpp>
 
 namespace estoc {
 namespace detail {
@@ -18,6 +20,23 @@ ESTOC_PORTABLE void print_tuple(const Tuple& tuple) {
     for (int i = 0; i < tuple.closes[leaf]; ++i) printf(")");
   }
 }
+
+/// An MMA operand's registers as separate values, in the form that `print_fragment` takes. `L` maps (lane, value) to an
+/// element's column-major index in a tile of `Rows` rows.
+template <class T, int Rows, Layout L>
+struct UnpackedOperand {
+  static constexpr Layout layout = L;
+  static constexpr int count = static_cast<int>(size(L.mode(1)));
+
+  ESTOC_DEVICE explicit UnpackedOperand(const void* registers) {
+    memcpy(static_cast<void*>(values), registers, sizeof values);
+  }
+
+  ESTOC_DEVICE static int row(int lane, int value) { return at<L>(lane, value) % Rows; }
+  ESTOC_DEVICE static int column(int lane, int value) { return at<L>(lane, value) / Rows; }
+
+  T values[count];
+};
 
 }  // namespace detail
 
@@ -66,6 +85,25 @@ ESTOC_DEVICE void print_fragment(const Share& fragment) {
     printf("thread %d, value %d: (%d, %d) = %g\n", thread, i, Share::row(thread % threads, i),
            Share::column(thread % threads, i), static_cast<double>(fragment.values[i]));
   }
+}
+
+/// The same for an operand in registers. A place is (index along M or N, index along K).
+template <class T, int Depth>
+ESTOC_DEVICE void print_fragment(const RegisterOperand<T, Depth>& a) {
+  print_fragment(detail::UnpackedOperand<T, 16, RegisterOperand<T, Depth>::layout>(a.registers));
+}
+
+template <class T>
+ESTOC_DEVICE void print_fragment(const FragmentA<T>& a) {
+  print_fragment(detail::UnpackedOperand<T, 16, RegisterOperand<T, mma_depth_of<T>>::layout>(a.pairs));
+}
+
+template <class T, int Columns>
+ESTOC_DEVICE void print_fragment(const FragmentB<T, Columns>& b) {
+  constexpr int packed = 4 / sizeof(T);
+  constexpr Layout layout{{{4, 8}, {packed, 2, Columns / 8}},
+                          {{packed * Columns, 1}, {Columns, 4 * packed * Columns, 8}}};
+  print_fragment(detail::UnpackedOperand<T, Columns, layout>(b.pairs));
 }
 
 }  // namespace estoc

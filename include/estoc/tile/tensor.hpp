@@ -72,6 +72,11 @@ struct TensorView : detail::TensorShape<T, L> {
 
 namespace detail {
 
+template <class T, auto L>
+struct SlabsOf<Tensor<T, L>> {
+  static_assert(sizeof(T) == 0, "wgmma reads a SharedTile, whose swizzle a descriptor can name, and not a Tensor");
+};
+
 /// A view is a wgmma operand if it is a rectangle of a `SharedTile`, transposed or not.
 template <class T, auto L>
 struct SlabsOf<TensorView<T, L>> {

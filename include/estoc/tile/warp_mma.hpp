@@ -33,6 +33,16 @@ struct FragmentB {
 
 namespace detail {
 
+template <class Tile>
+ESTOC_HOST_DEVICE constexpr bool has_contiguous_rows() {
+  constexpr bool has_layout = requires { Tile::layout; };
+  if constexpr (has_layout) {
+    return at<Tile::layout>(0, 1) == 1;
+  } else {
+    return true;
+  }
+}
+
 /// ldmatrix loads 16 rows by 32 bytes as four quarters, and each lane points at one row of one quarter. mma.sync takes
 /// A's quarters along M first, and B's along K first.
 template <class Tile, arch::Major Major, bool AlongKFirst>
@@ -44,6 +54,8 @@ struct Quarters {
                 "mma.sync takes f16 or bf16 in either order, and 8-bit types or tf32 if they are K-major");
   static_assert(Tile::rows % 16 == 0 && Tile::columns % (2 * width) == 0,
                 "a tile for mma.sync is a multiple of 16 rows by 32 bytes");
+  static_assert(has_contiguous_rows<Tile>(),
+                "ldmatrix reads contiguous rows: in place of transposed(tile), give the tile and arch::Major::mn");
 
   static constexpr bool across_first = AlongKFirst == k_major;
   static constexpr Layout rows{{8, 2, 2}, {1, across_first ? 0 : 8, across_first ? 8 : 0}};
@@ -125,6 +137,14 @@ ESTOC_DEVICE void add_product(Accumulator<Columns, Value>& acc, const FragmentA<
     arch::mma<T, U>(part.values, a.pairs, eight_columns);
     acc.set_chunk(i, part);
   }
+}
+
+/// Only to explain the mistake of giving mma.sync one of wgmma's operands.
+template <int Columns, class Value, class A, class B>
+requires(
+    requires { A::extent; } || requires { B::extent; })
+    ESTOC_DEVICE void add_product(Accumulator<Columns, Value>& /*acc*/, const A& /*a*/, const B& /*b*/) {
+  static_assert(sizeof(A) == 0, "mma.sync takes a FragmentA and a FragmentB; wgmma's operands go to start_product");
 }
 
 }  // namespace estoc

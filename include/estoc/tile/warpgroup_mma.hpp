@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include <estoc/arch/arch.hpp>
 #include <estoc/tile/accumulator.hpp>
@@ -31,6 +32,15 @@ class MmaOperand {
   /// `first` is a multiple of 8 in a K-major tile, and of the slab's width in an MN-major one.
   ESTOC_DEVICE explicit MmaOperand(const Tile& tile, int first = 0)
       : start_((arch::shared_address(Slabs::start(tile)) & address_mask) / unit + units_to(first, 0)) {}
+
+  /// Only to explain the mistake, for which a compiler would print both layouts as raw arrays.
+  template <class Other>
+  requires(requires { Other::layout; } && !std::is_convertible_v<Other, Tile>)
+      ESTOC_DEVICE explicit MmaOperand(const Other& /*tile*/, int /*first*/ = 0) {
+    static_assert(sizeof(Other) == 0,
+                  "an MmaOperand takes the tile type that it names: for a transpose, write "
+                  "MmaOperand(transposed(tile)) or MmaOperand<Tile, arch::Major::mn>(tile)");
+  }
 
   /// The same part of a tile that lies `bytes` further on, such as the one in a later stage.
   [[nodiscard]] ESTOC_DEVICE MmaOperand moved_by(std::uint32_t bytes, int times = 1) const {
@@ -74,7 +84,8 @@ ESTOC_DEVICE constexpr bool check_product() {
   constexpr bool are_operands = requires(const B& b) { A::depth + A::extent + b.descriptor(0); };
   static_assert(are_operands, "wgmma takes an MmaOperand, or a RegisterOperand as A; a FragmentA is for mma.sync");
   if constexpr (are_operands) {
-    static_assert(A::depth == B::depth, "the operands of a product must be equally deep in K");
+    static_assert(A::depth == B::depth,
+                  "the operands of a product must be equally deep in K; a tile whose rows are K needs arch::Major::mn");
     static_assert(A::depth * sizeof(typename A::Element) % 32 == 0, "wgmma's K must be a multiple of 32 bytes");
     static_assert(A::extent >= 64 && B::extent >= Columns, "wgmma needs 64 rows of A, and all the sum's columns of B");
   }
@@ -86,7 +97,10 @@ ESTOC_DEVICE constexpr bool check_product() {
 /// Starts `acc = a @ b`, or `acc += a @ b`, over the operands' whole depth, as one group. A whole warpgroup calls it.
 template <int Columns, class A, class B, class Value>
 ESTOC_DEVICE void start_product(Accumulator<Columns, Value>& acc, const A& a, const B& b, bool accumulate) {
-  if constexpr (detail::check_product<Columns, A, B>()) {
+  constexpr bool in_registers = requires { a.registers; };
+  static_assert(!in_registers,
+                "a RegisterOperand must be a variable that is not const, since wgmma reads it until the wait");
+  if constexpr (!in_registers && detail::check_product<Columns, A, B>()) {
     constexpr int step = 32 / sizeof(typename A::Element);
     arch::wgmma_fence();
     ESTOC_UNROLL
