@@ -8,7 +8,7 @@ TEST_PRESET ?= test
 HAS_GPU = $(shell nvidia-smi -L 2>/dev/null | grep -m1 '^GPU')
 RUN_PRESET ?= $(if $(HAS_GPU),release,cpu)
 
-.PHONY: run build test sanitize compile-time lint format clean
+.PHONY: run build test sanitize compile-time reference lint format clean
 .NOTPARALLEL:
 
 run: build
@@ -30,6 +30,12 @@ sanitize:
 
 compile-time:
 	scripts/compile_time.py
+
+reference:
+	@scripts/install-packages reference
+	rm -rf build/reference && mkdir -p build/reference
+	doxygen docs/reference/Doxyfile
+	@echo "Open build/reference/index.html"
 
 lint:
 	@scripts/install-packages build test lint
