@@ -58,12 +58,12 @@ class Arguments {
     transcribe(field);
   }
 
-  /// Takes `activation` and `interleaved`.
+  /// Takes `activation`, and `interleaved` if the options have it.
   template <class Options>
   void read_activation(Options& options) {
     read("activation", options.activation,
          {"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh", "clamped_swiglu"});
-    read("interleaved", options.interleaved);
+    if constexpr (requires { options.interleaved; }) read("interleaved", options.interleaved);
   }
 
   /// Takes a keyword that the library finds in the shape of a result instead, so that the two must agree.

@@ -13,6 +13,14 @@ from estoc._dispatch import Candidate
 from estoc._machine import CpuInfo, GpuInfo, KernelInfo, cpu_info, gpu_count, gpu_info, kernels, max_active_clusters
 from estoc._native import DeviceError
 from estoc._ops.attention import attention, attention_backward, attention_candidates
+from estoc._ops.conv import (
+    conv,
+    conv_candidates,
+    conv_input_gradient,
+    conv_input_gradient_candidates,
+    conv_weight_gradient,
+    conv_weight_gradient_candidates,
+)
 from estoc._ops.einsum import einsum, einsum_candidates
 from estoc._ops.gemm import gemm, gemm_candidates, gemm_list, grouped_gemm
 from estoc._ops.merge import merge_attention
@@ -46,6 +54,12 @@ __all__ = [
     "attention_candidates",
     "combine",
     "combine_candidates",
+    "conv",
+    "conv_candidates",
+    "conv_input_gradient",
+    "conv_input_gradient_candidates",
+    "conv_weight_gradient",
+    "conv_weight_gradient_candidates",
     "cpu_info",
     "dequantize",
     "dequantize_candidates",

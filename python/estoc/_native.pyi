@@ -58,6 +58,9 @@ combine: Binding
 attention: Binding
 attention_backward: Binding
 merge_attention: Binding
+conv: Binding
+conv_input_gradient: Binding
+conv_weight_gradient: Binding
 
 def gemm_list(problems: list[tuple[object, ...]], keywords: _Keywords, /) -> None: ...
 def prepacked_bytes(weight: object, keywords: _Keywords, /) -> int: ...

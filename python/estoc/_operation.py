@@ -59,6 +59,8 @@ class Operation:
         released_order: The order of the keywords, and of `out`, in the PyTorch schemas of past releases. Exported
             programs depend on it. A new keyword is not added here: it goes to the end of the schemas by itself.
         expand: Takes the call's name, `out` and the keywords, and replaces any shorthand among those.
+        settle: Takes the operands and the keywords of a call that allocates its results, just before it runs, and
+            adds those that follow from a framework's settings. A tracer would keep the values that it first saw.
     """
 
     def __init__(
@@ -74,8 +76,9 @@ class Operation:
         takes_scaled: bool = True,
         released_order: str = "out",
         expand: Callable[[str, Any, Keywords], None] | None = None,
+        settle: Callable[[Sequence[Operand], Keywords], None] | None = None,
     ) -> None:
-        self.expand, self.fold, self.takes_scaled = expand, fold, takes_scaled
+        self.expand, self.settle, self.fold, self.takes_scaled = expand, settle, fold, takes_scaled
         self.name, self.binding, self.operands, self.outputs, self.gradient = name, binding, operands, outputs, gradient
         self.released_order = released_order.split()
         kinds = kinds_in(keywords)
@@ -131,6 +134,8 @@ class Operation:
     def compute(self, operands: Sequence[Operand], keywords: Keywords) -> list[Operand]:
         """Allocates the results, and runs the operation."""
         framework, outs = self.allocate(self.name, operands, keywords)
+        if self.settle is not None:
+            self.settle(operands, keywords)
         self.binding.run(*operands, *outs, keywords)
         return [finished(framework, out) for out in outs] if framework.needs_finishing else outs
 

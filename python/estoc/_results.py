@@ -115,9 +115,9 @@ def _has_scales(operand: Operand) -> bool:
     return operand._stored.has_scales if isinstance(operand, Prepacked) else isinstance(operand, Scaled)
 
 
-def product_dtype(call: str, a: Operand, b: Operand, keywords: Keywords) -> str:
+def product_dtype(call: str, a: Operand, b: Operand, keywords: Keywords, names: Sequence[str] = ("a", "b")) -> str:
     """`out_dtype`, or else that of `c`, or else the narrowest that holds both operands."""
-    left, right = dtype_of(a, f"{call}: a"), dtype_of(b, f"{call}: b")
+    left, right = dtype_of(a, f"{call}: {names[0]}"), dtype_of(b, f"{call}: {names[1]}")
     stated: str | None = keywords.get("out_dtype")
     if stated:
         return stated

@@ -72,6 +72,8 @@ PARTS = {"o1": O, "lse1": LSE, "o2": drawn(*O.shape), "lse2": drawn(*LSE.shape)}
 IDS = indices([0, 2], [1, 1], [2, -1], [0, 1], [3, 0], [2, 1])
 LOGITS = np.random.default_rng(0).standard_normal((6, 8), np.float32)
 LAYER = {"x": A, "gate_up": drawn(3, 8, 8), "down": EXPERTS, "ids": IDS, "weights": drawn(6, 2)}
+X, W, DY = drawn(2, 5, 4, 4), drawn(6, 3, 2, 2), drawn(2, 2, 5, 6)
+GEOMETRY = {"stride": (2, 1), "padding": [(0, 1), 1], "groups": 2}
 
 DIFFERENTIABLE = {
     "gemm": case(estoc.gemm, a=A, b=B, folds="a"),
@@ -112,6 +114,10 @@ DIFFERENTIABLE = {
     "sigmoid route": case(estoc.route, logits=LOGITS, k=3, score="sigmoid", bias=drawn(8), folds="logits"),
     "combine": case(estoc.combine, rows=B, positions=IDS, weights=drawn(6, 2), folds="positions weights"),
     "moe": case(estoc.moe, **LAYER, gate_up_bias=drawn(3, 8), down_bias=drawn(3, 8, seed=1), folds="x ids weights"),
+    "conv": case(estoc.conv, x=X, w=W, **GEOMETRY, bias=drawn(6), activation="silu", folds="x"),
+    "conv with c": case(estoc.conv, x=X, w=W, **GEOMETRY, c=drawn(2, 1, 1, 6), alpha=2, folds="x"),
+    "transposed conv": case(estoc.conv_input_gradient, dy=DY, w=W, shape=X.shape, **GEOMETRY, bias=drawn(4)),
+    "conv's dw": case(estoc.conv_weight_gradient, dy=DY, x=X, shape=W.shape, **GEOMETRY, c=W, beta=2),
 }
 CASES = DIFFERENTIABLE | {
     "fp8 result": case(estoc.gemm, a=drawn(4, 8), b=drawn(8, 256), out_dtype="e4m3", folds="a"),

@@ -179,8 +179,10 @@ def test_the_binding_reads_every_declared_keyword(name):
     needed = {"ends": np.array([4], np.int32)} if "ends" in operation.keywords else {}
     needed |= {"subscripts": "ij,jk"} if name == "einsum" else {}
     needed |= {count: 4 for count in ("k", "experts") if count in operation.keywords}
+    needed |= {"shape": (4, 1, 4)} if "shape" in operation.keywords else {}
     ids = np.zeros((4, 4), np.int32)
     special = {
+        **dict.fromkeys(("conv", "conv_input_gradient", "conv_weight_gradient"), (x[:, None],) * 2),
         "grouped_gemm": (x, x[None]),
         "dequantize": (estoc.quantize(x),),
         "moe": (x, x[None], x[None, :, :2], ids, x),
@@ -195,4 +197,4 @@ def test_the_binding_reads_every_declared_keyword(name):
     if "attention" in name:
         assert results[0].shape == operands[0].shape
     else:
-        assert (results[-1] if isinstance(results, tuple) else results).shape in [(4, 4), ()]
+        assert (results[-1] if isinstance(results, tuple) else results).shape in [(4, 4), (4, 1, 4), ()]
