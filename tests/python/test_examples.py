@@ -30,3 +30,9 @@ def test_the_benchmark_verifies_and_prints_each_row(device):
         *("64x64x64", "16x128x128", "256x32x128"),
         *("1", "9"),
     ]
+
+
+def test_resnet_is_timed_in_each_layout(device):
+    pytest.importorskip("timm")
+    printed = run("conv_speed.py", f"--device {device} --batch 2 --size 16 --samples 1")
+    assert len(re.findall(r"^\| channels \w+ \| forward[a-z ]*( \| [\d.]+){3} \|$", printed, re.MULTILINE)) == 4

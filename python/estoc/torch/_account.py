@@ -6,12 +6,13 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Collection, Mapping, MutableMapping
 from typing import Any
 
 from torch import Tensor, nn
 
 from estoc._frameworks import shown
+from estoc.torch._conv_layers import is_own_convolution
 from estoc.torch._holder import Holder
 from estoc.torch._layer import weight_of
 from estoc.torch._linear import Linear
@@ -34,8 +35,10 @@ class Account:
         replacements: Mapping[nn.Module, nn.Module],
         reasons: Mapping[nn.Module, str],
         only_stored: bool,
+        swapped: Collection[nn.Module] = (),
     ) -> None:
-        """`only_stored` says that a layer is replaced only if a checkpoint has it quantised."""
+        """`only_stored` says that a layer is replaced only if a checkpoint has it quantised. `swapped` are the
+        convolutions that will run on estoc."""
         self.replaced: dict[str, str] = {}
         self.left: dict[str, str] = {}
         self.converted = 0
@@ -50,6 +53,14 @@ class Account:
                     self.left[prefix] = "already converted"
                 else:
                     self.replaced[prefix] = _described(new)
+                continue
+            if module in swapped or is_own_convolution(module):
+                self.converted += sum(each.numel() for each in module.parameters(False) if id(each) not in seen)
+                seen.update(map(id, module.parameters(False)))
+                if module in swapped:
+                    self.replaced[prefix] = f"estoc.torch.{type(module).__name__}"
+                else:
+                    self.left[prefix] = "already converted"
                 continue
             for name, parameter in module.named_parameters(prefix, recurse=False):
                 reason = reasons.get(module) or _why_left(module, name, parameter, only_stored)

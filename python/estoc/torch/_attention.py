@@ -9,6 +9,7 @@ from torch import Tensor
 
 from estoc._frameworks import shown
 from estoc._ops.attention import attention
+from estoc.torch._autocast import as_autocast_would
 
 
 def scaled_dot_product_attention(
@@ -30,7 +31,7 @@ def scaled_dot_product_attention(
         if not isinstance(tokens, Tensor) or tokens.ndim < 2:
             raise TypeError(f"{call}: {name} is {shown(tokens)}, but it must be a tensor of at least 2 axes")
     rank = max(query.ndim, key.ndim, value.ndim)
-    operands = [_as_autocast_would(each)[(None,) * (max(rank, 4) - each.ndim)] for each in (query, key, value)]
+    operands = [as_autocast_would(each)[(None,) * (max(rank, 4) - each.ndim)] for each in (query, key, value)]
     batch = torch.broadcast_shapes(*(each.shape[:-3] for each in operands))
     kv_heads = max(operands[1].shape[-3], operands[2].shape[-3])
     heads = kv_heads if operands[0].shape[-3] == 1 else operands[0].shape[-3]
@@ -50,9 +51,3 @@ def scaled_dot_product_attention(
         attn_mask = with_one_batch_axis(attn_mask, attn_mask.shape[-3])
     o: Tensor = attention(q, k, v, mask=attn_mask, causal="top_left" if is_causal else False, scale=scale)
     return o.transpose(1, 2).view((*batch, heads, o.shape[1], o.shape[3])[-rank:])
-
-
-def _as_autocast_would(tokens: Tensor) -> Tensor:
-    kind = tokens.device.type
-    casts = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind) and tokens.dtype != torch.float64
-    return tokens.to(torch.get_autocast_dtype(kind)) if casts else tokens

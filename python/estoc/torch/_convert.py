@@ -1,4 +1,4 @@
-"""Converts a model's linear layers, and its experts if asked, to quantised ones."""
+"""Converts a model's linear layers, and its experts if asked, to quantised ones. It can swap convolutions too."""
 
 from __future__ import annotations
 
@@ -15,7 +15,8 @@ from estoc._scaled import Scaled
 from estoc._torch_operands import split
 from estoc.torch._account import Account, check_report
 from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, config_beside, named, read_checkpoint
-from estoc.torch._coverage import DEFAULT_SKIP, reasons_to_leave, warn_of_meta, warn_of_skip
+from estoc.torch._conv_layers import swap
+from estoc.torch._coverage import DEFAULT_SKIP, reasons_to_leave, sorted_convolutions, warn_of_meta, warn_of_skip
 from estoc.torch._functional import check_backward
 from estoc.torch._holder import Holder
 from estoc.torch._layer import weight_of
@@ -39,6 +40,7 @@ def convert(
     strict: bool = True,
     weights: str | None = None,
     experts: bool = False,
+    convolutions: bool = False,
     backward: str | None = None,
     report: MutableMapping[str, Any] | None = None,
 ) -> nn.Module:
@@ -61,10 +63,12 @@ def convert(
         weights: The type to quantise to: "e4m3" unless given, or "u4", "s4", "u8", "s8", "mxfp4" or "nvfp4". Integers
             are in 1x128 blocks unless `block` is given. A checkpoint is used as stored, so it takes none.
         experts: Also converts the stacked experts of transformers' models, which then run on `moe`.
+        convolutions: Also makes `nn.Conv1d` to `nn.ConvTranspose3d` run on estoc. They are not quantised, and keep
+            their parameters and hooks.
         report: A dict to fill. "replaced" and "left" map the names of modules to what they became and to why they
             stayed, "fused" lists the gated MLPs, and "share" is the fraction of the parameters that is converted.
     """
-    _check_options(checkpoint, weights, experts, trainable)
+    _check_options(checkpoint, weights, experts, convolutions, trainable)
     check_backward("convert", backward, trainable)
     check_report("convert", report)
     config = getattr(getattr(model, "config", None), "quantization_config", None)
@@ -77,6 +81,7 @@ def convert(
     left = reasons_to_leave(model, patterns, trainable) if checkpoint is None else {}
     if not experts:
         left = {each: "stacked experts need experts=True" for each in model.modules() if is_wide_experts(each)} | left
+    swapped, unswapped = sorted_convolutions(model, patterns, convolutions)
     rest = {} if checkpoint is None else _in_own_names(model, checkpoint)
     given = set(rest)
 
@@ -107,10 +112,11 @@ def convert(
     if skip is not DEFAULT_SKIP:
         warn_of_skip("convert", model, patterns, layers if checkpoint is None else ())
     warn_of_meta(layers.values())
-    account = Account(model, layers, left, checkpoint is not None)
+    account = Account(model, layers, left | unswapped, checkpoint is not None, swapped)
     advice = "; to quantise a checkpoint that has no scales, load it and then call convert(model)"
     account.warn_of_rest("convert", advice if checkpoint is not None and not layers else "")
 
+    swap(swapped)
     model = replace(model, layers)
     if rest:
         on_meta = any(parameter.is_meta for parameter in model.parameters())
@@ -125,7 +131,9 @@ def convert(
     return model
 
 
-def _check_options(checkpoint: object, weights: str | None, experts: bool, trainable: bool) -> None:
+def _check_options(checkpoint: object, weights: str | None, experts: bool, convolutions: bool, trainable: bool) -> None:
+    if not isinstance(convolutions, bool):
+        raise TypeError(f"convert: convolutions is {convolutions!r}, but it must be True or False")
     if not isinstance(experts, bool):
         raise TypeError(f"convert: experts is {experts!r}, but it must be True or False; weights= names the type")
     if checkpoint is not None and weights is not None:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from torch import nn
 
+from estoc.torch._conv_layers import is_convolution, is_own_convolution, objection_to
 from estoc.torch._holder import Holder
 from estoc.torch._mlp import has_hooks
 
@@ -28,6 +29,22 @@ def reasons_to_leave(model: nn.Module, skip: Sequence[str], trainable: bool) -> 
         elif not isinstance(module, nn.Embedding) and id(module._parameters.get("weight")) in tied:
             reasons[module] = "tied to an embedding"
     return reasons
+
+
+def sorted_convolutions(
+    model: nn.Module, skip: Sequence[str], wanted: bool
+) -> tuple[set[nn.Module], dict[nn.Module, str]]:
+    """Those to swap, and the reason to leave each of the others. A swap keeps the weight, so few reasons apply."""
+    swapped, reasons = set(), {}
+    for name, module in model.named_modules():
+        if not is_convolution(module) or is_own_convolution(module):
+            continue
+        reason = "named by skip" if _matches(name, skip) else objection_to(module)
+        if reason is None and wanted:
+            swapped.add(module)
+        else:
+            reasons[module] = reason or "convolutions need convolutions=True"
+    return swapped, reasons
 
 
 def _matches(name: str, patterns: Collection[str]) -> bool:
