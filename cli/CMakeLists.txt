@@ -25,9 +25,11 @@ estoc_cli_batch(bench
   bench/sweep.cpp bench/trial.cpp bench/weights.cpp
   bench_device/bench_device.cpp bench_device/cpu_device.cpp bench_device/reference_product.cpp
   bench_device/verdict.cpp bench_device/verifier.cpp)
-estoc_cli_batch(bench_attention
+estoc_cli_batch(bench_sampled
+  bench/host_rows.cpp bench/row_verifier.cpp bench/sampled_operands.cpp
   bench/attention_operands.cpp bench/attention_reference.cpp bench/attention_shape.cpp bench/attention_suites.cpp
-  bench/attention_trial.cpp bench/attention_verifier.cpp bench/named_attention.cpp)
+  bench/named_attention.cpp
+  bench/conv_operands.cpp bench/conv_reference.cpp bench/conv_shape.cpp bench/conv_suite.cpp bench/named_conv.cpp)
 estoc_cli_batch(commands
   bench_command.cpp device_command.cpp gemm_command.cpp kernels_command.cpp layout_command.cpp tune_command.cpp
   text.cpp values.cpp layout/grid.cpp layout/render.cpp

@@ -83,8 +83,8 @@ void add_selection(CLI::App& command, Selection& selection) {
   command.add_option("--suite", selection.suites, "Any of " + suite_names())->type_name("NAME")->delimiter(',');
   command
       .add_option("--shape", selection.shapes,
-                  "A problem of your own; [TYPE:][Bx]MxNxK[:ORDER], an expert layer, [TYPE:]TxExkxHxI:U, or attention, "
-                  "[TYPE:]BxLxH/Hkvxd/dv[:LABEL...]")
+                  "A problem of your own; [TYPE:][Bx]MxNxK[:ORDER], an expert layer, [TYPE:]TxExkxHxI:U, attention, "
+                  "[TYPE:]BxLxH/Hkvxd/dv[:LABEL...], or a convolution, [TYPE:]Nx[[Dx]Hx]WxC:K:rRsS[gG]:PASS")
       ->type_name("MxNxK")
       ->delimiter(',');
   command.add_option("--shapes", selection.shape_files, "A CSV file with the columns M, N, K and perhaps dtype")
@@ -99,7 +99,7 @@ void add_selection(CLI::App& command, Selection& selection) {
   command.add_option("--seed", selection.seed, "The seed of --random")->type_name("S")->needs("--random");
   command
       .add_option("--dtype", selection.types,
-                  "The type of those shapes (e4m3 on a GPU, f32 on the CPU; bf16 for attention)")
+                  "The type of those shapes (e4m3 on a GPU, f32 on the CPU; bf16 for attention and convolutions)")
       ->type_name("T")
       ->delimiter(',');
   command.add_option("--case", selection.case_pattern, "Only the cases whose name matches")->type_name("REGEX");

@@ -34,6 +34,15 @@ std::vector<std::int64_t> extents_in(std::string_view shape) {
   return extents;
 }
 
+std::vector<std::string> lower_case_parts(std::string_view words, char separator) {
+  std::vector<std::string> parts;
+  for (std::size_t end = 0; end != std::string_view::npos; words.remove_prefix(end + 1)) {
+    end = words.find(separator);
+    parts.push_back(lower_case(words.substr(0, end)));
+  }
+  return parts;
+}
+
 std::optional<DType> float_type_named(std::string_view name) {
   constexpr std::array<std::pair<DType, std::array<std::string_view, 2>>, 6> aliases{{
       {DType::f64, {"fp64", "float64"}},

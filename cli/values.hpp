@@ -19,6 +19,9 @@ std::optional<std::int64_t> whole_number(std::string_view digits);
 /// The numbers in "16x4096x7168"; none if the text is not of that form.
 std::vector<std::int64_t> extents_in(std::string_view shape);
 
+/// What lies between the separators: at least one part, which may be empty.
+std::vector<std::string> lower_case_parts(std::string_view words, char separator);
+
 /// A floating-point type by its name or a common alias, in either case.
 std::optional<DType> float_type_named(std::string_view name);
 

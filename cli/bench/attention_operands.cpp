@@ -1,7 +1,9 @@
 #include "bench/attention_operands.hpp"
 
 #include <functional>
-#include <numeric>
+
+#include "bench/attention_reference.hpp"
+#include "text.hpp"
 
 namespace estoc::cli {
 namespace {
@@ -9,13 +11,13 @@ namespace {
 /// Standard normal values then span e4m3's range, and never reach its end.
 constexpr float codes_per_unit = 64;
 
-/// Makes the arrays of each copy in turn. Every copy's inputs are drawn from the same seeds.
+/// Makes the arrays of one copy. Every copy's inputs are drawn from the same seeds.
 class AttentionMaker {
  public:
-  AttentionMaker(BenchDevice& device, const AttentionShape& shape, int threads)
-      : device_(&device), shape_(shape), pages_(shape), threads_(threads) {}
+  AttentionMaker(BenchDevice& device, const AttentionShape& shape, int threads, ArrayMaker& arrays)
+      : device_(&device), arrays_(&arrays), shape_(shape), pages_(shape), threads_(threads) {}
 
-  [[nodiscard]] AttentionArguments next_copy() {
+  [[nodiscard]] AttentionArguments arguments() const {
     enum : std::uint64_t { seed_of_q = 1, seed_of_k, seed_of_v, seed_of_d_o };
     const Dims of_q = shape_.query_extents(shape_.head_size);
     const Dims of_o = shape_.query_extents(shape_.value_size);
@@ -26,37 +28,20 @@ class AttentionMaker {
     const View q = input(of_q, shape_.type, seed_of_q);
     if (shape_.pass != AttentionPass::backward) return {q, k, v, output(of_o), options()};
 
-    AttentionArguments copy{q, k, v, unfilled(of_o, shape_.type), options()};
-    const View lse = unfilled({of_q[0], of_q[2], of_q[1]}, DType::f32);
+    AttentionArguments copy{q, k, v, arrays_->unfilled(of_o, shape_.type), options()};
+    const View lse = arrays_->unfilled({of_q[0], of_q[2], of_q[1]}, DType::f32);
     attention(copy.q, copy.k, copy.v, copy.o, lse, copy.options);
     copy.lse = lse;
     copy.gradients = {input(of_o, shape_.type, seed_of_d_o), output(of_q), output(of_k), output(of_v)};
     return copy;
   }
 
-  /// The arrays that timed calls write, in the copies so far.
-  [[nodiscard]] const std::vector<GuardedOutput>& outputs() const { return outputs_; }
-
  private:
-  static std::int64_t elements_in(const Dims& extents) {
-    return std::accumulate(extents.begin(), extents.end(), std::int64_t{1}, std::multiplies<>());
-  }
-
-  [[nodiscard]] View unfilled(const Dims& extents, DType type) const {
-    return {device_->take(static_cast<std::size_t>(elements_in(extents) * size_of(type))), type, extents,
-            device_->id()};
-  }
-
   [[nodiscard]] View input(const Dims& extents, DType type, std::uint64_t seed) const {
-    const View array = unfilled(extents, type);
-    device_->fill_normal(array.data(), type, elements_in(extents), seed, is_fp8(type) ? codes_per_unit : 1);
-    return array;
+    return arrays_->input(extents, type, seed, is_fp8(type) ? codes_per_unit : 1);
   }
 
-  View output(const Dims& extents) {
-    const GuardedOutput& made = outputs_.emplace_back(*device_, Storage{{1, elements_in(extents)}, shape_.type});
-    return {made.view().data(), shape_.type, extents, device_->id()};
-  }
+  [[nodiscard]] View output(const Dims& extents) const { return arrays_->output(extents, shape_.type); }
 
   [[nodiscard]] AttentionOptions options() const {
     AttentionOptions made{.causal = shape_.causal ? Causal::bottom_right : Causal::none,
@@ -75,48 +60,30 @@ class AttentionMaker {
   }
 
   BenchDevice* device_;
+  ArrayMaker* arrays_;
   AttentionShape shape_;
   KeyPages pages_;
   int threads_;
-  std::vector<GuardedOutput> outputs_;
 };
 
 }  // namespace
 
 AttentionOperands::AttentionOperands(BenchDevice& device, const AttentionShape& shape, int threads)
-    : load_(shape.load()) {
-  load_.copies = copies_for(device, load_.bytes);
-  AttentionMaker maker(device, shape, threads);
-  copies_.push_back(maker.next_copy());
-  outputs_ = maker.outputs();
-  while (std::ssize(copies_) < load_.copies) copies_.push_back(maker.next_copy());
-
-  const AttentionArguments& first = copies_.front();
+    : SampledOperands(device, shape.load(),
+                      [&](ArrayMaker& arrays) { return AttentionMaker(device, shape, threads, arrays).arguments(); }) {
+  const AttentionArguments& first = (*this)[0];
   const AttentionReference reference(device, shape, first);
-  const auto verifier_of = [&](const char* name, const View& array, auto expected_row) {
-    return AttentionVerifier(device, name, array, std::bind_front(expected_row, &reference));
+  const auto verify = [&](const char* name, const View& array, auto expected_row) {
+    const auto place = [name, heads = array.shape()[array.rank() - 2]](std::int64_t row) {
+      return text("token {}, head {} of {}", row / heads, row % heads, name);
+    };
+    add({device, name, array, std::bind_front(expected_row, &reference), place});
   };
-  verifiers_.push_back(verifier_of("o", first.o, &AttentionReference::o));
+  verify("o", first.o, &AttentionReference::o);
   if (!first.gradients) return;
-  verifiers_.push_back(verifier_of("dq", first.gradients->q, &AttentionReference::d_q));
-  verifiers_.push_back(verifier_of("dk", first.gradients->k, &AttentionReference::d_k));
-  verifiers_.push_back(verifier_of("dv", first.gradients->v, &AttentionReference::d_v));
-}
-
-void AttentionOperands::judge(Provider& provider) const {
-  std::vector<Provider> guards(outputs_.size());
-  for (std::size_t place = 0; place < guards.size(); ++place) {
-    outputs_[place].judge(guards[place], [](const Input& /*output*/) { return Verdict{}; });
-  }
-  provider.poison = [guards] {
-    for (const Provider& guard : guards) guard.poison();
-  };
-  provider.check = [guards, verifiers = verifiers_] {
-    Verdict verdict;
-    for (const AttentionVerifier& verifier : verifiers) verdict.include(verifier.check(), "");
-    for (const Provider& guard : guards) verdict.include(guard.check(), "");
-    return verdict;
-  };
+  verify("dq", first.gradients->q, &AttentionReference::d_q);
+  verify("dk", first.gradients->k, &AttentionReference::d_k);
+  verify("dv", first.gradients->v, &AttentionReference::d_v);
 }
 
 }  // namespace estoc::cli

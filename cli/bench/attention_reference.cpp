@@ -15,34 +15,6 @@ double dot(const std::vector<double>& first, const std::vector<double>& second) 
 
 }  // namespace
 
-View rows_of_heads(const View& array) {
-  const Dims& shape = array.shape();
-  const std::int64_t rows = std::accumulate(shape.begin(), shape.end() - 1, std::int64_t{1}, std::multiplies<>());
-  return {array.data(),
-          array.dtype(),
-          {rows, shape[array.rank() - 1]},
-          {array.strides()[array.rank() - 2], 1},
-          array.device()};
-}
-
-AttentionReference::Rows::Rows(BenchDevice& device, const View& array, double factor)
-    : type_(array.dtype()), factor_(factor) {
-  const View matrix = rows_of_heads(array);
-  columns_ = matrix.shape()[1];
-  pitch_ = matrix.strides()[0];
-  bytes_.resize(static_cast<std::size_t>(((matrix.shape()[0] - 1) * pitch_ + columns_) * size_of(type_)));
-  device.copy_to_host(bytes_.data(), matrix.data(), bytes_.size());
-}
-
-std::vector<double> AttentionReference::Rows::operator[](std::int64_t row) const {
-  std::vector<double> values(static_cast<std::size_t>(columns_));
-  with_elements(const_cast<std::byte*>(bytes_.data()), type_, [&](const auto* elements) {
-    elements += row * pitch_;
-    for (double& value : values) value = factor_ * static_cast<double>(*elements++);
-  });
-  return values;
-}
-
 AttentionReference::AttentionReference(BenchDevice& device, const AttentionShape& shape,
                                        const AttentionArguments& arguments)
     : device_(&device),
@@ -55,8 +27,8 @@ AttentionReference::AttentionReference(BenchDevice& device, const AttentionShape
       k_(device, arguments.k, arguments.options.k_scale.factor),
       v_(device, arguments.v, arguments.options.v_scale.factor) {
   if (!arguments.gradients || !arguments.lse) return;
-  o_ = Rows(device, arguments.o);
-  d_o_ = Rows(device, arguments.gradients->o);
+  o_ = HostRows(device, arguments.o);
+  d_o_ = HostRows(device, arguments.gradients->o);
   lse_.resize(static_cast<std::size_t>(query_ends_.back() * shape.heads));
   device.copy_to_host(lse_.data(), arguments.lse->data(), lse_.size() * sizeof(float));
 }
@@ -141,7 +113,7 @@ AttentionReference::Weights AttentionReference::score_gradients(Weights probabil
 
 /// A tensor core takes the weights in the inputs' type. Their errors have random signs, and so add as squares.
 ExpectedRow AttentionReference::weighted_sum(const Weights& weights, std::int64_t Weight::*row,
-                                             const Rows& rows) const {
+                                             const HostRows& rows) const {
   // A rounding is typically 0.4 of its bound, so this is about 7 standard deviations even if both P and dS are rounded.
   constexpr double margin = 4;
   const Rounding rounding = rounding_to(shape_.type);

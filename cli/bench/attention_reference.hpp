@@ -6,18 +6,10 @@
 
 #include "bench/attention_arguments.hpp"
 #include "bench/attention_shape.hpp"
+#include "bench/host_rows.hpp"
+#include "bench/row_verifier.hpp"
 
 namespace estoc::cli {
-
-/// The matrix of an array's rows, which must be evenly spaced.
-View rows_of_heads(const View& array);
-
-/// An element of a right result is within `summing * |value| + slack` of its value, before it is rounded.
-struct ExpectedRow {
-  std::vector<double> values;
-  std::vector<double> slack;
-  double summing = 0;
-};
 
 /// A row takes time that is linear in its sequence's length, and any number of threads may ask for rows.
 class AttentionReference {
@@ -32,23 +24,6 @@ class AttentionReference {
   [[nodiscard]] ExpectedRow d_v(std::int64_t key) const;
 
  private:
-  /// A copy of an array on the host, whose elements are multiplied by a factor as they are read.
-  class Rows {
-   public:
-    Rows() = default;
-    Rows(BenchDevice& device, const View& array, double factor = 1);
-
-    [[nodiscard]] std::vector<double> operator[](std::int64_t row) const;
-    [[nodiscard]] std::int64_t columns() const { return columns_; }
-
-   private:
-    std::vector<std::byte> bytes_;
-    DType type_ = DType::f32;
-    std::int64_t columns_ = 0;
-    std::int64_t pitch_ = 0;
-    double factor_ = 1;
-  };
-
   /// An element of P or dS, between the rows of a query and a key, and what arithmetic in FP32 may add to it.
   struct Weight {
     std::int64_t query;
@@ -62,7 +37,7 @@ class AttentionReference {
   [[nodiscard]] Weights probabilities_of_query(std::int64_t query) const;
   [[nodiscard]] Weights probabilities_of_key(std::int64_t key) const;
   [[nodiscard]] Weights score_gradients(Weights probabilities) const;
-  [[nodiscard]] ExpectedRow weighted_sum(const Weights& weights, std::int64_t Weight::*row, const Rows& rows) const;
+  [[nodiscard]] ExpectedRow weighted_sum(const Weights& weights, std::int64_t Weight::*row, const HostRows& rows) const;
   [[nodiscard]] double error_of_sum(std::int64_t terms) const;
 
   const BenchDevice* device_;
@@ -71,11 +46,11 @@ class AttentionReference {
   std::vector<std::int32_t> query_ends_;
   double scale_;
   double error_of_dot_;
-  Rows q_;
-  Rows k_;
-  Rows v_;
-  Rows o_;
-  Rows d_o_;
+  HostRows q_;
+  HostRows k_;
+  HostRows v_;
+  HostRows o_;
+  HostRows d_o_;
   std::vector<float> lse_;
 };
 

@@ -6,6 +6,7 @@
 #include "bench/gemm_trial.hpp"
 #include "bench/named_attention.hpp"
 #include "bench/named_case.hpp"
+#include "bench/named_conv.hpp"
 #include "bench/regimes.hpp"
 #include "bench/shapes_file.hpp"
 #include "bench/suites.hpp"
@@ -48,10 +49,14 @@ void add_shapes(std::vector<Case>& cases, const Selection& selection) {
     for (const GemmShape& shape : read_shapes(path, types)) add_shape(gemm_case(shape), "shapes");
   }
   for (const OperandType type : types) {
-    // A GPU's default type, FP8, is not one that queries can have.
-    const OperandType of_attention = selection.types.empty() ? OperandType{DType::bf16} : type;
+    // A GPU's default type, FP8, is not one that queries or a convolution's gradients can have.
+    const OperandType wide = selection.types.empty() ? OperandType{DType::bf16} : type;
     for (const std::string& shape : selection.shapes) {
-      add_shape(names_attention(shape) ? named_attention(shape, of_attention) : named_case(shape, type), "shapes");
+      if (names_conv(shape)) {
+        add_shape(named_conv(shape, wide), "shapes");
+      } else {
+        add_shape(names_attention(shape) ? named_attention(shape, wide) : named_case(shape, type), "shapes");
+      }
     }
     for (const GemmShape& shape : random_shapes(from_models, selection.seed, type)) {
       add_shape(gemm_case(shape), "random");

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "bench/attention_trial.hpp"
+#include "bench/attention_operands.hpp"
+#include "bench/sampled_case.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
@@ -23,15 +24,6 @@ Mix serving_mix(std::string_view name) {
     mix.assign(32, {4, 4096});
   }
   return mix;
-}
-
-std::vector<std::string> split(std::string_view words, char separator) {
-  std::vector<std::string> parts;
-  for (std::size_t end = 0; end != std::string_view::npos; words.remove_prefix(end + 1)) {
-    end = words.find(separator);
-    parts.push_back(lower_case(words.substr(0, end)));
-  }
-  return parts;
 }
 
 bool is_extents_or_mix(const std::string& part) {
@@ -63,7 +55,7 @@ struct AttentionLabels {
 AttentionShape sized_attention(std::string_view name, std::string_view extents, bool paged, bool ragged) {
   std::vector<std::int64_t> numbers;
   std::vector<std::size_t> counts;
-  for (const std::string& part : split(extents, '/')) {
+  for (const std::string& part : lower_case_parts(extents, '/')) {
     const std::vector<std::int64_t> own = extents_in(part);
     numbers.insert(numbers.end(), own.begin(), own.end());
     counts.push_back(own.size());
@@ -87,10 +79,12 @@ AttentionShape sized_attention(std::string_view name, std::string_view extents, 
 
 }  // namespace
 
-bool names_attention(std::string_view name) { return std::ranges::any_of(split(name, ':'), is_extents_or_mix); }
+bool names_attention(std::string_view name) {
+  return std::ranges::any_of(lower_case_parts(name, ':'), is_extents_or_mix);
+}
 
 AttentionShape named_attention_shape(std::string_view name, OperandType type, AttentionPass pass) {
-  const std::vector<std::string> parts = split(name, ':');
+  const std::vector<std::string> parts = lower_case_parts(name, ':');
   auto part = parts.begin();
   if (parts.size() > 1 && !is_extents_or_mix(*part)) type = parse_operand_type("the type in --shape", *part++);
   const std::string& extents = *part++;
@@ -115,7 +109,8 @@ AttentionShape named_attention_shape(std::string_view name, OperandType type, At
 }
 
 Case named_attention(std::string_view name, OperandType type, AttentionPass pass) {
-  return attention_case(named_attention_shape(name, type, pass), lower_case(name));
+  const AttentionShape shape = named_attention_shape(name, type, pass);
+  return sampled_case<AttentionOperands>(shape, lower_case(name), name_of(shape.type));
 }
 
 }  // namespace estoc::cli

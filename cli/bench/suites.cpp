@@ -245,6 +245,7 @@ const std::vector<Suite>& suites() {
       {"attention", gpu, [](Device) { return attention_forward_cases(); }},
       {"attention-decode", gpu, [](Device) { return attention_decode_cases(); }},
       {"attention-backward", gpu, [](Device) { return attention_backward_cases(); }},
+      {"conv", gpu, [](Device) { return conv_cases(); }},
       {"quantize", gpu, [](Device) { return quantize_cases(8192, 7168); }},
       {"reduce", gpu, [](Device) { return sum_cases(128); }},
       {"reduce-more", gpu, [](Device) { return other_reduction_cases(8192); }},

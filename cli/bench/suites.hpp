@@ -38,6 +38,7 @@ std::vector<Case> cpu_sum_cases(std::int64_t side);
 std::vector<Case> attention_forward_cases();
 std::vector<Case> attention_decode_cases();
 std::vector<Case> attention_backward_cases();
+std::vector<Case> conv_cases();
 
 /// M is log-uniform from 1 to 8192, and N and K are a layer's in a well-known model. A seed gives the same everywhere.
 std::vector<GemmShape> random_shapes(int count, std::uint64_t seed, OperandType type);

@@ -3,7 +3,7 @@ if(NOT TARGET estoc_cli)
 endif()
 
 estoc_add_test(bench_test
-  SOURCES attention_test.cpp bench_test.cpp layers_test.cpp suites_test.cpp trials_test.cpp
+  SOURCES attention_test.cpp bench_test.cpp conv_test.cpp layers_test.cpp suites_test.cpp trials_test.cpp
   LIBRARIES estoc_commands LABEL cli)
 target_compile_options(bench_test PRIVATE -O1)
 

@@ -70,6 +70,8 @@ TEST(Suites, HoldTheirCases) {
               AllOf(testing::SizeIs(20), Contains("1x65536x8/1x128/128"), Contains("64x8192x32/8x128/128:ragged"),
                     Contains("64x4096x128/1x576/512"), Contains("prompts"), Contains("16x4096x32/8x128/128:e4m3")));
   EXPECT_THAT(names("attention-backward"), AllOf(testing::SizeIs(8), Contains("2x8192x16/16x128/128:causal")));
+  EXPECT_THAT(names("conv"), AllOf(testing::SizeIs(45), Contains("128x224x224x3:64:r7s2:dgrad"),
+                                   Contains("128x28x28x256:256:r3s1g32:wgrad")));
   EXPECT_THAT(names("quantize"), AllOf(testing::SizeIs(10), Contains("bf16:8192x7168:1x128")));
   EXPECT_THAT(names("reduce"), AllOf(testing::SizeIs(17), Contains("f32:268435456:0"), Contains("bf16:16777216x16:1"),
                                      Contains("f32:64x256x128x128:0+2+3"), Contains("bf16:64x128x128x256:1+2")));

@@ -1,16 +1,17 @@
-#include "bench/attention_verifier.hpp"
+#include "bench/row_verifier.hpp"
 
 #include <algorithm>
 #include <random>
 #include <utility>
 
+#include "bench/host_rows.hpp"
 #include "text.hpp"
 
 namespace estoc::cli {
 namespace {
 
-/// One at random from each of `count` equal stretches, since even steps would keep meeting the same head and the same
-/// place in a tile. The first row and the last are among them.
+/// One at random from each of `count` equal stretches, since even steps would keep meeting the same head or tap and the
+/// same place in a tile. The first row and the last are among them.
 std::vector<std::int64_t> spread_sample(std::int64_t rows, std::int64_t count) {
   std::mt19937_64 engine(1);
   std::vector<std::int64_t> sample;
@@ -25,16 +26,17 @@ std::vector<std::int64_t> spread_sample(std::int64_t rows, std::int64_t count) {
 
 }  // namespace
 
-AttentionVerifier::AttentionVerifier(BenchDevice& device, std::string name, const View& array,
-                                     const std::function<ExpectedRow(std::int64_t row)>& expected)
+RowVerifier::RowVerifier(BenchDevice& device, std::string name, const View& array,
+                         const std::function<ExpectedRow(std::int64_t row)>& expected,
+                         std::function<std::string(std::int64_t row)> place, std::int64_t count)
     : device_(&device),
       name_(std::move(name)),
-      rows_(rows_of_heads(array)),
-      heads_(array.shape()[array.rank() - 2]),
-      sample_(spread_sample(rows_.shape()[0], std::min(rows_.shape()[0], most_sampled))) {
+      rows_(rows_of(array)),
+      place_(std::move(place)),
+      sample_(spread_sample(rows_.shape()[0], std::min(rows_.shape()[0], count))) {
   std::vector<ExpectedRow> rows(sample_.size());
 #pragma omp parallel for schedule(dynamic)
-  for (std::size_t place = 0; place < rows.size(); ++place) rows[place] = expected(sample_[place]);
+  for (std::size_t index = 0; index < rows.size(); ++index) rows[index] = expected(sample_[index]);
 
   const Dims one_row{1, rows_.shape()[1]};
   for (const ExpectedRow& row : rows) {
@@ -47,12 +49,11 @@ AttentionVerifier::AttentionVerifier(BenchDevice& device, std::string name, cons
   }
 }
 
-Verdict AttentionVerifier::check() const {
+Verdict RowVerifier::check() const {
   Verdict verdict;
   for (std::size_t place = 0; place < sample_.size(); ++place) {
     const std::int64_t row = sample_[place];
-    verdict.include(compare(*device_, matrix_of(rows_.slice(0, row, row + 1)), expected_[place]),
-                    text("token {}, head {} of {}", row / heads_, row % heads_, name_));
+    verdict.include(compare(*device_, matrix_of(rows_.slice(0, row, row + 1)), expected_[place]), place_(row));
   }
   verdict.include(check_finite(*device_, rows_), text("the rows of {} that need only be finite", name_));
   return verdict;
