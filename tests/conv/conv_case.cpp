@@ -234,7 +234,7 @@ std::string ConvCase::description() const {
        << to_string(x_) << ", w " << to_string(w_) << ", stride " << to_string(options_.stride) << ", dilation "
        << to_string(options_.dilation) << ", padding " << to_string(options_.padding) << " and "
        << to_string(options_.padding_high) << ", strides";
-  for (const View view : {View(*first_), View(*second_), View(*output_)}) text << ' ' << to_string(view.strides());
+  for (const View& view : {View(*first_), View(*second_), View(*output_)}) text << ' ' << to_string(view.strides());
   text << (options_.c ? ", c" : "") << (bias_ ? ", bias" : "") << ", max_sms " << options_.max_sms;
   return text.str();
 }
