@@ -5,6 +5,7 @@
 #include <estoc/numeric/arithmetic.hpp>
 
 #include "ops/gemm/cpu/drivers.hpp"
+#include "ops/gemm/cpu/packer.hpp"
 #include "ops/gemm/cpu/slabs.hpp"
 
 namespace estoc::detail::cpu {
@@ -40,24 +41,17 @@ std::int64_t most_task_side(const GemmProblem& problem) {
   return share >= (6 << 20) && !problem.has_f64() ? 1024 : 512;
 }
 
-Lookahead lookahead_of(const Matrix& matrix, const Region& region) {
-  if (region.rows <= 0 || region.columns <= 0) return {};
-  const bool by_columns = lies_by_columns(matrix);
-  if ((by_columns ? matrix.row_stride : matrix.column_stride) != 1) return {};
-  const auto bytes = [bits = size_in_bits(matrix.type)](std::int64_t elements) { return elements * bits / 8; };
-  return {
-      .run = static_cast<const std::byte*>(matrix.data) + bytes(matrix.offset(region.batch, region.top, region.left)),
-      .runs = by_columns ? region.columns : region.rows,
-      .run_bytes = bytes(by_columns ? region.rows : region.columns),
-      .pitch_bytes = bytes(by_columns ? matrix.column_stride : matrix.row_stride)};
-}
-
 template <class Real>
 class PackedJob final : public Job {
  public:
   PackedJob(const GemmProblem& problem, const GemmRoutines<Real>& routines, int threads)
-      : Job(problem, cut(problem, threads, routines.tile_columns)),
+      : PackedJob(problem, routines, cut(problem, threads, routines.tile_columns), nullptr) {}
+
+  PackedJob(const GemmProblem& problem, const GemmRoutines<Real>& routines, const TaskGrid& grid,
+            const Packer<Real>* packer)
+      : Job(problem, grid),
         routines_(routines),
+        packer_(packer),
         width_(routines.tile_columns),
         depth_(slab_depth(problem, routines)),
         block_columns_(min(block_columns(depth_, routines), grid_.columns)),
@@ -105,6 +99,24 @@ class PackedJob final : public Job {
     return {task.batch, k, left, min(depth_, problem_.k - k), min(block_columns_, task.left + task.columns - left)};
   }
 
+  void pack(GemmRole operand, const Region& region, const Panels<Real>& packed) const {
+    if (packer_ != nullptr) return packer_->pack(operand, region, packed);
+    routines_.pack(operand == GemmRole::a ? problem_.a : problem_.b, region, packed);
+  }
+
+  [[nodiscard]] Lookahead lookahead(GemmRole role, const Region& region) const {
+    if (packer_ != nullptr) return packer_->lookahead(role, region);
+    return lookahead_of(role == GemmRole::a   ? problem_.a.values
+                        : role == GemmRole::b ? problem_.b.values
+                                              : problem_.d,
+                        region);
+  }
+
+  void finish(const GemmProblem& epilogue, const Region& region, const Panels<Real>& sums) const {
+    if (packer_ != nullptr) return packer_->finish(epilogue, region, sums);
+    routines_.finish(epilogue, region, sums);
+  }
+
   void multiply_block(const Region& task, const Region& block, const Scratch& scratch,
                       const GemmProblem& epilogue) const {
     const auto rows_of_a = [&](std::int64_t row, std::int64_t rows) {
@@ -114,36 +126,42 @@ class PackedJob final : public Job {
     // Where there is more of A to fetch than of B, each strip is packed just before its first use.
     const bool streams_a = first_block && task.rows > block.columns && !lies_by_columns(problem_.a.values);
     const bool keeps_a = !streams_a || task.columns > block.columns;
-    if (first_block && !streams_a) routines_.pack(problem_.a, rows_of_a(0, task.rows), {scratch.a, a_pitch, width_});
+    if (first_block && !streams_a) pack(GemmRole::a, rows_of_a(0, task.rows), {scratch.a, a_pitch, width_});
     const Panels<Real> b{scratch.b, width_, panel_size_};
-    routines_.pack(problem_.b, block, b);
+    pack(GemmRole::b, block, b);
 
-    Lookahead ahead = lookahead_of(problem_.b.values, block_at(task, block.top, block.left + block_columns_));
+    Lookahead ahead = lookahead(GemmRole::b, block_at(task, block.top, block.left + block_columns_));
     const std::int64_t panels = ceil_div(block.columns, width_);
     const bool starts = block.top == 0 || finishes_each_slab(problem_);
     const bool ends = block.top + block.rows == problem_.k || finishes_each_slab(problem_);
+    // A packer has more to work out in each call, so it is given a few strips at a time.
+    const std::int64_t strips_per_pack = packer_ == nullptr ? 1 : 4;
     std::int64_t row = 0;
+    Range packed{};
     for (std::int64_t strips = ceil_div(task.rows, routines_.tile_rows); strips > 0; --strips) {
       // Equal strips, because one of very few rows has too few sums to keep the multipliers busy.
       const std::int64_t rows = ceil_div(task.rows - row, strips);
-      Real* const a = scratch.a + (keeps_a ? row * a_pitch : 0);
-      if (streams_a) {
-        routines_.pack(problem_.a, rows_of_a(row, rows), {a, a_pitch, width_});
-        ahead = lookahead_of(problem_.a.values, rows_of_a(row + rows, rows));
+      const bool packs = streams_a && row + rows > packed.end;
+      if (packs) packed = {row, row + strips_per_pack * rows};
+      Real* const a = scratch.a + (keeps_a ? row : row - packed.begin) * a_pitch;
+      if (packs) {
+        pack(GemmRole::a, rows_of_a(row, strips_per_pack * rows), {a, a_pitch, width_});
+        ahead = lookahead(GemmRole::a, rows_of_a(packed.end, strips_per_pack * rows));
       }
       Real* const sums =
           starts && ends ? nullptr : scratch.sums + (block.left - task.left) * task.rows + row * panels * width_;
       const auto to =
           ends ? Panels<Real>{scratch.strip, block_columns_, width_} : Panels<Real>{sums, width_, rows * width_};
       const Region output{task.batch, task.top + row, block.left, rows, block.columns};
-      if (ends && ahead.runs == 0) ahead = lookahead_of(problem_.d, output);
+      if (ends && ahead.runs == 0) ahead = lookahead(GemmRole::d, output);
       routines_.multiply({rows, panels, block.rows, a, b, starts ? nullptr : sums, to}, ahead);
-      if (ends) routines_.finish(epilogue, output, to);
+      if (ends) finish(epilogue, output, to);
       row += rows;
     }
   }
 
   const GemmRoutines<Real>& routines_;
+  const Packer<Real>* packer_;  // Null for a GEMM's own matrices.
   std::int64_t width_;
   std::int64_t depth_;
   std::int64_t block_columns_;
@@ -176,9 +194,26 @@ std::unique_ptr<Job> oriented_job(const GemmProblem& problem, const GemmRoutines
 
 }  // namespace
 
+Lookahead lookahead_of(const Matrix& matrix, const Region& region) {
+  if (region.rows <= 0 || region.columns <= 0) return {};
+  const bool by_columns = lies_by_columns(matrix);
+  if ((by_columns ? matrix.row_stride : matrix.column_stride) != 1) return {};
+  const auto bytes = [bits = size_in_bits(matrix.type)](std::int64_t elements) { return elements * bits / 8; };
+  return {
+      .run = static_cast<const std::byte*>(matrix.data) + bytes(matrix.offset(region.batch, region.top, region.left)),
+      .runs = by_columns ? region.columns : region.rows,
+      .run_bytes = bytes(by_columns ? region.rows : region.columns),
+      .pitch_bytes = bytes(by_columns ? matrix.column_stride : matrix.row_stride)};
+}
+
 std::unique_ptr<Job> packed_job(const GemmProblem& problem, const Routines& routines, int threads) {
   if (problem.has_f64()) return oriented_job(problem, routines.f64, threads);
   return with_wide_range(oriented_job(problem, routines.f32, threads), routines, /*b_in_place=*/false);
+}
+
+std::unique_ptr<Job> packed_job(const GemmProblem& problem, const GemmRoutines<float>& routines, const TaskGrid& grid,
+                                const Packer<float>& packer) {
+  return std::make_unique<PackedJob<float>>(problem, routines, grid, &packer);
 }
 
 double packed_cycles(const GemmProblem& problem, const Routines& routines) {
