@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/attention/cpu/routines.hpp"
+#include "ops/conv/cpu/routines.hpp"
 #include "ops/gemm/cpu/routines.hpp"
 #include "ops/quantize/cpu/routines.hpp"
 #include "ops/reduce/cpu/routines.hpp"
@@ -14,6 +15,7 @@ struct Routines {
   ConvertRoutine convert;
   ReduceRoutines reduce;
   AttentionRoutines attention;
+  ConvRoutines conv;
 };
 
 // Each may be used only on a CPU that has the unit.

@@ -30,6 +30,7 @@ void add_cpu_reduce(Manifest& manifest);
 void add_cpu_reference_reduce(Manifest& manifest);
 void add_cpu_attention(Manifest& manifest);
 void add_cpu_reference_attention(Manifest& manifest);
+void add_cpu_conv(Manifest& manifest);
 void add_cpu_reference_conv(Manifest& manifest);
 
 std::span<const Operation> operations() {
@@ -56,11 +57,26 @@ const Manifest& manifest() {
     Manifest all;
     // On each device, an operation's reference comes last. Wrappers follow all the kernels that they wrap.
     // The quantiser wraps the gather, and so meets each row once, however often it is picked.
-    for (const auto add :
-         {add_gpu_kernels, add_cpu_gemm, add_cpu_reference_gemm, add_expand_first, add_then_finish, add_copy_rows,
-          add_quantize_first, add_folded, add_cpu_prepack, add_cpu_quantize, add_cpu_reference_quantize, add_cpu_reduce,
-          add_cpu_reference_reduce, add_cpu_sort, add_cpu_combine, add_cpu_route, add_cpu_attention,
-          add_cpu_reference_attention, add_cpu_reference_conv}) {
+    for (const auto add : {add_gpu_kernels,
+                           add_cpu_gemm,
+                           add_cpu_reference_gemm,
+                           add_expand_first,
+                           add_then_finish,
+                           add_copy_rows,
+                           add_quantize_first,
+                           add_folded,
+                           add_cpu_prepack,
+                           add_cpu_quantize,
+                           add_cpu_reference_quantize,
+                           add_cpu_reduce,
+                           add_cpu_reference_reduce,
+                           add_cpu_sort,
+                           add_cpu_combine,
+                           add_cpu_route,
+                           add_cpu_attention,
+                           add_cpu_reference_attention,
+                           add_cpu_conv,
+                           add_cpu_reference_conv}) {
       add(all);
     }
     add_moe(all, Device::Kind::cpu);

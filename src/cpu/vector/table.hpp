@@ -24,6 +24,8 @@
 
 #include "cpu/routines.hpp"
 #include "ops/attention/cpu/vector/softmax.hpp"
+#include "ops/conv/cpu/vector/copy_block.hpp"
+#include "ops/conv/cpu/vector/multiply_lanes.hpp"
 #include "ops/gemm/cpu/vector/code_dots.hpp"
 #include "ops/gemm/cpu/vector/few_rows.hpp"
 #include "ops/gemm/cpu/vector/finish.hpp"
@@ -71,6 +73,7 @@ constexpr Routines routines_of{gemm_routines_of<Unit>,
                                gemm_routines_of<InF64<Unit>>,
                                convert<Unit>,
                                {widen_patch<Unit>, fold},
-                               {soft_cap<Unit>, weigh<Unit>, differentiate<Unit>}};
+                               {soft_cap<Unit>, weigh<Unit>, differentiate<Unit>},
+                               {copy_block<Unit>, multiply_lanes<Unit>}};
 
 }  // namespace estoc::detail::cpu
