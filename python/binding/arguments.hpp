@@ -66,6 +66,16 @@ class Arguments {
     if constexpr (requires { options.interleaved; }) read("interleaved", options.interleaved);
   }
 
+  /// Takes the keywords of `activation(alpha * sum + beta * c + bias)`.
+  template <class Options>
+  void read_epilogue(Options& options) {
+    read("c", options.c);
+    read("alpha", options.alpha);
+    read("beta", options.beta);
+    read("bias", options.bias);
+    read_activation(options);
+  }
+
   /// Takes a keyword that the library finds in the shape of a result instead, so that the two must agree.
   void require_last_extent(const char* name, const View& result, const char* result_name) {
     std::optional<std::int64_t> extent;

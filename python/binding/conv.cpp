@@ -53,11 +53,7 @@ struct ConvCall {
                 .padding_high = read_dims(arguments, "padding_high"),
                 .dilation = read_dims(arguments, "dilation")} {
     arguments.read("groups", options.groups);
-    arguments.read("c", options.c);
-    arguments.read("alpha", options.alpha);
-    arguments.read("beta", options.beta);
-    arguments.read("bias", options.bias);
-    arguments.read_activation(options);
+    arguments.read_epilogue(options);
     arguments.read("math", options.math, {"ieee", "tf32", "fast"});
     std::string torch_format;
     arguments.read("torch_format", torch_format);

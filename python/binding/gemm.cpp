@@ -10,11 +10,7 @@ namespace {
 /// Reads the options of every GEMM, and refuses any keyword that is left.
 GemmOptions gemm_options(Arguments& arguments) {
   GemmOptions options;
-  arguments.read("c", options.c);
-  arguments.read("alpha", options.alpha);
-  arguments.read("beta", options.beta);
-  arguments.read("bias", options.bias);
-  arguments.read_activation(options);
+  arguments.read_epilogue(options);
   arguments.read("math", options.math, {"ieee", "tf32", "fast"});
   arguments.read("workspace", options.workspace);
   arguments.read("kernel", options.kernel);

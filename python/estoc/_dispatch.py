@@ -34,6 +34,19 @@ def _require_tracing(call: str) -> None:
         )
 
 
+def _run_in_torch(
+    operation: Operation, operands: Sequence[Operand], outs: Sequence[Operand], arrays: list[Any], keywords: Keywords
+) -> list[Operand]:
+    if operation.gradient is not None and operation.gradient.skips_op and not needs_torch_op(arrays, False):
+        from estoc._torch_autograd import run_recorded
+
+        if (results := run_recorded(operation, operands, keywords)) is not None:
+            return results
+    from estoc._torch_ops import run_as_op
+
+    return run_as_op(operation, operands, outs, keywords)
+
+
 def run(operation: Operation, operands: Sequence[Operand], out: Any, keywords: Keywords) -> Any:
     """Returns `out`, or else a new result, or a tuple of them if there are several. It changes `keywords`."""
     outs = operation.prepare(operation.name, out, keywords)
@@ -44,9 +57,7 @@ def run(operation: Operation, operands: Sequence[Operand], out: Any, keywords: K
         if name in keywords:
             arrays.append(keywords[name])
     if needs_torch_op(arrays, out is None and operation.gradient is not None):
-        from estoc._torch_ops import run_as_op
-
-        results = run_as_op(operation, operands, outs, keywords)
+        results = _run_in_torch(operation, operands, outs, arrays, keywords)
     elif out is None and is_traced(arrays):
         _require_tracing(operation.name)
         from estoc._jax import run_traced

@@ -42,6 +42,9 @@ class Gradient(NamedTuple):
     """Unless it is set, autograd does not keep the results, and `formulas` gets none."""
     zero_for: tuple[str, ...] = ()
     """The tensor keywords that have no formula because their gradient is zero. JAX refuses any other without one."""
+    skips_op: bool = False
+    """Whether a call that only autograd must see skips the custom op, which takes several times as long as all the
+    rest. It is for an operation that has one result, which the formulas do not read, and takes no `Scaled`."""
 
 
 class Operation:

@@ -19,6 +19,7 @@ from estoc._keywords import Keywords
 from estoc._native import DeviceError
 from estoc._operation import OPERATIONS, Gradient, Operation
 from estoc._scaled import Operand, Scaled
+from estoc._torch_autograd import gradient_of
 from estoc._torch_operands import BARE, NARROW, PLAIN, Form, is_narrow
 from estoc._transforms import is_transforming, refuse_uninspected_tangents, run_transformed, tensors_in
 
@@ -170,17 +171,12 @@ def _register_gradient(op: Any, schema: Schema, gradient: Gradient) -> None:
         inputs = dict(zip(schema.positional, saved[:count], strict=True))
         operands, keywords = schema.unpack(saved[:count], ctx.named)
         formulas = gradient.formulas(grads, operands, list(saved[count:]), keywords)
-
-        def gradient_of(name: str) -> Tensor | None:
-            tensor = inputs[name]
-            # A scaled, prepacked or FP8 operand is a constant.
-            if name not in formulas or inputs.get(f"{name}_scales") is not None or tensor.element_size() == 1:
-                return None
-            whole = formulas[name]().sum_to_size(tensor.shape)
-            return (whole.real if whole.is_complex() and not tensor.is_complex() else whole).to(tensor.dtype)
-
         wanted = zip(schema.positional, ctx.needs_input_grad, strict=False)  # It omits trailing defaults.
-        return tuple(gradient_of(name) if needed else None for name, needed in wanted)
+        # A scaled or prepacked operand is a constant.
+        return tuple(
+            gradient_of(formulas, name, inputs[name]) if needed and inputs.get(f"{name}_scales") is None else None
+            for name, needed in wanted
+        )
 
     op.register_autograd(backward, setup_context=remember)
 

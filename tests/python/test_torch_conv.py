@@ -14,6 +14,8 @@ import estoc
 
 torch = pytest.importorskip("torch")
 
+from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
+
 import estoc.torch  # noqa: E402
 from estoc._ops import conv  # noqa: E402
 from test_torch_attention import assert_same_function, drawn, with_gradients  # noqa: E402
@@ -50,6 +52,31 @@ def test_first_and_second_derivatives(device, call, shapes):
     inputs = doubles(device, *shapes)
     assert torch.autograd.gradcheck(call, inputs, fast_mode=True)
     assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True)
+
+
+def test_the_op_has_the_same_first_and_second_derivatives(device):
+    def through_the_op(x, w, bias):
+        with FlopCounterMode(display=False):  # Any dispatch mode must see the op.
+            return estoc.torch.conv1d(x, w, bias, padding="same")
+
+    inputs = doubles(device, (2, 2, 5), (3, 2, 2), (3,))
+    assert "estoc_conv" in through_the_op(*inputs).grad_fn.name()
+    assert "estoc_conv" not in estoc.torch.conv1d(*inputs).grad_fn.name()
+    assert torch.autograd.gradcheck(through_the_op, inputs, fast_mode=True)
+    assert torch.autograd.gradgradcheck(through_the_op, inputs, fast_mode=True)
+
+
+def test_autograd_refuses_a_changed_input_a_workspace_and_forward_mode(device):
+    x, w = drawn(device, (2, 5, 3), (4, 2, 3))
+    changed = x.clone()
+    y = estoc.conv(changed, w)
+    changed.zero_()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+    with pytest.raises(TypeError, match="there is no keyword workspace for a call that PyTorch"):
+        estoc.conv(x, w, workspace=torch.empty(8, dtype=torch.uint8, device=device))
+    with pytest.raises(NotImplementedError, match="conv: x has a forward-mode tangent"):
+        torch.func.jvp(lambda x: estoc.conv(x, w), (x,), (x,))
 
 
 def test_a_wider_result_gives_gradients_of_the_operands_type(device):

@@ -192,7 +192,7 @@ def _pass(name: str, operands: tuple[str, str], gives: str) -> Operation:
             operands=operands,
             keywords=_Arguments if name == "conv" else _GradientArguments,
             outputs=(Output("out", functools.partial(_result, operands)),),
-            gradient=Gradient(functools.partial(_gradient, gives)),
+            gradient=Gradient(functools.partial(_gradient, gives), skips_op=True),
             fold=_fold if name == "conv" else None,
             takes_scaled=False,
             settle=follow_cudnn,

@@ -11,11 +11,14 @@ from estoc._keywords import Keywords, Kind
 from estoc._scaled import SEQUENCES
 
 _MOST_AXES = 3
+_MOST_PADDING = 2**31 - 1
 
 
 def _is_integer(value: Any) -> bool:
     # Dynamo cannot look for an attribute of a number that it traces as a symbol.
-    return isinstance(value, int) or (hasattr(value, "__index__") and getattr(value, "ndim", 0) == 0)
+    if isinstance(value, int):
+        return True
+    return hasattr(value, "__index__") and getattr(value, "ndim", 0) == 0 and "int" in str(getattr(value, "dtype", int))
 
 
 def _plain(value: Any) -> Any:
@@ -67,10 +70,11 @@ def output_extents(inputs: Sequence[int], filters: Sequence[int], keywords: Keyw
     highs = keywords.get("padding_high") or lows
     extents = []
     for axis, extent in enumerate(inputs):
-        padded = extent + lows[axis % len(lows)] + highs[axis % len(highs)]
-        spare = padded - dilations[axis % len(dilations)] * (filters[axis] - 1) - 1
-        stride = strides[axis % len(strides)]
-        extents.append(spare // stride + 1 if spare >= 0 and stride > 0 else 0)
+        low, high = lows[axis % len(lows)], highs[axis % len(highs)]
+        stride, dilation = strides[axis % len(strides)], dilations[axis % len(dilations)]
+        spare = extent + low + high - dilation * (filters[axis] - 1) - 1
+        fits = spare >= 0 and stride > 0 and dilation > 0 and low <= _MOST_PADDING and high <= _MOST_PADDING
+        extents.append(spare // stride + 1 if fits else 0)
     return extents
 
 
