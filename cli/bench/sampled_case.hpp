@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <string>
-#include <utility>
 
 #include "bench/cases.hpp"
 #include "bench/sweep.hpp"
@@ -39,7 +38,7 @@ struct SampledCall {
 /// `Operands` are made from the device, the shape and the number of threads. No line of a tuning table holds these
 /// operations, so the case has no `estoc-tuned` and nothing to save.
 template <class Operands, class Shape>
-Case sampled_case(const Shape& shape, std::string name, std::string type) {
+Case sampled_case(const Shape& shape, const std::string& name, const std::string& type) {
   const auto prepare = [shape](BenchDevice& device, const ProviderOptions& asked) {
     const SampledCall<Operands> call{std::make_shared<const Operands>(device, shape, asked.threads)};
     Trial trial{.load = call.operands->load()};
@@ -47,7 +46,7 @@ Case sampled_case(const Shape& shape, std::string name, std::string type) {
     add_sweep(trial, call, asked);
     return trial;
   };
-  return {.name = std::move(name), .type = std::move(type), .prepare = prepare};
+  return {.name = name, .type = type, .prepare = prepare};
 }
 
 }  // namespace estoc::cli
