@@ -24,13 +24,25 @@ class TensorDigits {
 
   [[nodiscard]] Digit outer(std::int64_t extent) const { return along(&ConvTensor::outer, extent); }
   [[nodiscard]] Digit group(std::int64_t extent) const { return along(&ConvTensor::group, extent); }
-  [[nodiscard]] Digit channel(std::int64_t extent) const { return along(&ConvTensor::channel, extent); }
+  [[nodiscard]] Digit channel(std::int64_t extent) const {
+    Digit digit = along(&ConvTensor::channel, extent);
+    digit.step.at.back() = position_size_ > 1 ? 1 : 0;
+    return digit;
+  }
 
   /// Each step passes so many `positions`.
   [[nodiscard]] Digit space(int axis, std::int64_t extent, std::int64_t positions = 1) const {
     Place step{tensor_.space[axis], c_.space[axis]};
-    step.at[axis] = padded_[axis] ? 1 : 0;
+    if (padded_[axis]) step.at[axis] = axis + 1 == conv_axes ? position_size_ : 1;
     return {extent, Place{}.moved(step, positions)};
+  }
+
+  /// Measures the last axis of x in channels, so that one run can cross its taps although it has padding.
+  void join_channels_to_last_axis(std::int64_t channels) {
+    if (!padded_.back()) return;
+    position_size_ = channels;
+    origin_.at.back() *= channels;
+    bounds_.back() *= channels;
   }
 
   /// Moves the start of every later matrix.
@@ -49,7 +61,8 @@ class TensorDigits {
   ConvTensor tensor_;
   ConvTensor c_;
   ConvTensor bias_;
-  Place origin_;
+  Place origin_{};
+  std::int64_t position_size_ = 1;
   std::array<bool, conv_axes> padded_{};
   std::array<std::int64_t, conv_axes> bounds_{1, 1, 1};
 };

@@ -15,7 +15,8 @@ namespace {
 int most_threads(const ConvProblem& phase) {
   static const int of_machine = max(static_cast<int>(std::thread::hardware_concurrency()), cpu_info().threads);
   constexpr double work_worth_a_thread = 4e5;  // In multiply-adds, of which moving a byte takes about two.
-  const int allowed = phase.limits.max_threads > 0 ? min(phase.limits.max_threads, of_machine) : of_machine;
+  // A huge limit is not taken at its word.
+  const int allowed = phase.limits.max_threads > 0 ? min(phase.limits.max_threads, 4 * of_machine) : of_machine;
   return static_cast<int>(min(1 + (phase.products() + 2 * phase.bytes()) / work_worth_a_thread, allowed));
 }
 

@@ -32,14 +32,26 @@ struct Product {
     const double multiplying = 1.05 * real(max(m(), 4)) * real(ceil_div(n(), width)) * real(k());
     const double packing_a = a.cycles_per_element(min(m(), 24), depth) * real(m()) * real(ceil_div(n(), task_side));
     const double packing_b = b.cycles_per_element(depth, min(n(), width)) * real(n()) * real(ceil_div(m(), task_side));
-    const double writing = d.cycles_per_element(min(m(), 6), min(n(), 128)) * real(m()) * real(n());
+    // A strip writes only a few rows, so its stores miss the cache more often than the packing's loads.
+    const double writing = 2 * d.cycles_per_element(min(m(), 6), min(n(), 128)) * real(m()) * real(n());
     return 500 + multiplying + (packing_a + packing_b) * real(k()) + writing;
   }
 };
 
+/// A stem's few channels would make short runs, but those of neighbouring taps adjoin.
+bool joins_taps(const ConvProblem& problem) {
+  const ConvAxis& axis = problem.axes[conv_axes - 1];
+  const bool adjoin = axis.filter > 1 && axis.dilation == 1 && problem.w.space[conv_axes - 1] >= 0 &&
+                      problem.x.space[conv_axes - 1] == problem.channels * problem.x.channel;
+  const bool cannot_overflow = std::max({axis.input, axis.reach(axis.output), std::abs(axis.padding)}) < INT64_MAX / 64;
+  return problem.channels > 1 && problem.channels < 16 && adjoin && cannot_overflow;
+}
+
 Product product_of(const ConvProblem& problem, bool channels_first) {
   TensorDigits x(problem, &ConvProblem::x), w(problem, &ConvProblem::w);
   const TensorDigits y(problem, &ConvProblem::y);
+  const bool joins = !channels_first && joins_taps(problem);
+  if (joins) x.join_channels_to_last_axis(problem.channels);
   std::array<Digit, conv_axes + 1> x_pixels{x.outer(problem.images)}, y_pixels{y.outer(problem.images)};
   std::array<Digit, conv_axes + 1> x_terms{x.channel(problem.channels)}, w_terms{w.channel(problem.channels)};
   for (int index = 0; index < conv_axes; ++index) {
@@ -57,7 +69,7 @@ Product product_of(const ConvProblem& problem, bool channels_first) {
   if (!channels_first) {
     for (auto* terms : {&x_terms, &w_terms}) std::rotate(terms->begin(), terms->begin() + 1, terms->end());
   }
-  const ImplicitMatrix patches = x.matrix({x_pixels, true}, {x_terms, false});
+  const ImplicitMatrix patches = x.matrix({x_pixels, true}, {x_terms, joins});
   const ImplicitMatrix weights = w.matrix({std::array{w.outer(problem.filters)}, false}, {w_terms, false});
   const ImplicitMatrix results = y.matrix({y_pixels, false}, {std::array{y.channel(problem.filters)}, false});
   if (problem.pass == ConvPass::forward) return {patches, weights.transposed(), results};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 
 #include "ops/gemm/cpu/packer.hpp"
 
@@ -14,13 +13,13 @@ template <class Visit>
 void for_each_block(const ImplicitMatrix& matrix, const Region& region, std::int64_t width, Visit visit) {
   const Place origin = matrix.origin.moved(matrix.batch_step, region.batch);
   // Finding a run takes divisions, so those of the rows are kept for all the columns.
-  std::array<std::optional<Run>, 32> row_runs;
+  std::array<Run, 32> row_runs;
   std::size_t count = 0;
   const auto visit_kept = [&] {
     const std::int64_t right = region.left + region.columns;
     for (std::int64_t left = region.left; left < right; left += width) {
       matrix.columns.for_each_run({left, min(left + width, right)}, [&](const Run& columns) {
-        for (std::size_t i = 0; i < count; ++i) visit(*row_runs[i], columns);
+        for (std::size_t i = 0; i < count; ++i) visit(row_runs[i], columns);
       });
     }
     count = 0;
@@ -32,7 +31,7 @@ void for_each_block(const ImplicitMatrix& matrix, const Region& region, std::int
   if (count > 0) visit_kept();
 }
 
-/// The steps, of `count` from a place, that land inside the bounds. Only those of pixels move, and never backwards.
+/// The steps, of `count` from a place, that land inside the bounds.
 Range steps_inside(const ImplicitMatrix& matrix, const Place& place, const Place& step, std::int64_t count) {
   Range inside{0, count};
   for (int axis = 0; axis < conv_axes; ++axis) {
@@ -44,6 +43,57 @@ Range steps_inside(const ImplicitMatrix& matrix, const Place& place, const Place
   }
   return inside;
 }
+
+/// Copies the part of a block that lies inside the bounds, and writes zeros for the rest.
+class BlockPacker {
+ public:
+  BlockPacker(const ImplicitMatrix& matrix, const Routines& routines, std::int64_t row_pitch)
+      : matrix_(matrix),
+        copy_(routines.conv.copy_block),
+        element_bytes_(size_of(matrix.type)),
+        block_{matrix.block_at({}),
+               {nullptr, DType::f32, 0, matrix.rows.spacing() * row_pitch, matrix.columns.spacing()}} {}
+
+  void pack(const Place& place, std::int64_t rows, std::int64_t columns, float* to) {
+    const Place &down = matrix_.rows.step(), &across = matrix_.columns.step();
+    if (!down.on_padded_axis()) return clip<false>(place, rows, columns, to);
+    if (!across.on_padded_axis()) return clip<true>(place, rows, columns, to);
+    // The padding's edge is then a diagonal, so the rows that it cuts are taken one at a time.
+    const Range first = steps_inside(matrix_, place, down, rows);
+    const Range last = steps_inside(matrix_, place.moved(across, columns - 1), down, rows);
+    const Range whole{max(first.begin, last.begin), min(first.end, last.end)};
+    for (std::int64_t row = 0; row < rows;) {
+      const std::int64_t alike = row == whole.begin ? max(whole.size(), 1) : 1;
+      clip<false>(place.moved(down, row), alike, columns, to + row * block_.to.row_stride);
+      row += alike;
+    }
+  }
+
+ private:
+  /// For a block whose padding is whole rows, or else whole columns.
+  template <bool ByRows>
+  void clip(const Place& place, std::int64_t rows, std::int64_t columns, float* to) {
+    const Place& step = ByRows ? matrix_.rows.step() : matrix_.columns.step();
+    const auto copy_part = [&](Range part, bool is_padding) {
+      if (part.size() <= 0) return;
+      const std::int64_t offset = wrapping_product_plus(step.element, part.begin, place.element);
+      block_.from.data = is_padding ? nullptr : static_cast<std::byte*>(matrix_.data) + offset * element_bytes_;
+      block_.to.data = to + part.begin * (ByRows ? block_.to.row_stride : block_.to.column_stride);
+      block_.rows = ByRows ? part.size() : rows;
+      block_.columns = ByRows ? columns : part.size();
+      copy_(block_);
+    };
+    const Range inside = steps_inside(matrix_, place, step, ByRows ? rows : columns);
+    copy_part({0, inside.begin}, true);
+    copy_part(inside, false);
+    copy_part({inside.end, ByRows ? rows : columns}, true);
+  }
+
+  const ImplicitMatrix& matrix_;
+  decltype(ConvRoutines::copy_block) copy_;
+  std::int64_t element_bytes_;
+  BlockCopy block_;
+};
 
 Matrix starting_from(const Matrix& matrix, std::int64_t offset, std::int64_t row_stride, std::int64_t column_stride) {
   if (!matrix.present()) return {};
@@ -75,38 +125,19 @@ void finish_block(const Routines& routines, GemmProblem& epilogue, BlockCopy sum
 void ImplicitMatrix::pack(const Routines& routines, const Region& region, const Panels<float>& packed,
                           std::int64_t width) const {
   if (region.rows == 0 || region.columns == 0) return;
-  const auto copy = routines.conv.copy_block;
   if (const std::int64_t used = region.columns % width; used > 0) {
     float* const rest = packed.data + region.columns / width * packed.panel_pitch + used;
-    copy({{}, {rest, DType::f32, 0, packed.row_pitch, 1}, region.rows, width - used});
+    routines.conv.copy_block({{}, {rest, DType::f32, 0, packed.row_pitch, 1}, region.rows, width - used});
   }
-  const bool clips_rows = rows.step().at != Place{}.at;
-  const Place& step = clips_rows ? rows.step() : columns.step();
-  BlockCopy block{block_at({}), {nullptr, DType::f32, 0, rows.spacing() * packed.row_pitch, columns.spacing()}};
-  const std::int64_t to_step = clips_rows ? block.to.row_stride : block.to.column_stride;
-  const std::int64_t element_bytes = size_of(type);
+  BlockPacker packer(*this, routines, packed.row_pitch);
   std::int64_t panel = 0;
   for_each_block(*this, region, width, [&](const Run& down, const Run& across) {
     const std::int64_t column = across.first - region.left;
     if (column < panel * width) panel = 0;
     if (column >= (panel + 1) * width) ++panel;
-    float* const to =
-        packed.data + (down.first - region.top) * packed.row_pitch + panel * (packed.panel_pitch - width) + column;
-    const Place place = down.place.moved(across.place);
-    const std::int64_t count = clips_rows ? down.count : across.count;
-    const auto copy_part = [&](Range part, bool is_padding) {
-      if (part.size() <= 0) return;
-      const std::int64_t offset = wrapping_product_plus(step.element, part.begin, place.element);
-      block.from.data = is_padding ? nullptr : static_cast<std::byte*>(data) + offset * element_bytes;
-      block.to.data = to + part.begin * to_step;
-      block.rows = clips_rows ? part.size() : down.count;
-      block.columns = clips_rows ? across.count : part.size();
-      copy(block);
-    };
-    const Range inside = steps_inside(*this, place, step, count);
-    copy_part({0, inside.begin}, true);
-    copy_part(inside, false);
-    copy_part({inside.end, count}, true);
+    float* const row = packed.data + (down.first - region.top) * packed.row_pitch;
+    packer.pack(down.place.moved(across.place), down.count, across.count,
+                row + panel * (packed.panel_pitch - width) + column);
   });
 }
 
@@ -136,11 +167,12 @@ void ImplicitMatrix::finish(const Routines& routines, const GemmProblem& epilogu
 }
 
 Lookahead ImplicitMatrix::lookahead(const Region& region) const {
-  if (region.rows <= 0 || region.columns <= 0 || bounds != std::array<std::int64_t, conv_axes>{1, 1, 1}) return {};
+  if (region.rows <= 0 || region.columns <= 0) return {};
+  if (origin.on_padded_axis() || rows.step().on_padded_axis() || columns.step().on_padded_axis()) return {};
   const Run down = rows.run_at(region.top, region.top + region.rows);
   const Run across = columns.run_at(region.left, region.left + region.columns);
   const Place place = origin.moved(batch_step, region.batch).moved(down.place).moved(across.place);
-  if (place.at != Place{}.at) return {};
+  if (place.on_padded_axis()) return {};
   return lookahead_of(block_at(place), {0, 0, 0, down.count, across.count});
 }
 
@@ -152,17 +184,17 @@ double ImplicitMatrix::cycles_per_element(std::int64_t region_rows, std::int64_t
     return numbering.longest_run() == 1 ? HUGE_VAL : std::fabs(static_cast<double>(numbering.step().element));
   };
   const double height = length(rows, region_rows), width = length(columns, region_columns);
-  // Elements that share no cache line cost several times more than their instructions.
-  double each = 1 + 0.2 * min(min(distance(rows), distance(columns)), 16);
-  if (columns.spacing() == 1) {
-    if (columns.step().element == 1)
-      each = 0.15 + 1.5 / width;
-    else if (rows.step().element == 1 && height >= 4 && width >= 8)
-      each = 0.5;
-    else if (columns.step().element == 2 && width >= 4)
-      each = 0.4 + 1.5 / width;
-  }
-  return each + 60 / (height * width);
+  const auto copying = [&] {
+    if (columns.spacing() == 1) {
+      if (columns.step().element == 1) return 0.15 + 1.5 / width;
+      if (rows.step().element == 1 && min(height, width) >= 7) return 0.5;
+      if (columns.step().element == 2 && width >= 4) return 0.4 + 1.5 / width;
+    }
+    // Elements that share no cache line cost several times more than their instructions.
+    return 1 + 0.2 * min(min(distance(rows), distance(columns)), 16);
+  };
+  constexpr double cycles_per_block = 60;
+  return copying() + cycles_per_block / (height * width);
 }
 
 }  // namespace estoc::detail::cpu

@@ -32,7 +32,7 @@ struct ImplicitMatrix {
   void finish(const Routines& routines, const GemmProblem& epilogue, const Region& region,
               const Panels<float>& sums) const;
 
-  /// The region's first block, if that holds no padding.
+  /// The region's first block, or nothing if that may hold padding.
   [[nodiscard]] Lookahead lookahead(const Region& region) const;
 
   /// Roughly, the time to move an element to or from plain rows, in regions of this size.

@@ -21,7 +21,7 @@ Numbering::Numbering(std::span<const Digit> digits, bool may_clip) {
   std::int64_t spacing = 1;
   for (int index = 1; index < count_ && longest < long_enough; spacing *= digits_[index++].extent) {
     const std::int64_t length = min(digits_[index].extent, most_depth / spacing);
-    if (length <= longest || (!may_clip && digits_[index].step.at != Place{}.at)) continue;
+    if (length <= longest || (!may_clip && digits_[index].step.on_padded_axis())) continue;
     longest = length;
     along_ = index;
     spacing_ = spacing;

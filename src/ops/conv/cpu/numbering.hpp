@@ -15,12 +15,13 @@ inline std::int64_t wrapping_product_plus(std::int64_t a, std::int64_t b, std::i
   return static_cast<std::int64_t>(static_cast<std::uint64_t>(a) * b + addend);
 }
 
-/// Where an element is, or the step from one to another.
+/// Where an element is, or the step from one to another. It has no defaults, so that an array of runs costs nothing to
+/// declare.
 struct Place {
-  std::int64_t element = 0;
-  std::int64_t addend = 0;  // This and the next are an output's offsets in c and in the bias.
-  std::int64_t bias = 0;
-  std::array<std::int64_t, conv_axes> at{};  // It stays 0 along an axis whose padding is never read.
+  std::int64_t element;
+  std::int64_t addend;  // This and the next are an output's offsets in c and in the bias.
+  std::int64_t bias;
+  std::array<std::int64_t, conv_axes> at;  // It stays 0 along an axis whose padding is never read.
 
   [[nodiscard]] Place moved(const Place& step, std::int64_t times = 1) const {
     const auto move = [times](std::int64_t from, std::int64_t by) { return wrapping_product_plus(by, times, from); };
@@ -29,6 +30,8 @@ struct Place {
             move(bias, step.bias),
             {move(at[0], step.at[0]), move(at[1], step.at[1]), move(at[2], step.at[2])}};
   }
+
+  [[nodiscard]] bool on_padded_axis() const { return (at[0] | at[1] | at[2]) != 0; }
 
   friend bool operator==(const Place&, const Place&) = default;
 };
@@ -49,8 +52,8 @@ struct Run {
 /// Indices in a mixed radix.
 class Numbering {
  public:
-  /// The digits come outermost first. Only if it `may_clip` does a run move along an axis with padding. One side of a
-  /// matrix at most may do so, or the padding in a block would not be a rectangle.
+  /// The digits come outermost first. Only if it `may_clip` does a run move along an axis with padding, and it must
+  /// then move forwards.
   Numbering(std::span<const Digit> digits, bool may_clip);
 
   [[nodiscard]] std::int64_t size() const { return size_; }

@@ -22,6 +22,18 @@ struct TypedBlock {
   std::int64_t rows;
   std::int64_t columns;
 
+  static TypedBlock of(const BlockCopy& block) {
+    const auto& [source, target, height, width] = block;
+    return {static_cast<const T*>(source.data),
+            source.row_stride,
+            source.column_stride,
+            static_cast<float*>(target.data),
+            target.row_stride,
+            target.column_stride,
+            height,
+            width};
+  }
+
   [[nodiscard]] TypedBlock transposed() const {
     return {from, from_column, from_row, to, to_column, to_row, columns, rows};
   }
@@ -71,7 +83,7 @@ void copy_rows(const TypedBlock<Unit, float>& block) {
 }
 
 template <class Unit>
-[[gnu::noinline, gnu::flatten]] void copy_floats(const TypedBlock<Unit, float>& given) {
+void copy_floats(const TypedBlock<Unit, float>& given) {
   const auto block = given.to_column != 1 && given.to_row == 1 ? given.transposed() : given;
   if (block.to_column == 1) {
     if (block.from_column == 1) return copy_rows<Unit, false>(block);
@@ -91,7 +103,7 @@ template <class Unit>
   }
   // The inner loop takes the shorter steps through memory, unless there are very few of them.
   const auto span = [](std::int64_t from, std::int64_t to) { return max(max(from, -from), max(to, -to)); };
-  const bool by_columns = min(block.rows, block.columns) < 8
+  const bool by_columns = min(block.rows, block.columns) < 4
                               ? block.rows > block.columns
                               : span(block.from_row, block.to_row) < span(block.from_column, block.to_column);
   const auto each = by_columns ? block.transposed() : block;
@@ -103,10 +115,14 @@ template <class Unit>
   }
 }
 
+template <class Unit>
+[[gnu::noinline, gnu::flatten]] void copy_block(const BlockCopy& block);
+
 /// What is not contiguous on both sides is widened into a buffer first, so no narrow type is ever transposed.
 template <class Unit, class T>
-void widen_block(const TypedBlock<Unit, T>& given) {
+[[gnu::noinline, gnu::flatten]] void widen_block(const BlockCopy& untyped) {
   using Floats = Chunk<Unit>;
+  const auto given = TypedBlock<Unit, T>::of(untyped);
   const bool turns =
       given.from_column == 1 || given.from_row == 1 ? given.from_column != 1 : given.rows > given.columns;
   const auto block = turns ? given.transposed() : given;
@@ -127,37 +143,30 @@ void widen_block(const TypedBlock<Unit, T>& given) {
         store(whole ? Floats::widen(from) : Floats::gather(from, block.from_column, columns),
               &wide[row * Floats::size]);
       }
-      copy_floats<Unit>({wide.data(), Floats::size, 1, block.to + top * block.to_row + left * block.to_column,
-                         block.to_row, block.to_column, rows, columns});
+      float* const to = block.to + top * block.to_row + left * block.to_column;
+      copy_block<Unit>({{wide.data(), DType::f32, 0, Floats::size, 1},
+                        {to, DType::f32, 0, block.to_row, block.to_column},
+                        rows,
+                        columns});
     }
   }
 }
 
 template <class Unit>
-[[gnu::flatten]] void copy_block(const BlockCopy& block) {
-  const auto typed = [&]<class T>(const T* from, std::int64_t row_stride, std::int64_t column_stride) {
-    return TypedBlock<Unit, T>{from,
-                               row_stride,
-                               column_stride,
-                               static_cast<float*>(block.to.data),
-                               block.to.row_stride,
-                               block.to.column_stride,
-                               block.rows,
-                               block.columns};
-  };
+void copy_block(const BlockCopy& block) {
+  auto floats = TypedBlock<Unit, float>::of(block);
   if (!block.from.present()) {
     static constexpr float zero = 0;
-    const auto zeros = typed(&zero, 0, 0);
-    return zeros.to_column == 1 ? copy_rows<Unit, true>(zeros) : copy_floats(zeros);
+    floats.from = &zero;
+    floats.from_row = floats.from_column = 0;
+    if (floats.to_column == 1) return copy_rows<Unit, true>(floats);
+  } else if (block.from.type != DType::f32) {
+    if (block.from.type == DType::f16) return widen_block<Unit, f16>(block);
+    if (block.from.type == DType::bf16) return widen_block<Unit, bf16>(block);
+    if (block.from.type == DType::e4m3) return widen_block<Unit, e4m3>(block);
+    return widen_block<Unit, std::int8_t>(block);
   }
-  const auto of = [&]<class T>(T) {
-    return typed(static_cast<const T*>(block.from.data), block.from.row_stride, block.from.column_stride);
-  };
-  if (block.from.type == DType::f32) return copy_floats(of(float{}));
-  if (block.from.type == DType::f16) return widen_block(of(f16{}));
-  if (block.from.type == DType::bf16) return widen_block(of(bf16{}));
-  if (block.from.type == DType::e4m3) return widen_block(of(e4m3{}));
-  widen_block(of(std::int8_t{}));
+  copy_floats(floats);
 }
 
 }  // namespace estoc::detail::cpu
