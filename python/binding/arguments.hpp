@@ -58,12 +58,22 @@ class Arguments {
     transcribe(field);
   }
 
-  /// Takes `activation` and `interleaved`.
+  /// Takes `activation`, and `interleaved` if the options have it.
   template <class Options>
   void read_activation(Options& options) {
     read("activation", options.activation,
          {"none", "relu", "gelu", "gelu_tanh", "silu", "swiglu", "geglu", "geglu_tanh", "clamped_swiglu"});
-    read("interleaved", options.interleaved);
+    if constexpr (requires { options.interleaved; }) read("interleaved", options.interleaved);
+  }
+
+  /// Takes the keywords of `activation(alpha * sum + beta * c + bias)`.
+  template <class Options>
+  void read_epilogue(Options& options) {
+    read("c", options.c);
+    read("alpha", options.alpha);
+    read("beta", options.beta);
+    read("bias", options.bias);
+    read_activation(options);
   }
 
   /// Takes a keyword that the library finds in the shape of a result instead, so that the two must agree.
