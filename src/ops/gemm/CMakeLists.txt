@@ -11,6 +11,7 @@ estoc_gpu_sources(HOST
   cuda/hopper/cost_model.cpp cuda/hopper/custom.cpp cuda/hopper/entry.cpp cuda/hopper/list.cpp
   cuda/hopper/memory_plan.cpp cuda/hopper/names.cpp cuda/hopper/offers.cpp cuda/hopper/refusal.cpp
   cuda/hopper/scale_maps.cpp)
+estoc_gpu_sources(HOST cuda/hopper/custom_check.cpp cuda/hopper/custom_kernel.cpp)
 estoc_gpu_sources(HOPPER
   cuda/hopper/narrow_weights.cu cuda/hopper/f16_and_bf16.cu cuda/hopper/byte_activations.cu cuda/hopper/fp8_fast.cu
   cuda/hopper/fp8_few_rows.cu cuda/hopper/fp8_grouped.cu cuda/hopper/fp8_many_rows.cu cuda/hopper/fp8_rare.cu

@@ -22,6 +22,7 @@ struct Product {
   const Groups* groups = nullptr;
   std::int64_t item = -1;
   std::string_view d_name = "d";
+  bool stores_d = true;  // If not, `d` only gives the product a shape and a type.
 
   [[nodiscard]] Argument argument(std::string_view name, const View& view) const {
     return {call, name, view, {}, item};
@@ -29,7 +30,7 @@ struct Product {
 
   template <class Visit>
   void for_each_output(Visit visit) const {
-    visit_operand(d_name, d, visit);
+    if (stores_d) visit_operand(d_name, d, visit);
   }
 
   template <class Visit>

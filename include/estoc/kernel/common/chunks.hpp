@@ -51,14 +51,15 @@ struct Chunks {
 
   /// The same, keeping what `visit` does to the chunk.
   template <class Visit>
-  ESTOC_DEVICE static void change_each(Acc (&acc)[Count], Visit visit) {
-    for_each(acc, [&](int index, Chunk& chunk) {
+  ESTOC_DEVICE static void change_each(Acc (&acc)[Count], Visit visit, int columns = count * width) {
+    const auto visit_and_keep = [&](int index, Chunk& chunk) {
       visit(index, chunk);
       with_constant<count>(index, [&](auto which) {
         pin_all(chunk);
         acc[which.value / per_acc].set_chunk(which.value % per_acc, chunk);
       });
-    });
+    };
+    for_each(acc, visit_and_keep, columns);
   }
 
  private:

@@ -1,6 +1,7 @@
 // Moving a chunk of a warp's accumulator straight between registers and a matrix of any type and strides.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -31,6 +32,16 @@ ESTOC_DEVICE float widen_half(std::uint16_t bits, DType type) {
   return type == DType::f16 ? static_cast<float>(f16::from_bits(bits)) : static_cast<float>(bf16::from_bits(bits));
 }
 
+/// Asks for a warp's 16 rows of a matrix, so that they are in L2 when the mainloop ends. They must be contiguous, and
+/// start at multiples of 16 bytes.
+ESTOC_DEVICE void prefetch_rows(const Matrix& matrix, const Place& place, int columns) {
+  if (lane_index() >= Accumulator<8>::rows || !place.holds(lane_index(), 0)) return;
+  const int bytes = size_of(matrix.type);
+  const int length = estoc::min(place.column_end - place.corner.column, columns) * bytes / 16 * 16;
+  const std::int64_t offset = matrix.offset(place.corner.batch, place.corner.row + lane_index(), place.corner.column);
+  if (length > 0) arch::prefetch_to_l2(static_cast<const std::byte*>(matrix.data) + offset * bytes, length);
+}
+
 class FragmentIo {
  public:
   ESTOC_DEVICE explicit FragmentIo(const EpilogueMatrix& target) : matrix_(target.matrix), paired_(target.paired) {}
@@ -54,6 +65,38 @@ class FragmentIo {
       const auto narrow = load<Accumulator<Chunk::columns>>(place);
       ESTOC_UNROLL
       for (int i = 0; i < Chunk::count; ++i) chunk.values[i] = narrow.values[i];
+    }
+    return chunk;
+  }
+
+  /// The first half of loading floats. No instruction here reads what is loaded, so the warp does not wait for it. A
+  /// pair of 16-bit elements stays in the word of its first.
+  template <class Chunk>
+  ESTOC_DEVICE void fetch(std::uint32_t (&words)[Chunk::count], Place place) const {
+    if (matrix_.type == DType::f32) return load_elements<Chunk>(words, place);
+    for_each_run<Chunk, std::uint16_t>(
+        place, [&]<int Count>(const Run<std::uint16_t, Count>* address, int first, bool inside) {
+          using Word = std::conditional_t<Count == 2, std::uint32_t, std::uint16_t>;
+          words[first] = inside ? *reinterpret_cast<const Word*>(address) : 0;
+        });
+  }
+
+  /// The second half.
+  template <class Chunk>
+  [[nodiscard]] ESTOC_DEVICE Chunk widen(const std::uint32_t (&words)[Chunk::count]) const {
+    Chunk chunk;
+    const auto widen_pairs = [&](DType type) {
+      ESTOC_UNROLL
+      for (int i = 0; i < Chunk::count; i += 2) {
+        chunk.values[i] = widen_half(words[i], type);
+        chunk.values[i + 1] = widen_half(paired_ ? words[i] >> 16 : words[i + 1], type);
+      }
+    };
+    if (matrix_.type == DType::f32) {
+      ESTOC_UNROLL
+      for (int i = 0; i < Chunk::count; ++i) chunk.values[i] = bit_cast<float>(words[i]);
+    } else {
+      matrix_.type == DType::f16 ? widen_pairs(DType::f16) : widen_pairs(DType::bf16);
     }
     return chunk;
   }

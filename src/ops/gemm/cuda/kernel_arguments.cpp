@@ -14,13 +14,13 @@ ScaleSource::Axis scale_axis(const Blocking& blocking, std::int64_t extent, std:
           static_cast<std::uint32_t>(blocking.origin / step), stride};
 }
 
+}  // namespace
+
 EpilogueMatrix epilogue_matrix(const KernelProblem& problem, const Matrix& matrix, std::int64_t columns) {
   const bool even = !problem.has_ragged_columns() && (columns | matrix.row_stride | matrix.batch_stride) % 2 == 0;
   const auto pair_bytes = 2 * static_cast<std::uintptr_t>(size_of(matrix.type));
   return {matrix, matrix.column_stride == 1 && even && reinterpret_cast<std::uintptr_t>(matrix.data) % pair_bytes == 0};
 }
-
-}  // namespace
 
 ScaleSource scale_source(const GemmOperand& operand, int depth) {
   const ScaledMatrix& matrix = operand.matrix;

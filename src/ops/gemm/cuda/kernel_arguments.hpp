@@ -12,6 +12,8 @@ ScaleSource scale_source(const GemmOperand& operand, int depth);
 
 StridedOperand strided_operand(const GemmOperand& operand);
 
+EpilogueMatrix epilogue_matrix(const KernelProblem& problem, const Matrix& matrix, std::int64_t columns);
+
 EpilogueParams epilogue_of(const KernelProblem& problem);
 
 GroupGrid group_grid(const KernelProblem& problem, int tile_m, int tile_n, std::int64_t band);

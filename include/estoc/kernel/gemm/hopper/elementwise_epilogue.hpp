@@ -42,10 +42,13 @@ class ElementwiseEpilogue {
     const EpilogueParams& params = output_.epilogue;
     only_rounds_ = !scheduler.is_idle(tile, warpgroup_row(warp)) && !has_functor && params.plain &&
                    output_.takes(StorePath::tma_16bit) && scheduler.is_whole(tile);
-    if (params.prefetches_c) output_.prefetch_c();
+    if (params.prefetches_c) prefetch_rows(params.c.matrix, output_.place, halves * Acc::columns);
     if (has_spare_registers && !params.plain) ops_.load_terms(params, output_.places());
     if constexpr (scales_rows) load_scales();
   }
+
+  /// The same for what an author's functor reads.
+  ESTOC_DEVICE void start_functor(const Functor& functor) { fused_.before_mainloop(functor, output_.place); }
 
   ESTOC_DEVICE void store_previous_tile(const Accs& acc) const {
     if (defers_stores && carry_.unstored) output_of(carry_.tile).store_half(acc, halves - 1);
@@ -124,7 +127,9 @@ class ElementwiseEpilogue {
       if constexpr (!has_spare_registers) ops_.load_terms(params, output_.places());
       ops_.apply(params, acc, output_.places(), output_.takes(StorePath::tma_reduce_add));
     }
-    if constexpr (has_functor) output_.apply(functor, acc);
+    if constexpr (has_functor) {
+      if (!fused_.apply(functor, output_, acc)) return false;
+    }
     if constexpr (ragged == Ragged::columns) {
       if (is_gated(params.activation)) {
         shared_.gated_rows.store(params, acc, {tile_.corner, 0, tile_.row_end}, scheduler_.row_end(tile_) / 2, warp_);
@@ -172,6 +177,7 @@ class ElementwiseEpilogue {
   // In a `fast` kernel: those of A in this lane's two rows, and that of B unless `ops_` has one for each column.
   float row_scales_[2];
   float tile_scale_;
+  [[no_unique_address]] typename Functor::template Warp<Output, !config.promotes()> fused_;
 };
 
 }  // namespace estoc::detail

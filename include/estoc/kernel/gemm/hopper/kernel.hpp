@@ -201,6 +201,7 @@ ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const
   typename Shared::Accs acc;
   scheduler.for_each([&](const WorkTile& tile) __attribute__((always_inline)) {
     Epilogue epilogue(scheduler, tile, shared, warp, carry);
+    if constexpr (!std::is_same_v<typename Shared::Functor, Unchanged>) epilogue.start_functor(functor);
     if constexpr (clears_first) acc[0].clear();
     if (scheduler.is_idle(tile, warpgroup_row(warp))) {
       ESTOC_NO_UNROLL

@@ -1,7 +1,6 @@
 // Storing one warp's accumulators on Hopper: through shared memory and TMA where that can write D, and else directly.
 #pragma once
 
-#include <estoc/element_index.hpp>
 #include <estoc/kernel/common/epilogue.hpp>
 #include <estoc/kernel/gemm/hopper/config.hpp>
 #include <estoc/tile/staged_store.hpp>
@@ -20,8 +19,11 @@ ESTOC_DEVICE Place warp_place(const TileScheduler& scheduler, const WorkTile& ti
           scheduler.column_end(tile)};
 }
 
-/// The functor of the library's own kernels.
-struct Unchanged {};
+/// The functor of the library's own kernels. An author's is a `FusedFunctor`.
+struct Unchanged {
+  template <class Output, bool LoadsEarly>
+  struct Warp {};
+};
 
 /// A chunk of 32-bit elements on its way to TMA. As many as fit lie over the warp's `StagedStore`.
 using Slice32 = SharedTile<float, 16, warp_threads>;
@@ -50,30 +52,6 @@ struct WarpOutput {
   }
   [[nodiscard]] ESTOC_DEVICE auto places() const {
     return [first = place](int index) { return first.moved_by(index * All::width); };
-  }
-
-  /// Asks for this warp's part of C, so that it is in L2 when the mainloop ends.
-  ESTOC_DEVICE void prefetch_c() const {
-    const Matrix& c = epilogue.c.matrix;
-    if (lane_index() >= Acc::rows || !place.holds(lane_index(), 0)) return;
-    const int bytes = size_of(c.type);
-    const int length = estoc::min(place.column_end - place.corner.column, Halves * Acc::columns) * bytes / 16 * 16;
-    const std::int64_t offset = c.offset(place.corner.batch, place.corner.row + lane_index(), place.corner.column);
-    if (length > 0) arch::prefetch_to_l2(static_cast<const std::byte*>(c.data) + offset * bytes, length);
-  }
-
-  template <class Functor>
-  ESTOC_DEVICE void apply(const Functor& functor, Acc (&acc)[Halves]) const {
-    All::change_each(acc, [&](int index, Chunk& chunk) {
-      const Place at = places()(index);
-      ESTOC_UNROLL
-      for (int i = 0; i < Chunk::count; ++i) {
-        const int row = Chunk::row(lane_index(), i);
-        const int column = Chunk::column(lane_index(), i);
-        const ElementIndex element{at.corner.batch, at.corner.row + row, at.corner.column + column};
-        if (at.holds(row, column)) chunk.values[i] = functor(chunk.values[i], element);
-      }
-    });
   }
 
   /// One half by `StorePath::tma_16bit`. It takes few enough registers to run while a wgmma is in flight.
