@@ -61,7 +61,7 @@ void for_each_layer(Check check) {
   check(Layer(19, 301, 77, 1));
 }
 
-/// Times `call(variant, stream)` for each of the named variants, and compares the first with the others.
+/// Times `call(variant, stream)` for each of the named variants, of which the first is the fused one.
 template <class Call>
 void compare(const Layer& layer, std::initializer_list<const char*> names, Call call) {
   const int variants = static_cast<int>(names.size());
@@ -69,7 +69,7 @@ void compare(const Layer& layer, std::initializer_list<const char*> names, Call 
       microseconds(variants, 9, [&](int variant, int /*turn*/, cudaStream_t stream) { call(variant, stream); });
   std::printf("%dx%dx%d\n  %s: %.1f us\n", layer.m, layer.n, layer.k, *names.begin(), times[0]);
   for (int variant = 1; variant < variants; ++variant) {
-    std::printf("  %s: %.1f us, of which the first takes %.3f\n", names.begin()[variant], times[variant],
+    std::printf("  %s: %.1f us, and fused takes %.3f of that\n", names.begin()[variant], times[variant],
                 times[0] / times[variant]);
   }
 }

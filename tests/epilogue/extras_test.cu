@@ -118,7 +118,7 @@ struct Formats {
 };
 
 struct EachKind : Operands {
-  EachKind(Shape extents, const Formats& formats = {})
+  explicit EachKind(Shape extents, const Formats& formats = {})
       : Operands(DType::bf16, extents),
         scalar(formats.type, {formats.per_batch ? shape.batches : 1}, formats.storage),
         of_rows(formats.type, vectors(shape.m, formats), formats.storage),
