@@ -40,6 +40,10 @@ struct QuantizeOptions {
 /// `swiglu`. To transpose as well, pass `out.transposed()`. Scales of e8m0 need `pow2`.
 void quantize(const View& x, const Scaled& out, const QuantizeOptions& options = {});
 
+/// The same bits as `quantize` into each output. A backward pass needs a gradient in blocks along its rows and also
+/// along its columns, and a GPU then reads x from memory once.
+void quantize_both(const View& x, const Scaled& first, const Scaled& second, const QuantizeOptions& options = {});
+
 /// Fields are only ever added at the end.
 struct DequantizeOptions {
   Stream stream = nullptr;

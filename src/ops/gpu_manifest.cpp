@@ -25,6 +25,7 @@ void add_patch_conv(Manifest& manifest);
 void add_depthwise_conv(Manifest& manifest);
 void add_gather_conv(Manifest& manifest);
 void add_gpu_reference_conv(Manifest& manifest);
+void add_quantize_in_turn(Manifest& manifest, Device::Kind device);
 void add_moe(Manifest& manifest, Device::Kind device);
 
 void add_gpu_kernels(Manifest& manifest) {
@@ -53,6 +54,7 @@ void add_gpu_kernels(Manifest& manifest) {
   }
   add_one_token_moe(manifest);
   add_moe(manifest, Device::Kind::cuda);
+  add_quantize_in_turn(manifest, Device::Kind::cuda);
 }
 
 }  // namespace estoc::detail

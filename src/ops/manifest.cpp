@@ -19,6 +19,7 @@ void add_then_finish(Manifest& manifest);
 void add_copy_rows(Manifest& manifest);
 void add_quantize_first(Manifest& manifest);
 void add_folded(Manifest& manifest);
+void add_quantize_in_turn(Manifest& manifest, Device::Kind device);
 void add_moe(Manifest& manifest, Device::Kind device);
 void add_cpu_sort(Manifest& manifest);
 void add_cpu_combine(Manifest& manifest);
@@ -48,7 +49,8 @@ std::span<const Operation> operations() {
                                       AttentionProblem::operation,
                                       AttentionBackwardProblem::operation,
                                       MergeAttentionProblem::operation,
-                                      ConvProblem::operation};
+                                      ConvProblem::operation,
+                                      QuantizeBothProblem::operation};
   return all;
 }
 
@@ -80,6 +82,7 @@ const Manifest& manifest() {
       add(all);
     }
     add_moe(all, Device::Kind::cpu);
+    add_quantize_in_turn(all, Device::Kind::cpu);
     return all;
   }();
   return entries;

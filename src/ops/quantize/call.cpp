@@ -11,6 +11,10 @@ void quantize(const View& x, const Scaled& out, const QuantizeOptions& options) 
   detail::dispatch(checked_quantize(x, out, options), CallOptions::of("quantize", options));
 }
 
+void quantize_both(const View& x, const Scaled& first, const Scaled& second, const QuantizeOptions& options) {
+  detail::dispatch(detail::checked_quantize_both(x, first, second, options), CallOptions::of("quantize_both", options));
+}
+
 std::vector<Candidate> quantize_candidates(const View& x, const Scaled& out, const QuantizeOptions& options) {
   return detail::candidates(checked_quantize(x, out, options), CallOptions::of("quantize", options));
 }

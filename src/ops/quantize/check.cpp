@@ -25,7 +25,7 @@ void require_shape_from(const Argument& out, const Argument& x, bool gated) {
 
 Grouping checked_rows(const Groups& groups, const Argument& x, const Argument& out, const Scaled& scaled) {
   if (groups.kind == GroupKind::k_ends) {
-    fail("quantize: groups are k_ends, but they must divide the rows: ends, group_ids or counts");
+    fail(x.call, ": groups are k_ends, but they must divide the rows: ends, group_ids or counts");
   }
   if (scaled.block[0] != 1) {
     fail(out.subject(), ".block is ", Dims{scaled.block[0], scaled.block[1]},
@@ -69,12 +69,10 @@ void require_whole_bytes(const Argument& out, const ScaledMatrix& matrix) {
        "), but two ", codes.type, " codes that share a byte must be in one block");
 }
 
-}  // namespace
-
-QuantizeProblem checked_quantize(const View& x, const Scaled& out, const QuantizeOptions& options) {
-  constexpr std::string_view call = "quantize";
+QuantizeProblem checked_output(std::string_view call, std::string_view name, const View& x, const Scaled& out,
+                               const QuantizeOptions& options) {
   const Argument input{call, "x", x};
-  const Argument output{call, "out", out.data};
+  const Argument output{call, name, out.data};
   require_matrix(input);
   require_type(input, {DType::f64, DType::f32, DType::f16, DType::bf16});
   require_codes(output);
@@ -88,12 +86,12 @@ QuantizeProblem checked_quantize(const View& x, const Scaled& out, const Quantiz
   check_tensor_scale(output, out, quantized.tensor_scale);
   require_whole_bytes(output, quantized);
   if (out.scales.dtype() == DType::e8m0 && !options.pow2) {
-    fail("quantize: out.scales is e8m0, which holds only powers of two, but pow2 is not set");
+    fail(output.subject(), ".scales is e8m0, which holds only powers of two, but pow2 is not set");
   }
   // Below this, eps over the largest e5m2 value is no longer a normal f32.
   constexpr float least_eps = 1e-33F;
   if (!std::isfinite(options.eps) || options.eps < least_eps) {
-    fail("quantize: eps is ", options.eps, ", but it must be finite and at least ", least_eps);
+    fail(call, ": eps is ", options.eps, ", but it must be finite and at least ", least_eps);
   }
   require_not_negative(call, "max_threads", options.max_threads);
   const Grouping grouping = options.groups ? checked_rows(*options.groups, input, output, out) : Grouping{};
@@ -113,6 +111,24 @@ QuantizeProblem checked_quantize(const View& x, const Scaled& out, const Quantiz
     require_valid_numbers(call, grouping, problem.rows);
   }
   return problem;
+}
+
+}  // namespace
+
+QuantizeProblem checked_quantize(const View& x, const Scaled& out, const QuantizeOptions& options) {
+  return checked_output("quantize", "out", x, out, options);
+}
+
+QuantizeBothProblem checked_quantize_both(const View& x, const Scaled& first, const Scaled& second,
+                                          const QuantizeOptions& options) {
+  constexpr std::string_view call = "quantize_both";
+  const QuantizeProblem one = checked_output(call, "first", x, first, options);
+  const QuantizeProblem other = checked_output(call, "second", x, second, options);
+  Argument{call, "second", second.data}.for_each_part(&second, [&](const Argument& written) {
+    Argument{call, "first", first.data}.for_each_part(&first,
+                                                      [&](const Argument& part) { require_apart(written, part); });
+  });
+  return {one.device, one.limits, {one, other}};
 }
 
 DequantizeProblem checked_dequantize(const Scaled& x, const View& out, const DequantizeOptions& options) {

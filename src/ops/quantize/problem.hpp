@@ -64,6 +64,28 @@ struct QuantizeProblem {
   }
 };
 
+/// Two quantisations of the same x.
+struct QuantizeBothProblem {
+  Device device;
+  CallLimits limits;
+  QuantizeProblem parts[2];
+
+  void write_key(PlanKey& key) const {
+    for (const QuantizeProblem& part : parts) part.write_key(key);
+  }
+
+  static constexpr Operation operation{"quantize_both", "a quantiser of two outputs"};
+
+  [[nodiscard]] static std::optional<TuningLine> tuning_line() { return std::nullopt; }
+  [[nodiscard]] bool empty() const { return parts[0].empty(); }
+
+  /// If x is read once.
+  [[nodiscard]] double bytes() const {
+    const QuantizeProblem& last = parts[1];
+    return parts[0].bytes() + static_cast<double>(last.batches * last.rows * last.columns);
+  }
+};
+
 struct DequantizeProblem {
   Device device;
   std::int64_t batches = 1;

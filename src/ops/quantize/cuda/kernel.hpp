@@ -211,4 +211,21 @@ __global__ void __launch_bounds__(patch_threads, CtasPerSm)
                         [&](const Patch& patch) { PatchQuantizer<Shape>(problem, plan, patch).template run<Word>(); });
 }
 
+struct QuantizePair {
+  QuantizeProblem problems[2];
+  QuantizePlan plans[2];
+};
+
+/// The second quantiser loads each patch again, since registers cannot hold it twice. It finds it in the cache.
+template <class Word>
+__global__ void __launch_bounds__(patch_threads, usual_ctas_per_sm<Word, Square>)
+    quantize_patches_twice(const __grid_constant__ QuantizePair pair) {
+  const QuantizeProblem& first = pair.problems[0];
+  for_each_patch<Square>({first.columns, first.rows, first.batches}, first.grouping, [&](const Patch& patch) {
+    ESTOC_NO_UNROLL
+    for (int part = 0; part < 2; ++part)
+      PatchQuantizer<Square>(pair.problems[part], pair.plans[part], patch).run<Word>();
+  });
+}
+
 }  // namespace estoc::detail

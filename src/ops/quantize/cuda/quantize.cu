@@ -148,8 +148,39 @@ class TunedQuantize final : public StreamingKernel<QuantizeProblem> {
   }
 };
 
+class TunedQuantizeBoth final : public StreamingKernel<QuantizeBothProblem> {
+ public:
+  explicit TunedQuantizeBoth(const TunedQuantize& single)
+      : StreamingKernel("sm80_quantize_both", Device::Kind::cuda, "Two outputs from one pass over x; sm_80 and later"),
+        single_(single) {}
+
+  [[nodiscard]] std::string refusal(const QuantizeBothProblem& problem) const override {
+    for (const QuantizeProblem& given : problem.parts) {
+      if (std::string reason = single_.refusal(given); !reason.empty()) return reason;
+      const QuantizeProblem part = upright(given);
+      if (part.gated || part.grouping.present()) return "swiglu or groups are given, but neither may be";
+      if (!loads_in_vectors(part)) return "x must have contiguous, aligned lines that are a multiple of 8 long";
+      if (plan_of(part).pass != Pass::only) return "each side of a block must be 1, or a power of two from 8 to 128";
+    }
+    return {};
+  }
+
+  void run(const QuantizeBothProblem& problem, const Schedule& /*schedule*/,
+           const Resources& resources) const override {
+    const QuantizeProblem first = upright(problem.parts[0]), second = upright(problem.parts[1]);
+    Launch shape = launch_over_patches<Square>({first.columns, first.rows, first.batches}, first.device,
+                                               first.limits.max_sms, resources.stream);
+    shape.shared_bytes = shared_bytes_of<ColumnMaxima>();
+    launch(first.x.type == DType::f32 ? quantize_patches_twice<float> : quantize_patches_twice<std::uint16_t>, shape,
+           QuantizePair{{first, second}, {plan_of(first), plan_of(second)}});
+  }
+
+ private:
+  const TunedQuantize& single_;
+};
+
 }  // namespace
 
-void add_gpu_quantize(Manifest& manifest) { manifest.add<TunedQuantize>(); }
+void add_gpu_quantize(Manifest& manifest) { manifest.add<TunedQuantizeBoth>(manifest.add<TunedQuantize>()); }
 
 }  // namespace estoc::detail
