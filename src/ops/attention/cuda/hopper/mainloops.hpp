@@ -100,10 +100,10 @@ class PingPongMainloop {
       k_ring_.release(k_stage);
       softmax.weigh(scores, steps.end - 1);
       RegisterOperand<T, Kernel::step_keys> weights = to_register_operand<T>(scores);
+      if (steps.size() > 1) k_stage = k_ring_.wait();
 
       ESTOC_NO_UNROLL
       for (int step = steps.end - 2; step >= steps.begin; --step) {
-        k_stage = k_ring_.wait();
         turns_.wait();
         start_product(scores, q, k_.moved_by(sizeof(KTile), k_stage), false);
         const int v_stage = v_ring_.wait();
@@ -112,6 +112,8 @@ class PingPongMainloop {
         finish_product<1>(scores);
         k_ring_.release(k_stage);
         const RowValues<> factors = softmax.weigh(scores, step);
+        // The branch also keeps ptxas from lifting the wait for P V above the exponentials, which are to overlap it.
+        if (step > steps.begin) k_stage = k_ring_.wait();
         finish_product(o);
         pin(weights);
         v_ring_.release(v_stage);
