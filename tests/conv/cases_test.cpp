@@ -40,13 +40,13 @@ TEST_F(ConvCases, TheGapsBetweenAnOutputsRowsAreKept) {
 }
 
 TEST_F(ConvCases, EachChannelOfADepthwiseFilterKeepsToItself) {
-  const std::int64_t side = simulated() ? 4 : 12;
-  StridedArray w(f16, {256, 3, 3, 1});
+  const std::int64_t side = simulated() ? 4 : 12, channels = simulated() ? 24 : 256;
+  StridedArray w(f16, {channels, 3, 3, 1});
   w.fill([](std::int64_t element) { return element / 9 % 8; });
-  StridedArray y(f16, {1, side, side, 256});
+  StridedArray y(f16, {1, side, side, channels});
   const auto taps = [&](std::int64_t at) { return at == 0 || at == side - 1 ? 2 : 3; };
-  expect_everywhere(forward_pass, filled(f16, {1, side, side, 256}), w, y, {.padding = {1}, .groups = 256},
-                    [&](std::int64_t at) { return at % 8 * taps(at / 256 % side) * taps(at / 256 / side); });
+  expect_everywhere(forward_pass, filled(f16, {1, side, side, channels}), w, y, {.padding = {1}, .groups = channels},
+                    [&](std::int64_t at) { return at % 8 * taps(at / channels % side) * taps(at / channels / side); });
 }
 
 TEST_F(ConvCases, AnEmptyBatchWritesNothingButAWeightGradientOfZeros) {

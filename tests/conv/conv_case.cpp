@@ -3,6 +3,8 @@
 #include <cmath>
 #include <sstream>
 
+#include <estoc/numeric/arithmetic.hpp>
+
 #include "support/activations.hpp"
 #include "support/workspace.hpp"
 
@@ -35,18 +37,29 @@ std::int64_t broadcast_element(std::int64_t element, const Dims& whole, const Di
 
 ConvCase::ConvCase(Random& random, const std::string& kernel) : random_(random), kernel_(kernel) {
   draw_types();
-  const double most_products = simulated() && !names("sm90") ? 2e6 : 2e7;
-  const double most_elements = simulated() ? 6e4 : 3e5;
-  const auto is_too_large = [&] {
-    const auto outputs = static_cast<double>(elements_of(y_));
-    const auto weights = static_cast<double>(elements_of(w_));
-    return outputs * weights > most_products * static_cast<double>(w_[0]) ||
-           std::max({outputs, weights, static_cast<double>(elements_of(x_))}) > most_elements;
+  const auto is_unsuitable = [&] {
+    const auto elements = static_cast<double>(std::max({elements_of(x_), elements_of(w_), elements_of(y_)}));
+    // A kernel's own code never runs for a sum of no terms, and such a call is never refused.
+    const bool is_empty = elements_of(x_) == 0 || elements_of(w_) == 0;
+    if (is_empty) return kernel_.starts_with("sm90") || names("patch");
+    if (!simulated()) return elements > 3e5 || products(1) > 2e7;
+    // The simulator's time goes on whole tiles, of which a wgmma's are the cheapest.
+    return elements > 6e4 || (kernel_.starts_with("sm90") ? products(128) > 2e8
+                              : names("sm80_conv")        ? products(32) > 4e6
+                                                          : products(1) > (names("patch") ? 4e6 : 2e5));
   };
   do draw_geometry();
-  while (is_too_large());
+  while (is_unsuitable());
   draw_arrays();
   options_.max_sms = random.pick({0, 0, 2, 5});
+}
+
+/// With the pixels, the filters and the channels rounded up to `tile`.
+double ConvCase::products(std::int64_t tile) const {
+  const auto rounded = [&](std::int64_t extent) { return static_cast<double>(round_up(extent, tile)); };
+  const std::int64_t channels = w_[w_.size() - 1], filters = w_[0] / options_.groups;
+  const std::int64_t all_taps = elements_of(w_) / filters / channels;
+  return static_cast<double>(all_taps) * rounded(elements_of(y_) / w_[0]) * rounded(filters) * rounded(channels);
 }
 
 void ConvCase::draw_types() {
@@ -59,6 +72,7 @@ void ConvCase::draw_types() {
   if (names("_tf32_")) type_ = f32;
   if (names("_tf32_") || random_.one_in(4)) options_.math = Math::tf32;
   pass_ = names("wgrad") ? &weight_pass : random_.pick({&forward_pass, &input_pass, &weight_pass});
+  if (kernel_.ends_with("_bn")) pass_ = &input_pass;
   if (size_of(type_) == 1) pass_ = &forward_pass;
   const bool keeps_type = type_ == f64 || (type_ != e4m3 && !random_.one_in(4));
   output_type_ = type_ == s8 ? s32 : keeps_type ? type_ : random_.pick({f32, f16, bf16});

@@ -38,6 +38,7 @@ class ConvCase {
   void draw_types();
   void draw_geometry();
   void draw_arrays();
+  [[nodiscard]] double products(std::int64_t tile) const;
   [[nodiscard]] double any_value(DType type) const;
   [[nodiscard]] std::vector<Sum> sums(const std::vector<double>& first, const std::vector<double>& second) const;
   [[nodiscard]] Interval finished(const Sum& sum, double addend, double bias) const;
