@@ -1,5 +1,5 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-estoc_add_test(cpu_tests SOURCES codes_test.cpp cpu_test.cpp paths_test.cpp reference_test.cpp
+estoc_add_test(cpu_tests SOURCES codes_test.cpp conv_test.cpp cpu_test.cpp paths_test.cpp reference_test.cpp
   LIBRARIES estoc_on_cpu estoc_test_support estoc)
 # They only call OpenMP's functions, and -fopenmp would rule out the precompiled headers.
 target_link_libraries(cpu_tests PRIVATE ${OpenMP_CXX_LIBRARIES})

@@ -5,14 +5,15 @@
 namespace estoc::detail::cpu {
 
 Numbering::Numbering(std::span<const Digit> digits, bool may_clip) {
-  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
-    size_ *= digit->extent;
-    if (digit->extent <= 1) continue;
+  for (; !digits.empty(); digits = digits.first(digits.size() - 1)) {
+    const Digit& digit = digits.back();
+    size_ *= digit.extent;
+    if (digit.extent <= 1) continue;
     Digit& inner = digits_[count_ - 1];
-    if (count_ > 1 && digit->step == Place{}.moved(inner.step, inner.extent)) {
-      inner.extent *= digit->extent;
+    if (count_ > 1 && digit.step == Place{}.moved(inner.step, inner.extent)) {
+      inner.extent *= digit.extent;
     } else {
-      digits_[count_++] = *digit;
+      digits_[count_++] = digit;
     }
   }
   // Runs follow the innermost digit that is long enough for a short vector, or else the longest.
