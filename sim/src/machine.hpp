@@ -9,6 +9,7 @@
 #include <deque>
 #include <memory>
 #include <ostream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -152,9 +153,9 @@ struct Mbarrier {
   WaitList waiters;
   Rendezvous rendezvous;
   std::uint32_t agent = 0;  // None, until the race detector gives it one.
-  // The latest TMA load onto it, since a box that differs from the tile is the usual cause of a wrong count of bytes.
-  int box_rows = 0;
-  int box_row_bytes = 0;
+  // The rows and the bytes in a row of each box that TMA has loaded onto it. A box that differs from its tile is the
+  // usual cause of a wrong count of bytes.
+  std::set<std::pair<int, std::uint32_t>> boxes;
 };
 
 struct NamedBarrier {

@@ -30,14 +30,14 @@ Mbarrier* mbarrier_at(const Block& block, std::uint32_t offset) {
 }
 
 std::string describe(const Mbarrier& barrier) {
-  const bool names_box = barrier.pending_bytes != 0 && barrier.box_rows != 0;
+  std::string boxes;
+  for (const auto& [rows, bytes] : barrier.boxes) {
+    boxes += text(boxes.empty() ? "; a tma_load onto it had" : ", and another", " a box of ", rows, " rows of ", bytes,
+                  " bytes");
+  }
   return text("the mbarrier at shared offset ", barrier.offset, " (in phase ", barrier.phase, ", with ",
               barrier.pending_arrivals, " of ", barrier.expected_arrivals, " arrivals and ", barrier.pending_bytes,
-              " bytes outstanding",
-              names_box ? text("; the last tma_load onto it had a box of ", barrier.box_rows, " rows of ",
-                               barrier.box_row_bytes, " bytes")
-                        : "",
-              ")");
+              " bytes outstanding", barrier.pending_bytes != 0 ? boxes : "", ")");
 }
 
 void complete_if_done(Mbarrier& barrier) {

@@ -108,8 +108,7 @@ void watch_box(const char* who, Thread& self, Access kind, const Box& box, const
 void start_load(const char* who, Thread& self, const Box& box, const arch::Barrier& landed, int rank) {
   Block& target = peer(who, *self.block, rank);
   Mbarrier& barrier = find_mbarrier(who, self, landed, target);
-  barrier.box_rows = static_cast<int>(box.tensor.box_rows());
-  barrier.box_row_bytes = static_cast<int>(box.tensor.row_bytes());
+  barrier.boxes.emplace(box.tensor.box_rows(), box.tensor.row_bytes());
   watch_box(who, self, Access::tma_load, box, target, &barrier);
   target.shared.begin_write(who, box.offset, box.tensor.box_bytes());
   scheduler_of(self).post(self, [who, box, &target, &barrier] {
