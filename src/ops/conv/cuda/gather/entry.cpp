@@ -131,17 +131,21 @@ class GatherConv final : public GpuConv {
     if (schedule.slices > 1) queue.add_slices(phase, params.output, schedule.slices);
   }
 
-  /// An SM issues four instructions in a clock. Its copies and its products hardly overlap.
+  /// The products take as long as in the strided GEMM. The copies and the stores are counted in instructions, of which
+  /// an SM issues one for 128 threads in a clock.
   [[nodiscard]] double clocks(const GatherParams& params, std::int64_t work, const ConvQueue& queue) const {
-    constexpr double per_copy = 14.0 / 128, per_stored = 12.0 / 128, per_k_tile = 100, least_k_tile = 500;
+    static constexpr CostCoefficients c;
+    constexpr double per_copy = 14.0 / 128, per_stored = 12.0 / 128, least_k_tile = 500;
+    const double slowdown = config().uses_fp32_units() ? 1 : c.strided_mma_slowdown;
     const auto copies = [&](Walk walk, int extent) {
       return extent * config().tile_k / (walk.vectors ? 16.0 / size_of(config().type) : 1);
     };
     const double area = config().tile_m * config().tile_n;
     const Arithmetic arithmetic{config().type, config().type, config().tf32};
-    const double k_tile = per_k_tile +
-                          area * config().tile_k / products_per_clock(arithmetic, queue.gpu().compute_capability) +
-                          per_copy * (copies(params.a_walk, config().tile_m) + copies(params.b_walk, config().tile_n));
+    const double k_tile =
+        c.strided_per_k_tile * config().warps() +
+        slowdown * area * config().tile_k / products_per_clock(arithmetic, queue.gpu().compute_capability) +
+        per_copy * (copies(params.a_walk, config().tile_m) + copies(params.b_walk, config().tile_n));
     const auto per_sm = static_cast<double>(ceil_div(work, queue.sms()));
     const double k_tiles = ceil_div(min(params.slices.slice_depth, params.slices.depth), config().tile_k);
     return k_tiles * max(per_sm * k_tile, least_k_tile) + per_sm * per_stored * area;
