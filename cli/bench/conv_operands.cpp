@@ -13,13 +13,15 @@ namespace {
 struct PassInLibrary {
   decltype(&conv) run;
   decltype(&conv_candidates) candidates;
+  decltype(&TuningTable::record_conv) record;
   const char* result;
 };
 
 const PassInLibrary& in_library(ConvPass pass) {
-  static constexpr std::array<PassInLibrary, 3> all{{{conv, conv_candidates, "y"},
-                                                     {conv_input_gradient, conv_input_gradient_candidates, "dx"},
-                                                     {conv_weight_gradient, conv_weight_gradient_candidates, "dw"}}};
+  static constexpr std::array<PassInLibrary, 3> all{
+      {{conv, conv_candidates, &TuningTable::record_conv, "y"},
+       {conv_input_gradient, conv_input_gradient_candidates, &TuningTable::record_conv_input_gradient, "dx"},
+       {conv_weight_gradient, conv_weight_gradient_candidates, &TuningTable::record_conv_weight_gradient, "dw"}}};
   return all.at(static_cast<std::size_t>(pass));
 }
 
@@ -63,6 +65,10 @@ void ConvArguments::run() const { in_library(pass).run(first, second, result, op
 
 std::vector<Candidate> ConvArguments::candidates() const {
   return in_library(pass).candidates(first, second, result, options);
+}
+
+void ConvArguments::record(TuningTable& table, double microseconds) const {
+  (table.*in_library(pass).record)(first, second, result, options, microseconds);
 }
 
 ConvOperands::ConvOperands(BenchDevice& device, const ConvShape& shape, int threads)

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <estoc/conv.hpp>
+#include <estoc/tuning.hpp>
 
 #include "bench/conv_shape.hpp"
 #include "bench/sampled_operands.hpp"
@@ -20,6 +21,7 @@ struct ConvArguments {
 
   void run() const;
   [[nodiscard]] std::vector<Candidate> candidates() const;
+  void record(TuningTable& table, double microseconds) const;
 };
 
 /// Equal copies of normal operands.

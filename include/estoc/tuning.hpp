@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <estoc/conv.hpp>
 #include <estoc/einsum.hpp>
 #include <estoc/gemm.hpp>
 #include <estoc/quantize.hpp>
@@ -47,6 +48,11 @@ class TuningTable {
   void record_dequantize(const Scaled& x, const View& out, const DequantizeOptions& options, double microseconds);
   void record_reduce(const View& x, Reduction reduction, const View& out, const ReduceOptions& options,
                      double microseconds);
+  void record_conv(const View& x, const View& w, const View& y, const ConvOptions& options, double microseconds);
+  void record_conv_input_gradient(const View& dy, const View& w, const View& dx, const ConvOptions& options,
+                                  double microseconds);
+  void record_conv_weight_gradient(const View& dy, const View& x, const View& dw, const ConvOptions& options,
+                                   double microseconds);
   /// The choice is that of the GEMM which the contraction folds into.
   void record_einsum(std::string_view subscripts, const View& a, const View& b, const View& out,
                      const EinsumOptions& options, double microseconds);

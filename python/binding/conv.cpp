@@ -13,12 +13,22 @@ struct Pass {
   const char* second;
   decltype(&conv) run;
   decltype(&conv_candidates) candidates;
+  decltype(&TuningTable::record_conv) record;
 };
 
-constexpr Pass forward{"conv", "x", "w", conv, conv_candidates};
-constexpr Pass input_gradient{"conv_input_gradient", "dy", "w", conv_input_gradient, conv_input_gradient_candidates};
-constexpr Pass weight_gradient{"conv_weight_gradient", "dy", "x", conv_weight_gradient,
-                               conv_weight_gradient_candidates};
+constexpr Pass forward{"conv", "x", "w", conv, conv_candidates, &TuningTable::record_conv};
+constexpr Pass input_gradient{"conv_input_gradient",
+                              "dy",
+                              "w",
+                              conv_input_gradient,
+                              conv_input_gradient_candidates,
+                              &TuningTable::record_conv_input_gradient};
+constexpr Pass weight_gradient{"conv_weight_gradient",
+                               "dy",
+                               "x",
+                               conv_weight_gradient,
+                               conv_weight_gradient_candidates,
+                               &TuningTable::record_conv_weight_gradient};
 
 Dims with_second_last(Dims dims) {
   for (int axis = 2; axis < dims.size(); ++axis) std::swap(dims[axis - 1], dims[axis]);
@@ -65,6 +75,9 @@ struct ConvCall {
 
   void run() const { pass.run(first, second, out, options); }
   [[nodiscard]] auto candidates() const { return pass.candidates(first, second, out, options); }
+  void record(TuningTable& table, double microseconds) const {
+    (table.*pass.record)(first, second, out, options, microseconds);
+  }
 
   View first;
   View second;

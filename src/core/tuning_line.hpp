@@ -13,7 +13,7 @@
 namespace estoc::detail {
 
 struct TuningField {
-  enum class Kind : std::uint8_t { matrix, count, word };
+  enum class Kind : std::uint8_t { matrix, count, word, volume };
 
   std::string_view name;
   Kind kind;

@@ -63,6 +63,7 @@ std::string rule_broken(const TuningField& field, std::string_view value) {
   switch (field.kind) {
     case TuningField::Kind::matrix: return is_matrix_text(value) ? "" : "like f32:rows or e4m3:columns:128x128";
     case TuningField::Kind::count: return is_count(value) ? "" : "a whole number";
+    case TuningField::Kind::volume: return are_counts(value, 3) ? "" : "three whole numbers, like 1x3x3";
     case TuningField::Kind::word: break;
   }
   const Words allowed = split(field.words, " ");

@@ -8,6 +8,7 @@ CASES = {
     "quantize": "--suite quantize --case ^bf16:64x7168:1x128$",
     "dequantize": "--suite quantize --case :1x128-to-bf16$",
     "reduce": "--suite cpu-reduce --case :1$",
+    "conv": "--shape 1x6x6x16:16:r3s2:dgrad",
 }
 
 

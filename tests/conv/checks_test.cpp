@@ -70,5 +70,24 @@ TEST_F(ConvChecks, TheOutputMustNotOverlapAnInput) {
   EXPECT_TRUE(throws(Error::Kind::value, {"y", "overlap", "x"}, [&] { conv(x, w, x); }));
 }
 
+TEST_F(ConvChecks, ATuningTableChoosesForOnePassAndGeometry) {
+  const StridedArray x(DType::f32, {2, 9, 9, 8}), w(DType::f32, {6, 3, 3, 4}), y(DType::f32, {2, 4, 4, 6});
+  const std::string reference = on_gpu() ? "reference_conv_cuda" : "reference_conv_cpu";
+  TuningTable recorded;
+  recorded.record_conv_input_gradient(y, w, x, {.stride = {2}, .groups = 2, .kernel = reference}, 1.5);
+  const std::string line =
+      "conv 2x1x9x9x8x6 pass=dgrad filter=1x3x3 output=1x4x4 stride=1x2x2 groups=2 x=f32:rows y=f32:rows kernel=";
+  EXPECT_TRUE(recorded.text().ends_with(line + reference + " us=1.5\n")) << recorded.text();
+
+  const TuningTable table = TuningTable::parse(recorded.text());
+  const ConvOptions tuned{.stride = {2}, .groups = 2, .tuning = &table};
+  EXPECT_EQ(conv_input_gradient_candidates(y, w, x, tuned).front().name, reference);
+  EXPECT_NE(conv_candidates(x, w, y, tuned).front().name, reference);
+  std::string wrong = recorded.text();
+  wrong.replace(wrong.find("1x3x3"), 2, "");
+  EXPECT_TRUE(
+      throws(Error::Kind::value, {"filter is \"3x3\"", "three whole numbers"}, [&] { TuningTable::parse(wrong); }));
+}
+
 }  // namespace
 }  // namespace estoc::test

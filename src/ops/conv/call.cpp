@@ -1,4 +1,4 @@
-#include "core/dispatch.hpp"
+#include "core/record_choice.hpp"
 #include "ops/conv/check.hpp"
 #include "ops/conv/geometry.hpp"
 
@@ -14,6 +14,13 @@ void run_pass(ConvPass pass, const View& x, const View& w, const View& y, const 
 std::vector<Candidate> weigh_pass(ConvPass pass, const View& x, const View& w, const View& y,
                                   const ConvOptions& options) {
   return detail::candidates(checked_conv(pass, x, w, y, options), detail::CallOptions::of(name_of_call(pass), options));
+}
+
+void record_pass(TuningTable& table, ConvPass pass, const View& x, const View& w, const View& y,
+                 const ConvOptions& options, double microseconds) {
+  const View& output = pass == ConvPass::forward ? y : pass == ConvPass::input_gradient ? x : w;
+  detail::record_choice(table, checked_conv(pass, x, w, y, options),
+                        detail::CallOptions::of(name_of_call(pass), options), "the output", output, microseconds);
 }
 
 }  // namespace
@@ -46,6 +53,21 @@ std::vector<Candidate> conv_input_gradient_candidates(const View& dy, const View
 std::vector<Candidate> conv_weight_gradient_candidates(const View& dy, const View& x, const View& dw,
                                                        const ConvOptions& options) {
   return weigh_pass(ConvPass::weight_gradient, x, dw, dy, options);
+}
+
+void TuningTable::record_conv(const View& x, const View& w, const View& y, const ConvOptions& options,
+                              double microseconds) {
+  record_pass(*this, ConvPass::forward, x, w, y, options, microseconds);
+}
+
+void TuningTable::record_conv_input_gradient(const View& dy, const View& w, const View& dx, const ConvOptions& options,
+                                             double microseconds) {
+  record_pass(*this, ConvPass::input_gradient, dx, w, dy, options, microseconds);
+}
+
+void TuningTable::record_conv_weight_gradient(const View& dy, const View& x, const View& dw, const ConvOptions& options,
+                                              double microseconds) {
+  record_pass(*this, ConvPass::weight_gradient, x, dw, dy, options, microseconds);
 }
 
 }  // namespace estoc

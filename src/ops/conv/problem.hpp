@@ -81,7 +81,18 @@ struct ConvProblem {
   Math math = Math::ieee;
   CallLimits limits;
 
-  static constexpr Operation operation{"conv", "a convolution"};
+  static constexpr TuningField tuning_fields[] = {{"pass", TuningField::Kind::word, "fprop dgrad wgrad"},
+                                                  {"filter", TuningField::Kind::volume},
+                                                  {"output", TuningField::Kind::volume},
+                                                  {"stride", TuningField::Kind::volume, {}, "1x1x1"},
+                                                  {"dilation", TuningField::Kind::volume, {}, "1x1x1"},
+                                                  {"groups", TuningField::Kind::count, {}, "1"},
+                                                  {"x", TuningField::Kind::matrix},
+                                                  {"y", TuningField::Kind::matrix},
+                                                  threads_field,
+                                                  sms_field,
+                                                  {"math", TuningField::Kind::word, "tf32", "ieee"}};
+  static constexpr Operation operation{"conv", "a convolution", "NxDxHxWxCxK", tuning_fields};
 
   void write_key(PlanKey& key) const {
     key.add(pass, images, groups, channels, filters, bias, alpha == 1, activation, math);
@@ -94,7 +105,29 @@ struct ConvProblem {
     }
   }
 
-  [[nodiscard]] static std::optional<TuningLine> tuning_line() { return std::nullopt; }
+  /// The padding counts only through the output's extents. An activation is spelt as a matrix with a row for each
+  /// pixel.
+  [[nodiscard]] std::optional<TuningLine> tuning_line() const {
+    const auto volume = [&](std::int64_t ConvAxis::*extent) {
+      return estoc::to_string(Dims{axes[0].*extent, axes[1].*extent, axes[2].*extent});
+    };
+    const auto pixels = [&](const ConvTensor& tensor, std::int64_t width, std::int64_t count) {
+      const Matrix matrix{nullptr, tensor.type, 0, tensor.space[2], width > 1 ? tensor.channel : tensor.group};
+      return matrix_text({matrix}, count, groups * width);
+    };
+    return TuningLine{{images, axes[0].input, axes[1].input, axes[2].input, groups * channels, groups * filters},
+                      {{"pass", pass == ConvPass::forward          ? "fprop"
+                                : pass == ConvPass::input_gradient ? "dgrad"
+                                                                   : "wgrad"},
+                       {"filter", volume(&ConvAxis::filter)},
+                       {"output", volume(&ConvAxis::output)},
+                       {"stride", volume(&ConvAxis::stride)},
+                       {"dilation", volume(&ConvAxis::dilation)},
+                       {"groups", std::to_string(groups)},
+                       {"x", pixels(x, channels, input_pixels())},
+                       {"y", pixels(y, filters, output_pixels())},
+                       {"math", uses_tf32() ? "tf32" : "ieee"}}};
+  }
 
   /// Nothing is to be written. A sum of no terms still is.
   [[nodiscard]] bool empty() const { return output_elements() == 0; }
