@@ -58,6 +58,8 @@ void dequantize(const Scaled& x, const View& out, const DequantizeOptions& optio
 
 /// What the planner weighs for these arguments: those that can run, best first, then the refusals.
 std::vector<Candidate> quantize_candidates(const View& x, const Scaled& out, const QuantizeOptions& options = {});
+std::vector<Candidate> quantize_both_candidates(const View& x, const Scaled& first, const Scaled& second,
+                                                const QuantizeOptions& options = {});
 std::vector<Candidate> dequantize_candidates(const Scaled& x, const View& out, const DequantizeOptions& options = {});
 
 /// Where the scales of a matrix lie, in memory of `elements` scales.

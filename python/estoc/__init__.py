@@ -26,6 +26,7 @@ from estoc._ops.gemm import gemm, gemm_candidates, gemm_list, grouped_gemm
 from estoc._ops.merge import merge_attention
 from estoc._ops.moe import moe, moe_candidates
 from estoc._ops.quantize import dequantize, dequantize_candidates, quantize, quantize_candidates
+from estoc._ops.quantize_both import quantize_both, quantize_both_candidates
 from estoc._ops.reduce import reduce, reduce_candidates
 from estoc._ops.route import route, route_candidates
 from estoc._ops.slots import combine, combine_candidates, sort_by_expert, sort_by_expert_candidates
@@ -79,6 +80,8 @@ __all__ = [
     "moe_candidates",
     "prepack",
     "quantize",
+    "quantize_both",
+    "quantize_both_candidates",
     "quantize_candidates",
     "reduce",
     "reduce_candidates",

@@ -49,6 +49,7 @@ gemm: Binding
 grouped_gemm: Binding
 einsum: Binding
 quantize: Binding
+quantize_both: Binding
 dequantize: Binding
 reduce: Binding
 moe: Binding

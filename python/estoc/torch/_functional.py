@@ -14,6 +14,7 @@ from estoc._dtypes import dtype_name
 from estoc._frameworks import framework_of, require_plain, shown
 from estoc._ops.gemm import gemm
 from estoc._ops.quantize import quantize
+from estoc._ops.quantize_both import quantize_both
 from estoc._results import ROW_BLOCK, Result
 from estoc._scaled import Scaled, Stored, checked_pair, unchecked
 from estoc._torch_operands import joined, require_plain_form, split
@@ -139,12 +140,18 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         return quantize(matrix, block, pow2=ctx.pow2) if ctx.fp8_backward else matrix.to(ctx.product_dtype)
 
     narrow = grad.to(ctx.product_dtype)
+    upright: Any
+    transposed: Any
+    if ctx.fp8_backward and wants_x and x is not None:
+        upright, transposed = quantize_both(narrow, pow2=ctx.pow2)
+    else:
+        upright, transposed = rounded(narrow) if wants_x else None, None if x is None else rounded(narrow.T)
     grad_x = None
     if wants_x:
         values = joined(weight, weight_scales, ctx.blocks)
         values = values.dequantize(narrow.dtype) if isinstance(values, Scaled) else rounded(values.T, WEIGHT_BLOCK).T
-        grad_x = gemm(rounded(narrow), values, out_dtype=ctx.x_dtype)
-    grad_weight = None if x is None else gemm(rounded(narrow.T), rounded(x.T).T, out_dtype=weight.dtype)
+        grad_x = gemm(upright, values, out_dtype=ctx.x_dtype)
+    grad_weight = None if x is None else gemm(transposed, rounded(x.T).T, out_dtype=weight.dtype)
     grad_bias = grad.sum(0, dtype=torch.float32).to(ctx.bias_dtype) if wants_bias else None
     return grad_x, grad_weight, None, grad_bias, *[None] * len(others)
 

@@ -19,6 +19,12 @@ std::vector<Candidate> quantize_candidates(const View& x, const Scaled& out, con
   return detail::candidates(checked_quantize(x, out, options), CallOptions::of("quantize", options));
 }
 
+std::vector<Candidate> quantize_both_candidates(const View& x, const Scaled& first, const Scaled& second,
+                                                const QuantizeOptions& options) {
+  return detail::candidates(detail::checked_quantize_both(x, first, second, options),
+                            CallOptions::of("quantize_both", options));
+}
+
 void TuningTable::record_quantize(const View& x, const Scaled& out, const QuantizeOptions& options,
                                   double microseconds) {
   detail::record_choice(*this, checked_quantize(x, out, options), CallOptions::of("quantize", options), "out", out.data,
