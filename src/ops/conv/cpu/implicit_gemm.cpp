@@ -69,7 +69,9 @@ Product product_of(const ConvProblem& problem, bool channels_first) {
   if (!channels_first) {
     for (auto* terms : {&x_terms, &w_terms}) std::rotate(terms->begin(), terms->begin() + 1, terms->end());
   }
-  const ImplicitMatrix patches = x.matrix({x_pixels, true}, {x_terms, joins});
+  // A run along the taps is cut by the padding, which is worth it only if one along the channels would be very short.
+  const bool along_taps = joins || (problem.channels < 4 && std::ranges::min(problem.w.space) >= 0);
+  const ImplicitMatrix patches = x.matrix({x_pixels, true}, {x_terms, along_taps});
   const ImplicitMatrix weights = w.matrix({std::array{w.outer(problem.filters)}, false}, {w_terms, false});
   const ImplicitMatrix results = y.matrix({y_pixels, false}, {std::array{y.channel(problem.filters)}, false});
   if (problem.pass == ConvPass::forward) return {patches, weights.transposed(), results};
