@@ -149,6 +149,13 @@ void* ConvQueue::take(std::int64_t bytes) {
   return launches() ? piece : anywhere;
 }
 
+/// Always the most, so that another thread's launch never lowers it.
+void ConvQueue::allow_shared_memory(const void* kernel) const {
+  const auto most = static_cast<int>(gpu_.shared_bytes_per_block);
+  check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+             "opting in to shared memory");
+}
+
 void ConvQueue::charge(double clocks, double bytes) {
   static constexpr CostCoefficients c;
   constexpr double launch_microseconds = 3, memory_slowdown = 1.15;

@@ -49,8 +49,7 @@ class ConvQueue {
     if (!launches()) return;
     shape.stream = static_cast<cudaStream_t>(resources_->stream);
     shape.dependent = dependent_;
-    // Always the most, so that another thread's launch never lowers it.
-    if (shape.shared_bytes > 0) prepare(kernel, {.shared_bytes = static_cast<int>(gpu_.shared_bytes_per_block)});
+    if (shape.shared_bytes > 0) allow_shared_memory(reinterpret_cast<const void*>(kernel));
     launch_prepared(kernel, shape, params);
   }
 
@@ -69,6 +68,7 @@ class ConvQueue {
 
  private:
   void* take(std::int64_t bytes);
+  void allow_shared_memory(const void* kernel) const;
   void charge(double clocks, double bytes);
   [[nodiscard]] Launch step_shape(std::int64_t items, int per_cta) const;
 
