@@ -28,14 +28,14 @@ def assert_close(actual, expected):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The keywords of each call of `estoc.attention`."""
-    seen = []
+    """The keywords of each call of estoc's attention on a batch."""
+    seen, real = [], estoc.transformers._attention._attend
 
-    def attention(*arrays, **keywords):
-        seen.append(keywords)
-        return estoc.attention(*arrays, **keywords)
+    def attend(q, k, v, keywords):
+        seen.append(dict(keywords))
+        return real(q, k, v, keywords)
 
-    monkeypatch.setattr("estoc.transformers._attention.attention", attention)
+    monkeypatch.setattr("estoc.transformers._attention._attend", attend)
     return seen
 
 

@@ -1,7 +1,12 @@
-"""The cast that autocast gives the operands of PyTorch's own products."""
+"""The types that autocast gives the operands and the results of PyTorch's own products."""
 
 import torch
 from torch import Tensor
+
+
+def result_dtype(x: Tensor) -> torch.dtype:
+    device = "cuda" if x.is_cuda else "cpu"
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
 
 
 def as_autocast_would(operand: Tensor) -> Tensor:

@@ -7,15 +7,16 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from estoc._autograd import needs_torch_op
 from estoc._dtypes import FP8
 from estoc._ops.activations import Activation
 from estoc._ops.gemm import grouped_gemm
-from estoc._ops.moe import moe
+from estoc._ops.moe import MOE, moe
 from estoc._ops.slots import combine, sort_by_expert
 from estoc._ops.wide import transposed
 from estoc._results import ROW_BLOCK
 from estoc._scaled import Operand, Scaled
-from estoc.torch._functional import result_dtype
+from estoc.torch._autocast import result_dtype
 from estoc.torch._parts import PartsHolder
 from estoc.torch._weights import stacked
 
@@ -74,20 +75,22 @@ def run_experts(
     module: nn.Module, kind: type[Any], gate_up: Operand, down: Operand, x: Tensor, ids: Tensor, weights: Tensor
 ) -> Tensor:
     """`kind` is transformers' class, whose attributes `module` has. The result is in x's type, even under autocast."""
-    first_bias, down_bias = (
-        getattr(module, f"{name}_bias") if module.has_bias else None for name in projections(module)
-    )
-    tokens = x.to(result_dtype(x))
+    first_bias = down_bias = None
+    if module.has_bias:
+        first_bias, down_bias = (getattr(module, f"{name}_bias") for name in projections(module))
+    dtype = result_dtype(x)
+    tokens = x if x.dtype is dtype else x.to(dtype)
     activation = _fused_activation(module, kind)
     if activation is not None:
-        return moe(
-            *(tokens, gate_up, down, ids, weights),
-            activation=activation,
-            interleaved=not module.is_concatenated,
-            gate_up_bias=first_bias,
-            down_bias=down_bias,
-            out_dtype=x.dtype,
-        )
+        operands = tokens, gate_up, down, ids, weights
+        keywords: dict[str, Any] = {"activation": activation, "interleaved": not module.is_concatenated}
+        keywords["gate_up_bias"], keywords["down_bias"] = first_bias, down_bias
+        if needs_torch_op((*operands, first_bias, down_bias), True):
+            return moe(*operands, out_dtype=x.dtype, **keywords)
+        # Decoding is bound by the host's time, so this skips the general allocator.
+        y = x.new_empty(x.shape)
+        MOE.binding.run(*operands, y, keywords)
+        return y
 
     ends, rows, positions = sort_by_expert(ids, down.shape[0])
 
@@ -114,7 +117,8 @@ class Experts(PartsHolder):
         self._hold(weights, wide.down_proj.dtype)
 
     def forward(self, hidden_states: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
-        gate_up, down = (self._fastest(name) for name in projections(self))
+        first, second = projections(self)
+        gate_up, down = self._fastest(first), self._fastest(second)
         return run_experts(self, self._kind, gate_up, down, hidden_states, top_k_index, top_k_weights)
 
     def _quantised(self, name: str, wide: Tensor) -> Scaled:

@@ -8,11 +8,14 @@ import torch
 from torch import Tensor, nn
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from estoc._ops.attention import attention
-from estoc.torch._functional import result_dtype
+from estoc._autograd import needs_torch_op
+from estoc._ops.attention import ATTENTION, attention
+from estoc.torch._autocast import result_dtype
 from estoc.transformers._masks import band_of
 
 _CALL = 'attn_implementation="estoc"'
+_SELECTIONS = "indices", "block_indices", "head_mask"
+_UNSUPPORTED = frozenset(("output_attentions", *_SELECTIONS))
 
 
 def attention_forward(
@@ -34,7 +37,8 @@ def attention_forward(
     **others: Any,
 ) -> tuple[Tensor, None]:
     """Takes [B, H, L, d] and gives [B, L, H, d]. `others` may be anything, since a model passes on its own keywords."""
-    _refuse_unsupported(others)
+    if not _UNSUPPORTED.isdisjoint(others):
+        _refuse_unsupported(others)
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     learns = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (position_bias, attention_mask))
     if dropout or learns:
@@ -48,7 +52,9 @@ def attention_forward(
         return result
 
     dtype = result_dtype(query)
-    q, k, v = (each.to(dtype).transpose(1, 2) for each in (query, key, value))
+    if query.dtype is not dtype or key.dtype is not dtype or value.dtype is not dtype:
+        query, key, value = query.to(dtype), key.to(dtype), value.to(dtype)
+    q, k, v = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
     options: dict[str, Any] = {"scale": scaling, "softcap": softcap, "sinks": s_aux}
     pattern = _pattern(causal, sliding_window)
     if cu_seq_lens_q is not None:
@@ -64,16 +70,27 @@ def attention_forward(
     if (band := band_of(mask)) is not None:
         k, v, mask, pattern = k[:, : band.keys], v[:, : band.keys], band.padding, _pattern(True, band.window)
     elif mask is not None:
-        mask, pattern = mask[..., : k.shape[1]], {}
+        mask, pattern = mask if mask.shape[-1] == k.shape[1] else mask[..., : k.shape[1]], {}
     if position_bias is not None:
         mask = _with_bias(mask, position_bias[..., : k.shape[1]])
-    return attention(q, k, v, mask=mask, **pattern, **options), None
+    return _attend(q, k, v, {"mask": mask, **pattern, **options}), None
+
+
+def _attend(q: Tensor, k: Tensor, v: Tensor, keywords: dict[str, Any]) -> Tensor:
+    """Decoding is bound by the host's time, so a call that PyTorch need not see skips the general allocator."""
+    if needs_torch_op((q, k, v, keywords["mask"], keywords["sinks"]), True) or q.ndim != 4:
+        return attention(q, k, v, **keywords)
+    ATTENTION.prepare("attention", None, keywords)
+    batch, queries, heads, _ = q.shape
+    o = q.new_empty((batch, queries, heads, v.shape[-1]))
+    ATTENTION.binding.run(q, k, v, o, q.new_empty((batch, heads, queries), dtype=torch.float32), keywords)
+    return o
 
 
 def _refuse_unsupported(keywords: dict[str, Any]) -> None:
     if keywords.get("output_attentions"):
         raise ValueError(f'{_CALL}: output_attentions is True, but only "eager" stores the scores')
-    for name in ("indices", "block_indices", "head_mask"):
+    for name in _SELECTIONS:
         if keywords.get(name) is not None:
             raise NotImplementedError(f"{_CALL}: the model gives {name}, but that is not supported")
 

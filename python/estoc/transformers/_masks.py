@@ -26,10 +26,12 @@ def attention_mask(*, q_length: int, kv_length: int, allow_is_causal_skip: bool 
     """With no mask, a causal layer aligns at the bottom right. So a longer static cache always gets one."""
     may_skip = allow_is_causal_skip and (q_length == 1 or q_length == kv_length)
     arguments = {"q_length": q_length, "kv_length": kv_length, "allow_is_causal_skip": may_skip, **keywords}
+    is_plain = keywords.get("attention_mask") is None and keywords.get("local_size") is None
     if torch.compiler.is_compiling():
-        is_plain = keywords.get("attention_mask") is None and keywords.get("local_size") is None
         return None if may_skip and is_plain and q_length == kv_length else sdpa_mask(**arguments)
     _require_registry(keywords.get("config"))
+    if may_skip and is_plain:
+        return None  # transformers would make a mask while a CUDA graph is captured.
     with torch.inference_mode(False):  # A tensor that is made in that mode does not count writes.
         mask = sdpa_mask(**arguments)
     # transformers allows the skip only if it has laid no other pattern over the causal one.
