@@ -76,7 +76,7 @@ class Framework(ABC):
     def allocate_by_columns(self, shape: Sequence[int], dtype: str, like: Array, zeroed: bool) -> Array:
         """A column-major array for per-row scales. TMA can load them if each column is aligned to 16 bytes."""
         *batch, rows, columns = shape
-        return self.allocate((*batch, columns, _pitch(rows)), dtype, like, zeroed)[..., :rows].swapaxes(-1, -2)
+        return self.allocate((*batch, columns, scale_pitch(rows)), dtype, like, zeroed)[..., :rows].swapaxes(-1, -2)
 
     def stream(self, gpu: int) -> int:
         return 0
@@ -93,7 +93,7 @@ class Framework(ABC):
         return array
 
 
-def _pitch(rows: int) -> int:
+def scale_pitch(rows: int) -> int:
     return (rows + 3) // 4 * 4
 
 
@@ -218,10 +218,10 @@ class _PyTorch(Framework):
         if zeroed or len(shape) != 2:
             # Slicing would compare `rows` with the pitch, which a tracer cannot do if the data decides `rows`.
             *batch, rows, columns = shape
-            padded = self.allocate((*batch, columns, _pitch(rows)), dtype, like, zeroed)
-            return padded.as_strided(shape, (*padded.stride()[:-2], 1, _pitch(rows)))
+            padded = self.allocate((*batch, columns, scale_pitch(rows)), dtype, like, zeroed)
+            return padded.as_strided(shape, (*padded.stride()[:-2], 1, scale_pitch(rows)))
         own_dtype = getattr(self.module, FRAMEWORK_NAMES[dtype])
-        return self.module.empty_strided(shape, (1, _pitch(shape[0])), dtype=own_dtype, device=like.device)
+        return self.module.empty_strided(shape, (1, scale_pitch(shape[0])), dtype=own_dtype, device=like.device)
 
     def stream(self, gpu: int) -> int:
         return int(self.module.cuda.current_stream(gpu).cuda_stream)

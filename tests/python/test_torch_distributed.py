@@ -10,7 +10,7 @@ torch = pytest.importorskip("torch")
 
 from torch.distributed import fsdp, init_device_mesh  # noqa: E402
 from torch.distributed.checkpoint import state_dict as sharded_state  # noqa: E402
-from torch.distributed.tensor import DTensor, parallel  # noqa: E402
+from torch.distributed.tensor import DTensor, Replicate, parallel  # noqa: E402
 
 from ranks import run_ranks, serve  # noqa: E402
 
@@ -113,6 +113,30 @@ def check_tensor_parallel(device, ranks, mesh, way, width=384, data_mesh=None):
     assert_same_state(model, plain)
 
 
+class Scores(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.query, self.key = nn.Linear(128, 256), nn.Linear(128, 256)
+
+    def forward(self, x):
+        return self.query(x) * self.key(x)
+
+
+@torch.no_grad()
+def check_shared_inputs(device, mesh, way):
+    """A wrapper takes the layers' tensors, so their joined weight must be let go."""
+    columns = {name: parallel.ColwiseParallel(output_layouts=Replicate()) for name in ("query", "key")}
+    for wrap in (
+        nn.parallel.DistributedDataParallel,
+        lambda model: fsdp.fully_shard(model, mesh=mesh),
+        lambda model: parallel.parallelize_module(model, mesh, columns),
+    ):
+        model, x = convert(Scores().to(device).eval(), share_inputs=True, **way), torch.randn(5, 128, device=device)
+        expected = model(x)
+        assert_close(wrap(model)(x), expected, device)
+        assert model.key._group().joined.b is None
+
+
 def check_rank(device, rank, ranks):
     mesh = init_device_mesh(device, (ranks,))
     for way in WAYS:
@@ -120,6 +144,8 @@ def check_rank(device, rank, ranks):
         check_fsdp(device, rank, ranks, mesh, way)
         check_tensor_parallel(device, ranks, mesh, way)
     check_tensor_parallel(device, ranks, mesh, {}, width=256)
+    for way in ({}, {"weights": "u4"}):
+        check_shared_inputs(device, mesh, way)
     both = init_device_mesh(device, (1, ranks), mesh_dim_names=("data", "tensor"))
     check_tensor_parallel(device, ranks, both["tensor"], {"weights": "u4"}, data_mesh=both["data"])
 

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import warnings
 
@@ -6,6 +7,7 @@ import pytest
 import estoc
 
 torch = pytest.importorskip("torch")
+FlopCounterMode = pytest.importorskip("torch.utils.flop_counter").FlopCounterMode
 layers = estoc.torch
 nn, silu = torch.nn, torch.nn.functional.silu
 leaves_most = pytest.mark.filterwarnings("ignore:convert. (only|nothing)")
@@ -46,6 +48,28 @@ def test_gradients_pass_through_the_rounding(device, trainable):
     torch.testing.assert_close(layer.bias.grad, grad.sum((0, 1)))
     if trainable:
         torch.testing.assert_close(layer.weight.grad, grad.flatten(0, 1).T @ x.flatten(0, 1))
+
+
+@pytest.mark.parametrize("kind", [layers.Linear, layers.NarrowLinear])
+@pytest.mark.parametrize("shape", [(), (3,), (1, 3), (3, 2), (2, 0)])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_an_eager_call_is_the_traced_one(device, kind, shape, autocast):
+    """Only a traced call goes through the ops. The rows of x are not contiguous."""
+    layer, x = kind(200, 24, device=device), torch.randn(*shape, 256, device=device, requires_grad=True)
+    results = []
+    for mode in (contextlib.nullcontext(), FlopCounterMode(display=False)):
+        with mode, torch.autocast(device, torch.bfloat16, enabled=autocast):
+            y = layer(x[..., :200])
+        results.append([y, *torch.autograd.grad(y.square().sum(), (x, layer.bias))])
+    torch.testing.assert_close(*results, rtol=0.01 * autocast, atol=0.05 if autocast else 1e-4)
+
+
+def test_a_write_to_frozen_codes_spoils_a_backward_pass():
+    layer = layers.Linear(128, 8)
+    y = layer(torch.ones(128, requires_grad=True))
+    layer.reset_parameters()
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
 
 
 @pytest.mark.parametrize("compiled", [False, True])

@@ -151,7 +151,8 @@ def test_quantising_while_loading_is_converting(device, kind, weights, tmp_path)
     built(kind).save_pretrained(tmp_path, max_shard_size="200KB")
     reports = {}, {}
     model = load(tmp_path, weights, device_map=device, report=reports[0])
-    converted = convert(built(kind, "estoc").to(device), weights=weights, experts=True, report=reports[1])
+    options = {"weights": weights, "experts": True, "share_inputs": True}
+    converted = convert(built(kind, "estoc").to(device), report=reports[1], **options)
     assert torch.equal(logits(model), logits(converted))
     assert reports[0] == reports[1]
 

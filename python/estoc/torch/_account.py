@@ -17,6 +17,7 @@ from estoc.torch._holder import Holder
 from estoc.torch._layer import weight_of
 from estoc.torch._linear import Linear
 from estoc.torch._mlp import GatedMLP
+from estoc.torch._siblings import joined_names
 from estoc.torch._stacked import is_wide_experts
 from estoc.torch._weights import type_name
 
@@ -83,10 +84,12 @@ class Account:
             message += f"; the largest left are {', '.join(largest)}"
         warnings.warn(f"{call}: {message}{advice}", stacklevel=3)
 
-    def fill(self, report: MutableMapping[str, Any] | None, result: nn.Module) -> None:
+    def fill(self, report: MutableMapping[str, Any] | None, result: nn.Module, share_inputs: bool) -> None:
         if report is not None:
             fused = [name for name, module in result.named_modules() if isinstance(module, GatedMLP)]
             report.update(replaced=self.replaced, fused=fused, left=self.left, share=self.converted / (self.total or 1))
+            if share_inputs:
+                report["shared"] = joined_names(result)
 
 
 def _described(module: Holder) -> str:

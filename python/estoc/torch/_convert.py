@@ -23,6 +23,7 @@ from estoc.torch._layer import weight_of
 from estoc.torch._mlp import has_hooks
 from estoc.torch._renaming import Renaming
 from estoc.torch._replacing import experts_for, fused, layer_for, replace
+from estoc.torch._siblings import join_siblings
 from estoc.torch._sources import Sources
 from estoc.torch._stacked import is_wide_experts, own_matrices, projections
 from estoc.torch._weights import checked_recipe, moved
@@ -43,6 +44,7 @@ def convert(
     convolutions: bool = False,
     backward: str | None = None,
     report: MutableMapping[str, Any] | None = None,
+    share_inputs: bool = False,
 ) -> nn.Module:
     """Replaces a model's `nn.Linear` and `Conv1D` layers with quantised ones, and returns the model.
 
@@ -67,8 +69,13 @@ def convert(
             their parameters and hooks.
         report: A dict to fill. "replaced" and "left" map the names of modules to what they became and to why they
             stayed, "fused" lists the gated MLPs, and "share" is the fraction of the parameters that is converted.
+            With `share_inputs`, "shared" lists the layers that share a product.
+        share_inputs: Makes the q, k and v layers of each attention module share one product, in evaluation mode
+            without gradients. They stay modules of their own.
     """
-    _check_options(checkpoint, weights, experts, convolutions, trainable)
+    _check_options(
+        checkpoint, weights, trainable, experts=experts, convolutions=convolutions, share_inputs=share_inputs
+    )
     check_backward("convert", backward, trainable)
     check_report("convert", report)
     config = getattr(getattr(model, "config", None), "quantization_config", None)
@@ -127,13 +134,16 @@ def convert(
     # The wide layers must be freed before fusing makes its copies.
     layers.clear()
     model = fused(model) if fuse else model
-    account.fill(report, model)
+    if share_inputs:
+        join_siblings(model)
+    account.fill(report, model, share_inputs)
     return model
 
 
-def _check_options(checkpoint: object, weights: str | None, experts: bool, convolutions: bool, trainable: bool) -> None:
-    if not isinstance(convolutions, bool):
-        raise TypeError(f"convert: convolutions is {convolutions!r}, but it must be True or False")
+def _check_options(checkpoint: object, weights: str | None, trainable: bool, experts: bool, **switches: bool) -> None:
+    for name, value in switches.items():
+        if not isinstance(value, bool):
+            raise TypeError(f"convert: {name} is {value!r}, but it must be True or False")
     if not isinstance(experts, bool):
         raise TypeError(f"convert: experts is {experts!r}, but it must be True or False; weights= names the type")
     if checkpoint is not None and weights is not None:

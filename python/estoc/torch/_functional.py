@@ -19,6 +19,8 @@ from estoc._scaled import Scaled, Stored, checked_pair, unchecked
 from estoc._torch_operands import joined, require_plain_form, split
 from estoc._torch_ops import call_op, check_fake_call
 from estoc._transforms import refuse_uninspected_tangents
+from estoc.torch._autocast import result_dtype
+from estoc.torch._eager import ACTIVATIONS, as_matrix, run_gemm
 
 WEIGHT_BLOCK = (128, 128)
 
@@ -75,12 +77,7 @@ def as_rows(x: Tensor, weight_shape: Sequence[int], call: str) -> Tensor:
             f"{call}: x is {tuple(x.shape)} and the weight is {tuple(weight_shape)}, "
             "but they must be [..., K] and [N, K]"
         )
-    return x if x.ndim == 2 else x[None].flatten(0, -2)
-
-
-def result_dtype(x: Tensor) -> torch.dtype:
-    device = "cuda" if x.is_cuda else "cpu"
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
+    return x if x.ndim == 2 else as_matrix(x)
 
 
 def _forward(
@@ -93,7 +90,6 @@ def _forward(
     out_dtype: torch.dtype,
     fp8_backward: bool = False,
 ) -> Tensor:
-    # A model makes this call hundreds of times for each token, so it calls the binding directly.
     refuse_uninspected_tangents("linear")
     framework, keywords = framework_of(x, "linear: x"), {"pow2": pow2}
     block, origin = (blocks[0], blocks[1]), (blocks[2], blocks[3])
@@ -106,10 +102,14 @@ def _forward(
         )
     # Along K, x's scale blocks must line up with the weight's, even in a shard that starts inside a block.
     width = max(min(block[1], ROW_BLOCK[1]), 1)
+    y = x.new_empty((x.shape[0], weight.shape[0]), dtype=out_dtype)
+    if not pow2 and origin[1] % width == 0 and x.dtype in ACTIVATIONS:
+        # For a few rows, the GEMM's own quantising saves a launch.
+        run_gemm(x, scaled.T, y, {"bias": bias, "quantize_a": (1, width)})
+        return y
     rows = Result(x.shape, "e4m3", block=(1, width), origin=(0, origin[1] % width)).allocate(framework, x)
     _native.quantize.run(x, rows, keywords)
-    y = x.new_empty((x.shape[0], weight.shape[0]), dtype=out_dtype)
-    _native.gemm.run(rows, scaled.T, y, {"bias": bias})
+    run_gemm(rows, scaled.T, y, {"bias": bias})
     return y
 
 

@@ -68,6 +68,14 @@ class Holder(nn.Module):
                 if name not in self._shared or (carrier.is_floating_point and self._shared[name][1] != carrier):
                     self._share(name, carrier)
 
+    def _arrange(self, changed: bool = False) -> None:
+        """Brings whatever is derived from the weights up to date. `changed` says that their values may be new."""
+
+    def train(self, mode: bool = True) -> Any:
+        super().train(mode)
+        self._arrange()
+        return self
+
     def named_children(self) -> Any:
         self._share_if_wrapped()
         return super().named_children()
@@ -82,7 +90,9 @@ class Holder(nn.Module):
             is_buffer = any(tensor is buffer for buffer in self.buffers(recurse=False))
             return tensor.to(result.device) if is_buffer and result.dtype != tensor.dtype else result
 
-        return super()._apply(keeping_buffer_types, recurse)
+        super()._apply(keeping_buffer_types, recurse)
+        self._arrange(changed=True)
+        return self
 
     def _save_to_state_dict(self, destination: dict[str, Tensor], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
@@ -94,3 +104,4 @@ class Holder(nn.Module):
             if prefix + name in state_dict:
                 state_dict[prefix + name] = viewed(state_dict[prefix + name].to(own).contiguous(), carrier)
         super()._load_from_state_dict(state_dict, prefix, *others)
+        self._arrange(changed=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from estoc._scaled import Operand, Scaled
 from estoc.torch._adapters import WeightCopy, refuse_write
 from estoc.torch._checkpoint import aligned
+from estoc.torch._eager import eager_product, is_eager
 from estoc.torch._holder import Holder
 from estoc.torch._sharded import is_distributed, sharded_product
 from estoc.torch._wrappers import is_called_by_peft
@@ -21,6 +22,9 @@ class Layer(Holder, nn.Linear):
 
     trainable = False
     _is_adapted = False
+    _input_block: tuple[int, int] | None = None  # In which `eager_product` rounds the input.
+    _siblings: Callable[[], Any] | None = None  # A weak reference to the `Siblings` that it is one of.
+    _place = 0  # Among those.
 
     def _begin(self, shape: Sequence[int], bias: Tensor | None) -> None:
         nn.Module.__init__(self)
@@ -36,14 +40,48 @@ class Layer(Holder, nn.Linear):
         """The weight in the form that is multiplied fastest."""
         return self.operand()
 
+    def _eager_b(self) -> Operand | None:
+        """The weight as the [K, N] operand of `eager_product`, or None if the layer needs more than that does."""
+        raise NotImplementedError
+
     def operand(self) -> Tensor | Scaled:
         """The [N, K] weight: a `Scaled`, unless the layer is trainable."""
         return self.weight if self.trainable else self._scaled_from("weight", self._part)
 
     def forward(self, x: Tensor, out_dtype: torch.dtype | None = None) -> Tensor:
+        group = None if self._siblings is None else self._siblings()
+        return self._alone(x, out_dtype) if group is None or out_dtype is not None else group.product(self, x)
+
+    def _alone(self, x: Tensor, out_dtype: torch.dtype | None) -> Tensor:
+        bias = self._bias()
+        if is_eager(x, bias) and (b := self._eager_b()) is not None:
+            y = eager_product(x, b, bias, (self.in_features, self.out_features), self._input_block, out_dtype)
+            if y is not None:
+                return y
         if is_distributed(self._parameters.get("weight")):
             return sharded_product(self, x, out_dtype)
-        return self._product(x, self._operand(), self.bias, out_dtype)
+        return self._product(x, self._operand(), bias, out_dtype)
+
+    def _bias(self) -> Tensor | None:
+        """A module's attributes are slow to look up. Pruning takes the bias out of the parameters."""
+        if "bias" in self._parameters:
+            return self._parameters["bias"]
+        return self.bias
+
+    def _group(self) -> Any:
+        return None if self._siblings is None else self._siblings()
+
+    def _arrange(self, changed: bool = False) -> None:
+        if (group := self._group()) is not None:
+            group.arrange(changed)
+
+    def _share(self, name: str, carrier: torch.dtype) -> None:
+        super()._share(name, carrier)
+        Layer._arrange(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The siblings are copied with their parent, and then find their layers again."""
+        return {name: value for name, value in super().__getstate__().items() if name != "_siblings"}
 
     def reset_parameters(self) -> None:
         """Draws new values in place, as `nn.Linear` does. A layer made on the meta device needs `to_empty` first."""

@@ -1,4 +1,4 @@
-"""The gated MLP of Llama, Qwen, Mistral and DeepSeek, in three kernels."""
+"""The gated MLP of Llama, Qwen, Mistral and DeepSeek, as two GEMMs."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from torch import Tensor, fx, nn
 from torch.nn import functional
 
 from estoc._ops.gemm import gemm
-from estoc._ops.quantize import quantize
 from estoc._results import ROW_BLOCK
 from estoc._scaled import Scaled
-from estoc.torch._functional import as_rows, result_dtype
+from estoc.torch._autocast import result_dtype
+from estoc.torch._eager import empty_rows, is_eager, run_gemm
+from estoc.torch._functional import as_rows
+from estoc.torch._joined import split_storage
 from estoc.torch._linear import Linear
 from estoc.torch._weights import mapped
 from estoc.torch._wrappers import calling_wrapper
@@ -74,15 +76,25 @@ class GatedMLP(nn.Module):
         if not self._is_joined():
             gate, up, down = (self._modules[name] for name in self.names)
             return down(functional.silu(gate(x)) * up(x))
-        gate_up, down = self.gate_up, self.down
-        if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (x, gate_up.bias, down.bias)):
+        gate_up, down = self._modules["gate_up"], self._modules["down"]
+        first_bias, down_bias = gate_up._bias(), down._bias()
+        if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (x, first_bias, down_bias)):
             gate, up = gate_up(x).chunk(2, dim=-1)
             return down(functional.silu(gate) * up)
-        weight = gate_up.operand()
-        rows = quantize(as_rows(x, weight.shape, "GatedMLP"))
-        hidden = gemm(rows, weight.T, bias=gate_up.bias, activation="swiglu", out_dtype="e4m3")
-        y = gemm(hidden, down.operand().T, bias=down.bias, out_dtype=result_dtype(x))
-        return y.reshape(*x.shape[:-1], down.out_features)
+        rows, dtype = as_rows(x, (gate_up.out_features, gate_up.in_features), "GatedMLP"), result_dtype(x)
+        gating: dict[str, Any] = {"bias": first_bias, "activation": "swiglu", "quantize_a": ROW_BLOCK}
+        is_direct = is_eager(x, first_bias) and (down_bias is None or is_eager(x, down_bias))
+        if is_direct and (first := gate_up._eager_b()) is not None and (second := down._eager_b()) is not None:
+            hidden, y = (
+                empty_rows(rows, down.in_features),
+                rows.new_empty((rows.shape[0], down.out_features), dtype=dtype),
+            )
+            run_gemm(rows, first, hidden, gating)
+            run_gemm(hidden, second, y, {"bias": down_bias})
+        else:
+            hidden = gemm(rows, gate_up.operand().T, out_dtype="e4m3", **gating)
+            y = gemm(hidden, down.operand().T, bias=down_bias, out_dtype=dtype)
+        return y if x is rows else y.view(*x.shape[:-1], down.out_features)
 
 
 def refusal_to_join(gate: Linear, up: Linear, down: Linear) -> str | None:
@@ -105,18 +117,10 @@ def refusal_to_join(gate: Linear, up: Linear, down: Linear) -> str | None:
 
 
 def _halves(joined: Tensor) -> list[Tensor]:
-    """Both halves share the layer's memory, as the tensors of a state dict do, but each has a storage of its own.
-
-    safetensors refuses to save or load a model that has a tensor which covers only a part of its storage.
-    """
-    halves = list(joined.chunk(2))
+    """Both halves share the layer's memory, as the tensors of a state dict do."""
     if type(joined) is not Tensor or joined.is_meta or not joined.is_contiguous():
-        return halves  # A parameter, which `keep_vars` asks for, stays attached to autograd.
-    for place, half in enumerate(halves):
-        start = half.storage_offset() * half.element_size()
-        storage = half.untyped_storage()[start : start + half.nbytes]
-        halves[place] = half.new_empty(0).set_(storage, 0, half.shape, half.stride())
-    return halves
+        return list(joined.chunk(2))  # A parameter, which `keep_vars` asks for, stays attached to autograd.
+    return split_storage(joined, [len(joined) // 2] * 2)
 
 
 def _save_apart(mlp: GatedMLP, state: dict[str, Tensor], prefix: str, metadata: Any) -> None:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from estoc._autograd import needs_torch_op
 from estoc._frameworks import shown
 from estoc._ops.gemm import gemm
-from estoc._ops.wide import transposed, widened
+from estoc._ops.wide import transposed
 from estoc._scaled import Operand, Scaled
-from estoc.torch._functional import as_rows, result_dtype
+from estoc.torch._autocast import result_dtype
+from estoc.torch._eager import eager_product, is_eager
+from estoc.torch._functional import as_rows
 from estoc.torch._layer import Layer, as_parameter
 from estoc.torch._parts import PartsHolder
 from estoc.torch._weights import checked_recipe
@@ -58,33 +58,19 @@ class NarrowLinear(PartsHolder, Layer):
     def _operand(self) -> Operand:
         return self._fastest("weight")
 
+    def _eager_b(self) -> Operand | None:
+        return transposed(self._fastest("weight")) if type(self._buffers.get("weight")) is Tensor else None
+
     def _product(self, x: Tensor, weight: Operand, bias: Tensor | None, out_dtype: torch.dtype | None) -> Tensor:
+        if is_eager(x, bias):  # A shard comes here, and the op for narrow operands takes the host ten times as long.
+            y = eager_product(x, transposed(weight), bias, (weight.shape[1], weight.shape[0]), None, out_dtype)
+            if y is not None:
+                return y
         rows = as_rows(x, weight.shape, "NarrowLinear")
         dtype = result_dtype(x)
-        arguments = rows.to(dtype), weight, bias, out_dtype or dtype
-        is_eager_with_gradient = needs_torch_op(arguments[:3], True) and not needs_torch_op(arguments[:3], False)
-        y = _EagerProduct.apply(*arguments) if is_eager_with_gradient else _product(*arguments)
+        y = gemm(rows.to(dtype), transposed(weight), bias=bias, out_dtype=out_dtype or dtype)
         return y if x is rows else y.view(*x.shape[:-1], weight.shape[0])
 
     def extra_repr(self) -> str:
         recipe = self._forms["weight"].recipe
         return f"{super().extra_repr()}, weights={recipe.dtype!r}, block={recipe.block}"
-
-
-def _product(x: Tensor, weight: Operand, bias: Tensor | None, out_dtype: torch.dtype) -> Tensor:
-    return gemm(x, transposed(weight), bias=bias, out_dtype=out_dtype)
-
-
-class _EagerProduct(torch.autograd.Function):
-    """For a call that only autograd must see. The op for narrow operands takes the host ten times as long."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Operand, bias: Tensor | None, out_dtype: torch.dtype) -> Tensor:
-        ctx.weight, ctx.x_dtype = weight, x.dtype
-        return _product(x, weight, bias, out_dtype)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, Tensor | None, None]:
-        wants_x, _, wants_bias, _ = ctx.needs_input_grad
-        grad_x = gemm(grad.to(ctx.x_dtype), widened(ctx.weight, ctx.x_dtype)) if wants_x else None
-        return grad_x, None, grad.sum(0, dtype=torch.float32) if wants_bias else None, None

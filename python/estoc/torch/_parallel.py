@@ -13,7 +13,7 @@ from torch import Tensor, distributed, nn
 from torch.nn import functional
 
 from estoc._scaled import Scaled
-from estoc.torch._functional import result_dtype
+from estoc.torch._autocast import result_dtype
 from estoc.torch._layer import weight_of
 from estoc.torch._linear import Linear
 

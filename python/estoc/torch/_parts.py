@@ -17,7 +17,7 @@ from estoc.torch._sharded import is_distributed
 from estoc.torch._weights import Recipe, moved, type_name
 
 # What follows a weight's name in those of its buffers. Stored state dicts have these, so they can never change.
-_ENDINGS = {"data": "", "scales": "_scale", "zeros": "_zero_point", "tensor_scale": "_scale_2", "group_index": "_g_idx"}
+ENDINGS = {"data": "", "scales": "_scale", "zeros": "_zero_point", "tensor_scale": "_scale_2", "group_index": "_g_idx"}
 
 
 class _Form(NamedTuple):
@@ -37,10 +37,10 @@ def prepacks_on(device: torch.device) -> bool:
 
 
 def _tensors_of(name: str, weight: Scaled) -> dict[str, Tensor]:
-    parts = {part: getattr(weight, part) for part in _ENDINGS}
+    parts = {part: getattr(weight, part) for part in ENDINGS}
     if weight.scales.element_size() == 1:
         parts["scales"] = weight.scales.view(torch.uint8)  # Neither gloo nor Inductor takes every type of 8 bits.
-    return {name + _ENDINGS[part]: each.detach().contiguous() for part, each in parts.items() if each is not None}
+    return {name + ENDINGS[part]: each.detach().contiguous() for part, each in parts.items() if each is not None}
 
 
 class PartsHolder(Holder):
@@ -49,7 +49,7 @@ class PartsHolder(Holder):
     Prepacking cannot be undone, so the codes wait in the host's memory for a save, a move or a return to training.
     """
 
-    _scales_ending = _ENDINGS["scales"]
+    _scales_ending = ENDINGS["scales"]
     _forms: dict[str, _Form]
     _packed: dict[str, Prepacked]
     _a_dtype: torch.dtype
@@ -66,7 +66,7 @@ class PartsHolder(Holder):
                 weight.shape,
                 weight.origin,
                 weight.scale_dtype,
-                tuple(part for part in _ENDINGS if getattr(weight, part) is not None),
+                tuple(part for part in ENDINGS if getattr(weight, part) is not None),
                 _last_fields(weight),
             )
             for key, tensor in _tensors_of(name, weight).items():
@@ -77,8 +77,12 @@ class PartsHolder(Holder):
 
     def _scaled_from(self, name: str, part: Callable[[str], Tensor]) -> Scaled:
         form = self._forms[name]
-        data, scales, *others = [part(name + _ENDINGS[each]) if each in form.parts else None for each in _ENDINGS]
-        extra = None if form.extra is None else Extra(others[0], others[1], others[2], *form.extra)
+        data, scales, extra = part(name), part(name + self._scales_ending), None
+        if form.extra is not None:
+            zeros = part(name + ENDINGS["zeros"]) if "zeros" in form.parts else None
+            factors = part(name + ENDINGS["tensor_scale"]) if "tensor_scale" in form.parts else None
+            index = part(name + ENDINGS["group_index"]) if "group_index" in form.parts else None
+            extra = Extra(zeros, factors, index, *form.extra)
         return unchecked(Stored(data, scales, form.recipe.block, form.origin, form.dtype, False, extra))
 
     def _part(self, name: str) -> Tensor:
@@ -102,13 +106,9 @@ class PartsHolder(Holder):
                 self._packed.pop(name, None)
             elif changed or name not in self._packed:
                 weight = moved(self._scaled_from(name, self._part), device)
-                self._packed[name] = _in_place_of(self._packed.get(name), weight, self._a_dtype)
+                self._packed[name] = prepacked_in_place_of(self._packed.get(name), weight, self._a_dtype)
                 self._buffers[name] = self._buffers[name].cpu()
-
-    def train(self, mode: bool = True) -> Any:
-        super().train(mode)
-        self._arrange()
-        return self
+        super()._arrange(changed)
 
     def _share(self, name: str, carrier: torch.dtype) -> None:
         super()._share(name, carrier)
@@ -117,9 +117,7 @@ class PartsHolder(Holder):
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         probe = torch.empty(0, dtype=self._a_dtype, device=self._device_of(next(iter(self._forms))))
         self._a_dtype = fn(probe).dtype
-        super()._apply(fn, recurse)
-        self._arrange(changed=True)
-        return self
+        return super()._apply(fn, recurse)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_packed": {}}
@@ -142,15 +140,14 @@ class PartsHolder(Holder):
             errors.append(str(refusal))
             return
         super()._load_from_state_dict(state_dict, prefix, *others)
-        self._arrange(changed=True)
 
     def _prepare_to_load(self, name: str, state: dict[str, Tensor], prefix: str) -> None:
         """Quantises a wide weight. A plain copy would take it, or codes of another type, for this module's codes."""
         form, key = self._forms[name], prefix + name
-        own = {key + _ENDINGS[part] for part in form.parts}
+        own = {key + ENDINGS[part] for part in form.parts}
         if key in state and state[key].element_size() > 1 and not is_distributed(state[key]):
             state.update(_tensors_of(key, self._quantised(name, state[key])))
-        given = {key + ending for ending in _ENDINGS.values()} & state.keys()
+        given = {key + ending for ending in ENDINGS.values()} & state.keys()
         if given and given != own:
             raise ValueError(f"{key} has the parts {sorted(given)}, but this {form.dtype} weight has {sorted(own)}")
         for each in given:
@@ -167,7 +164,7 @@ def _last_fields(weight: Scaled) -> tuple[str, bool, str | None] | None:
     return ("e4m3", False, None) if weight.scale_dtype == "e4m3" else None  # Bytes would otherwise mean e8m0.
 
 
-def _in_place_of(old: Prepacked | None, weight: Scaled, a_dtype: torch.dtype) -> Prepacked:
+def prepacked_in_place_of(old: Prepacked | None, weight: Scaled, a_dtype: torch.dtype) -> Prepacked:
     """The old memory is kept if it can be, since a CUDA graph may hold its address."""
     new = prepack(weight, a_dtype)
     if old is None or (old._stored.layout, old._stored.data.device) != (new._stored.layout, new._stored.data.device):

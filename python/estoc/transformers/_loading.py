@@ -26,6 +26,7 @@ from estoc.torch._coverage import DEFAULT_SKIP, reasons_to_leave, warn_of_skip
 from estoc.torch._holder import Holder
 from estoc.torch._layer import weight_of
 from estoc.torch._replacing import experts_for, fused, layer_for, replace
+from estoc.torch._siblings import join_siblings
 from estoc.torch._sources import Sources
 from estoc.torch._stacked import is_wide_experts, oriented, own_matrices, projections
 from estoc.torch._weights import BLOCKS, Recipe, moved, type_name
@@ -45,6 +46,7 @@ def from_pretrained(
     skip: str | Iterable[str] = DEFAULT_SKIP,
     block: Sequence[int] | None = None,
     fuse: bool = True,
+    share_inputs: bool = True,
     report: MutableMapping[str, Any] | None = None,
     **keywords: Any,
 ) -> Any:
@@ -58,7 +60,7 @@ def from_pretrained(
         dtype: That of the activations, and of the tensors that stay wide. By default the checkpoint's.
         device_map: The one device for the whole model. By default the CPU.
         skip, block: As for `convert`, where `weights` quantises. A layer that is skipped stays as it is stored.
-        fuse, report: As for `convert`.
+        fuse, share_inputs, report: As for `convert`.
         keywords: transformers' own for a download, `trust_remote_code`, `attn_implementation`,
             `experts_implementation`, and values for the config's settings.
     """
@@ -109,7 +111,9 @@ def from_pretrained(
     model = replace(model.train(), made)
     made.clear()
     model = (fused(model) if fuse else model).to(device).eval()
-    account.fill(report, model)
+    if share_inputs:
+        join_siblings(model)
+    account.fill(report, model, share_inputs)
     model.name_or_path = model.config.name_or_path = path
     return model
 

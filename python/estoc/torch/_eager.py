@@ -1,0 +1,117 @@
+"""The product of a tensor and a frozen weight, for a call that no tracer must see.
+
+A model makes hundreds of these calls for each token, and the GPU waits for them, so they go straight to the binding.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C import _are_functorch_transforms_active, _is_any_autocast_enabled, _is_tracing, _len_torch_dispatch_stack
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+from torch.nn import Parameter
+
+from estoc import _native
+from estoc._frameworks import scale_pitch
+from estoc._ops.gemm import gemm
+from estoc._ops.wide import widened
+from estoc._prepacked import Packed, Prepacked
+from estoc._results import ROW_BLOCK
+from estoc._scaled import Operand, Scaled, Stored, unchecked
+from estoc.torch._autocast import result_dtype
+
+ACTIVATIONS = frozenset((torch.bfloat16, torch.float16, torch.float32))
+"""The types that a GEMM can quantise by itself."""
+
+run_gemm = _native.gemm.run
+
+
+def is_eager(x: Tensor, bias: Tensor | None = None) -> bool:
+    """Whether only autograd may need to see a layer's call. It takes half the time of `needs_torch_op`."""
+    return not (
+        is_dynamo_compiling()
+        or type(x) is not Tensor
+        or _len_torch_dispatch_stack()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+        or _are_functorch_transforms_active()
+        or x.is_meta
+        or x.is_nested
+        or x.is_neg()
+        or (bias is not None and (type(bias) not in (Parameter, Tensor) or bias.is_neg()))
+    )
+
+
+def eager_product(
+    x: Tensor,
+    b: Operand,
+    bias: Tensor | None,
+    features: tuple[int, int],
+    block: tuple[int, int] | None,
+    out_dtype: torch.dtype | None,
+) -> Tensor | None:
+    """`x @ b + bias` for a call that `is_eager`, or None for an `x` that the caller should refuse in its own words.
+
+    `features` is the shape of `b`. `x` is quantised in `block`s if that is given, and else cast as autocast would.
+    """
+    shape, dtype = [*x.shape], x.dtype
+    if not shape or shape[-1] != features[0] or (block and dtype not in ACTIVATIONS):
+        return None
+    shape[-1] = features[1]
+    if _is_any_autocast_enabled():
+        dtype = result_dtype(x)
+        x = x if block else x.to(dtype)
+    if (x.requires_grad or (bias is not None and bias.requires_grad)) and torch.is_grad_enabled():
+        return _record(x, bias, (b, block, shape, out_dtype or dtype, dtype))
+    return _multiply(x, bias, b, block, shape, out_dtype or dtype)
+
+
+def _multiply(
+    x: Tensor, bias: Tensor | None, b: Operand, block: tuple[int, int] | None, shape: list[int], out_dtype: torch.dtype
+) -> Tensor:
+    out = y = x.new_empty(shape, dtype=out_dtype)
+    # A batch of one matrix is planned as that matrix is. Any other must become one, so that the weight is read once.
+    if len(shape) != 2 and (len(shape) != 3 or shape[0] != 1):
+        x, out = as_matrix(x), as_matrix(y)
+    run_gemm(x, b, out, {"quantize_a": block} if bias is None else {"quantize_a": block, "bias": bias})
+    return y
+
+
+def as_matrix(x: Tensor) -> Tensor:
+    return x[None] if x.ndim == 1 else x.flatten(0, -2)
+
+
+def empty_rows(like: Tensor, width: int) -> Scaled:
+    """Room for as many rows as `like` has, in e4m3 and 1x128 blocks, laid out as `quantize` would lay them."""
+    rows = like.shape[0]
+    data = like.new_empty((rows, width), dtype=torch.float8_e4m3fn)
+    scales = like.new_empty_strided((rows, -(-width // ROW_BLOCK[1])), (1, scale_pitch(rows)), dtype=torch.float32)
+    return unchecked(Stored(data, scales, ROW_BLOCK, (0, 0), "e4m3", False))
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, bias: Tensor | None, plan: tuple[Any, ...]) -> Tensor:
+        b, block, shape, out_dtype, product_dtype = plan
+        # The codes are saved as a tensor, so that checkpointing can drop them and a write to them is noticed.
+        ctx.save_for_backward(b._stored[0])
+        ctx.rest = type(b), b._stored[1:], x.dtype, product_dtype
+        return _multiply(x, bias, b, block, shape, out_dtype)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        kind, others, x_dtype, product_dtype = ctx.rest
+        rows, grad_x = as_matrix(grad), None
+        if ctx.needs_input_grad[0]:
+            parts = *ctx.saved_tensors, *others
+            weight = (Prepacked(Packed(*parts)) if kind is Prepacked else unchecked(Stored(*parts))).T
+            grad_x = gemm(rows.to(product_dtype), widened(weight, product_dtype), out_dtype=x_dtype)
+            grad_x = grad_x.view(*grad.shape[:-1], weight.shape[1])
+        return grad_x, rows.sum(0, dtype=torch.float32) if ctx.needs_input_grad[1] else None, None
+
+
+# `Function.apply` only adds the handling of `torch.func`, whose calls never come here.
+_record = super(torch.autograd.Function, _Product).apply
