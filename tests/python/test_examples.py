@@ -1,3 +1,4 @@
+import csv
 import re
 import subprocess
 import sys
@@ -36,3 +37,11 @@ def test_resnet_is_timed_in_each_layout(device):
     pytest.importorskip("timm")
     printed = run("conv_speed.py", f"--device {device} --batch 2 --size 16 --samples 1")
     assert len(re.findall(r"^\| channels \w+ \| forward[a-z ]*( \| [\d.]+){3} \|$", printed, re.MULTILINE)) == 4
+
+
+def test_each_row_of_the_models_is_checked_and_timed(device, tmp_path):
+    pytest.importorskip("transformers")
+    run("model_speed.py", f"--device {device} --tiny --samples 1 --backend eager --csv {tmp_path / 'rows.csv'}")
+    rows = list(csv.DictReader((tmp_path / "rows.csv").read_text().splitlines()))
+    assert len({row["row"] for row in rows}) == 8
+    assert all(float(row["speed_up"]) > 0 and float(row["error"]) < 0.1 for row in rows)
