@@ -19,10 +19,11 @@ function(estoc_add_test_library name type)
   estoc_unity_build(${name})
 endfunction()
 
-# estoc_add_test(NAME SOURCES ... [LIBRARIES ...] [LABEL label] [UNSHARED_HEADERS] [SERIAL]): one GoogleTest program,
-# labelled "host" by default. No other test runs beside a SERIAL one.
+# estoc_add_test(NAME SOURCES ... [LIBRARIES ...] [LABEL label] [ENVIRONMENT NAME=VALUE] [UNSHARED_HEADERS]
+# [SERIAL] [TOGETHER filter]): one GoogleTest program, labelled "host" by default. No other test runs beside a SERIAL
+# one. Each test is a process, but for those that share costly fixtures and so run TOGETHER, in two.
 function(estoc_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "UNSHARED_HEADERS;SERIAL" "LABEL" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "UNSHARED_HEADERS;SERIAL" "LABEL;ENVIRONMENT;TOGETHER" "SOURCES;LIBRARIES")
   if(NOT arg_LABEL)
     set(arg_LABEL host)
   endif()
@@ -34,16 +35,26 @@ function(estoc_add_test name)
     estoc_test_defaults(${name})
   endif()
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  gtest_discover_tests(${name} TEST_PREFIX ${arg_LABEL}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES LABELS ${arg_LABEL} RUN_SERIAL ${arg_SERIAL})
+  list(TRANSFORM arg_ENVIRONMENT PREPEND "ENVIRONMENT;")
+  if(arg_TOGETHER)
+    set(others TEST_FILTER -${arg_TOGETHER})
+    foreach(shard 0 1)
+      add_test(NAME ${arg_LABEL}.${name}.shard${shard} COMMAND ${CMAKE_COMMAND} -E env GTEST_TOTAL_SHARDS=2
+        GTEST_SHARD_INDEX=${shard} $<TARGET_FILE:${name}> --gtest_brief=1 --gtest_filter=${arg_TOGETHER})
+      set_tests_properties(${arg_LABEL}.${name}.shard${shard} PROPERTIES LABELS ${arg_LABEL} ${arg_ENVIRONMENT})
+    endforeach()
+  endif()
+  gtest_discover_tests(${name} ${others} TEST_PREFIX ${arg_LABEL}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES LABELS ${arg_LABEL} RUN_SERIAL ${arg_SERIAL} ${arg_ENVIRONMENT})
 endfunction()
 
 # estoc_add_operation_tests(NAME SOURCES ... [LARGE ...] [RUNTIME ...] [LIBRARIES ...]): the tests of an operation,
 # compiled once and linked into NAME_tests for the CPU, NAME_tests_gpu and NAME_tests_sim. The LARGE sources need
 # gigabytes, so they run on the GPU and in NAME_large_tests. The RUNTIME sources call the CUDA runtime, so they are
-# compiled for the GPU and again for the simulator.
+# compiled for the GPU and again for the simulator. With RACES FILTER..., only those tests run under the race detector.
+# TOGETHER is as above, on the simulator.
 function(estoc_add_operation_tests name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LARGE;RUNTIME;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TOGETHER" "SOURCES;LARGE;RUNTIME;LIBRARIES;RACES")
   estoc_add_test_library(${name}_test_objects OBJECT ${arg_SOURCES})
   # The harness comes before the library on the link line, because it calls into it.
   set(harness ${arg_LIBRARIES} estoc_test_support)
@@ -59,17 +70,24 @@ function(estoc_add_operation_tests name)
     target_link_libraries(${name}_tests_gpu PRIVATE CUDA::cudart_static)
   endif()
   if(TARGET estoc_simulated)
-    estoc_add_test(${name}_tests_sim SOURCES ${arg_RUNTIME}
+    if(arg_RACES)
+      set(environment ENVIRONMENT ESTOC_SIM_INSTRUMENTED=0)
+      list(JOIN arg_RACES : filter)
+      add_test(NAME sim.${name}.races COMMAND ${name}_tests_sim --gtest_brief=1 --gtest_filter=${filter})
+      set_tests_properties(sim.${name}.races PROPERTIES LABELS sim)
+    endif()
+    estoc_add_test(${name}_tests_sim SOURCES ${arg_RUNTIME} ${environment} TOGETHER ${arg_TOGETHER}
       LIBRARIES ${name}_test_objects estoc_on_cuda ${harness} estoc_simulated LABEL sim)
   endif()
 endfunction()
 
 # estoc_add_test_as_card(NAME PROGRAM CAPABILITY [FILTER]): runs a simulated program again, posing as an earlier card.
+# Its kernels have already met the race detector, so this run goes without.
 function(estoc_add_test_as_card name program capability)
   if(TARGET ${program})
     list(TRANSFORM ARGN PREPEND --gtest_filter= OUTPUT_VARIABLE filter)
     add_test(NAME sim.${name} COMMAND ${program} --gtest_brief=1 ${filter})
-    set_tests_properties(sim.${name} PROPERTIES LABELS sim ENVIRONMENT ESTOC_SIM_CC=${capability})
+    set_tests_properties(sim.${name} PROPERTIES LABELS sim ENVIRONMENT "ESTOC_SIM_CC=${capability};ESTOC_SIM_INSTRUMENTED=0")
   endif()
 endfunction()
 

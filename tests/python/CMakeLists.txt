@@ -12,13 +12,14 @@ estoc_target_defaults(readme_program)
 target_include_directories(readme_program PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(readme_program PRIVATE estoc::estoc)
 
+# Tests share the cores, so idle threads must not spin. They also share PyTorch's bytecode, which takes seconds to make.
+set(environment PYTHONPATH=${PROJECT_BINARY_DIR}/python ESTOC_BUILD=${PROJECT_BINARY_DIR} OMP_WAIT_POLICY=passive
+  PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=${PROJECT_BINARY_DIR}/bytecode)
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM name)
   add_test(NAME python.${name} COMMAND ${Python_EXECUTABLE} -m pytest -q -rs -p no:cacheprovider ${script})
-  # Tests share the cores, so idle threads must not spin.
-  set_tests_properties(python.${name} PROPERTIES LABELS python SKIP_RETURN_CODE 5 ENVIRONMENT
-    "PYTHONPATH=${PROJECT_BINARY_DIR}/python;ESTOC_BUILD=${PROJECT_BINARY_DIR};OMP_WAIT_POLICY=passive")
+  set_tests_properties(python.${name} PROPERTIES LABELS python SKIP_RETURN_CODE 5 ENVIRONMENT "${environment}")
 endforeach()
 if(TARGET CUDA::cudart_static)
   # It fills the GPU's memory.

@@ -37,8 +37,10 @@ class Machine:
         (folder / "bin").mkdir()
         for tool in filter(shutil.which, TOOLS):
             (folder / "bin" / tool).symlink_to(shutil.which(tool))
-        self.environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         self.environment |= {"PATH": str(folder / "bin"), "CXX": "c++", "TMPDIR": str(folder), "ESTOC_CUDA": "OFF"}
+        # Optimising is most of a build's time, and no part of what is tested here.
+        self.environment["CMAKE_ARGS"] = "-DCMAKE_CXX_FLAGS_RELEASE=-O0"
         if shutil.which("ccache"):
             self.environment |= {
                 "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",

@@ -125,6 +125,7 @@ CASES = DIFFERENTIABLE | {
     "argmax": case(estoc.reduce, x=A, reduction="argmax", axis=1, folds="x"),
     "integer mean": case(estoc.reduce, x=IDS, reduction="mean", axis=0),
     "quantize": case(estoc.quantize, x=drawn(3, 4, 8), block=(1, 4), folds="x"),
+    "quantize_both": case(estoc.quantize_both, x=A),
     "quantize groups": case(estoc.quantize, x=A, block=(1, 4), ends=indices(1, 4)),
     "odd u4": case(estoc.quantize, x=drawn(7, 4), block=(4, 1), dtype="u4", folds="x"),
     "nvfp4": case(estoc.quantize, x=drawn(4, 32), dtype="nvfp4", folds="x"),

@@ -98,6 +98,15 @@ TEST_F(Race, ManyThreadsAddToOneWord) {
   });
 }
 
+TEST_F(Race, GoesUnseenWhileTheInstrumentationIsOff) {
+  const Body racy = [](Storage& shared, const Arguments& /*given*/) { shared.words[0] += 1; };
+  for (const bool instrumented : {false, true}) {
+    sim::configure({.instrumented = instrumented});
+    EXPECT_EQ(try_run(call, two_warps, racy, Arguments{}), instrumented ? cudaErrorLaunchFailure : cudaSuccess);
+    cudaGetLastError();
+  }
+}
+
 TEST_F(Race, ABroadcastBetweenWarpsHasNoBarrier) {
   expect(unordered, two_warps, [](Storage& shared, const Arguments& given) {
     if (threadIdx.x == 0) SIDE(shared.words[0] = 7);

@@ -14,6 +14,7 @@
 
 #include "card.hpp"
 #include "runtime/errors.hpp"
+#include "watch/hooks.hpp"
 
 namespace estoc::sim {
 namespace {
@@ -103,6 +104,11 @@ int attribute_of(const cudaDeviceProp& device, cudaDeviceAttr attribute) {
   refuse(cudaErrorInvalidValue, "the simulator has no device attribute ", attribute);
 }
 
+void adopt(const Settings& wanted) {
+  chosen_settings = checked(wanted);
+  detail::hooks_are_on = wanted.instrumented;
+}
+
 }  // namespace
 
 Settings settings() {
@@ -112,14 +118,17 @@ Settings settings() {
     read_variable("ESTOC_SIM_SMS", wanted.multiprocessors);
     read_variable("ESTOC_SIM_SEED", wanted.seed);
     read_variable("ESTOC_SIM_CC", wanted.compute_capability);
-    chosen_settings = checked(wanted);
+    int instrumented = 1;
+    read_variable("ESTOC_SIM_INSTRUMENTED", instrumented);
+    wanted.instrumented = instrumented != 0;
+    adopt(wanted);
   }
   return *chosen_settings;
 }
 
 void configure(const Settings& wanted) {
   const std::scoped_lock lock(settings_mutex);
-  chosen_settings = checked(wanted);
+  adopt(wanted);
   launches = 0;
 }
 

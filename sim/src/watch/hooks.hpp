@@ -1,11 +1,15 @@
 // What the compiler's instrumentation tells the simulator. Each call does nothing unless a kernel's own code makes it.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 
 #include "watch/access.hpp"
 
 namespace estoc::sim::detail {
+
+/// `Settings::instrumented`, where each hook can test it in one instruction.
+extern std::atomic<bool> hooks_are_on;
 
 void enter_function(const void* return_address);
 void leave_function();

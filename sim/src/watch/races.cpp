@@ -124,7 +124,8 @@ void RaceDetector::add_read(std::vector<Record>& reads, const Record& read) {
     const auto source = [](const Record& record) { return std::tuple(record.agent, record.bytes, record.kind); };
     std::ranges::sort(reads, std::greater{},
                       [&](const Record& record) { return std::pair(source(record), record.epoch); });
-    reads.erase(std::ranges::unique(reads, {}, source).begin(), reads.end());
+    const auto same = [&](const Record& left, const Record& right) { return source(left) == source(right); };
+    reads.erase(std::unique(reads.begin(), reads.end(), same), reads.end());
     reads.reserve(2 * reads.size());
   }
   reads.push_back(read);

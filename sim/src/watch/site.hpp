@@ -35,7 +35,7 @@ struct SourceLine {
   std::string file;
   int line = 0;
 
-  friend auto operator<=>(const SourceLine&, const SourceLine&) = default;
+  friend auto operator<=>(const SourceLine&, const SourceLine&) = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// For each site, its lines from the innermost outwards. Those inside estoc's parts are left out, unless there are no

@@ -8,15 +8,16 @@
 
 using estoc::sim::detail::Access;
 
+#define ESTOC_HOOK(call) (estoc::sim::detail::hooks_are_on ? estoc::sim::detail::call : void())
 #define ESTOC_WATCH(kind, address, bytes) \
-  estoc::sim::detail::watch_pointer(Access::kind, address, bytes, __builtin_return_address(0))
+  ESTOC_HOOK(watch_pointer(Access::kind, address, bytes, __builtin_return_address(0)))
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming, bugprone-macro-parentheses)
 extern "C" {
 
 void __tsan_init() {}
-void __tsan_func_entry(void* return_address) { estoc::sim::detail::enter_function(return_address); }
-void __tsan_func_exit() { estoc::sim::detail::leave_function(); }
+void __tsan_func_entry(void* return_address) { ESTOC_HOOK(enter_function(return_address)); }
+void __tsan_func_exit() { ESTOC_HOOK(leave_function()); }
 void __tsan_vptr_read(void** /*table*/) {}
 void __tsan_vptr_update(void** /*table*/, void* /*value*/) {}
 void __tsan_read_range(void* address, std::size_t bytes) { ESTOC_WATCH(load, address, bytes); }

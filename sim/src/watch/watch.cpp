@@ -18,6 +18,8 @@ bool is_a_request(Access kind) {
 
 }  // namespace
 
+std::atomic<bool> hooks_are_on = true;
+
 void watch_shared(Thread& self, Access kind, const Block& owner, std::uint32_t offset, std::uint32_t bytes,
                   Mbarrier* landing) {
   RaceDetector* const races = races_of(self);

@@ -14,9 +14,12 @@ struct Settings {
   /// The card to pose as: 90 (H100), 80 (A100), 86 (A10) or 89 (L4). What that card lacks is a fault. The estoc library
   /// asks once what a GPU is, so choose before its first call.
   int compute_capability = 90;
+  /// If false, instrumented kernels run as if they were not, and so sooner: no race is found, and nothing is profiled.
+  bool instrumented = true;
 };
 
-/// At first the defaults, or what the environment variables ESTOC_SIM_SMS, ESTOC_SIM_SEED and ESTOC_SIM_CC say.
+/// At first the defaults, or what the environment variables ESTOC_SIM_SMS, ESTOC_SIM_SEED, ESTOC_SIM_CC and
+/// ESTOC_SIM_INSTRUMENTED say.
 [[nodiscard]] Settings settings();
 
 /// Applies to the whole process. The same launches, from this call on and on this host thread, run in the same order.

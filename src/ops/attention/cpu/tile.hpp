@@ -65,11 +65,11 @@ class Scratch {
 /// One thread's state. The scores are transposed: a row for each key.
 class ScoreTile {
  public:
-  ScoreTile(const AttentionProblem& problem, const Routines& routines);
+  ScoreTile(const AttentionProblem& checked, const Routines& of_the_unit);
 
  protected:
-  void load_queries(const QueryTile& tile);
-  void load_keys(const TokenRun& block);
+  void load_queries(const QueryTile& next);
+  void load_keys(const TokenRun& next);
   /// Of the loaded queries and keys. Those that a mask hides from all of the others become zeros, since a weight of 0
   /// would let NaN through.
   void score();
