@@ -34,7 +34,8 @@ void GpuConv::walk(ConvProblem problem, ConvQueue& queue, const std::function<vo
   const bool has_terms = problem.products() > 0 && problem.input_pixels() > 0;
   if (has_terms) copy_operands(problem, queue);
   for_each_phase(problem, [&](const ConvProblem& phase) {
-    has_terms&& phase.taps() > 0 ? visit(phase) : queue.store_empty_sums(phase);
+    if (!has_terms || phase.taps() == 0) return queue.store_empty_sums(phase);
+    visit(phase);
   });
 }
 

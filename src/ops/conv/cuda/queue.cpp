@@ -4,7 +4,7 @@
 
 #include "cuda/pdl.hpp"
 #include "ops/conv/cuda/steps.hpp"
-#include "ops/gemm/cuda/pricing.hpp"
+#include "ops/gemm/cuda/portable_gemm.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -133,9 +133,7 @@ Resources ConvQueue::reserve(const Offer& offer) {
 }
 
 int ConvQueue::capacity(int per_sm, int shared_bytes) const {
-  constexpr int reserved = 1024;  // The driver's, in each block.
-  const auto fitting = static_cast<int>(gpu_.shared_bytes_per_sm / (shared_bytes + reserved));
-  return sms() < gpu_.sm_count ? sms() : gpu_.sm_count * std::clamp(fitting, 1, per_sm);
+  return sms() < gpu_.sm_count ? sms() : gpu_.sm_count * resident_ctas(gpu_, per_sm, shared_bytes);
 }
 
 dim3 ConvQueue::grid_for(std::int64_t items, int per_cta) const {

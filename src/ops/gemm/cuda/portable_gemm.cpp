@@ -19,6 +19,11 @@ double products_per_clock(const Arithmetic& arithmetic, int capability) {
   return halves * 2 / size_of(arithmetic.a);
 }
 
+int resident_ctas(const GpuInfo& gpu, int per_sm, int shared_bytes) {
+  constexpr int reserved = 1024;  // The driver's, in each block.
+  return max(min(per_sm, static_cast<int>(gpu.shared_bytes_per_sm / (shared_bytes + reserved))), 1);
+}
+
 std::string in_place_refusal(const GemmProblem& given, const Arithmetic& served, int tile_m, int tile_n) {
   if (std::string reason = KernelProblem(given).refusal(served, tile_m, tile_n); !reason.empty()) return reason;
   for (const auto& [name, operand] : {std::pair{"a", &given.a}, {"b", &given.b}}) {
@@ -59,9 +64,7 @@ std::string PortableGemm::card_refusal(Device device) const {
 
 /// CTAs spread over the SMs before they double up, so a limit on SMs is a limit on CTAs.
 int PortableGemm::ctas_per_sm(const GemmProblem& problem, const GpuInfo& gpu) const {
-  constexpr int reserved = 1024;  // The driver's, in each block.
-  const auto fitting = static_cast<int>(gpu.shared_bytes_per_sm / (cta_.shared_bytes + reserved));
-  return limits_sms(problem, gpu) ? 1 : max(min(cta_.per_sm, fitting), 1);
+  return limits_sms(problem, gpu) ? 1 : resident_ctas(gpu, cta_.per_sm, cta_.shared_bytes);
 }
 
 std::int64_t PortableGemm::capacity(const GemmProblem& problem, const GpuInfo& gpu) const {

@@ -12,6 +12,9 @@ namespace estoc::detail {
 /// What one SM multiplies in a clock: the makers' figures, but for Hopper, where mma.sync is well short of wgmma.
 double products_per_clock(const Arithmetic& arithmetic, int capability);
 
+/// The CTAs that share an SM, if its registers allow `per_sm`.
+int resident_ctas(const GpuInfo& gpu, int per_sm, int shared_bytes);
+
 /// Why a kernel that reads wide operands where they lie, and splits K, cannot serve a problem; empty if it can.
 std::string in_place_refusal(const GemmProblem& given, const Arithmetic& served, int tile_m, int tile_n);
 

@@ -68,7 +68,7 @@ class HopperConv final : public GpuConv {
   void queue_phase(const ConvProblem& phase, const Schedule& schedule, ConvQueue& queue) const override {
     const ConvAsGemm as(phase, gemm_.instance());
     const GemmProblem gemm = as.gemm();
-    // When it runs, only the last phase can need scratch memory, so its size and the price are not worked out again.
+    // Only a problem of one phase needs scratch memory here, and nothing follows it. So a run need not know its size.
     const Resources resources = queue.reserve(queue.launches() ? Offer{} : gemm_.offer(gemm, schedule));
     if (!queue.launches()) return;
     const Im2colParams params = as.params();
