@@ -94,6 +94,8 @@ KernelLimits::KernelLimits(std::string kernel) : name(std::move(kernel)), uses_t
   value_size = std::stoi(parts[parts[3].matched ? 3 : 2]);
   tile_rows = std::stoi(parts[4]);
   step_tokens = std::stoi(parts[5]);
+  decodes = tile_rows == 16 && !is_latent();
+  takes_e4m3 = name.ends_with("_e4m3");
 }
 
 AttentionCase::AttentionCase(Random& random, const KernelLimits& kernel, bool is_for_training)
@@ -115,7 +117,9 @@ void AttentionCase::draw_sizes() {
     most_keys_ = random_.pick({1, 3, kernel_.tile_rows == 16 ? 18 : 5}) * kernel_.step_tokens;
     const auto any_size = [&](std::int64_t most) {
       if (random_.one_in(3)) return most;
-      return kernel_.uses_tma || random_.one_in(2) ? 8 * random_.between(1, most / 8) : random_.between(1, most);
+      const int vector = kernel_.takes_e4m3 ? 16 : 8;
+      return kernel_.needs_vectors() || random_.one_in(2) ? vector * random_.between(1, most / vector)
+                                                          : random_.between(1, most);
     };
     of_q_.features = any_size(kernel_.head_size);
     value_size_ = any_size(min(kernel_.value_size, kernel_.is_latent() ? max(of_q_.features, 8) : most_head_size));
@@ -134,7 +138,7 @@ void AttentionCase::draw_sizes() {
 }
 
 Storage AttentionCase::any_storage() {
-  const bool is_aligned = kernel_.uses_tma || (kernel_.type && !random_.one_in(3));
+  const bool is_aligned = kernel_.needs_vectors() || (kernel_.type && !random_.one_in(3));
   return is_aligned ? Storage{.padding = random_.pick({0, 16})} : any_output_storage(random_);
 }
 
@@ -145,7 +149,8 @@ DType AttentionCase::any_result_type() {
 std::string AttentionCase::any_schedule(const std::vector<Candidate>& candidates) {
   std::vector<std::string> names;
   for (const Candidate& candidate : candidates) {
-    if (candidate.refusal.empty() && candidate.name.starts_with(kernel_.name)) names.push_back(candidate.name);
+    if (candidate.refusal.empty() && candidate.name.substr(0, candidate.name.find('/')) == kernel_.name)
+      names.push_back(candidate.name);
   }
   if (!names.empty()) return names[random_.between(0, std::ssize(names) - 1)];
   // TMA takes no empty array. Any other refusal is reported by the call.
@@ -154,8 +159,10 @@ std::string AttentionCase::any_schedule(const std::vector<Candidate>& candidates
 
 void AttentionCase::draw_arrays() {
   const DType type = kernel_.type.value_or(any_wide_type(random_));
-  const bool may_be_fp8 = !is_for_training_ && !kernel_.uses_tma;
-  const DType of_cache = may_be_fp8 && random_.one_in(4) ? random_.pick({e4m3, e5m2}) : type;
+  const bool may_be_fp8 = !is_for_training_ && !kernel_.needs_vectors();
+  const DType of_cache = kernel_.takes_e4m3                ? e4m3
+                         : may_be_fp8 && random_.one_in(4) ? random_.pick({e4m3, e5m2})
+                                                           : type;
   q_.emplace(type, of_q_, any_storage());
   k_.emplace(of_cache, of_k_, any_storage());
   v_ = kernel_.is_latent() ? &*k_ : &own_v_.emplace(of_cache, with_features(of_k_, value_size_), any_storage());

@@ -54,11 +54,15 @@ struct KernelLimits {
   std::string name;
   std::optional<DType> type;  // Only a tensor-core kernel has one, and the members below.
   bool uses_tma = false;
+  bool decodes = false;
+  bool takes_e4m3 = false;  // And no other cache.
   std::int64_t head_size = 0;
   std::int64_t value_size = 0;
   std::int64_t tile_rows = 0;
   std::int64_t step_tokens = 0;
 
+  /// Whether its inputs' rows must be whole vectors of 16 bytes.
+  [[nodiscard]] bool needs_vectors() const { return uses_tma || decodes; }
   [[nodiscard]] bool is_latent() const { return value_size > 256; }
   /// The relative error of a weight that a tensor core multiplies.
   static double rounding_of(DType type) { return type == DType::f16 ? 0x1p-11 : 0x1p-8; }

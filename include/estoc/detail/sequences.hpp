@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include <estoc/detail/matrix.hpp>
 #include <estoc/numeric/arithmetic.hpp>
@@ -23,19 +24,26 @@ struct Heads {
   }
 };
 
-/// A token's place in an array of `Heads`.
-struct TokenPlace {
-  std::int64_t batch = 0;
-  std::int64_t row = 0;
+/// A token's place in an array of `Heads`. Here and below, `Index` is `int` in the tiled GPU kernels, since a short
+/// call waits for this arithmetic.
+template <class Index>
+struct BasicPlace {
+  Index batch = 0;
+  Index row = 0;
+
+  [[nodiscard]] ESTOC_HOST_DEVICE BasicPlace down(Index rows) const { return {batch, row + rows}; }
 };
+using TokenPlace = BasicPlace<std::int64_t>;
 
 /// Indices from `begin` up to `end`, which may come before it.
-struct TokenRange {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
+template <class Index>
+struct BasicRange {
+  Index begin = 0;
+  Index end = 0;
 
-  [[nodiscard]] ESTOC_HOST_DEVICE bool holds(std::int64_t index) const { return index >= begin && index < end; }
+  [[nodiscard]] ESTOC_HOST_DEVICE bool holds(Index index) const { return index >= begin && index < end; }
 };
+using TokenRange = BasicRange<std::int64_t>;
 
 /// An element of a matrix of s32 or s64.
 ESTOC_HOST_DEVICE std::int64_t load_index(const Matrix& numbers, std::int64_t row, std::int64_t column) {
@@ -61,19 +69,21 @@ struct Sequences {
     return count + (form == Form::packed ? 1 : 0);
   }
 
+  template <class Index>
   struct Extent {
-    TokenPlace start;       // Unless it is in pages.
-    std::int64_t room = 0;  // Its rows, in use or not.
-    std::int64_t length = 0;
+    BasicPlace<Index> start;  // Unless it is in pages.
+    Index room = 0;           // Its rows, in use or not.
+    Index length = 0;
   };
 
-  [[nodiscard]] ESTOC_HOST_DEVICE Extent extent(std::int64_t sequence) const {
-    Extent own{{sequence, 0}, capacity};
+  template <class Index = std::int64_t>
+  [[nodiscard]] ESTOC_HOST_DEVICE Extent<Index> extent(std::type_identity_t<Index> sequence) const {
+    Extent<Index> own{{sequence, 0}, static_cast<Index>(capacity)};
     if (form == Form::packed) {
-      own.start = {0, first_row(sequence)};
-      own.room = max(first_row(sequence + 1) - own.start.row, 0);
+      own.start = {0, first_row<Index>(sequence)};
+      own.room = max(first_row<Index>(sequence + 1) - own.start.row, 0);
     }
-    if (sequence == count) return own;
+    if (sequence == static_cast<Index>(count)) return own;
     own.length = lengths.present() ? within(load_index(lengths, 0, sequence), own.room) : own.room;
     return own;
   }
@@ -93,8 +103,12 @@ struct Sequences {
   }
 
   /// In a packed array. The sequence after the tail starts at its end.
-  [[nodiscard]] ESTOC_HOST_DEVICE std::int64_t first_row(std::int64_t sequence) const {
-    return sequence == 0 ? 0 : sequence > count ? rows : within(load_index(ends, 0, sequence - 1), rows);
+  template <class Index = std::int64_t>
+  [[nodiscard]] ESTOC_HOST_DEVICE Index first_row(std::type_identity_t<Index> sequence) const {
+    const auto all = static_cast<Index>(rows);
+    return sequence == 0                          ? 0
+           : sequence > static_cast<Index>(count) ? all
+                                                  : within(load_index(ends, 0, sequence - 1), all);
   }
 
   /// The inverse of `place`, where there are no pages. If the ends decrease, the index may lie outside the sequence.
@@ -110,30 +124,34 @@ struct Sequences {
     return low;
   }
 
- private:
-  ESTOC_HOST_DEVICE static std::int64_t within(std::int64_t number, std::int64_t most) {
-    return min(max(number, 0), most);
+  template <class Index>
+  ESTOC_HOST_DEVICE static Index within(std::int64_t number, Index most) {
+    return number < 0 ? 0 : number < most ? static_cast<Index>(number) : most;
   }
 };
 
 /// One sequence's causal mask and window, as the diagonals between which a query sees a key.
-struct Band {
-  std::int64_t queries = 0;
-  std::int64_t keys = 0;
-  std::int64_t lowest = 0;   // Of a key's index less its query's.
-  std::int64_t highest = 0;  // Included.
+template <class Index>
+struct BasicBand {
+  Index queries = 0;
+  Index keys = 0;
+  Index lowest = 0;   // Of a key's index less its query's.
+  Index highest = 0;  // Included.
 
   /// Those that any of these queries sees.
-  [[nodiscard]] ESTOC_HOST_DEVICE TokenRange keys_of(TokenRange range) const {
-    const TokenRange used{max(range.begin, 0), min(range.end, queries)};
+  [[nodiscard]] ESTOC_HOST_DEVICE BasicRange<Index> keys_of(BasicRange<Index> range) const {
+    const BasicRange<Index> used{max(range.begin, 0), min(range.end, queries)};
     if (used.begin >= used.end) return {};
     return {max(used.begin + lowest, 0), min(used.end + highest, keys)};
   }
   /// Those that see any of these keys.
-  [[nodiscard]] ESTOC_HOST_DEVICE TokenRange queries_of(TokenRange range) const { return transposed().keys_of(range); }
+  [[nodiscard]] ESTOC_HOST_DEVICE BasicRange<Index> queries_of(BasicRange<Index> range) const {
+    return transposed().keys_of(range);
+  }
 
   /// With the keys in the role of queries.
-  [[nodiscard]] ESTOC_HOST_DEVICE Band transposed() const { return {keys, queries, -highest, -lowest}; }
+  [[nodiscard]] ESTOC_HOST_DEVICE BasicBand transposed() const { return {keys, queries, -highest, -lowest}; }
 };
+using Band = BasicBand<std::int64_t>;
 
 }  // namespace estoc::detail

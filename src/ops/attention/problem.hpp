@@ -11,6 +11,9 @@ namespace estoc::detail {
 /// A window's side that has no bound. Adding lengths to it cannot overflow.
 inline constexpr std::int64_t unbounded_side = std::int64_t{1} << 61;
 
+/// Up to this soft cap, a tanh whose error is a few ulps of 1 leaves the scores about as exact as their dot products.
+inline constexpr double largest_quick_cap = 128;
+
 struct CacheFactors {
   double factor = 1;
   Matrix of_heads;  // sequences x kv_heads, if present.
@@ -53,9 +56,12 @@ struct AttentionProblem {
     return band_between(queries.length(sequence), keys.length(sequence));
   }
 
-  [[nodiscard]] ESTOC_HOST_DEVICE Band band_between(std::int64_t query_count, std::int64_t key_count) const {
-    const std::int64_t diagonal = top_left ? 0 : key_count - query_count;
-    return {query_count, key_count, diagonal - left, diagonal + right};
+  /// The diagonals stop at the matrix's corners, so that they fit wherever twice a length does.
+  template <class Index>
+  [[nodiscard]] ESTOC_HOST_DEVICE BasicBand<Index> band_between(Index query_count, Index key_count) const {
+    const Index diagonal = top_left ? 0 : key_count - query_count;
+    return {query_count, key_count, diagonal - static_cast<Index>(min(left, diagonal + query_count)),
+            diagonal + static_cast<Index>(min(right, key_count - diagonal))};
   }
 
   [[nodiscard]] bool has_lengths_on_device() const {
@@ -73,7 +79,7 @@ struct AttentionProblem {
     }
     for (const Heads* array : {&q, &k, &v, &o}) key.add(array->first, array->head_bytes);
     key.add(heads, kv_heads, head_size, value_size, left, right, top_left, mask.present(), is_v_in_k(),
-            has_ordinary_scale());
+            has_ordinary_scale(), softcap > largest_quick_cap);
   }
 
   static constexpr Operation operation{"attention", "an attention"};

@@ -38,7 +38,7 @@ class TiledBackward : public Kernel<AttentionBackwardProblem> {
     WorkspaceArena arena(nullptr);
     take_row_terms(problem, arena);
     take_more(problem, arena);
-    return {{.microseconds = products / 2 * forward.ordered_microseconds(1), .workspace_bytes = arena.used()}};
+    return {{.microseconds = products / 2 * forward.ordered_microseconds({}), .workspace_bytes = arena.used()}};
   }
 
  protected:
@@ -115,6 +115,7 @@ class HopperBackward final : public TiledBackward {
     params.sums = take_sums(problem, arena);
     params.sharing = {.counter = params.sums.turns + blocks, .draws_first = true};
     params.tiling = make_tiling(problem, shape(), Side::keys, false);
+    params.tiling.descends = true;  // In the order of their turns.
     // Tiles of one head wait for one another's turns, so even equal ones are mixed with those of other heads.
     const std::int64_t token_bytes = 2 * (problem.head_size + problem.value_size) + 4 * shape().head_size;
     params.tiling.section_tokens = section_tokens(problem, static_cast<double>(token_bytes * problem.group()));

@@ -132,12 +132,11 @@ __global__ void __launch_bounds__(QuerySums::threads) round_sums(const __grid_co
         const float4 four = sums.blocks[block][i][threadIdx.x];
         d_q.set_chunk<8>(i, {{four.x, four.y, four.z, four.w}});
       }
-      scale_rows(d_q, {{scale, scale}});
     }
     const int first_column = QuerySums::first_column(sums.step_queries, warp / warpgroup_warps);
-    const RowValues<std::byte*> places = rows.in(params.d_q, tile.place, tile);
-    params.d_q.type == DType::f16 ? store_accumulator<f16>(params.d_q, places, first_column, d_q)
-                                  : store_accumulator<bf16>(params.d_q, places, first_column, d_q);
+    const RowValues<std::byte*> places = rows.in(params.d_q, tile);
+    params.d_q.type == DType::f16 ? store_accumulator<f16>(params.d_q, places, first_column, d_q, {{scale, scale}})
+                                  : store_accumulator<bf16>(params.d_q, places, first_column, d_q, {{scale, scale}});
   }
 }
 

@@ -78,7 +78,8 @@ double AttentionCost::wave_microseconds(double ctas, double steps) const {
              ctas * steps * reads_from_memory_ * memory_microseconds_);
 }
 
-double AttentionCost::ordered_microseconds(int split) const {
+double AttentionCost::ordered_microseconds(const Schedule& schedule) const {
+  const int split = schedule.split * schedule.slices;
   const double ctas = tiles_ * split;
   const double resident = sms_ * ctas_per_sm_;
   const double steps = split == 1 ? mean_steps_ : std::ceil(mean_steps_ / split);
@@ -92,7 +93,8 @@ double AttentionCost::ordered_microseconds(int split) const {
   }
   // With few waves, one sequence that is longer than the rest leaves SMs idle.
   if (ragged_) time *= 1 + 0.3 / (1 + whole_waves);
-  return launch_microseconds + time + (split > 1 ? cluster_merge_microseconds : 0);
+  return launch_microseconds + time + (schedule.split > 1 ? cluster_merge_microseconds : 0) +
+         (schedule.slices > 1 ? second_kernel_microseconds + ctas * piece_microseconds_ : 0);
 }
 
 double AttentionCost::stream_k_microseconds(int ctas) const {

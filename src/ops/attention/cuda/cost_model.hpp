@@ -16,10 +16,10 @@ class AttentionCost {
                 int ctas_per_sm);
 
   /// The most steps that a tile takes.
-  [[nodiscard]] double longest() const { return longest_steps_; }
+  [[nodiscard]] int longest() const { return static_cast<int>(longest_steps_); }
 
-  /// With each tile's keys shared by a cluster of `split` CTAs.
-  [[nodiscard]] double ordered_microseconds(int split) const;
+  /// With each tile's keys shared by a cluster, or by slices.
+  [[nodiscard]] double ordered_microseconds(const Schedule& schedule) const;
   [[nodiscard]] double stream_k_microseconds(int ctas) const;
 
  private:

@@ -1,4 +1,6 @@
 // The forward kernels as entries of the manifest.
+#include <estoc/numeric/fast_divisor.hpp>
+
 #include "core/manifest.hpp"
 #include "core/workspace.hpp"
 #include "cuda/cluster_capacity.hpp"
@@ -11,12 +13,14 @@
 namespace estoc::detail {
 namespace {
 
-/// What both families share: their schedules, and their scratch memory.
+/// What the families share: their schedules, and their scratch memory.
 template <class Params>
 class TiledAttention : public Kernel<AttentionProblem> {
  public:
-  TiledAttention(TensorCore core, DType type, const AttentionInstance<Params>& instance, std::string description)
-      : Kernel(attention_name(core == TensorCore::wgmma ? "sm90_attention" : "sm80_attention", type, instance.shape),
+  TiledAttention(TensorCore core, DType type, const AttentionInstance<Params>& instance, std::string description,
+                 std::string_view suffix = "")
+      : Kernel(attention_name(core == TensorCore::wgmma ? "sm90_attention" : "sm80_attention", type, instance.shape)
+                   .append(suffix),
                Device::Kind::cuda, std::move(description)),
         core_(core),
         type_(type),
@@ -37,9 +41,17 @@ class TiledAttention : public Kernel<AttentionProblem> {
       share(problem, tiling, schedule, arena);
       all.push_back({schedule, microseconds, arena.used()});
     };
-    add({}, cost.ordered_microseconds(1));
-    for (int split = 2; split <= cost.longest() && can_split(problem, tiling, split); split *= 2) {
-      add({.split = split}, cost.ordered_microseconds(split));
+    add({}, cost.ordered_microseconds({}));
+    for (const int split : {2, 3, 4, 6, 8, 12, 16}) {
+      if (split <= cost.longest() && can_split(problem, tiling, split))
+        add({.split = split}, cost.ordered_microseconds({.split = split}));
+    }
+    // Each CTA leaves one piece, so they all run at once.
+    const auto most_slices =
+        static_cast<int>(min(usable_sms(problem) * ctas_per_sm(problem) / tiling.tiles, cost.longest()));
+    for (int slices = most_slices; slices > 1 && 8 * slices >= most_slices; slices /= 2) {
+      const int even = ceil_div(cost.longest(), ceil_div(cost.longest(), slices));
+      add({.slices = even}, cost.ordered_microseconds({.slices = even}));
     }
     // Stream-K counts the steps of all the tiles in 32 bits.
     const std::int64_t units =
@@ -65,12 +77,12 @@ class TiledAttention : public Kernel<AttentionProblem> {
 
     Launch launched = instance_.cta;
     launched.grid = {static_cast<unsigned>(ctas(problem, params.tiling, schedule))};
-    launched.cluster = {static_cast<unsigned>(schedule.split)};
+    launched.cluster = {static_cast<unsigned>(params.sharing.cluster())};
     launched.stream = static_cast<cudaStream_t>(resources.stream);
     launched.dependent = supports_pdl(problem.device);
     if (params.sharing.counter != nullptr) clear_counters(params.sharing.counter, 1, resources.stream);
     instance_.launch(launched, params);
-    if (schedule.stream_k) merge_pieces(params, resources.stream);
+    if (params.sharing.split_tiles != nullptr) merge_pieces(params, launched.grid.x, resources.stream);
   }
 
  protected:
@@ -87,6 +99,13 @@ class TiledAttention : public Kernel<AttentionProblem> {
 
   static int head_tiles(const Tiling& tiling) { return static_cast<int>(tiling.head_tiles.divisor()); }
 
+  /// Tiles whose lengths the host knows, and which are all in one section, are sorted. Dealing them is then as good as
+  /// drawing them, and spares the kernel that clears the counter.
+  static bool needs_counter(const AttentionProblem& problem, const Tiling& tiling) {
+    const std::int64_t tokens_read = problem.queries.count * head_tiles(tiling) * problem.keys.capacity;
+    return problem.has_lengths_on_device() || (has_unequal_tiles(problem) && tokens_read > tiling.section_tokens);
+  }
+
   /// Only CTAs of one warpgroup leave registers for a second.
   [[nodiscard]] int ctas_per_sm(const AttentionProblem& problem) const {
     const bool fits_two = 2 * (instance_.cta.shared_bytes + 1024) <= gpu_info(problem.device.index).shared_bytes_per_sm;
@@ -101,27 +120,28 @@ class TiledAttention : public Kernel<AttentionProblem> {
   [[nodiscard]] std::int64_t ctas(const AttentionProblem& problem, const Tiling& tiling,
                                   const Schedule& schedule) const {
     if (schedule.stream_k) return workers(problem, tiling) * head_tiles(tiling);
+    if (schedule.slices > 1) return tiling.tiles * schedule.slices;
     const bool is_bounded = core_ == TensorCore::wgmma || problem.limits.max_sms > 0;
     return (is_bounded ? min(tiling.tiles, usable_sms(problem) / schedule.split) : tiling.tiles) * schedule.split;
   }
 
   Sharing share(const AttentionProblem& problem, const Tiling& tiling, const Schedule& schedule,
                 WorkspaceArena& arena) const {
-    Sharing sharing{.split = schedule.split};
+    Sharing sharing{.sharers = FastDivisor(static_cast<std::uint32_t>(schedule.split * schedule.slices))};
     const std::int64_t grid = ctas(problem, tiling, schedule);
-    if (!schedule.stream_k) {
-      if (core_ == TensorCore::wgmma && has_unequal_tiles(problem) && tiling.tiles > grid) {
+    if (!schedule.stream_k && schedule.slices == 1) {
+      if (core_ == TensorCore::wgmma && tiling.tiles > grid && needs_counter(problem, tiling)) {
         sharing.counter = static_cast<std::uint32_t*>(arena.take(sizeof(std::uint32_t)));
       }
       return sharing;
     }
-    sharing.workers = workers(problem, tiling);
+    if (schedule.stream_k) sharing.workers = workers(problem, tiling);
     sharing.split_tiles = static_cast<SplitTile*>(arena.take(grid * std::int64_t{sizeof(SplitTile)}));
     const std::int64_t tokens = min(tiling.tokens.divisor(), problem.queries.capacity);
     const auto floats = [&](std::int64_t columns) {
-      void* const data =
-          arena.take(2 * tokens * sharing.workers * problem.heads * columns * std::int64_t{sizeof(float)});
-      return HeadRows::of_floats(data, tokens, problem.heads, columns);
+      const std::int64_t heads = tiling.heads.divisor();
+      void* const data = arena.take(2 * grid * tokens * heads * columns * std::int64_t{sizeof(float)});
+      return HeadRows::of_floats(data, tokens, heads, columns);
     };
     sharing.pieces = {floats(round_up(problem.value_size, 8)), floats(1)};
     return sharing;
@@ -174,13 +194,12 @@ class HopperForward final : public TiledAttention<HopperForwardParams> {
   }
 };
 
-class Sm80Forward final : public TiledAttention<ForwardParams> {
+class Sm80Forward : public TiledAttention<ForwardParams> {
  public:
-  Sm80Forward(DType type, const AttentionInstance<ForwardParams>& instance)
-      : TiledAttention(TensorCore::mma_sync, type, instance,
-                       instance.shape.tile_rows == 16
-                           ? "Decoding by cp.async and mma.sync, with the keys shared among the warps; sm_80 and later"
-                           : "Any options and strides, by cp.async and mma.sync; sm_80 and later") {}
+  Sm80Forward(DType type, const AttentionInstance<ForwardParams>& instance,
+              std::string description = "Any options and strides, by cp.async and mma.sync; sm_80 and later",
+              std::string_view suffix = "")
+      : TiledAttention(TensorCore::mma_sync, type, instance, std::move(description), suffix) {}
 
  private:
   /// Other cards' code is made from the PTX for sm_80, which has no clusters.
@@ -194,6 +213,30 @@ class Sm80Forward final : public TiledAttention<ForwardParams> {
   ClusterCapacity capacity_;
 };
 
+class Decode final : public Sm80Forward {
+ public:
+  Decode(DType type, DType of_cache, const AttentionInstance<ForwardParams>& instance)
+      : Sm80Forward(type, instance,
+                    "Decoding by cp.async and mma.sync, with keys of its own for each warp; sm_80 and later",
+                    of_cache == type ? "" : "_e4m3"),
+        of_cache_(of_cache) {}
+
+  [[nodiscard]] std::string refusal(const AttentionProblem& problem) const override {
+    const auto vectors_refusal = [](std::string_view name, const HeadRows& rows, DType type) {
+      if (rows.type != type) return message(name, " is ", rows.type, ", but it must be ", type);
+      if (rows.aligned && rows.columns * rows.element_bytes % 16 == 0) return std::string();
+      return message(name, "'s rows must be contiguous, and start and end on 16 bytes");
+    };
+    return first_reason({TiledAttention::refusal(problem),
+                         vectors_refusal("q", query_rows(problem, problem.q, problem.head_size), type()),
+                         vectors_refusal("k", key_rows(problem, problem.k, problem.head_size), of_cache_),
+                         vectors_refusal("v", key_rows(problem, problem.v, problem.value_size), of_cache_)});
+  }
+
+ private:
+  DType of_cache_;
+};
+
 }  // namespace
 
 void add_gpu_attention(Manifest& manifest) {
@@ -201,6 +244,11 @@ void add_gpu_attention(Manifest& manifest) {
   for (const auto& instance : hopper_attention_f16()) manifest.add<HopperForward>(DType::f16, instance);
   for (const auto& instance : sm80_attention_bf16()) manifest.add<Sm80Forward>(DType::bf16, instance);
   for (const auto& instance : sm80_attention_f16()) manifest.add<Sm80Forward>(DType::f16, instance);
+  for (const DType type : {DType::bf16, DType::f16}) {
+    const auto wide = type == DType::f16 ? decode_attention_f16() : decode_attention_bf16();
+    for (const auto& instance : wide) manifest.add<Decode>(type, type, instance);
+    for (const auto& instance : decode_attention_e4m3()) manifest.add<Decode>(type, DType::e4m3, instance);
+  }
 }
 
 }  // namespace estoc::detail

@@ -12,6 +12,8 @@
 
 namespace estoc::detail {
 
+inline constexpr int decode_rows = 16;
+
 /// Smaller heads are padded with zeros in shared memory.
 struct AttentionShape {
   int head_size = 0;
@@ -84,6 +86,10 @@ std::span<const AttentionInstance<HopperForwardParams>> hopper_attention_f16();
 std::span<const AttentionInstance<HopperForwardParams>> hopper_attention_bf16();
 std::span<const AttentionInstance<ForwardParams>> sm80_attention_f16();
 std::span<const AttentionInstance<ForwardParams>> sm80_attention_bf16();
+std::span<const AttentionInstance<ForwardParams>> decode_attention_f16();
+std::span<const AttentionInstance<ForwardParams>> decode_attention_bf16();
+/// These serve queries of either type.
+std::span<const AttentionInstance<ForwardParams>> decode_attention_e4m3();
 std::span<const AttentionInstance<HopperBackwardParams>> hopper_attention_backward_f16();
 std::span<const AttentionInstance<HopperBackwardParams>> hopper_attention_backward_bf16();
 std::span<const Sm80BackwardInstance> sm80_attention_backward_f16();
@@ -95,7 +101,7 @@ void compute_row_terms(const AttentionBackwardProblem& problem, const HeadRows& 
 /// Follows Hopper's backward kernel, and writes `params.d_q`. `params.tiling` is of queries, in that kernel's steps.
 void round_query_sums(const BackwardParams& params, const QuerySums& sums, Stream stream);
 
-/// Follows a kernel that ran under stream-K.
-void merge_pieces(const ForwardParams& params, Stream stream);
+/// Follows a kernel that left pieces.
+void merge_pieces(const ForwardParams& params, unsigned ctas, Stream stream);
 
 }  // namespace estoc::detail

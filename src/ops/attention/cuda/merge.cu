@@ -1,4 +1,4 @@
-// Putting together results that were computed over different keys: stream-K's pieces, and a caller's two parts.
+// Putting together results that were computed over different keys: the pieces of a tile, and a caller's two parts.
 #include <estoc/numeric/fast_divisor.hpp>
 #include <estoc/tile/launch.hpp>
 
@@ -7,62 +7,72 @@
 #include "cuda/limited_grid.hpp"
 #include "cuda/pdl.hpp"
 #include "ops/attention/cuda/kernels.hpp"
-#include "ops/attention/cuda/softmax.hpp"
+#include "ops/attention/cuda/merged_columns.hpp"
 
 namespace estoc::detail {
 namespace {
 
 constexpr int merge_threads = 256;
 
+/// A tile's followers take equal shares of its items, so the more pieces a tile has, the more SMs merge it. An item is
+/// four columns.
+struct MergeShare {
+  int items = 0;
+  int ways_log2 =
+      0;  // Threads that would have no item take some of another's pieces, so that more loads are in flight.
+
+  ESTOC_HOST_DEVICE static MergeShare of(int tile_items, int followers, int ctas_each) {
+    MergeShare share{ceil_div(tile_items, followers * ctas_each)};
+    for (int ways = 2; ways <= warp_threads && ways * share.items <= merge_threads && 4 * ways <= followers;
+         ways *= 2) {
+      ++share.ways_log2;
+    }
+    return share;
+  }
+};
+
 struct PiecesParams {
   const SplitTile* split_tiles;
   AttentionOutput pieces;
   AttentionOutput output;
   FastDivisor<std::uint32_t> tile_heads;
-  FastDivisor<std::uint32_t> head_tiles;
-  FastDivisor<std::uint32_t> row_items;  // An item is four columns.
+  FastDivisor<std::uint32_t> row_items;
+  FastDivisor<std::uint32_t> spacing;  // Of the CTAs that had a tile's pieces.
+  MergeShare share;                    // If all tiles have equally many pieces.
 };
 
-/// Column x of the grid stands for CTA x of the kernel before. A tile's followers take equal shares of its items, so
-/// the more pieces a tile has, the more SMs merge it.
+/// Column x of the grid stands for CTA x of the kernel before. That kernel has waited for all the earlier ones, so the
+/// next may start at once.
 __global__ void __launch_bounds__(merge_threads) merge_split_tiles(const __grid_constant__ PiecesParams params) {
-  arch::wait_for_previous_kernel();
   arch::allow_next_kernel();
+  arch::wait_for_previous_kernel();
   const SplitTile tile = params.split_tiles[blockIdx.x];
   if (tile.tokens == 0) return;
   const int items = tile.tokens * static_cast<int>(params.tile_heads.divisor() * params.row_items.divisor());
-  const int share = ceil_div(items, tile.followers * static_cast<int>(gridDim.y));
-  const int follower = static_cast<int>(params.head_tiles.divide(blockIdx.x)) - tile.leader - 1;
-  const int first = (follower * static_cast<int>(gridDim.y) + static_cast<int>(blockIdx.y)) * share;
-  const int end = min(first + share, items);
-  // Threads that would have no item take some of another's pieces, so that more loads are in flight.
-  int ways = 1;
-  while (ways < warp_threads && 2 * ways * share <= merge_threads && 4 * ways <= tile.followers) ways *= 2;
-  const int way = static_cast<int>(threadIdx.x) % ways;
+  const auto ctas_each = static_cast<int>(gridDim.y);
+  const MergeShare share = params.share.items > 0 ? params.share : MergeShare::of(items, tile.followers, ctas_each);
+  const int follower = static_cast<int>(params.spacing.divide(blockIdx.x - tile.leader)) - 1;
+  const int first = (follower * ctas_each + static_cast<int>(blockIdx.y)) * share.items;
+  const int end = min(first + share.items, items);
+  const int ways = 1 << share.ways_log2, way = static_cast<int>(threadIdx.x) & (ways - 1);
 
-  for (int start = first; start < end; start += merge_threads / ways) {
-    const int item = start + static_cast<int>(threadIdx.x) / ways;
+  for (int start = first; start < end; start += merge_threads >> share.ways_log2) {
+    const int item = start + static_cast<int>(threadIdx.x >> share.ways_log2);
     const auto [row, four] = params.row_items.divmod(min(item, end - 1));
-    const auto [token, in_tile] = params.tile_heads.divmod(row);
-    const int head = tile.first_head + static_cast<int>(in_tile);
+    const auto [token, head] = params.tile_heads.divmod(row);
+    const Place corner{2 * tile.leader, static_cast<int>(token)};
+    const std::byte* const means = params.pieces.o.row(corner, static_cast<int>(head)) + four * sizeof(float4);
+    const std::byte* const lse = params.pieces.lse.row(corner, static_cast<int>(head));
     MergedColumns merged;
-    constexpr int batch = 4;
-    for (int piece = way; piece <= tile.followers; piece += batch * ways) {
-      MergedColumns loaded[batch];
-      ESTOC_UNROLL
-      for (int i = 0; i < batch; ++i) {
-        const int nth = piece + i * ways;
-        if (nth > tile.followers) continue;
-        const Place place{2 * (tile.leader + nth) + (nth == 0 ? 1 : 0), static_cast<int>(token)};
-        loaded[i] = {*params.pieces.lse.row<float>(place, head), 1, params.pieces.o.row<float4>(place, head)[four]};
-      }
-      for (const MergedColumns& one : loaded) merged.add(one);
-    }
-    for (int distance = 1; distance < ways; distance *= 2) {
-      merged.add(shuffle_words(merged, [&](auto word) { return __shfl_xor_sync(~0U, word, distance); }));
-    }
+    merged.gather(way, item < end ? tile.followers + 1 : 0, ways, [&](int nth) {
+      const int batch = nth == 0 ? 1 : 2 * nth * static_cast<int>(params.spacing.divisor());
+      return MergedColumns::of(*reinterpret_cast<const float4*>(means + batch * params.pieces.o.batch_bytes),
+                               *reinterpret_cast<const float*>(lse + batch * params.pieces.lse.batch_bytes));
+    });
+    merged.add_neighbours(ways);
     if (way == 0 && item < end) {
-      merged.store(params.output, tile.place.down(static_cast<int>(token)), head, 4 * static_cast<int>(four));
+      merged.store(params.output, tile.place.down(static_cast<int>(token)), tile.first_head + static_cast<int>(head),
+                   4 * static_cast<int>(four));
     }
   }
 }
@@ -80,12 +90,13 @@ __global__ void __launch_bounds__(merge_threads) merge_parts(const __grid_consta
   for_each_index(params.extent, [&](std::int64_t item, std::int64_t token, std::int64_t batch) {
     const auto [of_item, four] = params.row_items.divmod(static_cast<std::uint32_t>(item));
     const auto head = static_cast<int>(of_item);
-    const Place place = Place::of({batch, token});
+    const Place place{static_cast<int>(batch), static_cast<int>(token)};
     MergedColumns merged;
     for (const AttentionOutput& part : params.parts) {
       const float lse = *part.lse.row<float>(place, head);
       const float4 mean = load_four(part.o, part.o.row(place, head), 4 * static_cast<int>(four));
-      merged.add(lse == hidden_score ? float4{} : mean, lse);
+      const MergedColumns one[] = {MergedColumns::of(lse == hidden_score ? float4{} : mean, lse)};
+      merged.add(one);
     }
     merged.store(params.merged, place, head, 4 * static_cast<int>(four));
   });
@@ -123,20 +134,24 @@ class MergeParts final : public StreamingKernel<MergeAttentionProblem> {
 
 void add_gpu_merge_attention(Manifest& manifest) { manifest.add<MergeParts>(); }
 
-void merge_pieces(const ForwardParams& params, Stream stream) {
+void merge_pieces(const ForwardParams& params, unsigned ctas, Stream stream) {
   const Tiling& tiling = params.tiling;
   const FastDivisor row_items(static_cast<std::uint32_t>(ceil_div(params.output.o.columns, 4)));
   const std::int64_t items =
       min(tiling.tokens.divisor(), params.problem.queries.capacity) * tiling.heads.divisor() * row_items.divisor();
+  const Sharing& sharing = params.sharing;
+  const auto followers = static_cast<int>(sharing.sharers.divisor()) - 1;
   constexpr int items_per_thread = 2;
-  const std::int64_t shares = params.problem.limits.max_sms > 0 ? 1 : ceil_div(items, items_per_thread * merge_threads);
+  const auto ctas_each = static_cast<int>(
+      params.problem.limits.max_sms > 0 ? 1 : ceil_div(items, max(followers, 1) * items_per_thread * merge_threads));
   launch(merge_split_tiles,
-         {.grid = {params.sharing.workers * tiling.head_tiles.divisor(), static_cast<unsigned>(shares)},
+         {.grid = {ctas, static_cast<unsigned>(ctas_each)},
           .block = {merge_threads},
           .stream = static_cast<cudaStream_t>(stream),
           .dependent = supports_pdl(params.problem.device)},
-         PiecesParams{params.sharing.split_tiles, params.sharing.pieces, params.output, tiling.heads, tiling.head_tiles,
-                      row_items});
+         PiecesParams{sharing.split_tiles, sharing.pieces, params.output, tiling.heads, row_items,
+                      followers > 0 ? FastDivisor<std::uint32_t>() : tiling.head_tiles,
+                      followers > 0 ? MergeShare::of(static_cast<int>(items), followers, ctas_each) : MergeShare{}});
 }
 
 }  // namespace estoc::detail

@@ -28,9 +28,11 @@ struct Tiling {
   FastDivisor<std::uint32_t> head_tiles;
   FastDivisor<std::uint32_t> group;  // The query heads of one KV head.
   FastDivisor<std::uint32_t> page;
-  std::uint32_t tiles = 0;  // In all. For packed sequences that is a bound, and some are empty.
+  FastDivisor<std::uint32_t> sequence_tiles;  // Unless the sequences are packed.
+  std::uint32_t tiles = 0;                    // In all. For packed sequences that is a bound, and some are empty.
   /// Unequal tiles go longest first, in sections of as many heads as have so many tokens to read from L2.
   std::uint32_t section_tokens = 0;
+  bool descends = true;  // A sequence's last tile goes first. Under a causal mask, the last queries see the most keys.
 };
 
 struct ScoreScales {
@@ -50,12 +52,12 @@ struct AttentionOutput {
   HeadRows lse;  // If present.
 };
 
-/// What a CTA leaves for the merge about the tile of which it had a later piece, under stream-K.
+/// What a CTA leaves for the merge about the tile of which it had a later piece.
 struct SplitTile {
   Place place;
   int first_head = 0;
   int tokens = 0;  // 0 if there is no such tile.
-  int leader = 0;  // The worker that had the first piece.
+  int leader = 0;  // The CTA that had the first piece.
   int followers = 0;
 };
 
@@ -64,11 +66,16 @@ struct Sharing {
   std::uint32_t* counter = nullptr;  // It is 0, and CTAs draw tiles from it. Without one, tiles are dealt in turn.
   /// Each CTA's first tile is drawn too. A tile may then wait for earlier ones, since CTAs that are running have them.
   bool draws_first = false;
-  int split = 1;  // The CTAs of a cluster, which share each tile's keys.
+  /// The CTAs that share each tile's keys equally. They are a cluster, unless they write `pieces`.
+  FastDivisor<std::uint32_t> sharers;
   /// Stream-K, unless this is 0. A worker is a CTA for each tile of heads, and these read the same tokens together.
   int workers = 0;
-  SplitTile* split_tiles = nullptr;  // One for each CTA.
-  AttentionOutput pieces;            // Batch 2 w is worker w's piece as a follower, and the next is that as a leader.
+  SplitTile* split_tiles = nullptr;  // One for each CTA, if there are pieces.
+  AttentionOutput pieces;            // Batch 2 c is CTA c's piece as a follower, and the next is that as a leader.
+
+  [[nodiscard]] ESTOC_HOST_DEVICE int cluster() const {
+    return split_tiles == nullptr ? static_cast<int>(sharers.divisor()) : 1;
+  }
 };
 
 struct ForwardParams {

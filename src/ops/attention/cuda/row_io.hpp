@@ -60,10 +60,11 @@ ESTOC_DEVICE void store_in_fours(const HeadRows& array, const RowValues<std::byt
 }
 
 /// The same in far fewer instructions, for an array that is aligned, is of `T` or f32, and has a multiple of 8 columns.
-/// TMA cannot serve, since it would run on into the next of some packed sequences.
+/// TMA cannot serve, since it would run on into the next of some packed sequences. Each row is multiplied by its
+/// factor.
 template <class T, int Columns>
 ESTOC_DEVICE void store_accumulator(const HeadRows& array, const RowValues<std::byte*>& rows, int first,
-                                    const Accumulator<Columns>& acc) {
+                                    const Accumulator<Columns>& acc, const RowValues<>& factors) {
   const int quad_lane = lane_index() % 4;
   const bool odd = quad_lane % 2 == 1;
   if (array.type == DType::f32) {
@@ -71,7 +72,8 @@ ESTOC_DEVICE void store_accumulator(const HeadRows& array, const RowValues<std::
     for (int i = 0; i < Columns / 2; i += 2) {
       const int column = first + acc.column(quad_lane, i);
       if (rows[i / 2 % 2] == nullptr || column >= array.columns) continue;
-      reinterpret_cast<float2*>(rows[i / 2 % 2])[column / 2] = {acc.values[i], acc.values[i + 1]};
+      reinterpret_cast<float2*>(rows[i / 2 % 2])[column / 2] = {acc.values[i] * factors[i / 2 % 2],
+                                                                acc.values[i + 1] * factors[i / 2 % 2]};
     }
     return;
   }
@@ -84,8 +86,8 @@ ESTOC_DEVICE void store_accumulator(const HeadRows& array, const RowValues<std::
     ESTOC_UNROLL
     for (int column = 0; column < Columns; column += 16) {
       const float* const values = &acc.values[acc.value_at(half, column / 4)];
-      const std::uint32_t low = pack_pair<T>(values[0], values[1]);
-      const std::uint32_t high = pack_pair<T>(values[4], values[5]);
+      const std::uint32_t low = pack_pair<T>(values[0] * factors[half], values[1] * factors[half]);
+      const std::uint32_t high = pack_pair<T>(values[4] * factors[half], values[5] * factors[half]);
       const std::uint32_t swapped = __shfl_xor_sync(~0U, odd ? low : high, 1);
       if (column < left_over) row[own / 4 + column / 4] = {odd ? swapped : low, odd ? high : swapped};
     }

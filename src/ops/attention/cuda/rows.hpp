@@ -9,17 +9,7 @@
 
 namespace estoc::detail {
 
-/// A `TokenPlace` in 32 bits.
-struct Place {
-  int batch = 0;
-  int row = 0;
-
-  ESTOC_HOST_DEVICE static Place of(TokenPlace place) {
-    return {static_cast<int>(place.batch), static_cast<int>(place.row)};
-  }
-
-  [[nodiscard]] ESTOC_HOST_DEVICE Place down(int rows) const { return {batch, row + rows}; }
-};
+using Place = BasicPlace<int>;
 
 struct HeadRows {
   std::byte* data = nullptr;

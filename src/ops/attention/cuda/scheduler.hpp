@@ -6,7 +6,27 @@
 
 namespace estoc::detail {
 
-/// Hands out whole tiles or, in a cluster, an equal piece of each to every CTA. A step is `StepTokens` of the others.
+/// What the forward kernels' schedulers need to leave a tile in pieces, for `merge_pieces` to put together.
+class PieceRecorder {
+ public:
+  /// Of all the warps that schedule in a CTA, one `records`.
+  ESTOC_DEVICE PieceRecorder(const Sharing& sharing, bool records)
+      : slot_(records && sharing.split_tiles != nullptr ? sharing.split_tiles + blockIdx.x : nullptr) {
+    if (slot_ != nullptr && lane_index() == 0) slot_->tokens = 0;
+  }
+
+  ESTOC_DEVICE void make_piece(TokenTile& tile, int leader, int followers) const {
+    const bool leads = leader == static_cast<int>(blockIdx.x);
+    tile.piece = 2 * static_cast<int>(blockIdx.x) + (leads ? 1 : 0);
+    if (leads || slot_ == nullptr || lane_index() != 0) return;
+    *slot_ = {tile.place, tile.first_head, tile.tokens, leader, followers};
+  }
+
+ private:
+  SplitTile* slot_;
+};
+
+/// Hands out whole tiles, or an equal piece of each to several CTAs. A step is `StepTokens` of the others.
 template <Side Own, int StepTokens>
 class OrderedScheduler {
  public:
@@ -14,83 +34,97 @@ class OrderedScheduler {
       : problem_(problem), tiling_(tiling), sharing_(sharing) {}
 
   ESTOC_DEVICE TokenTile next() {
-    while (advance() < tiling_.tiles) {
-      TokenTile tile(problem_, tiling_, Own, tile_at(index_));
+    for (std::uint32_t index = advance(); index < tiling_.tiles; index = advance()) {
+      TokenTile tile(problem_, tiling_, Own, tile_at(index));
       if (tile.tokens == 0) continue;
-      if (sharing_.split > 1) {
-        const int rank = static_cast<int>(blockIdx.x) % sharing_.split;
+      if (sharing_.sharers.divisor() > 1) {
         const Span steps = tile.seen.in_steps_of(StepTokens);
-        const int share = ceil_div(steps.size(), sharing_.split);
-        tile.keep({steps.begin + rank * share, steps.begin + (rank + 1) * share}, StepTokens);
-        tile.takes_sinks = rank == 0;
+        const auto [share, extra] = sharing_.sharers.divmod(steps.size());
+        const auto first_of = [&](std::uint32_t rank) {
+          return steps.begin + static_cast<int>(rank * share + min(rank, extra));
+        };
+        tile.keep({first_of(rank()), first_of(rank() + 1)}, StepTokens);
+        tile.takes_sinks = rank() == 0;
       }
       return tile;
     }
     return {};
   }
 
- private:
-  static constexpr std::uint32_t before_first = UINT32_MAX;
+  /// Among the CTAs that share its tiles.
+  [[nodiscard]] ESTOC_DEVICE std::uint32_t rank() const { return sharing_.sharers.divmod(blockIdx.x).remainder; }
 
+ private:
+  /// Without a counter, the deal goes back and forth, which evens out tiles that get shorter.
   ESTOC_DEVICE std::uint32_t advance() {
-    if (index_ == before_first && !sharing_.draws_first) {
-      index_ = blockIdx.x / sharing_.split;
-    } else if (sharing_.counter == nullptr) {
-      index_ += gridDim.x / sharing_.split;
-    } else {
-      if (lane_index() == 0) index_ = atomicAdd(sharing_.counter, 1) + (sharing_.draws_first ? 0 : gridDim.x);
-      index_ = __shfl_sync(~0U, index_, 0);
+    const std::uint32_t round = round_++;
+    if (sharing_.counter != nullptr && (round > 0 || sharing_.draws_first)) {
+      std::uint32_t drawn = 0;
+      if (lane_index() == 0) drawn = atomicAdd(sharing_.counter, 1) + (sharing_.draws_first ? 0 : gridDim.x);
+      return __shfl_sync(~0U, drawn, 0);
     }
-    return index_;
+    const std::uint32_t seats = sharing_.sharers.divide(gridDim.x), seat = sharing_.sharers.divide(blockIdx.x);
+    return round * seats + (round % 2 == 0 ? seat : seats - 1 - seat);
   }
 
-  /// Packed sequences follow one another, with a tile to spare for each, so finding one needs no prefix sum.
-  [[nodiscard]] ESTOC_DEVICE std::uint32_t tiles_before(int sequence) const {
-    return tiling_.tokens.divide(static_cast<std::uint32_t>(sequences_of(problem_, Own).first_row(sequence))) +
-           sequence;
+  /// Sequences that have equally many tiles. A column is one tile of heads of one of them.
+  struct Run {
+    int sequence = 0;
+    std::uint32_t first_index = 0;
+    std::uint32_t columns = 0;
+    std::uint32_t tiles = 0;  // Of a column.
+  };
+
+  /// Packed sequences follow one another, with a tile to spare for each, so finding one needs no prefix sum. Each
+  /// round, the lanes look at 32 of them.
+  [[nodiscard]] ESTOC_DEVICE Run find_packed(std::uint32_t index) const {
+    const Sequences& own = sequences_of(problem_, Own);
+    const std::uint32_t wanted = tiling_.head_tiles.divide(index), columns = tiling_.head_tiles.divisor();
+    std::uint32_t begin = 0, end = 0;
+    int sequence = 0;
+    ESTOC_NO_UNROLL
+    for (auto after = static_cast<int>(own.count_with_tail()); end == 0 || sequence + 1 < after;) {
+      const int stride = ceil_div(after - sequence, warp_threads);
+      const int probe = min(sequence + (lane_index() + 1) * stride, after);
+      const std::uint32_t before = tiling_.tokens.divide(own.first_row<int>(probe)) + probe;
+      const int passed = __ffs(static_cast<int>(__ballot_sync(~0U, before > wanted))) - 1;
+      const std::uint32_t earlier = __shfl_sync(~0U, before, max(passed - 1, 0));
+      begin = passed > 0 ? earlier : begin;
+      end = __shfl_sync(~0U, before, passed);
+      sequence += passed * stride;
+      after = min(sequence + stride, after);
+    }
+    return {sequence, begin * columns, columns, end - begin};
   }
 
   [[nodiscard]] ESTOC_DEVICE TileId tile_at(std::uint32_t index) const {
     const Sequences& own = sequences_of(problem_, Own);
     const Sequences& others = sequences_of(problem_, other_than(Own));
-    // The index falls in a run of sequences that have equally many tiles. A column is one tile of heads of one of them.
-    int sequence = 0;
-    std::uint32_t columns = tiling_.head_tiles.divisor();
-    std::uint32_t tiles = 0;
-    std::int64_t read = others.capacity;
-    if (own.form == Sequences::Form::packed) {
-      const std::uint32_t wanted = tiling_.head_tiles.divide(index);
-      std::uint32_t begin = 0;
-      std::uint32_t end = tiling_.head_tiles.divide(tiling_.tiles);
-      for (auto after = static_cast<int>(own.count_with_tail()); sequence + 1 < after;) {
-        const int middle = (sequence + after) / 2;
-        const std::uint32_t before = tiles_before(middle);
-        (before <= wanted ? sequence : after) = middle;
-        (before <= wanted ? begin : end) = before;
-      }
-      index -= begin * columns;
-      tiles = end - begin;
-      read = others.length(sequence);
-    } else {
-      columns *= static_cast<std::uint32_t>(own.count);
-      tiles = tiling_.tokens.divide(static_cast<std::uint32_t>(own.capacity) - 1) + 1;
+    const bool is_packed = own.form == Sequences::Form::packed;
+    const Run run = is_packed ? find_packed(index)
+                              : Run{0, 0, tiling_.head_tiles.divisor() * static_cast<std::uint32_t>(own.count),
+                                    tiling_.sequence_tiles.divisor()};
+    index -= run.first_index;
+    auto [column, rank] = tiling_.sequence_tiles.divmod(index);
+    if (run.tiles > 1 && (is_packed || tiling_.section_tokens > 0)) {
+      const int read = is_packed ? others.extent<int>(run.sequence).length : static_cast<int>(others.capacity);
+      const std::uint32_t widest = max(tiling_.section_tokens / static_cast<std::uint32_t>(max(read, 1)), 1U);
+      const std::uint32_t width = ceil_div(run.columns, ceil_div(run.columns, widest));
+      const std::uint32_t first_column = index / (width * run.tiles) * width;
+      const std::uint32_t own_width = min(width, run.columns - first_column);
+      index -= first_column * run.tiles;
+      column = first_column + index % own_width;
+      rank = index / own_width;
     }
-    const std::uint32_t widest = max(tiling_.section_tokens / static_cast<std::uint32_t>(max(read, 1)), 1U);
-    const std::uint32_t width = ceil_div(columns, ceil_div(columns, widest));
-    const std::uint32_t first_column = index / (width * tiles) * width;
-    index -= first_column * tiles;
-    const std::uint32_t own_width = min(width, columns - first_column);
-    const auto [later, head_tile] = tiling_.head_tiles.divmod(first_column + index % own_width);
-    // Under a causal mask the last queries see the most keys, and the first keys are seen by the most queries.
-    const std::uint32_t rank = index / own_width;
-    return {sequence + static_cast<int>(later), static_cast<int>(Own == Side::queries ? tiles - 1 - rank : rank),
+    const auto [later, head_tile] = tiling_.head_tiles.divmod(column);
+    return {run.sequence + static_cast<int>(later), static_cast<int>(tiling_.descends ? run.tiles - 1 - rank : rank),
             static_cast<int>(head_tile)};
   }
 
   const AttentionProblem& problem_;
   const Tiling& tiling_;
   const Sharing& sharing_;
-  std::uint32_t index_ = before_first;
+  std::uint32_t round_ = 0;
 };
 
 /// Lays the steps of all the tiles of queries end to end, and gives each worker an equal run of them, however unequal
@@ -101,13 +135,13 @@ class StreamKScheduler {
   ESTOC_DEVICE StreamKScheduler(const AttentionProblem& problem, const Tiling& tiling, const Sharing& sharing)
       : problem_(problem), tiling_(tiling), sharing_(sharing) {}
 
-  ESTOC_DEVICE TokenTile next() {
+  ESTOC_DEVICE TokenTile next(const PieceRecorder& pieces) {
     if (share_ == 0) start();
     if (left_ == 0) return {};
     const Work work = find_sequence();
     const int into = offset_ % work.tile_units;
     const int units = min(work.tile_units - into, left_);
-    const auto [worker, head_tile] = tiling_.head_tiles.divmod(blockIdx.x);
+    const std::uint32_t head_tile = tiling_.head_tiles.divmod(blockIdx.x).remainder;
     TokenTile tile(problem_, tiling_, Side::queries,
                    {sequence_, offset_ / work.tile_units, static_cast<int>(head_tile)});
     offset_ += units;
@@ -117,12 +151,9 @@ class StreamKScheduler {
     const int first_step = work.first_step + into - start_units;
     tile.keep({first_step, first_step + units}, StepKeys);
     tile.takes_sinks = into == 0;
-    tile.piece = 2 * static_cast<int>(worker) + tile.takes_sinks;
-    if (into > 0) {
-      const int earlier = ceil_div(into, share_);
-      const int followers = earlier + ceil_div(work.tile_units - into - units, share_);
-      record({tile.place, tile.first_head, tile.tokens, static_cast<int>(worker) - earlier, followers});
-    }
+    const int earlier = ceil_div(into, share_);
+    pieces.make_piece(tile, static_cast<int>(blockIdx.x - earlier * tiling_.head_tiles.divisor()),
+                      earlier + ceil_div(work.tile_units - into - units, share_));
     return tile;
   }
 
@@ -141,8 +172,8 @@ class StreamKScheduler {
   /// Each of a sequence's tiles is charged for all the keys that any of them sees.
   [[nodiscard]] ESTOC_DEVICE Work work_of(int sequence) const {
     if (sequence >= problem_.queries.count_with_tail()) return {};
-    const Sequences::Extent queries = problem_.queries.extent(sequence);
-    const Band band = problem_.band_between(queries.length, problem_.keys.length(sequence));
+    const auto queries = problem_.queries.extent<int>(sequence);
+    const auto band = problem_.band_between(queries.length, problem_.keys.extent<int>(sequence).length);
     const Span steps = Span::of(band.keys_of({0, band.queries})).in_steps_of(StepKeys);
     const auto tokens = static_cast<std::uint32_t>(queries.room);
     return {static_cast<int>(tiling_.tokens.divide(tokens + tiling_.tokens.divisor() - 1)), start_units + steps.size(),
@@ -150,7 +181,6 @@ class StreamKScheduler {
   }
 
   ESTOC_DEVICE void start() {
-    record({});
     const auto count = static_cast<int>(problem_.queries.count_with_tail());
     int total = 0;
     ESTOC_NO_UNROLL
@@ -180,11 +210,6 @@ class StreamKScheduler {
     }
   }
 
-  /// The first warp of the last warpgroup schedules in every kernel, and any others that do would write the same.
-  ESTOC_DEVICE void record(const SplitTile& tile) const {
-    if (threadIdx.x == blockDim.x - warpgroup_threads) sharing_.split_tiles[blockIdx.x] = tile;
-  }
-
   const AttentionProblem& problem_;
   const Tiling& tiling_;
   const Sharing& sharing_;
@@ -198,15 +223,25 @@ class StreamKScheduler {
 template <int StepKeys>
 class ForwardScheduler {
  public:
-  ESTOC_DEVICE explicit ForwardScheduler(const ForwardParams& params)
+  ESTOC_DEVICE ForwardScheduler(const ForwardParams& params, bool records)
       : sharing_(params.sharing),
+        pieces_(params.sharing, records),
         ordered_(params.problem, params.tiling, params.sharing),
         stream_k_(params.problem, params.tiling, params.sharing) {}
 
-  ESTOC_DEVICE TokenTile next() { return sharing_.workers > 0 ? stream_k_.next() : ordered_.next(); }
+  ESTOC_DEVICE TokenTile next() {
+    if (sharing_.workers > 0) return stream_k_.next(pieces_);
+    TokenTile tile = ordered_.next();
+    if (tile.tokens > 0 && sharing_.split_tiles != nullptr) {
+      pieces_.make_piece(tile, static_cast<int>(blockIdx.x - ordered_.rank()),
+                         static_cast<int>(sharing_.sharers.divisor()) - 1);
+    }
+    return tile;
+  }
 
  private:
   const Sharing& sharing_;
+  PieceRecorder pieces_;
   OrderedScheduler<Side::queries, StepKeys> ordered_;
   StreamKScheduler<StepKeys> stream_k_;
 };

@@ -18,6 +18,17 @@ ESTOC_DEVICE void cap_scores(Accumulator<Columns>& scores, float scale_over_cap)
   for (int i = 0; i < Columns / 2; ++i) scores.values[i] = tanhf(scores.values[i] * scale_over_cap);
 }
 
+/// The same in a third of the instructions. Its error is a few ulps of 1, and not of the result, so it serves only caps
+/// of up to `largest_quick_cap`.
+template <int Columns>
+ESTOC_DEVICE void cap_scores_quickly(Accumulator<Columns>& scores, float scale_over_cap) {
+  ESTOC_UNROLL
+  for (int i = 0; i < Columns / 2; ++i) {
+    const float power = arch::approximate_exp2(scores.values[i] * (2 * log2_e * scale_over_cap));
+    scores.values[i] = fmaf(arch::approximate_reciprocal(power + 1), -2, 1);
+  }
+}
+
 /// Replaces the elements that lie outside the causal mask, the window or either length, even if they are NaN.
 /// `first` is the index of the first column's token.
 template <int Columns>

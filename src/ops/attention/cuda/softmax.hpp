@@ -1,37 +1,47 @@
-// The online softmax of a warp's 16 rows, and the merge of results that were computed over different keys.
+// The online softmax of a warp's 16 rows.
 #pragma once
 
-#include "ops/attention/cuda/row_io.hpp"
 #include "ops/attention/cuda/scores.hpp"
 
 namespace estoc::detail {
 
+/// A weight is the exponential of a score less its row's base. The base moves in large strides, so after the first few
+/// steps most need no rescaling of the output.
+///
+/// If `Fused`, scores come unscaled, a weight costs one FMA and one ex2, and the base stays above the scores. They must
+/// then be far from the limits of a float, as those under an added mask need not be.
+template <bool Fused>
 class OnlineSoftmax {
  public:
-  /// Scores are multiplied by `scale`, which is positive.
-  ESTOC_DEVICE explicit OnlineSoftmax(float scale) : scale_log2_(scale * log2_e) {}
+  /// `scale` is positive, and counts only if `Fused`.
+  ESTOC_DEVICE explicit OnlineSoftmax(float scale = 1) : to_base_(Fused ? scale * log2_e : 1) {}
 
-  /// Replaces scores with weights. Returns the factors for whatever was summed with earlier ones. If `Fused`, a weight
-  /// costs one FMA and one ex2, but the scores must be far from the limits of a float, as an added mask's need not be.
-  template <bool Fused, int Columns>
+  /// Replaces scores with weights. Returns the factors for whatever was summed with earlier ones.
+  template <int Columns>
   ESTOC_DEVICE RowValues<> update(Accumulator<Columns>& scores) {
-    const RowValues<> largest = reduce_rows(scores, [](float a, float b) { return fmaxf(a, b); });
-    RowValues<> factors;
-    RowValues<> shifts;
-    ESTOC_UNROLL
-    for (int i = 0; i < 2; ++i) {
-      const float growth = (largest[i] - base_[i]) * scale_log2_;
-      factors[i] = growth > tolerated_growth ? arch::approximate_exp2(-growth) : 1;
-      base_[i] = growth > tolerated_growth ? largest[i] : base_[i];
-      shifts[i] = base_[i] == hidden_score ? 0 : -base_[i] * (Fused ? scale_log2_ : 1);
-    }
-    transform_rows(scores, shifts, [&](float score, float shift) {
-      return arch::approximate_exp2(Fused ? fmaf(score, scale_log2_, shift) : (score + shift) * scale_log2_);
-    });
-    const RowValues<> added = reduce_rows_in_lane(scores, [](float a, float b) { return a + b; });
-    ESTOC_UNROLL
-    for (int i = 0; i < 2; ++i) sums_[i] = fmaf(sums_[i], factors[i], added[i]);
+    const RowValues<> largest = reduce_rows(scores, Larger());
+    const RowValues<> factors = raise_bases({{largest[0] * to_base_, largest[1] * to_base_}});
+    shift(scores, hidden_score);
+    exponentiate(scores);
     return factors;
+  }
+
+  /// The same where few bases rise, and it rescales `o` itself. The exponents' signs tell whether any does, in half the
+  /// instructions that the maxima take, and with no shuffle.
+  template <int Columns, class Output>
+  ESTOC_DEVICE void update_by_signs(Accumulator<Columns>& scores, Output& o) requires Fused {
+    constexpr float lowest_base = -1024;  // One that lay far below the scores would swamp them.
+    const RowValues<> guesses = shift(scores, lowest_base);
+    int signs[] = {bases_[0] > lowest_base ? -1 : 0, bases_[1] > lowest_base ? -1 : 0};
+    ESTOC_UNROLL
+    for (int i = 0; i < Columns / 2; ++i) signs[i / 2 % 2] &= __float_as_int(scores.values[i]);
+    if (__builtin_expect(__any_sync(~0U, (signs[0] & signs[1]) >= 0), 0)) {
+      const RowValues<> largest = reduce_rows(scores, Larger());
+      scale_rows(o, raise_bases({{largest[0] - guesses[0], largest[1] - guesses[1]}}));
+      const RowValues<> shifts = shifts_above(hidden_score);
+      transform_rows(scores, RowValues<>{{shifts[0] - guesses[0], shifts[1] - guesses[1]}}, Sum());
+    }
+    exponentiate(scores);
   }
 
   template <int Columns>
@@ -46,13 +56,16 @@ class OnlineSoftmax {
 
   /// Counts each row's sink as one more score, if this piece of the tile takes them.
   [[nodiscard]] ESTOC_DEVICE Totals finish(const Matrix& sinks, const TokenTile& tile, const LaneRows& rows) const {
-    const RowValues<> sums = reduce_rows(sums_, [](float a, float b) { return a + b; });
+    const RowValues<> sums = reduce_rows(sums_, Sum());
     Totals totals;
     ESTOC_UNROLL
     for (int i = 0; i < 2; ++i) {
       totals.factors[i] = sums[i] == 0 ? 0 : arch::approximate_reciprocal(sums[i]);
-      totals.lse[i] = fmaf(base_[i], scale_log2_ * (1 / log2_e), __logf(sums[i]));
-      if (!sinks.present() || !tile.takes_sinks) continue;
+      totals.lse[i] = fmaf(bases_[i], to_log2 / log2_e, __logf(sums[i]));
+    }
+    if (!sinks.present() || !tile.takes_sinks) return totals;
+    ESTOC_UNROLL
+    for (int i = 0; i < 2; ++i) {
       const float sink = load_scale(sinks.data, sinks.type, sinks.offset(0, 0, tile.first_head + rows.heads[i]));
       if (sink == hidden_score) continue;
       const float top = fmaxf(totals.lse[i], sink);
@@ -65,46 +78,56 @@ class OnlineSoftmax {
   }
 
  private:
-  /// A row keeps its base until a weight would pass 2 to this power. After the first few steps, most steps then spare
-  /// the multiplication of the whole output.
-  static constexpr float tolerated_growth = 4;
+  static constexpr float to_log2 = Fused ? 1 : log2_e;  // From the unit of the bases.
+  /// A base that a score passes by more than the tolerance moves to that score, plus the headroom.
+  static constexpr float tolerance = Fused ? 0 : 4 / log2_e, headroom = Fused ? 4 : 0;
 
-  float scale_log2_;
-  RowValues<> base_{{hidden_score, hidden_score}};
+  struct Sum {
+    ESTOC_DEVICE float operator()(float a, float b) const { return a + b; }
+  };
+  struct Larger {
+    ESTOC_DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
+  };
+
+  /// Minus each base that lies above `least`, and else 0.
+  [[nodiscard]] ESTOC_DEVICE RowValues<> shifts_above(float least) const {
+    return {{bases_[0] > least ? -bases_[0] : 0, bases_[1] > least ? -bases_[1] : 0}};
+  }
+
+  /// Turns scores into exponents by those shifts, and returns them.
+  template <int Columns>
+  ESTOC_DEVICE RowValues<> shift(Accumulator<Columns>& scores, float least) const {
+    const RowValues<> shifts = shifts_above(least);
+    transform_rows(scores, shifts, [&](float score, float by) { return fmaf(score, to_base_, by) * to_log2; });
+    return shifts;
+  }
+
+  /// Returns the factors for whatever was summed so far.
+  ESTOC_DEVICE RowValues<> raise_bases(const RowValues<>& largest) {
+    RowValues<> factors;
+    ESTOC_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const bool rises = largest[i] - bases_[i] > tolerance;
+      const float raised = largest[i] + headroom;
+      factors[i] = rises ? arch::approximate_exp2((bases_[i] - raised) * to_log2) : 1;
+      bases_[i] = rises ? raised : bases_[i];
+      sums_[i] *= factors[i];
+    }
+    return factors;
+  }
+
+  template <int Columns>
+  ESTOC_DEVICE void exponentiate(Accumulator<Columns>& exponents) {
+    ESTOC_UNROLL
+    for (float& value : exponents.values) value = arch::approximate_exp2(value);
+    const RowValues<> added = reduce_rows_in_lane(exponents, Sum());
+    ESTOC_UNROLL
+    for (int i = 0; i < 2; ++i) sums_[i] += added[i];
+  }
+
+  float to_base_;
+  RowValues<> bases_{{hidden_score, hidden_score}};
   RowValues<> sums_{{0, 0}};  // This lane's share.
-};
-
-/// Four columns of one row of the output, over more and more of its keys.
-struct MergedColumns {
-  float top = hidden_score;
-  float weight = 0;  // With `sum`, in units of exp(top).
-  float4 sum{};
-
-  /// Adds a result and its lse.
-  ESTOC_DEVICE void add(float4 mean, float lse) { add({lse, 1, mean}); }
-
-  ESTOC_DEVICE void add(const MergedColumns& other) {
-    const float next = fmaxf(top, other.top);
-    const float base = next == hidden_score ? 0 : next;
-    const float kept = approximate_exp(top - base);
-    const float taken = approximate_exp(other.top - base);
-    const auto mix = [&](float own, float others) { return fmaf(own, kept, others * taken); };
-    *this = {next,
-             mix(weight, other.weight),
-             {mix(sum.x, other.sum.x), mix(sum.y, other.sum.y), mix(sum.z, other.sum.z), mix(sum.w, other.sum.w)}};
-  }
-
-  [[nodiscard]] ESTOC_DEVICE float lse() const { return top + __logf(weight); }
-
-  [[nodiscard]] ESTOC_DEVICE float4 mean() const {
-    const float factor = weight == 0 ? 0 : arch::approximate_reciprocal(weight);
-    return {sum.x * factor, sum.y * factor, sum.z * factor, sum.w * factor};
-  }
-
-  ESTOC_DEVICE void store(const AttentionOutput& output, Place place, int head, int column) const {
-    store_four(output.o, output.o.row(place, head), column, mean());
-    if (column == 0 && output.lse.present()) *output.lse.row<float>(place, head) = lse();
-  }
 };
 
 }  // namespace estoc::detail

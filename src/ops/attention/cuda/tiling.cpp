@@ -62,6 +62,7 @@ Tiling make_tiling(const AttentionProblem& problem, const AttentionShape& shape,
   const std::int64_t tokens = shape.tile_rows / heads;
   const auto token_bytes =
       static_cast<double>((problem.head_size + problem.value_size) * size_of(problem.q.first.type));
+  const Sequences& own = sequences_of(problem, side);
   const auto group = static_cast<double>(problem.group());
   const double column_bytes =
       side == Side::queries ? token_bytes * static_cast<double>(heads) / group : token_bytes * group;
@@ -70,8 +71,10 @@ Tiling make_tiling(const AttentionProblem& problem, const AttentionShape& shape,
           .head_tiles = divisor(head_tiles),
           .group = divisor(problem.group()),
           .page = divisor(problem.keys.rows),
-          .tiles = static_cast<std::uint32_t>(token_tiles(sequences_of(problem, side), tokens) * head_tiles),
-          .section_tokens = has_unequal_tiles(problem) ? section_tokens(problem, column_bytes) : 0};
+          .sequence_tiles = divisor(own.form == Sequences::Form::packed ? 1 : ceil_div(own.rows, tokens)),
+          .tiles = static_cast<std::uint32_t>(token_tiles(own, tokens) * head_tiles),
+          .section_tokens = has_unequal_tiles(problem) ? section_tokens(problem, column_bytes) : 0,
+          .descends = side == Side::queries};
 }
 
 std::string hopper_refusal(const AttentionProblem& problem) {
@@ -80,6 +83,9 @@ std::string hopper_refusal(const AttentionProblem& problem) {
   if (problem.mask.present()) return "it takes no mask";
   if (problem.k.first.type != problem.q.first.type || problem.v.first.type != problem.q.first.type)
     return "k and v must have q's type";
+  if (problem.softcap > largest_quick_cap) {
+    return message("softcap is ", problem.softcap, ", but it must be at most ", largest_quick_cap);
+  }
   return problem.has_ordinary_scale() ? "" : "scale must be positive, and well within the range of f32";
 }
 

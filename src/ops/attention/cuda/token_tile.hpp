@@ -14,15 +14,15 @@ struct Span {
   int begin = 0;
   int end = 0;
 
-  ESTOC_DEVICE static Span of(TokenRange range) {
-    return range.begin < range.end ? Span{static_cast<int>(range.begin), static_cast<int>(range.end)} : Span{};
+  ESTOC_DEVICE static Span of(BasicRange<int> range) {
+    return range.begin < range.end ? Span{range.begin, range.end} : Span{};
   }
 
   [[nodiscard]] ESTOC_DEVICE int size() const { return end - begin; }
   [[nodiscard]] ESTOC_DEVICE bool holds(int index) const { return index >= begin && index < end; }
   /// The steps of so many tokens, counted from token 0, that touch it.
-  [[nodiscard]] ESTOC_DEVICE Span in_steps_of(int tokens) const {
-    return {begin / tokens, (end + tokens - 1) / tokens};
+  [[nodiscard]] ESTOC_DEVICE Span in_steps_of(unsigned tokens) const {
+    return {static_cast<int>(begin / tokens), static_cast<int>((end + tokens - 1) / tokens)};
   }
 };
 
@@ -38,6 +38,7 @@ struct alignas(16) TokenTile {
   int first = 0;   // Its first token's index in the sequence.
   int tokens = 0;  // Those whose results it writes. A tile of none means that there are no more.
   int used = 0;    // Those of them that lie within the sequence's length.
+  int length = 0;  // The sequence's.
   int lowest = 0;  // Its token t sees the others from `lowest + t` to `highest + t`.
   int highest = 0;
   Span seen;               // By any of its tokens, in this piece.
@@ -53,24 +54,19 @@ struct alignas(16) TokenTile {
       : sequence(id.sequence),
         first_head(id.head_tile * static_cast<int>(tiling.heads.divisor())),
         first(id.index * static_cast<int>(tiling.tokens.divisor())) {
-    const Sequences::Extent own = sequences_of(problem, side).extent(sequence);
-    const Sequences::Extent other = sequences_of(problem, other_than(side)).extent(sequence);
-    const Band band = side == Side::queries ? problem.band_between(own.length, other.length)
+    const auto own = sequences_of(problem, side).extent<int>(sequence);
+    const auto other = sequences_of(problem, other_than(side)).extent<int>(sequence);
+    const auto band = side == Side::queries ? problem.band_between(own.length, other.length)
                                             : problem.band_between(other.length, own.length).transposed();
-    const auto count = [](std::int64_t all, int before, int most) {
-      return min(max(static_cast<int>(all) - before, 0), most);
-    };
-    const auto diagonal = [&](std::int64_t of_band) {
-      return static_cast<int>(min(max(of_band + first, -most_tokens), most_tokens));
-    };
-    tokens = count(own.room, first, static_cast<int>(tiling.tokens.divisor()));
-    used = count(own.length, first, tokens);
-    lowest = diagonal(band.lowest);
-    highest = diagonal(band.highest);
+    tokens = min(max(own.room - first, 0), static_cast<int>(tiling.tokens.divisor()));
+    length = own.length;
+    used = min(max(length - first, 0), tokens);
+    lowest = band.lowest + first;
+    highest = min(band.highest + first, other.length);
     seen = Span::of(band.keys_of({first, first + tokens}));
-    seen_by_sequence = Span::of(band.keys_of({0, own.length}));
-    place = Place::of(own.start).down(first);
-    others = Place::of(other.start);
+    seen_by_sequence = Span::of(band.keys_of({0, length}));
+    place = own.start.down(first);
+    others = other.start;
   }
 
   /// Leaves only those of its steps, of `step_tokens` each, that are among these.
@@ -89,8 +85,6 @@ struct alignas(16) TokenTile {
     return Span::of({max(seen.begin - highest, 0), min(seen.end - lowest, used)});
   }
 
-  [[nodiscard]] ESTOC_DEVICE Place output_place() const { return piece < 0 ? place : Place{piece, 0}; }
-
   /// Where a key of `seen_by_sequence` lies.
   [[nodiscard]] ESTOC_DEVICE Place key_place(const Sequences& keys, const Tiling& tiling, int key) const {
     if (keys.form != Sequences::Form::paged) return others.down(key);
@@ -99,9 +93,17 @@ struct alignas(16) TokenTile {
   }
 };
 
-ESTOC_DEVICE const AttentionOutput& output_of(const ForwardParams& params, const TokenTile& tile) {
-  return tile.piece < 0 ? params.output : params.sharing.pieces;
-}
+/// Where a tile's first token and head go: to the call's output, or to a piece's own batch of scratch memory.
+struct Destination {
+  const AttentionOutput& arrays;
+  Place place;
+  int first_head;
+
+  ESTOC_DEVICE Destination(const ForwardParams& params, const TokenTile& tile)
+      : arrays(tile.piece < 0 ? params.output : params.sharing.pieces),
+        place(tile.piece < 0 ? tile.place : Place{tile.piece, 0}),
+        first_head(tile.piece < 0 ? tile.first_head : 0) {}
+};
 
 /// The token and the head, within its tile, of each of the two rows that a lane has a share of.
 struct LaneRows {
@@ -123,12 +125,18 @@ struct LaneRows {
       : tokens{{first_row + RowValues<>::row(lane_index(), 0), first_row + RowValues<>::row(lane_index(), 1)}},
         heads{} {}
 
-  /// Their rows of an array in which the tile starts at `place`, or null for those that the tile does not write.
-  [[nodiscard]] ESTOC_DEVICE RowValues<std::byte*> in(const HeadRows& array, Place place, const TokenTile& tile) const {
+  /// Their rows of an array in which so many tokens start at this place and head, or null for those past the last.
+  [[nodiscard]] ESTOC_DEVICE RowValues<std::byte*> in(const HeadRows& array, Place place, int head, int count) const {
+    std::byte* const corner = array.row(place, head);
     const auto row = [&](int i) {
-      return tokens[i] < tile.tokens ? array.row(place.down(tokens[i]), tile.first_head + heads[i]) : nullptr;
+      std::byte* const own = corner + tokens[i] * array.token_bytes + heads[i] * array.head_bytes;
+      return tokens[i] < count ? own : nullptr;
     };
     return {{row(0), row(1)}};
+  }
+
+  [[nodiscard]] ESTOC_DEVICE RowValues<std::byte*> in(const HeadRows& array, const TokenTile& tile) const {
+    return in(array, tile.place, tile.first_head, tile.tokens);
   }
 };
 

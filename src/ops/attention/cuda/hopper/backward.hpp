@@ -1,5 +1,5 @@
 // Attention's backward pass on Hopper, in one persistent kernel over tiles of keys. In the producer warpgroup, one warp
-// schedules and loads, and two add the gradients of the queries to global memory. Tiles of keys do that in ascending
+// schedules, one loads, and two add the gradients of the queries to global memory. Tiles of keys do that in descending
 // order, which is what gives every run the same bits.
 #pragma once
 
@@ -22,20 +22,17 @@ class BackwardLoader {
         query_ring_(shared.query_ring),
         edges_(&shared.edge_landed) {}
 
-  ESTOC_DEVICE void load(const TokenTile& tile) {
-    const Span steps = tile.seen.in_steps_of(Kernel::step_queries);
-    if (steps.size() > 0 && arch::elect_one()) {
-      for (const arch::TensorMap* map : {&params_.k_map, &params_.v_map}) {
-        prefetch_tile<typename Kernel::KeyTile>(*map,
-                                                arch::Coord<4>{{0, tile.first_head, tile.place.row, tile.place.batch}});
-      }
-    }
-    // A stage for queries is free before that for the keys is.
-    bool is_first = true;
-    Kernel::for_each_step(params_.tiling, tile.first_head, steps, [&](int head, int step) {
-      load_queries(tile, head, step);
-      if (is_first) load_keys(tile);
-      is_first = false;
+  ESTOC_DEVICE void load(typename Kernel::PostedTile tile) {
+    const Span steps = uniform((*tile).seen.in_steps_of(Kernel::step_queries));
+    const int count = steps.size() * static_cast<int>(params_.tiling.group.divisor());
+    const int asks_at = max(count - Kernel::Tiles::steps_of_notice, 0);
+    if (count == 0) shared_.tiles.ask_for_next();
+    int loaded = 0;
+    Kernel::for_each_step(params_.tiling, (*tile).first_head, steps, [&](int head, int step) {
+      if (loaded == asks_at) shared_.tiles.ask_for_next();
+      load_queries(*tile, head, step);
+      // A stage for queries is free before that for the keys is.
+      if (loaded++ == 0) load_keys(*tile);
     });
   }
 
@@ -94,7 +91,7 @@ ESTOC_DEVICE bool ends_ascend(const Sequences& tokens) {
   return __all_sync(~0U, ascend) != 0;
 }
 
-/// Adds every other step's gradient of the queries to global memory, once the earlier tiles of keys have added theirs.
+/// Adds every other step's gradient of the queries to global memory, once the later tiles of keys have added theirs.
 template <class Kernel>
 ESTOC_DEVICE void write_query_sums(const HopperBackwardParams& params, typename Kernel::Shared& shared, int writer) {
   typename Kernel::SumRing::Consumer ring(shared.sum_ring);
@@ -104,8 +101,9 @@ ESTOC_DEVICE void write_query_sums(const HopperBackwardParams& params, typename 
     Kernel::for_each_step(
         params.tiling, tile.first_head, tile.seen.in_steps_of(Kernel::step_queries), [&](int head, int step) {
           if (ring.next_stage() != writer) return ring.skip();
-          const int first_key = max(step * Kernel::step_queries - tile.highest + tile.first, 0);
-          const auto turn = static_cast<std::uint32_t>(tile.first / Kernel::tile_keys - first_key / Kernel::tile_keys);
+          const int last_query = min((step + 1) * Kernel::step_queries, tile.seen_by_sequence.end) - 1;
+          const auto turn = static_cast<std::uint32_t>(min(last_query - tile.lowest, tile.length - 1 - tile.first)) /
+                            Kernel::tile_keys;
           const int block = params.sums.block(tile.sequence, tile.others, step, head);
           std::uint32_t* const turns = params.sums.turns + block;
           while (takes_turns && turn > 0 && arch::load_acquire(turns) < turn) __nanosleep(32);
@@ -138,6 +136,7 @@ __global__ void __launch_bounds__(Kernel::threads, 1)
   const int warp = warp_index();
   if (warp == Kernel::consumer_warps && arch::elect_one()) {
     arch::barrier_init(shared.edge_landed, 1);
+    shared.tiles.set_up();
     arch::fence_barrier_init();
   }
   shared.query_ring.set_up(1 + warp_threads);  // TMA's bytes, and each lane's copies of the row terms.
@@ -155,10 +154,17 @@ __global__ void __launch_bounds__(Kernel::threads, 1)
     const int role = warp - Kernel::consumer_warps;
     if (role == 0) {
       OrderedScheduler<Side::keys, Kernel::step_queries> scheduler(params.problem, params.tiling, params.sharing);
+      shared.tiles.post_each(scheduler, [&](const TokenTile& tile) {
+        if (tile.seen.size() == 0 || !arch::elect_one()) return;
+        const arch::Coord<4> corner{{0, tile.first_head, tile.place.row, tile.place.batch}};
+        prefetch_tile<typename Kernel::KeyTile>(params.k_map, corner);
+        prefetch_tile<typename Kernel::KeyTile>(params.v_map, corner);
+      });
+    } else if (role == 1) {
       BackwardLoader<Kernel> loader(params, shared);
-      shared.tiles.post_each(scheduler, [&](const TokenTile& tile) { loader.load(tile); });
-    } else if (role <= Kernel::writers) {
-      write_query_sums<Kernel>(params, shared, role - 1);
+      shared.tiles.for_each([&](typename Kernel::PostedTile tile) { loader.load(tile); });
+    } else {
+      write_query_sums<Kernel>(params, shared, role - 2);
     }
   }
 }

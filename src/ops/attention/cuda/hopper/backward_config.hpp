@@ -26,7 +26,7 @@ struct HopperAttentionBackward {
   using QueryTile = SharedTile<T, step_queries, head_size>;
   using ScoreTile = SharedTile<T, tile_keys, step_queries>;
 
-  using Tiles = PostedTiles<consumer_warps + writers>;
+  using Tiles = PostedTiles<consumer_warps + writers + 1>;
   using PostedTile = typename Tiles::Tile;
   using KeyRing = Pipeline<1, consumer_warps>;
   using QueryRing = Pipeline<stages, consumer_warps>;
@@ -48,15 +48,15 @@ struct HopperAttentionBackward {
     arch::Barrier edge_landed;
   };
 
-  /// Calls `visit(head, step)` in the order that every warp follows. All tiles of keys start at the last queries, so
-  /// each is just behind the one whose turn comes before its own.
+  /// Calls `visit(head, step)` in the order that every warp follows. The last tile of keys has the first turn. Under a
+  /// causal mask each tile starts at its own diagonal, and so is a step or two behind the one whose turn comes before.
   template <class Visit>
   ESTOC_DEVICE static void for_each_step(const Tiling& tiling, int kv_head, Span steps, Visit visit) {
     const auto group = static_cast<int>(tiling.group.divisor());
     ESTOC_NO_UNROLL
     for (int head = kv_head * group; head < (kv_head + 1) * group; ++head) {
       ESTOC_NO_UNROLL
-      for (int step = steps.end - 1; step >= steps.begin; --step) visit(head, step);
+      for (int step = steps.begin; step < steps.end; ++step) visit(head, step);
     }
   }
 };

@@ -50,10 +50,10 @@ class BackwardMainloop {
                             [&](int /*head*/, int step) { run_step(tile, step, !unmasked.holds(step)); });
       key_ring_.release(0);
     }
-    scale_rows(d_k_, {{params_.scales.scale, params_.scales.scale}});
+    const float scale = params_.scales.scale;
     const TokenTile own = *tile;
-    store_accumulator<T>(params_.d_k, rows().in(params_.d_k, own.place, own), 0, d_k_);
-    store_accumulator<T>(params_.d_v, rows().in(params_.d_v, own.place, own), 0, d_v_);
+    store_accumulator<T>(params_.d_k, rows().in(params_.d_k, own), 0, d_k_, {{scale, scale}});
+    store_accumulator<T>(params_.d_v, rows().in(params_.d_v, own), 0, d_v_, {{1, 1}});
   }
 
  private:
@@ -127,7 +127,7 @@ class BackwardMainloop {
   /// Turns scores into probabilities, and their gradients into those of the scores.
   template <bool Capped>
   ESTOC_DEVICE void through_softmax(Chunk& scores, Chunk& gradients, const RowTerms* terms) const {
-    if constexpr (Capped) cap_scores(scores, params_.scales.scale_over_cap);
+    if constexpr (Capped) cap_scores_quickly(scores, params_.scales.scale_over_cap);
     const float scale_log2 = (Capped ? params_.scales.softcap : params_.scales.scale) * log2_e;
     ESTOC_UNROLL
     for (int i = 0; i < Chunk::count; ++i) {

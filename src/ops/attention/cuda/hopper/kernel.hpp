@@ -1,48 +1,45 @@
 // Attention's forward pass on Hopper: a persistent, warp-specialised kernel. In the producer warpgroup, one warp
-// schedules the tiles and loads queries and keys, and another loads values. The other warpgroups run a mainloop.
+// schedules the tiles and loads queries, one loads keys, and one values. The other warpgroups run a mainloop.
 #pragma once
 
 #include <estoc/tile/initialize_pipelines.hpp>
 
+#include "ops/attention/cuda/hopper/latent_mainloop.hpp"
 #include "ops/attention/cuda/hopper/loader.hpp"
-#include "ops/attention/cuda/hopper/mainloops.hpp"
+#include "ops/attention/cuda/hopper/ping_pong_mainloop.hpp"
 #include "ops/attention/cuda/scheduler.hpp"
 
 namespace estoc::detail {
 
 template <class Kernel>
-ESTOC_DEVICE void load_queries_and_keys(const HopperForwardParams& params, typename Kernel::Shared& shared) {
+ESTOC_DEVICE void schedule_and_load_queries(const HopperForwardParams& params, typename Kernel::Shared& shared) {
   using QTile = typename Kernel::QTile;
-  ForwardScheduler<Kernel::step_keys> scheduler(params);
-  typename Kernel::QRing::Producer q_ring(shared.q_ring);
-  KeyLoader keys(params, params.k_map, shared.k, shared.k_ring, Kernel::latent ? &shared.edge_landed : nullptr);
-  const auto q_bytes =
+  ForwardScheduler<Kernel::step_keys> scheduler(params, true);
+  typename Kernel::QRing::Producer ring(shared.q_ring);
+  const auto bytes =
       static_cast<int>(params.tiling.heads.divisor() * params.tiling.tokens.divisor()) * QTile::row_bytes;
   shared.tiles.post_each(scheduler, [&](const TokenTile& tile) {
-    const Span steps = tile.seen.in_steps_of(Kernel::step_keys);
+    if (tile.seen.size() == 0) return;
     const arch::Coord<4> corner{{0, tile.first_head, tile.place.row, tile.place.batch}};
-    if (Kernel::q_stages == 1 && steps.size() > 0 && arch::elect_one()) prefetch_tile<QTile>(params.q_map, corner);
-    ESTOC_NO_UNROLL
-    for (int step = steps.end - 1; step >= steps.begin; --step) {
-      keys.load(tile, step);
-      if (step < steps.end - 1) continue;
-      // A stage for keys is free before that for the queries is.
-      const int stage = q_ring.acquire();
-      if (arch::elect_one()) {
-        load_tile(shared.q[stage], params.q_map, corner, q_ring.expect_bytes(stage, q_bytes), {},
-                  arch::Eviction::first);
-      }
+    if (Kernel::q_stages == 1 && arch::elect_one()) prefetch_tile<QTile>(params.q_map, corner);
+    const int stage = ring.acquire();
+    if (arch::elect_one()) {
+      load_tile(shared.q[stage], params.q_map, corner, ring.expect_bytes(stage, bytes), {}, arch::Eviction::first);
     }
   });
 }
 
-template <class Kernel>
-ESTOC_DEVICE void load_values(const HopperForwardParams& params, typename Kernel::Shared& shared) {
-  KeyLoader values(params, params.v_map, shared.v.tiles, shared.v_ring, &shared.edge_landed);
+template <class Kernel, class Loader>
+ESTOC_DEVICE void load_steps(typename Kernel::Shared& shared, Loader loader, bool asks_for_tiles) {
   shared.tiles.for_each([&](typename Kernel::PostedTile tile) {
-    const Span steps = (*tile).seen.in_steps_of(Kernel::step_keys);
+    const Span steps = uniform((*tile).seen.in_steps_of(Kernel::step_keys));
+    const int asks_at = steps.begin + Kernel::Tiles::steps_of_notice;
+    if (asks_for_tiles && steps.end <= asks_at) shared.tiles.ask_for_next();
     ESTOC_NO_UNROLL
-    for (int step = steps.end - 1; step >= steps.begin; --step) values.load(*tile, step);
+    for (int step = steps.end - 1; step >= steps.begin; --step) {
+      if (asks_for_tiles && step == asks_at) shared.tiles.ask_for_next();
+      loader.load(*tile, step);
+    }
   });
 }
 
@@ -54,6 +51,7 @@ __global__ void __launch_bounds__(Kernel::threads, 1)
   if (warp == Kernel::consumer_warps && arch::elect_one()) {
     for (const arch::TensorMap* map : {&params.q_map, &params.k_map, &params.v_map}) arch::prefetch_tensor_map(*map);
     arch::barrier_init(shared.edge_landed, 1);
+    shared.tiles.set_up();
     arch::fence_barrier_init();
   }
   if constexpr (Kernel::latent) shared.v.ring.set_up(warpgroup_threads);
@@ -64,12 +62,19 @@ __global__ void __launch_bounds__(Kernel::threads, 1)
   if (warp < Kernel::consumer_warps) {
     arch::grow_registers<Kernel::consumer_registers>();
     std::conditional_t<Kernel::latent, LatentMainloop<Kernel>, PingPongMainloop<Kernel>> mainloop(params, shared, warp);
-    shared.tiles.for_each([&](typename Kernel::PostedTile tile) { mainloop.run(tile); });
+    mainloop.run();
   } else {
     arch::shrink_registers<Kernel::producer_registers>();
-    if (warp == Kernel::consumer_warps) load_queries_and_keys<Kernel>(params, shared);
+    const int role = warp - Kernel::consumer_warps;
+    if (role == 0) schedule_and_load_queries<Kernel>(params, shared);
+    if (role == 1) {
+      arch::Barrier* const edge_landed = Kernel::latent ? &shared.edge_landed : nullptr;
+      load_steps<Kernel>(shared, KeyLoader(params, params.k_map, shared.k, shared.k_ring, edge_landed), true);
+    }
     if constexpr (!Kernel::latent) {
-      if (warp == Kernel::consumer_warps + 1) load_values<Kernel>(params, shared);
+      if (role != 2) return;
+      load_steps<Kernel>(shared, KeyLoader(params, params.v_map, shared.v.tiles, shared.v_ring, &shared.edge_landed),
+                         false);
     }
   }
 }
@@ -86,7 +91,8 @@ std::span<const AttentionInstance<HopperForwardParams>> hopper_instances() {
       hopper_instance<T, Tiles<64, 64, 192, 128>>(),   hopper_instance<T, Tiles<64, 64, 128, 128>>(),
       hopper_instance<T, Tiles<128, 128, 128, 128>>(), hopper_instance<T, Tiles<128, 128, 128, 176>>(),
       hopper_instance<T, Tiles<192, 128, 128, 128>>(), hopper_instance<T, Tiles<256, 256, 128, 80>>(),
-      hopper_instance<T, Tiles<576, 512, 64, 64>>(),
+      hopper_instance<T, Tiles<64, 64, 128, 192>>(),   hopper_instance<T, Tiles<64, 64, 256, 64>>(),
+      hopper_instance<T, Tiles<128, 128, 128, 160>>(), hopper_instance<T, Tiles<576, 512, 64, 64>>(),
   };
   return all;
 }

@@ -22,7 +22,7 @@ class KeyLoader {
         edges_(edge_landed) {}
 
   ESTOC_DEVICE void load(const TokenTile& tile, int step) {
-    // Each lane looks up and loads one box. One that has no key in use is asked for outside the array, and so is zeros.
+    // Each lane looks up one box. One that has no key in use is asked for outside the array, and so is zeros.
     const Sequences& keys = params_.problem.keys;
     const Span used = tile.seen_by_sequence;
     const int row = lane_index() * params_.box_keys;
@@ -37,11 +37,16 @@ class KeyLoader {
 
     const int stage = ring_.acquire();
     arch::Barrier& landed = edges_.expect(is_edge, ring_.landing(stage), Tile::bytes);
-    if (row < Tile::rows) {
+    // TMA's operands are uniform, so one lane issues each box, whichever lane looked it up.
+    ESTOC_NO_UNROLL
+    for (int lane = 0; lane * params_.box_keys < Tile::rows; ++lane) {
+      const Place from{__shfl_sync(~0U, place.batch, lane), __shfl_sync(~0U, place.row, lane)};
+      if (!arch::elect_one()) continue;
       ESTOC_UNROLL
       for (int column = 0; column < Tile::columns; column += Tile::slab_columns) {
-        arch::tma_load(stages_[stage].elements + at<Tile::slabs>(row, column), map_,
-                       arch::Coord<4>{{column, kv_head, place.row, place.batch}}, landed, params_.eviction);
+        arch::tma_load(
+            stages_[stage].elements + at<Tile::slabs>(0, column) + lane * params_.box_keys * Tile::slab_columns, map_,
+            arch::Coord<4>{{column, kv_head, from.row, from.batch}}, landed, params_.eviction);
       }
     }
     __syncwarp();

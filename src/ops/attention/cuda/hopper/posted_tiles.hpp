@@ -6,48 +6,73 @@
 
 namespace estoc::detail {
 
-/// Lives in shared memory, and passes tiles from the warp that schedules them to the CTA's other warps.
+/// Lives in shared memory, and passes tiles from the warp that schedules them to the CTA's other warps. Finding a tile
+/// takes as long as a step or two, so that warp does nothing else that could hold up the loads.
 template <int ReaderWarps>
 struct PostedTiles {
-  using Ring = MessagePipeline<TokenTile, 2, ReaderWarps>;
+  using Ring = MessagePipeline<TokenTile, 4, ReaderWarps>;
 
   /// It stays in shared memory, so that fields which are seldom needed take no registers.
   struct Tile {
-    const typename Ring::Consumer& reader;
-    int stage;
+    Ring* ring = nullptr;
+    int stage = 0;
 
-    ESTOC_DEVICE TokenTile operator*() const { return reader.message(stage); }
+    ESTOC_DEVICE TokenTile operator*() const { return typename Ring::Consumer(*ring).message(stage); }
+    /// The vote tells the compiler that the lanes agree. Without it, all that follows counts as divergent, and wgmma's
+    /// descriptors are kept in ordinary registers.
+    [[nodiscard]] ESTOC_DEVICE bool is_end() const { return __all_sync(~0U, (**this).tokens == 0) != 0; }
+    ESTOC_DEVICE void release() const { typename Ring::Consumer(*ring).release(stage); }
   };
 
-  /// A tile is drawn only once `load` has issued the last one's loads, so that it goes to the CTA that is free first.
-  template <class Scheduler, class Load>
-  ESTOC_DEVICE void post_each(Scheduler& scheduler, Load load) {
+  class Reader {
+   public:
+    ESTOC_DEVICE explicit Reader(PostedTiles& tiles) : ring_(tiles.ring), consumer_(tiles.ring) {}
+    ESTOC_DEVICE Tile next() { return {&ring_, consumer_.wait()}; }
+
+   private:
+    Ring& ring_;
+    typename Ring::Consumer consumer_;
+  };
+
+  /// One thread calls this, before the block barrier that follows the set-up of `ring`.
+  ESTOC_DEVICE void set_up() { arch::barrier_init(wanted, 1); }
+
+  /// Calls `posted(tile)` after posting each.
+  template <class Scheduler, class Posted>
+  ESTOC_DEVICE void post_each(Scheduler& scheduler, Posted posted) {
     typename Ring::Producer writer(ring);
-    for (;;) {
+    for (std::uint32_t parity = 0;; parity ^= 1) {
       const TokenTile tile = scheduler.next();
       const int stage = writer.acquire();
       if (lane_index() == 0) writer.post(stage, tile);
       __syncwarp();
       if (tile.tokens == 0) return;
-      load(tile);
+      posted(tile);
+      arch::barrier_wait(wanted, parity);
     }
   }
 
+  /// The warp that loads calls this once for each tile, a few steps before its last. A tile that was drawn any earlier
+  /// might not go to the CTA that is free first.
+  ESTOC_DEVICE void ask_for_next() {
+    if (lane_index() == 0) arch::barrier_arrive(wanted);
+  }
+  static constexpr int steps_of_notice = 2;
+
   template <class Visit>
   ESTOC_DEVICE void for_each(Visit visit) {
-    typename Ring::Consumer reader(ring);
-    for (;;) {
-      const Tile tile{reader, reader.wait()};
-      if (__shfl_sync(~0U, (*tile).tokens, 0) == 0) return;
+    Reader reader(*this);
+    for (Tile tile = reader.next(); !tile.is_end(); tile = reader.next()) {
       visit(tile);
-      reader.release(tile.stage);
+      tile.release();
     }
   }
 
   Ring ring;
+  arch::Barrier wanted;
 };
 
-/// The shuffles tell the compiler that the lanes agree, so that a loop over the span branches uniformly.
-ESTOC_DEVICE Span uniform(Span span) { return {__shfl_sync(~0U, span.begin, 0), __shfl_sync(~0U, span.end, 0)}; }
+/// A reduction lands in a uniform register, so that a loop over the span branches uniformly.
+ESTOC_DEVICE Span uniform(Span span) { return {__reduce_max_sync(~0U, span.begin), __reduce_max_sync(~0U, span.end)}; }
 
 }  // namespace estoc::detail

@@ -45,7 +45,7 @@ class Sm80AttentionBackward {
     const float scale = params_.scales.scale;
     scale_rows(of_firsts_, {{scale, scale}});
     const auto store = [&](const HeadRows& array, const Gradient& gradient) {
-      store_in_fours(array, rows_.in(array, tile_.place, tile_), first_column_, gradient);
+      store_in_fours(array, rows_.in(array, tile_), first_column_, gradient);
     };
     store(keeps_keys ? params_.d_k : params_.d_q, of_firsts_);
     if constexpr (keeps_keys) store(params_.d_v, of_seconds_);

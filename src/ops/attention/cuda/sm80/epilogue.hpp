@@ -1,8 +1,8 @@
-// The end of a tile in the mma.sync forward kernel. Warps, and the CTAs of a cluster, that shared its keys put their
+// The end of a tile in a mma.sync forward kernel. Warps, and the CTAs of a cluster, that shared its keys put their
 // results in shared memory, from where they are merged and written in any type and with any strides.
 #pragma once
 
-#include "ops/attention/cuda/softmax.hpp"
+#include "ops/attention/cuda/merged_columns.hpp"
 
 namespace estoc::detail {
 
@@ -10,14 +10,19 @@ namespace estoc::detail {
 template <int Parts, int Rows, int Columns>
 class PartialResults {
  public:
-  /// A warp's normalised output.
-  template <int Own>
+  /// A warp's normalised output. If `Interleaved`, each 16 of its columns are the 8 even ones and then the 8 odd.
+  template <bool Interleaved, int Own>
   ESTOC_DEVICE void put(int part, int first_row, int first_column, const Accumulator<Own>& o, const RowValues<>& lse) {
     const int lane = lane_index();
     ESTOC_UNROLL
     for (int i = 0; i < Own / 2; i += 2) {
       auto* const row = reinterpret_cast<float2*>(means_[part][first_row + o.row(lane, i)]);
-      row[(first_column + o.column(lane, i)) / 2] = {o.values[i], o.values[i + 1]};
+      if constexpr (Interleaved) {
+        const int even = i / 8 * 8 + i % 4 + i / 4 % 2;
+        row[first_column / 2 + i / 8 * 8 + lane % 4 * 2 + i / 4 % 2] = {o.values[even], o.values[even + 4]};
+      } else {
+        row[(first_column + o.column(lane, i)) / 2] = {o.values[i], o.values[i + 1]};
+      }
     }
     if (first_column != 0 || lane % 4 != 0) return;
     ESTOC_UNROLL
@@ -27,19 +32,22 @@ class PartialResults {
   /// Every thread of the cluster calls this after `put`. The memory is free again when it returns.
   ESTOC_DEVICE void merge_and_store(const ForwardParams& params, const TokenTile& tile) {
     __syncthreads();
-    const int split = params.sharing.split;
+    const int split = params.sharing.cluster();
     const int items = tile.tokens * static_cast<int>(params.tiling.heads.divisor()) * row_items;
     const auto store = [&](const MergedColumns& merged, int item) {
       const auto [token, head] = params.tiling.heads.divmod(item / row_items);
-      merged.store(output_of(params, tile), tile.output_place().down(static_cast<int>(token)),
-                   tile.first_head + static_cast<int>(head), item % row_items * 4);
+      const Destination to(params, tile);
+      merged.store(to.arrays, to.place.down(static_cast<int>(token)), to.first_head + static_cast<int>(head),
+                   item % row_items * 4);
     };
     ESTOC_NO_UNROLL
     for (auto item = static_cast<int>(threadIdx.x); item < items; item += static_cast<int>(blockDim.x)) {
       const int row = item / row_items;
-      MergedColumns merged;
+      MergedColumns parts[Parts];
       ESTOC_UNROLL
-      for (int part = 0; part < Parts; ++part) merged.add(means_[part][row][item % row_items], lse_[part][row]);
+      for (int i = 0; i < Parts; ++i) parts[i] = MergedColumns::of(means_[i][row][item % row_items], lse_[i][row]);
+      MergedColumns merged;
+      merged.add(parts);
       if (split == 1) {
         store(merged, item);
       } else {
@@ -66,18 +74,11 @@ class PartialResults {
   static constexpr int row_items = Columns / 4;
 
   [[nodiscard]] ESTOC_DEVICE MergedColumns from_cluster(int row, int four, int split) const {
-    constexpr int batch = 4;  // Of loads in flight.
     MergedColumns merged;
-    for (int first = 0; first < split; first += batch) {
-      MergedColumns loaded[batch];
-      ESTOC_UNROLL
-      for (int i = 0; i < batch; ++i) {
-        if (first + i >= split) continue;
-        loaded[i] = {arch::load_from_peer(cta_lse_[row], first + i).x, 1,
-                     arch::load_from_peer(means_[0][row][four], first + i)};
-      }
-      for (const MergedColumns& one : loaded) merged.add(one);
-    }
+    merged.gather(0, split, 1, [&](int rank) {
+      return MergedColumns::of(arch::load_from_peer(means_[0][row][four], rank),
+                               arch::load_from_peer(cta_lse_[row], rank).x);
+    });
     return merged;
   }
 

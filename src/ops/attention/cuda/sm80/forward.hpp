@@ -1,8 +1,7 @@
 // Attention's forward pass on mma.sync, for every option and any strides. Keys and values pass through a multistage
 // ring that the whole CTA fills by cp.async.
 //
-// Prompts give each warp rows of its own. Decoding has at most 16 rows and is bound by memory, on Hopper too, so there
-// the warps share each step's keys.
+// Prompts give each warp rows of its own. A latent head's tile has 16 rows, whose keys and columns the warps share.
 #pragma once
 
 #include "ops/attention/cuda/kernels.hpp"
@@ -10,17 +9,17 @@
 #include "ops/attention/cuda/sm80/epilogue.hpp"
 #include "ops/attention/cuda/sm80/loader.hpp"
 #include "ops/attention/cuda/sm80/products.hpp"
+#include "ops/attention/cuda/softmax.hpp"
 
 namespace estoc::detail {
 
 template <class T, class Shape>
 class Sm80Attention {
   static constexpr bool latent = Shape::shape.is_latent();
-  static constexpr bool decodes = Shape::tile_rows == 16;
   static constexpr int row_warps = Shape::tile_rows / 16;
   /// Warps that share the output's columns each compute the same scores.
-  static constexpr int value_warps = decodes && Shape::value_size > 128 ? 2 : 1;
-  static constexpr int key_warps = decodes ? warpgroup_warps / value_warps : 1;
+  static constexpr int value_warps = latent ? 2 : 1;
+  static constexpr int key_warps = latent ? 2 : 1;
   static constexpr int warp_keys = Shape::step_tokens / key_warps;
   static constexpr int stages = latent ? 2 : 3;
 
@@ -57,7 +56,7 @@ class Sm80Attention {
     }
     const auto [factors, lse] = softmax_.finish(key_warp_ == 0 ? problem.sinks : Matrix{}, tile_, rows_);
     scale_rows(o_, {{factors[0] * value_scale, factors[1] * value_scale}});
-    shared_.results.put(key_warp_, first_row_, first_column_, o_, lse);
+    shared_.results.template put<false>(key_warp_, first_row_, first_column_, o_, lse);
     shared_.results.merge_and_store(params_, tile_);
   }
 
@@ -143,7 +142,6 @@ class Sm80Attention {
   }
 
   ESTOC_DEVICE void attend(int stage, int step) {
-    const AttentionProblem& problem = params_.problem;
     const int own = key_warp_ * warp_keys;
     const int first_key = step * Shape::step_tokens + own;
     if (first_row_ >= tile_.used * static_cast<int>(params_.tiling.heads.divisor()) || first_key >= tile_.seen.end)
@@ -151,20 +149,9 @@ class Sm80Attention {
 
     auto scores = dot_products<warp_keys>([&](int k) { return latent ? load_queries(k) : q_[k / mma_depth]; },
                                           shared_.ring.k[stage], own);
-    const float softcap = params_.scales.softcap;
-    if (softcap > 0) cap_scores(scores, scale_ / softcap);
-    const float factor = softcap > 0 ? softcap : scale_;
-    scale_rows(scores, {{factor, factor}});
-    if (problem.mask.present() || !tile_.unmasked_steps(Shape::step_tokens).holds(step)) {
-      hide_outside_band(scores, tile_, rows_, first_key);
-    }
-    SeenTokens seen;
-    if (problem.mask.present()) {
-      const RowValues<int> heads{{tile_.first_head + rows_.heads[0], tile_.first_head + rows_.heads[1]}};
-      apply_mask<Side::queries>(scores, problem.mask, tile_, rows_, heads, first_key);
-      seen = SeenTokens(scores);
-    }
-    OnlineSoftmax::rescale(o_, softmax_.update<false>(scores));
+    const SeenTokens seen = scale_and_mask(scores, scale_, params_, tile_, rows_, first_key,
+                                           tile_.unmasked_steps(Shape::step_tokens).holds(step));
+    OnlineSoftmax<false>::rescale(o_, softmax_.update(scores));
     if constexpr (latent) {
       add_weighted_rows(o_, scores, shared_.ring.k[stage], own, first_column_, seen);
     } else {
@@ -183,7 +170,7 @@ class Sm80Attention {
   int kv_head_ = static_cast<int>(params_.tiling.group.divide(tile_.first_head));
   LaneRows rows_{params_.tiling, first_row_};
   float scale_ = 0;
-  OnlineSoftmax softmax_{1};
+  OnlineSoftmax<false> softmax_;
   FragmentA<T> q_[Shape::head_size / mma_depth];
   Output o_;
 };
@@ -192,7 +179,7 @@ template <class Kernel, int StepKeys>
 __global__ void __launch_bounds__(Kernel::threads) sm80_attention(const __grid_constant__ ForwardParams params) {
   arch::wait_for_previous_kernel();
   arch::allow_next_kernel();
-  ForwardScheduler<StepKeys> scheduler(params);
+  ForwardScheduler<StepKeys> scheduler(params, warp_index() == 0);
   for (;;) {
     const TokenTile tile = scheduler.next();
     if (tile.tokens == 0) return;
@@ -209,9 +196,9 @@ AttentionInstance<ForwardParams> sm80_instance() {
 template <class T>
 std::span<const AttentionInstance<ForwardParams>> sm80_instances() {
   static const AttentionInstance<ForwardParams> all[] = {
-      sm80_instance<T, Tiles<64, 64, 16, 128>>(),  sm80_instance<T, Tiles<64, 64, 128, 64>>(),
-      sm80_instance<T, Tiles<128, 128, 16, 64>>(), sm80_instance<T, Tiles<128, 128, 128, 64>>(),
-      sm80_instance<T, Tiles<256, 256, 16, 32>>(), sm80_instance<T, Tiles<256, 256, 64, 32>>(),
+      sm80_instance<T, Tiles<64, 64, 128, 64>>(),
+      sm80_instance<T, Tiles<128, 128, 128, 64>>(),
+      sm80_instance<T, Tiles<256, 256, 64, 32>>(),
       sm80_instance<T, Tiles<576, 512, 16, 32>>(),
   };
   return all;

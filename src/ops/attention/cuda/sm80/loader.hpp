@@ -8,6 +8,23 @@
 
 namespace estoc::detail {
 
+/// The two codes in the low half of a word. Every FP8 number, and NaN, is exact in either 16-bit type.
+template <class T, class Code>
+ESTOC_DEVICE std::uint32_t widen_pair(std::uint32_t codes) {
+  const auto pack = [&]<class From>(From, std::uint32_t pair) {
+    const auto at_bit = [&](int bit) {
+      return static_cast<float>(From::from_bits(static_cast<typename From::Storage>(pair >> bit)));
+    };
+    return std::is_same_v<From, T> ? pair : pack_pair<T>(at_bit(0), at_bit(bits_of<From>));
+  };
+#if __CUDA_ARCH__ >= 890
+  if constexpr (std::is_same_v<Code, e4m3>) codes = arch::e4m3_pair_to_f16_pair(static_cast<std::uint16_t>(codes));
+  return pack(std::conditional_t<std::is_same_v<Code, e4m3>, f16, Code>{}, codes);
+#else
+  return pack(Code{}, codes);
+#endif
+}
+
 /// Eight neighbouring threads share a row, so each request is for a whole line of 128 bytes. Every thread of the CTA
 /// takes part, in `passes` rows.
 template <int Rows, int Threads>
@@ -101,23 +118,6 @@ struct RowGather {
         chunk_of(tile, pass, place ^ 1) = widen_eight(odd ? codes.x : codes.z, odd ? codes.y : codes.w);
       });
     }
-  }
-
-  /// The two codes in the low half of a word. Every FP8 number, and NaN, is exact in either 16-bit type.
-  template <class T, class Code>
-  ESTOC_DEVICE static std::uint32_t widen_pair(std::uint32_t codes) {
-    const auto pack = [&]<class From>(From, std::uint32_t pair) {
-      const auto at_bit = [&](int bit) {
-        return static_cast<float>(From::from_bits(static_cast<typename From::Storage>(pair >> bit)));
-      };
-      return std::is_same_v<From, T> ? pair : pack_pair<T>(at_bit(0), at_bit(bits_of<From>));
-    };
-#if __CUDA_ARCH__ >= 890
-    if constexpr (std::is_same_v<Code, e4m3>) codes = arch::e4m3_pair_to_f16_pair(static_cast<std::uint16_t>(codes));
-    return pack(std::conditional_t<std::is_same_v<Code, e4m3>, f16, Code>{}, codes);
-#else
-    return pack(Code{}, codes);
-#endif
   }
 };
 

@@ -34,40 +34,70 @@ class SeenTokens {
     for (int distance = 4; distance < warp_threads; distance *= 2) bits_ |= __shfl_xor_sync(~0U, bits_, distance);
   }
 
-  [[nodiscard]] ESTOC_DEVICE bool all() const { return __all_sync(~0U, bits_ == ~0U) != 0; }
+  /// Calls `visit(first token, their weights, leave_out)` for each 16. `leave_out(b)` is a fragment of their rows with
+  /// zeros for those that are not seen, since padding may hold NaN.
+  template <class T, int Tokens, class Visit>
+  ESTOC_DEVICE void for_each_chunk(const Accumulator<Tokens>& weights, Visit visit) const {
+    const auto walk = [&](bool leaves_out) {
+      ESTOC_UNROLL
+      for (int i = 0; i < Tokens / mma_depth; ++i) {
+        const PackedChunk packed = pack_chunk<T>(weights.template chunk<mma_depth>(i));
+        const FragmentA<T> a{{packed.pairs[0], packed.pairs[1], packed.pairs[2], packed.pairs[3]}};
+        visit(mma_depth * i, a, [&](FragmentB<T, 16> b) {
+          ESTOC_UNROLL
+          for (int r = 0; r < 4; ++r) b.pairs[0][r] &= leaves_out ? pair_mask(2 * i + r % 2) : ~0U;
+          return b;
+        });
+      }
+    };
+    __all_sync(~0U, bits_ == ~0U) != 0 ? walk(false) : walk(true);
+  }
 
+ private:
   /// The mask for the lane's pair among these eight tokens.
   [[nodiscard]] ESTOC_DEVICE std::uint32_t pair_mask(int eight) const {
     return ((bits_ >> 2 * eight & 1) != 0 ? 0xffffU : 0) | ((bits_ >> 2 * eight & 2) != 0 ? 0xffff0000U : 0);
   }
 
- private:
   std::uint32_t bits_ = ~0U;
 };
 
-/// Adds the rows of a tile from `first` on, and its columns from `first_column` on, each times its weight. Rows that
-/// are not seen are left out, since padding may hold NaN.
+/// Turns the forward pass's dot products into scores, with every option.
+template <int Keys>
+ESTOC_DEVICE SeenTokens scale_and_mask(Accumulator<Keys>& scores, float scale, const ForwardParams& params,
+                                       const TokenTile& tile, const LaneRows& rows, int first_key, bool is_unmasked) {
+  const float softcap = params.scales.softcap;
+  if (softcap > 0) cap_scores(scores, scale / softcap);
+  const float factor = softcap > 0 ? softcap : scale;
+  scale_rows(scores, {{factor, factor}});
+  const Heads& mask = params.problem.mask;
+  if (mask.present() || !is_unmasked) hide_outside_band(scores, tile, rows, first_key);
+  if (!mask.present()) return {};
+  const RowValues<int> heads{{tile.first_head + rows.heads[0], tile.first_head + rows.heads[1]}};
+  apply_mask<Side::queries>(scores, mask, tile, rows, heads, first_key);
+  return SeenTokens(scores);
+}
+
+template <int Columns, class T>
+ESTOC_DEVICE void add_to_chunk(Accumulator<Columns>& sums, int index, const FragmentA<T>& a,
+                               const FragmentB<T, 16>& b) {
+  Accumulator<16> part = sums.template chunk<16>(index);
+  add_product(part, a, b);
+  sums.set_chunk(index, part);
+}
+
+/// Adds the rows of a tile from `first` on, and its columns from `first_column` on, each times its weight.
 template <int Columns, int Tokens, class Tile>
 ESTOC_DEVICE void add_weighted_rows(Accumulator<Columns>& sums, const Accumulator<Tokens>& weights, const Tile& tile,
                                     int first, int first_column, const SeenTokens& seen) {
   using T = typename Tile::Element;
-  const auto add = [&](bool leaves_out) {
+  seen.for_each_chunk<T>(weights, [&](int token, const FragmentA<T>& a, auto leave_out) {
     ESTOC_UNROLL
-    for (int i = 0; i < Tokens / mma_depth; ++i) {
-      const PackedChunk packed = pack_chunk<T>(weights.template chunk<mma_depth>(i));
-      const FragmentA<T> a{{packed.pairs[0], packed.pairs[1], packed.pairs[2], packed.pairs[3]}};
-      ESTOC_UNROLL
-      for (int j = 0; j < Columns / 16; ++j) {
-        auto b = load_fragment_b<16, arch::Major::mn>(tile, first_column + 16 * j, first + mma_depth * i);
-        ESTOC_UNROLL
-        for (int r = 0; r < 4; ++r) b.pairs[0][r] &= leaves_out ? seen.pair_mask(2 * i + r % 2) : ~0U;
-        Accumulator<16> part = sums.template chunk<16>(j);
-        add_product(part, a, b);
-        sums.set_chunk(j, part);
-      }
+    for (int j = 0; j < Columns / 16; ++j) {
+      add_to_chunk(sums, j, a,
+                   leave_out(load_fragment_b<16, arch::Major::mn>(tile, first_column + 16 * j, first + token)));
     }
-  };
-  seen.all() ? add(false) : add(true);
+  });
 }
 
 }  // namespace estoc::detail
