@@ -100,7 +100,9 @@ def test_gradients_have_the_same_bits_on_any_number_of_threads():
         ({"v": [1]}, TypeError, r"v is \[1\], but it must be an array"),
         ({"causal": "top"}, ValueError, "causal is 'top', but it must be True, False"),
         ({"window": 3}, TypeError, r"window is 3, but it must be \(left, right\)"),
-        ({"window": (-1, 0)}, ValueError, "the left of window is -1"),
+        ({"window": (-1, 0)}, ValueError, "window has -1 on the left, but .* or None for no bound"),
+        ({"window": (0, np.int64(-1))}, ValueError, "window has -1 on the right"),
+        ({"mask": np.ones((2, 2), np.int64)}, TypeError, "mask has type int64, but it must be bool or u8"),
         ({"dropout_p": 0.1}, TypeError, "there is no keyword dropout_p"),
     ],
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence, Set
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from estoc import _native
@@ -13,7 +13,7 @@ from estoc._dtypes import FRAMEWORK_NAMES, dtype_name
 from estoc._folds import Fold, joining, padded
 from estoc._frameworks import Array, framework_of, shown
 from estoc._keywords import Coefficient, Keywords, Kind, LimitKeywords, OptionalArray, ResultDType, Workspace
-from estoc._loaded import loaded_torch
+from estoc._loaded import is_loaded, loaded_torch
 from estoc._operation import Formulas, Gradient, Operation, Output, register
 from estoc._results import Result
 from estoc._scaled import SEQUENCES
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _UNBOUNDED = 2**61
+_MASK_TYPES = "bool", "uint8", "float32", "float16", "bfloat16"
 
 
 def _alignment(causal: Any, subject: str) -> str:
@@ -35,16 +36,45 @@ def _alignment(causal: Any, subject: str) -> str:
 def _sides(window: Any, subject: str) -> list[Any]:
     if not isinstance(window, SEQUENCES) or len(window) != 2:
         raise TypeError(f"{subject} is {shown(window)}, but it must be (left, right), each a number of keys or None")
+    for name, side in zip(("left", "right"), window, strict=True):
+        if isinstance(side, (int, Integral)) and side < 0:
+            raise ValueError(
+                f"{subject} has {side} on the {name}, but a side must be a number of keys, or None for no bound"
+            )
     return [_UNBOUNDED if side is None else side for side in window]
 
 
-def _mask_values(mask: Any, subject: str) -> Any:
-    """The library takes booleans as bytes."""
+def _without_gradient(array: Any, subject: str) -> Any:
+    if getattr(array, "requires_grad", False) and loaded_torch().is_grad_enabled():
+        raise ValueError(
+            f"{subject} requires a gradient, but estoc computes none for it, so it cannot be trained here; "
+            "detach it only if it is a constant"
+        )
+    return array
+
+
+def is_causal_bias(mask: Any) -> bool:
+    """PyTorch's `CausalBias` is a tensor whose attributes describe a mask, and whose memory is uninitialised."""
+    if not is_loaded("torch.nn.attention.bias"):
+        return False
+    from torch.nn.attention.bias import CausalBias
+
+    return isinstance(mask, CausalBias)
+
+
+def mask_values(mask: Any, subject: str) -> Any:
+    """The library takes booleans as bytes, so its own list of types would lack them."""
+    if hasattr(mask, "dtype") and str(mask.dtype).removeprefix("torch.") not in _MASK_TYPES:
+        raise TypeError(f"{subject} has type {mask.dtype}, but it must be bool or u8 to hide keys, or f32, f16 or bf16")
     torch = loaded_torch()
     if torch is None or not isinstance(mask, torch.Tensor):
         return mask.view("uint8") if getattr(mask, "dtype", None) == "bool" else mask
-    if mask.requires_grad and torch.is_grad_enabled():
-        raise ValueError(f"{subject} requires a gradient, but it gets none; detach it")
+    if is_causal_bias(mask):
+        raise TypeError(
+            f'{subject} is a CausalBias, but it must hold its values; give causal="top_left" for causal_upper_left, '
+            "or causal=True for causal_lower_right"
+        )
+    _without_gradient(mask, subject)
     if mask.dtype != torch.bool:
         return mask
     # Inductor cannot view booleans as another type.
@@ -57,7 +87,7 @@ class AttentionKeywords(LimitKeywords, total=False):
     window: Annotated[Sequence[int | None] | None, Kind("SymInt[]", _sides)]
     softcap: Coefficient
     sinks: OptionalArray
-    mask: Annotated[Array, Kind("Tensor", _mask_values)]
+    mask: Annotated[Array, Kind("Tensor", mask_values)]
     q_ends: OptionalArray
     k_ends: OptionalArray
     k_lengths: OptionalArray
@@ -66,8 +96,8 @@ class AttentionKeywords(LimitKeywords, total=False):
 
 
 class ForwardKeywords(AttentionKeywords, total=False):
-    k_scale: OptionalArray
-    v_scale: OptionalArray
+    k_scale: Annotated[Array, Kind("Tensor", _without_gradient)]
+    v_scale: Annotated[Array, Kind("Tensor", _without_gradient)]
     out_dtype: ResultDType
 
 
