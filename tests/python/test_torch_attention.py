@@ -1,8 +1,13 @@
+import itertools
+import re
+
 import pytest
 
 import estoc
 
 torch = pytest.importorskip("torch")
+
+from torch.nn.attention.bias import causal_lower_right, causal_upper_left  # noqa: E402
 
 import estoc.torch  # noqa: E402
 
@@ -112,3 +117,84 @@ def test_what_is_not_offered_is_refused():
     (first,) = torch.autograd.grad(estoc.attention(x, x, x).square().sum(), x, create_graph=True)
     with pytest.raises(NotImplementedError, match="second derivative"):
         first.sum().backward()
+
+
+@pytest.mark.parametrize("name", ["k_scale", "v_scale"])
+def test_a_scale_that_requires_a_gradient_is_refused(name):
+    q, scale = drawn("cpu", (1, 2, 4, 4), (4,))
+    codes = q.detach().to(torch.float8_e4m3fn)
+    with pytest.raises(ValueError, match=f"attention: {name} requires a gradient, but estoc computes none"):
+        estoc.attention(q, codes, codes, **{name: scale})
+    with torch.no_grad():
+        assert estoc.attention(q, codes, codes, **{name: scale}).isfinite().all()
+
+
+@pytest.mark.parametrize(("bias", "diagonal"), [(causal_upper_left, 0), (causal_lower_right, 4)])
+def test_a_causal_bias_is_an_alignment(device, bias, diagonal):
+    q, k, v = inputs = drawn(device, (1, 2, 5, 8), (1, 2, 9, 8), (1, 2, 9, 8))
+    mask = torch.ones(5, 9, dtype=torch.bool, device=device).tril(diagonal)
+    assert_same_function(
+        lambda *qkv: estoc.torch.scaled_dot_product_attention(*qkv, bias(5, 9)),
+        lambda *qkv: torch.nn.functional.scaled_dot_product_attention(*qkv, mask),
+        inputs,
+    )
+    assert type(estoc.torch.scaled_dot_product_attention(q, k, v, bias(5, 9))) is torch.Tensor
+    with pytest.raises(TypeError, match=r"attention: mask is a CausalBias, but .* give causal="):
+        estoc.attention(*(each.transpose(1, 2) for each in inputs), mask=bias(5, 9))
+
+
+def test_the_stand_ins_result_is_laid_out_as_the_query(device):
+    call = estoc.torch.scaled_dot_product_attention
+    for order, needs_gradient in itertools.product(itertools.permutations(range(3)), (False, True)):
+        q = torch.empty_permuted((2, 3, 5, 8), (*order, 3), device=device).normal_().requires_grad_(needs_gradient)
+        o = call(q, q, q)
+        assert o.stride() == q.stride()
+        torch.testing.assert_close(o, torch.nn.functional.scaled_dot_product_attention(q, q, q))
+    heads_first, tokens_first = torch.randn(2, 3, 5, 8, device=device), torch.randn(2, 5, 3, 8, device=device)
+    q = tokens_first.transpose(1, 2)
+    assert call(q, q, q[..., :4]).transpose(1, 2).is_contiguous()
+    for query in (heads_first[:1], heads_first[:, :1], heads_first.mT.contiguous().mT, q[None]):
+        assert call(query, q, q).is_contiguous()
+    assert call(q[0], q[0], q[0]).is_contiguous()
+
+
+def test_the_stand_in_compiles_with_either_layout(device):
+    def call(q, k, mask):
+        return estoc.torch.scaled_dot_product_attention(q, k, k, mask.detach() > 0, scale=0.3, enable_gqa=True)
+
+    compiled = torch.compile(call, fullgraph=True, dynamic=True, backend="aot_eager")
+    q, k, mask = drawn(device, (3, 4, 5, 8), (3, 2, 9, 8), (5, 9))
+    for query in (q, q.detach().transpose(1, 2).contiguous().transpose(1, 2).requires_grad_()):
+        assert compiled(query, k, mask).stride() == query.stride()
+        assert_same_function(lambda *qk: compiled(*qk, mask), lambda *qk: call(*qk, mask), [query, k])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"query": torch.ones(2, 4, 5, 8).double()}, "query has type torch.float64, but it must be f32, f16 or bf16"),
+        ({"key": torch.ones(2, 4, 9, 8).half()}, "key has type torch.float16, but it must have query's type"),
+        ({"key": torch.ones(2, 4, 9, 4)}, "key has shape [2, 4, 9, 4], but it must have query's head size, 8"),
+        ({"key": torch.ones(3, 4, 9, 8)}, "key has shape [3, 4, 9, 8], but the axes before its heads must broadcast"),
+        ({"key": torch.ones(9, 8, device="meta")}, "key is on meta, but it must be on cpu, as query is"),
+        ({"value": torch.ones(2, 4, 3, 8)}, "value has shape [2, 4, 3, 8], but it must have key's 9 tokens"),
+        ({"value": torch.ones(2, 2, 9, 8)}, "value has 2 heads, but it must have key's 4, or 1"),
+        ({"value": torch.ones(9, 600)}, "value has shape [9, 600], but a head's size must be from 1 to 576"),
+        ({"query": torch.ones(6, 5, 8), "enable_gqa": True}, "query has 6 heads, but it must have a positive multiple"),
+        ({"attn_mask": torch.ones(2, 9)}, "attn_mask has shape [2, 9], but it must broadcast to [..., H, Lq, Lk]"),
+        ({"attn_mask": torch.ones(5, 9).long()}, "attn_mask has type torch.int64, but it must be bool"),
+        ({"attn_mask": torch.ones(5, 9).requires_grad_()}, "attn_mask requires a gradient, but estoc computes none"),
+        (
+            {"attn_mask": causal_lower_right(9, 9)},
+            "attn_mask is causal_lower_right(9, 9), but it must be for query's 5",
+        ),
+        ({"attn_mask": causal_upper_left(5, 9).clone()}, "attn_mask was computed from a CausalBias"),
+        ({"attn_mask": causal_upper_left(5, 9), "is_causal": True}, "is_causal is True, but it must be False"),
+        ({"is_causal": "bottom_right"}, "is_causal is 'bottom_right', but it must be True or False"),
+        ({"scale": float("inf")}, "scale is inf, but it must be finite"),
+    ],
+)
+def test_the_stand_in_names_its_own_arguments(changes, message):
+    arguments = {"query": torch.ones(2, 4, 5, 8), "key": torch.ones(2, 4, 9, 8), "value": torch.ones(2, 4, 9, 8)}
+    with pytest.raises((TypeError, ValueError), match=re.escape(f"scaled_dot_product_attention: {message}")):
+        estoc.torch.scaled_dot_product_attention(**arguments | changes)
