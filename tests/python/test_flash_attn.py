@@ -3,7 +3,9 @@
 import inspect
 import itertools
 import math
+import re
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -240,7 +242,7 @@ def test_the_stacked_forms_are_the_plain_ones(device):
         (flash_attn.flash_attn_varlen_kvpacked_func, [flat[:, 0], flat[:, 1:], ends, ends, 5, 5]),
     ):
         assert_close(with_gradients(call(*arguments, 0.0, 0.3, causal=True).view(q.shape), [qkv]), wanted)
-    with pytest.raises(ValueError, match=r"qkv is \[2, 5, 2, 2, 8\], but it must be \[B, L, 3, H, d\]"):
+    with pytest.raises(ValueError, match=r"qkv has shape \[2, 5, 2, 2, 8\], but it must have shape \[B, L, 3, H, d\]"):
         flash_attn.flash_attn_qkvpacked_func(kv)
 
 
@@ -266,6 +268,8 @@ def test_decoding_compiles_and_still_writes_the_cache(device, cache):
         ({"alibi_slopes": torch.ones(4)}, NotImplementedError, "alibi_slopes is a torch.Tensor"),
         ({"window_size": 3}, TypeError, "window_size is 3"),
         ({"window_size": (None, 1)}, TypeError, "-1 for no bound"),
+        ({"causal": "top_left"}, TypeError, "causal is 'top_left', but it must be True or False"),
+        ({"softmax_scale": "1"}, TypeError, "softmax_scale is '1', but it must be a number"),
     ],
 )
 def test_what_is_not_offered_is_refused_by_name(options, error, cause):
@@ -281,14 +285,28 @@ def test_what_is_not_offered_is_refused_by_name(options, error, cause):
     [
         ({"alibi_slopes": torch.ones(4)}, "alibi_slopes"),
         ({"v": None}, "v is None, but it must be a tensor"),
-        ({"v": torch.ones(3, 2, 2, 8).half()}, "v is torch.float16, but it must be torch.float32"),
-        ({"k": torch.ones(3, 2, 1, 8)}, r"k is \[3, 2, 1, 8\], but it must be \[3, new, 2, 8\]"),
+        ({"v": torch.ones(3, 2, 2, 8).half()}, "v has type torch.float16, but it must be torch.float32"),
+        ({"k": torch.ones(3, 2, 1, 8)}, r"k has shape \[3, 2, 1, 8\], but it must have shape \[3, new, 2, 8\]"),
         ({"cache_seqlens": None}, "cache_seqlens is None"),
         ({"cache_seqlens": 11}, "cache_seqlens is 11, but the cache has room only for 0 to 10"),
-        ({"cache_seqlens": torch.ones(3)}, "cache_seqlens is torch.float32"),
-        ({"cache_seqlens": torch.tensor([1, 11, 1])}, "cache_seqlens leads to index 12, but there are 12 slots"),
-        ({"cache_seqlens": torch.tensor([1, -1, 1])}, "cache_seqlens leads to index -1"),
-        ({"block_table": torch.full((3, 3), 10)}, "block_table leads to index 10, but there are 10 pages"),
+        ({"cache_seqlens": torch.ones(3)}, "cache_seqlens has type torch.float32"),
+        ({"cache_seqlens": torch.tensor([1, 11, 1])}, r"cache_seqlens\[1\] is 11, but the cache has room only"),
+        ({"cache_seqlens": torch.tensor([1, -1, 1])}, r"cache_seqlens\[1\] is -1"),
+        ({"block_table": torch.full((3, 3), 10)}, r"block_table\[0, 0\] is 10, but it must be one of the 10 pages"),
+        ({"block_table": torch.tensor([[0, 1], [-1, 2], [3, 4]]), "cache_seqlens": 5}, r"block_table\[1, 0\] is -1"),
+        ({"block_table": None, "cache_batch_idx": torch.tensor([0, 10, 1])}, r"cache_batch_idx\[1\] is 10, .* 10 rows"),
+        ({"cache_seqlens": torch.tensor([1])}, r"cache_seqlens has shape \[1\], but it must have shape \[3\]"),
+        ({"cache_seqlens": 1.0}, "cache_seqlens is 1.0, but it must be an integer or a tensor"),
+        ({"cache_leftpad": torch.tensor([0, 4, 0])}, r"cache_leftpad\[1\] is 4, but .* 0 to the sequence's 3 keys"),
+        ({"cache_leftpad": torch.tensor([0, 0, -2])}, r"cache_leftpad\[2\] is -2"),
+        ({"q": torch.ones(3, 2, 4, 8).half()}, "k_cache has type torch.float32, but it must have q's type"),
+        ({"q": torch.ones(3, 2, 4, 8).double()}, "q has type torch.float64"),
+        ({"q": torch.ones(3, 2, 3, 8)}, "q has 3 heads, but it must have a positive multiple of k_cache's 2"),
+        ({"q": torch.ones(3, 2, 4, 8).to_sparse()}, "q is a torch.sparse_coo tensor"),
+        (dict.fromkeys("kv", torch.ones(3, 13, 2, 8)), "the cache has room for only 12 keys"),
+        ({"softmax_scale": math.nan}, "softmax_scale is nan"),
+        ({"softcap": -1.0}, "softcap is -1.0"),
+        ({"window_size": tuple(torch.ones(2))}, "window_size is .* two integers"),
         ({"cache_batch_idx": torch.arange(3)}, "cache_batch_idx is given with block_table"),
         ({"rotary_cos": torch.ones(12, 4)}, "rotary_sin is None"),
         ({"rotary_cos": torch.ones(12, 5), "rotary_sin": torch.ones(12, 5)}, "at most 4 pairs"),
@@ -298,7 +316,58 @@ def test_what_is_not_offered_is_refused_by_name(options, error, cause):
 )
 def test_a_bad_call_leaves_the_cache_as_it_was(options, cause):
     cache, (q, k) = Cache("cpu", "pages"), drawn("cpu", (3, 2, 4, 8), (3, 2, 2, 8))
-    before = cache.k.clone()
+    before = cache.k.clone(), cache.v.clone()
+    arguments = {"q": q, "k_cache": cache.k, "v_cache": cache.v, "k": k, "v": k, "cache_seqlens": 1, **cache.options}
     with pytest.raises((TypeError, ValueError, NotImplementedError), match=f"flash_attn_with_kvcache: .*{cause}"):
-        flash_attn_with_kvcache(q, cache.k, cache.v, **{"k": k, "v": k, "cache_seqlens": 1, **cache.options, **options})
-    assert torch.equal(cache.k, before)
+        flash_attn_with_kvcache(**arguments | options)
+    assert torch.equal(cache.k, before[0])
+    assert torch.equal(cache.v, before[1])
+
+
+def test_a_cache_that_is_only_read_has_its_numbers_checked():
+    q, k = drawn("cpu", (2, 1, 4, 8), (4, 9, 2, 8))
+    with pytest.raises(ValueError, match=r"cache_leftpad\[0\] is 20, but it must be from 0 to the sequence's 9 keys"):
+        flash_attn_with_kvcache(q, k, k, cache_leftpad=numbers("cpu", [20, -2]))
+    with pytest.raises(ValueError, match=r"cache_batch_idx\[1\] is 4, but it must be one of the 4 rows of k_cache"):
+        flash_attn_with_kvcache(q, k, k, cache_batch_idx=numbers("cpu", [1, 4]))
+    # The entries of a table that no key reaches may hold anything.
+    flash_attn_with_kvcache(
+        q, k, k, cache_seqlens=numbers("cpu", [9, 0]), block_table=numbers("cpu", [[3, -1], [7, 7]])
+    )
+
+
+def test_numbers_may_be_numpys_or_single_tensors(device):
+    q, k = drawn(device, (2, 1, 4, 8), (2, 9, 2, 8))
+    wanted = flash_attn_with_kvcache(q, k, k, cache_seqlens=3, causal=True, window_size=(1, 0), softmax_scale=0.5)
+    options = {"causal": np.True_, "window_size": tuple(torch.tensor([1, 0])), "softmax_scale": np.float32(0.5)}
+    assert torch.equal(flash_attn_with_kvcache(q, k, k, cache_seqlens=np.int64(3), **options), wanted)
+
+
+PAGES = dict.fromkeys("kv", torch.ones(6, 4, 2, 8))
+
+
+@pytest.mark.parametrize(
+    ("of_q", "of_k", "changes", "message"),
+    [
+        ([5, 10], [9, 18], {}, "cu_seqlens_q[0] is 5, but it must be 0"),
+        ([0, 5, 10], [3, 9, 18], {}, "cu_seqlens_k[0] is 3, but it must be 0"),
+        ([], [], {}, "cu_seqlens_q is empty, but it must start with 0"),
+        ([0, 5, 11], [0, 9, 18], {}, "cu_seqlens_q[2] is 11, but it must be at most the 10 tokens of q"),
+        ([0, 5, 10], [0, 9, 8], {}, "cu_seqlens_k[2] is 8, but it must be at least the entry before it, 9"),
+        ([0, 5, 10], [0, 18], {}, "cu_seqlens_k has shape [2], but it must have shape [3]"),
+        ([0, 10], [0, 4], PAGES, "k has shape [6, 4, 2, 8], but it must have shape [tokens, Hkv, 8]"),
+        ([0, 10], [0, 9], PAGES | {"block_table": torch.tensor([[0, 1]])}, "cu_seqlens_k gives sequence 0 9 keys"),
+        (
+            [0, 10],
+            [0, 5],
+            PAGES | {"block_table": torch.tensor([[0, 6]])},
+            "block_table[0, 1] is 6, but it must be one",
+        ),
+    ],
+)
+def test_bad_packed_sequences_are_refused_by_name(of_q, of_k, changes, message):
+    arguments = dict(zip("qkv", drawn("cpu", (10, 4, 8), (18, 2, 8), (18, 2, 8)), strict=True)) | changes
+    with pytest.raises(ValueError, match=re.escape(f"flash_attn_varlen_func: {message}")):
+        flash_attn_varlen_func(
+            *map(arguments.pop, "qkv"), numbers("cpu", of_q), numbers("cpu", of_k), 10, 18, **arguments
+        )

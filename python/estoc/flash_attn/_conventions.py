@@ -10,6 +10,7 @@ from torch import Tensor
 
 from estoc._frameworks import shown
 from estoc._keywords import Keywords
+from estoc._ops.attention_torch import finite, flag
 from estoc._scaled import SEQUENCES
 
 WindowSize: TypeAlias = Sequence[int] | Tensor
@@ -31,7 +32,15 @@ def score_keywords(
         raise NotImplementedError(
             f"{call}: alibi_slopes is {shown(alibi_slopes)}, but it must be None, since estoc has no ALiBi"
         )
-    return {"scale": softmax_scale, "causal": bool(causal), "window": _window(call, window_size), "softcap": softcap}
+    cap = finite(softcap, f"{call}: softcap")
+    if cap is not None and cap < 0:
+        raise ValueError(f"{call}: softcap is {softcap}, but it must be positive, or 0 for none")
+    return {
+        "scale": finite(softmax_scale, f"{call}: softmax_scale"),
+        "causal": flag(causal, f"{call}: causal"),
+        "window": _window(call, window_size),
+        "softcap": cap,
+    }
 
 
 def _window(call: str, window_size: WindowSize) -> tuple[int | None, ...]:
@@ -42,7 +51,11 @@ def _window(call: str, window_size: WindowSize) -> tuple[int | None, ...]:
 
 
 def _is_whole(number: Any) -> bool:
-    return isinstance(number, int) or hasattr(number, "__index__")
+    """Every array has `__index__`, even one that is not a single integer."""
+    if isinstance(number, int):
+        return True
+    is_single = hasattr(number, "__index__") and math.prod(getattr(number, "shape", ())) == 1
+    return is_single and "int" in str(getattr(number, "dtype", int))
 
 
 def flash_lse(lse: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from estoc._ops.attention_torch import flag
 from estoc.flash_attn._checks import checked, within
 
 
@@ -15,10 +16,10 @@ class Rotary:
         self.call = call
         self.cos = checked(f"{call}: rotary_cos", cos, ("positions", "pairs"), q)
         self.sin = checked(f"{call}: rotary_sin", sin, self.cos.shape, q)
-        self.interleaved = interleaved
+        self.interleaved = flag(interleaved, f"{call}: rotary_interleaved")
         if 2 * self.cos.shape[1] > q.shape[-1]:
             raise ValueError(
-                f"{call}: rotary_cos is {list(self.cos.shape)}, but a head of {q.shape[-1]} has at most "
+                f"{call}: rotary_cos has shape {list(self.cos.shape)}, but a head of {q.shape[-1]} has at most "
                 f"{q.shape[-1] // 2} pairs"
             )
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from estoc._keywords import Keywords
 from estoc._ops.attention import attention
-from estoc.flash_attn._checks import INDEX_TYPES, checked
+from estoc.flash_attn._checks import INDEX_TYPES, check_bounds, check_keys_and_values, check_table, checked, is_on_host
 from estoc.flash_attn._conventions import WindowSize, flash_lse, score_keywords
 
 
@@ -35,6 +35,7 @@ def flash_attn_func(
     call = "flash_attn_func"
     keywords = score_keywords(call, softmax_scale, causal, window_size, softcap, alibi_slopes, dropout_p)
     checked(f"{call}: q", q, ("B", "Lq", "H", "d"))
+    check_keys_and_values(call, q, k, v, (q.shape[0], "Lk"))
     return _results(q, k, v, keywords, return_attn_probs)
 
 
@@ -66,16 +67,33 @@ def flash_attn_varlen_func(
     call = "flash_attn_varlen_func"
     keywords = score_keywords(call, softmax_scale, causal, window_size, softcap, alibi_slopes, dropout_p)
     checked(f"{call}: q", q, ("tokens", "H", "d"))
-    checked(f"{call}: cu_seqlens_q", cu_seqlens_q, ("B + 1",), q, INDEX_TYPES)
+    check_keys_and_values(call, q, k, v, ("tokens",) if block_table is None else ("pages", "page"))
+    if checked(f"{call}: cu_seqlens_q", cu_seqlens_q, ("B + 1",), q, INDEX_TYPES).shape[0] == 0:
+        raise ValueError(f"{call}: cu_seqlens_q is empty, but it must start with 0")
     checked(f"{call}: cu_seqlens_k", cu_seqlens_k, cu_seqlens_q.shape, q, INDEX_TYPES)
+    check_bounds(f"{call}: cu_seqlens_q", cu_seqlens_q, q.shape[0], "tokens of q")
+    check_bounds(f"{call}: cu_seqlens_k", cu_seqlens_k, k.shape[0] if block_table is None else None, "tokens of k")
     keywords["q_ends"] = cu_seqlens_q[1:]
     if block_table is None:
         keywords["k_ends"] = cu_seqlens_k[1:]
     else:
         count = cu_seqlens_q.shape[0] - 1
         keywords["page_table"] = checked(f"{call}: block_table", block_table, (count, "pages"), q, INDEX_TYPES)
-        keywords["k_lengths"] = cu_seqlens_k.diff()
+        keywords["k_lengths"] = lengths = cu_seqlens_k.diff()
+        if is_on_host(lengths) and is_on_host(block_table):
+            _check_pages(call, block_table, lengths.tolist(), k)
     return _results(q, k, v, keywords, return_attn_probs)
+
+
+def _check_pages(call: str, block_table: Tensor, lengths: list[int], k: Tensor) -> None:
+    room = block_table.shape[1] * k.shape[1]
+    for sequence, length in enumerate(lengths):
+        if length > room:
+            raise ValueError(
+                f"{call}: cu_seqlens_k gives sequence {sequence} {length} keys, but a row of block_table has room for "
+                f"only {room}"
+            )
+    check_table(f"{call}: block_table", block_table, lengths, k, "k")
 
 
 def _results(q: Tensor, k: Tensor, v: Tensor, keywords: Keywords, return_attn_probs: bool) -> Any:
