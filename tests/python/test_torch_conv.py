@@ -188,11 +188,16 @@ def test_it_compiles(device, backend, dynamic):
     ("name", "changes", "error", "message"),
     [
         ("conv2d", {"input": 3}, TypeError, "input is 3, but it must be a tensor"),
-        ("conv2d", {"input": torch.ones(4, 5)}, ValueError, "input is (4, 5), but it must have 4 axes, or 3"),
-        ("conv2d", {"input": torch.ones(3, 5, 5)}, ValueError, "input is (3, 5, 5), but it must have 4 channels"),
-        ("conv2d", {"weight": torch.ones(4, 4, 3)}, ValueError, "weight is (4, 4, 3), but it must have 4 axes"),
+        ("conv2d", {"input": torch.ones(4, 5)}, ValueError, "input has shape (4, 5), but it must have 4 axes, or 3"),
+        (
+            "conv2d",
+            {"input": torch.ones(3, 5, 5)},
+            ValueError,
+            "input has shape (3, 5, 5), but it must have 4 channels",
+        ),
+        ("conv2d", {"weight": torch.ones(4, 4, 3)}, ValueError, "weight has shape (4, 4, 3), but it must have 4 axes"),
         ("conv2d", {"weight": torch.ones(4, 4, 3, 3).half()}, TypeError, "input is torch.float32 and weight is"),
-        ("conv2d", {"bias": torch.ones(1)}, ValueError, "bias is (1,), but it must be (4,)"),
+        ("conv2d", {"bias": torch.ones(1)}, ValueError, "bias has shape (1,), but it must have shape (4,)"),
         ("conv2d", {"groups": 3}, ValueError, "groups is 3, but it must be positive and divide"),
         ("conv2d", {"groups": 1.0}, TypeError, "groups is 1.0, but it must be an integer"),
         (
@@ -204,7 +209,7 @@ def test_it_compiles(device, backend, dynamic):
         ("conv2d", {"padding": -1}, ValueError, "padding is -1, but it must be at least 0"),
         ("conv2d", {"padding": "full"}, ValueError, "padding is 'full', but as a string"),
         ("conv2d", {"padding": "same", "stride": 2}, ValueError, 'stride is 2, but with padding="same" it must be 1'),
-        ("conv2d", {"dilation": 3}, ValueError, "weight is (4, 4, 3, 3), and with dilation 3 it spans 7"),
+        ("conv2d", {"dilation": 3}, ValueError, "weight has shape (4, 4, 3, 3), and with dilation 3 it spans 7"),
         ("conv_transpose2d", {"padding": "same"}, TypeError, "padding is 'same', but it must be an integer"),
         ("conv_transpose2d", {"padding": 4}, ValueError, "padding is 4, but it must leave some of the 7 outputs"),
         (
@@ -250,6 +255,22 @@ def test_convert_swaps_a_layer_and_keeps_all_that_it_holds(device, kind, keyword
 def test_a_transposed_layer_takes_an_output_size(device):
     layer = estoc.torch.ConvTranspose2d(2, 3, 3, stride=2, device=device)
     assert layer(torch.ones(1, 2, 4, 4, device=device), output_size=(10, 9)).shape == (1, 3, 10, 9)
+
+
+def test_fx_traces_the_layers_and_the_functions(device):
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.down = estoc.torch.Conv2d(2, 3, 3, padding=1, padding_mode="reflect")
+            self.up = estoc.torch.ConvTranspose2d(3, 2, 2, stride=2)
+
+        def forward(self, x):
+            y = estoc.torch.conv2d(self.up(self.down(x)), self.down.weight, padding="same")
+            return estoc.torch.conv_transpose2d(y, self.up.weight)
+
+    model = Network().to(device)
+    traced = pickle.loads(pickle.dumps(torch.fx.symbolic_trace(model)))
+    assert_same_function(traced, model, drawn(device, (1, 2, 4, 4)))
 
 
 def test_convert_reports_the_convolutions_that_it_leaves():

@@ -26,7 +26,7 @@ from estoc._keywords import (
 )
 from estoc._operation import Formulas, Gradient, Operation, Output, register
 from estoc._ops.activations import through_activation
-from estoc._ops.conv_geometry import Padding, Shape, Steps, checked_shape, output_extents, sides_of
+from estoc._ops.conv_geometry import Padding, Shape, Steps, checked_shape, output_extents, refuse_flat_pairs, sides_of
 from estoc._ops.conv_torch import ChannelsLastTensor, follow_cudnn
 from estoc._ops.neutral import accumulator_dtype, cast, namespace
 from estoc._results import Result, product_dtype
@@ -75,7 +75,7 @@ def conv(x: Array, w: Array, *, out: Array = None, **keywords: Unpack[ConvKeywor
         activation: "relu", "gelu", "gelu_tanh" or "silu".
         out, out_dtype, alpha, beta, math, kernel, tuning, workspace, max_sms, max_threads: As for `gemm`.
     """
-    return run(CONV, (x, w), out, _arguments("conv", keywords))
+    return run(CONV, (x, w), out, _arguments("conv", (x, w), keywords))
 
 
 def conv_input_gradient(
@@ -86,20 +86,20 @@ def conv_input_gradient(
     The keywords are the forward call's, but the epilogue applies to this result, so `bias` is [C].
     It takes no 8-bit type.
     """
-    return run(INPUT_GRADIENT, (dy, w), out, _arguments("conv_input_gradient", keywords, shape=shape))
+    return run(INPUT_GRADIENT, (dy, w), out, _arguments("conv_input_gradient", (dy, w), keywords, shape=shape))
 
 
 def conv_weight_gradient(
     dy: Array, x: Array, shape: Shape, *, out: Array = None, **keywords: Unpack[WeightGradientKeywords]
 ) -> Array:
     """Likewise, the gradient in a `w` of this shape, with no bias or activation. `c=out` accumulates."""
-    return run(WEIGHT_GRADIENT, (dy, x), out, _arguments("conv_weight_gradient", keywords, shape=shape))
+    return run(WEIGHT_GRADIENT, (dy, x), out, _arguments("conv_weight_gradient", (dy, x), keywords, shape=shape))
 
 
 def conv_candidates(x: Array, w: Array, *, out: Array = None, **keywords: Unpack[ConvKeywords]) -> list[Candidate]:
     """What the planner weighs for `conv`: the kernels that can run, best first, then the rest."""
     call = "conv_candidates"
-    return candidates(CONV, call, (x, w), out, _arguments(call, keywords))
+    return candidates(CONV, call, (x, w), out, _arguments(call, (x, w), keywords))
 
 
 def conv_input_gradient_candidates(
@@ -107,7 +107,7 @@ def conv_input_gradient_candidates(
 ) -> list[Candidate]:
     """Likewise, for `conv_input_gradient`."""
     call = "conv_input_gradient_candidates"
-    return candidates(INPUT_GRADIENT, call, (dy, w), out, _arguments(call, keywords, shape=shape))
+    return candidates(INPUT_GRADIENT, call, (dy, w), out, _arguments(call, (dy, w), keywords, shape=shape))
 
 
 def conv_weight_gradient_candidates(
@@ -115,14 +115,17 @@ def conv_weight_gradient_candidates(
 ) -> list[Candidate]:
     """Likewise, for `conv_weight_gradient`."""
     call = "conv_weight_gradient_candidates"
-    return candidates(WEIGHT_GRADIENT, call, (dy, x), out, _arguments(call, keywords, shape=shape))
+    return candidates(WEIGHT_GRADIENT, call, (dy, x), out, _arguments(call, (dy, x), keywords, shape=shape))
 
 
-def _arguments(call: str, keywords: Mapping[str, Any], **others: Any) -> Keywords:
+def _arguments(call: str, operands: tuple[Array, Array], keywords: Mapping[str, Any], **others: Any) -> Keywords:
     """An argument of a PyTorch op is a flat list, so the two sides of the padding travel apart."""
     for name in ("padding_high", "torch_format", "shape"):
         if name in keywords:
             raise TypeError(f"{call}: there is no keyword {name}")
+    rank = getattr(operands[0], "ndim", 0)
+    if rank == getattr(operands[1], "ndim", 0):  # Otherwise the fault is in an operand.
+        refuse_flat_pairs(keywords.get("padding"), rank - 2, f"{call}: padding")
     return {**keywords, **sides_of(keywords.get("padding"), f"{call}: padding"), **others}
 
 

@@ -53,6 +53,17 @@ def sides_of(padding: Any, subject: str) -> Keywords:
     return {"padding": [pair[0] for pair in pairs], "padding_high": [pair[1] for pair in pairs]}
 
 
+def refuse_flat_pairs(padding: Any, axes: int, subject: str) -> None:
+    """Two numbers for each axis are most likely pairs that lack their brackets."""
+    values = _integers(padding) if isinstance(padding, SEQUENCES) and len(padding) == 2 * axes else None
+    if values:
+        raise ValueError(
+            f"{subject} is {values}, but it must have one entry, or one for each spatial axis, and there "
+            f"{'is 1' if axes == 1 else f'are {axes}'}; write (low, high) pairs in a list, as in "
+            f"{list(zip(values[::2], values[1::2], strict=True))}"
+        )
+
+
 def checked_shape(shape: Any, subject: str) -> tuple[int, ...]:
     extents = _integers(shape) if isinstance(shape, SEQUENCES) else None
     if extents is None:

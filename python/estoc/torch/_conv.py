@@ -42,8 +42,8 @@ def convolve(
         for axis in range(axes):
             if spans[axis] > x.shape[2 + axis] + 2 * lows[axis]:
                 raise ValueError(
-                    f"{call}: weight is {tuple(w.shape)}, and with dilation {dilation} it spans {spans[axis]} along "
-                    f"spatial axis {axis}, but it must fit in input, {tuple(input.shape)}, with padding {padding}"
+                    f"{call}: weight has shape {tuple(w.shape)}, and with dilation {dilation} it spans {spans[axis]} "
+                    f"along spatial axis {axis}, but it must fit in input, {tuple(input.shape)}, with padding {padding}"
                 )
     elif padding == "same":
         if max(strides) > 1:
@@ -93,6 +93,11 @@ def convolve_transposed(
     return dx if input.ndim == dy.ndim else dx.squeeze(0)
 
 
+# FX records each as one call, since their checks cannot run on its proxies.
+torch.fx.wrap("convolve")
+torch.fx.wrap("convolve_transposed")
+
+
 def _operands(call: str, axes: int, input: Tensor, weight: Tensor, groups: int) -> tuple[Tensor, Tensor]:
     """With a batch axis, and in the type that they are multiplied in."""
     for name, tensor in (("input", input), ("weight", weight)):
@@ -100,16 +105,17 @@ def _operands(call: str, axes: int, input: Tensor, weight: Tensor, groups: int) 
             raise TypeError(f"{call}: {name} is {shown(tensor)}, but it must be a tensor")
     if input.ndim not in (axes + 1, axes + 2):
         raise ValueError(
-            f"{call}: input is {tuple(input.shape)}, but it must have {axes + 2} axes, or {axes + 1} without a batch"
+            f"{call}: input has shape {tuple(input.shape)}, but it must have {axes + 2} axes, "
+            f"or {axes + 1} without a batch"
         )
     if weight.ndim != axes + 2:
-        raise ValueError(f"{call}: weight is {tuple(weight.shape)}, but it must have {axes + 2} axes")
+        raise ValueError(f"{call}: weight has shape {tuple(weight.shape)}, but it must have {axes + 2} axes")
     if not isinstance(groups, int) and not hasattr(groups, "__index__"):
         raise TypeError(f"{call}: groups is {shown(groups)}, but it must be an integer")
     if groups < 1 or weight.shape[0] % groups != 0:
         raise ValueError(
             f"{call}: groups is {groups}, but it must be positive and divide the first axis of weight, "
-            f"which is {tuple(weight.shape)}"
+            f"which has shape {tuple(weight.shape)}"
         )
     x, w = as_autocast_would(input), as_autocast_would(weight)
     if x.dtype not in DTYPES or w.dtype != x.dtype:
@@ -125,13 +131,15 @@ def _check_channels(
     """The library checks these too, but its words are for shapes that have their channels last."""
     if given != inputs:
         raise ValueError(
-            f"{call}: input is {tuple(input.shape)}, but it must have {inputs} channels, since weight is "
+            f"{call}: input has shape {tuple(input.shape)}, but it must have {inputs} channels, since weight has shape "
             f"{tuple(weight.shape)} and groups is {groups}"
         )
     if bias is not None and not isinstance(bias, Tensor):
         raise TypeError(f"{call}: bias is {shown(bias)}, but it must be a tensor or None")
     if bias is not None and bias.shape != (outputs,):
-        raise ValueError(f"{call}: bias is {tuple(bias.shape)}, but it must be ({outputs},), one for each channel")
+        raise ValueError(
+            f"{call}: bias has shape {tuple(bias.shape)}, but it must have shape ({outputs},), one for each channel"
+        )
 
 
 def _sizes(call: str, name: str, given: Sizes, axes: int, least: int) -> tuple[int, ...]:

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.nn import functional
 
 from estoc.torch._conv import DTYPES, convolve, convolve_transposed
+
+# FX wraps a name only in the module that asks it to.
+fx.wrap("convolve")
+fx.wrap("convolve_transposed")
 
 
 class _Direct(nn.Module):
