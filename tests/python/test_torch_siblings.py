@@ -349,3 +349,10 @@ def test_a_language_model(adapted, widths, tmp_path):
     shared, alone = loaded(True), loaded(False)
     torch.testing.assert_close(logits(shared), logits(alone), rtol=0.02, atol=0.02)
     assert widths(shared, TOKENS)[0] == 384 and widths(alone, TOKENS)[0] == 128
+
+
+@pytest.mark.parametrize("weights", ["e4m3", "s8"])
+def test_layers_with_one_scale_for_each_row_are_joined(device, weights, widths):
+    (shared, alone), x = pair(device, weights=weights, block=(1, 256)), torch.randn(3, 256, device=device)
+    assert_same(shared(x), alone(x))
+    assert widths(shared, x) == JOINED

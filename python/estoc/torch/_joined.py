@@ -83,8 +83,10 @@ class JoinedWeight:
             return old.copy_(new) if old is not None and is_usable else new
         if old is not None and _lie_in(parts, old):
             return old
-        # Not every device can join tensors of FP8.
-        joined = torch.cat([part.contiguous().view(torch.uint8) for part in parts]).view(parts[0].dtype)
+        # Not every device can join tensors of FP8. Wider types cannot always be viewed as bytes, since a single column
+        # counts as contiguous whatever its stride.
+        dtype = parts[0].dtype
+        joined = torch.cat([part.view(torch.uint8 if dtype.itemsize == 1 else dtype) for part in parts]).view(dtype)
         for layer, part in zip(layers, split_storage(joined, [len(part) for part in parts]), strict=True):
             layer._buffers[name] = part
         return joined
