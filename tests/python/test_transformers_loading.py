@@ -184,6 +184,15 @@ def test_a_wide_model_runs_on_the_registries(tmp_path):
     assert isinstance(other.layers[0].self_attn.q_proj, estoc.torch.NarrowLinear)
 
 
+def test_a_new_head_stays_wide(tmp_path):
+    built("llama").save_pretrained(tmp_path)
+    report, kind = {}, transformers.AutoModelForSequenceClassification
+    model = estoc.transformers.from_pretrained(kind, tmp_path, "u4", num_labels=3, report=report)
+    assert report["left"]["score"] == "not in the checkpoint" and len(report["replaced"]) == 7
+    model(TOKENS, labels=torch.tensor([0, 2])).loss.backward()
+    assert model.score.weight.grad.any()
+
+
 def test_a_model_with_attention_of_its_own_keeps_it(tmp_path):
     twin = built("bloom")
     twin.save_pretrained(tmp_path)

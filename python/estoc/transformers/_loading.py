@@ -87,11 +87,17 @@ def from_pretrained(
     sources = Sources(CALL, outline, files, files.of_bytes, stored_as)
     patterns = [skip] if isinstance(skip, str) else list(skip)
     plan = _plan(outline, sources, {} if recipe is None else reasons_to_leave(outline, patterns, False), recipe)
-    model = _load_the_rest(outline, config, sources, plan, dtype, _implementations(outline) | chosen)
+    model, drawn = _load_the_rest(outline, config, sources, plan, dtype, _implementations(outline) | chosen)
     if model.can_generate():
         _load_generation_config(model, path, hub)
 
-    left = {} if recipe is None else reasons_to_leave(model, patterns, False)
+    # A weight that was drawn at random is there to be trained, which a quantised one cannot be.
+    left = {
+        module: "not in the checkpoint"
+        for name, module in model.named_modules()
+        if any(f"{name}.{member}" in drawn for member in _weight_names(module))
+    }
+    left |= {} if recipe is None else reasons_to_leave(model, patterns, False)
     made: dict[nn.Module, Holder] = {}
     for name, module in model.named_modules():
         own_recipe = None if module in left else recipe
@@ -183,7 +189,8 @@ def _load_the_rest(
     plan: Mapping[str, list[str]],
     dtype: torch.dtype,
     implementations: Mapping[str, str],
-) -> Any:
+) -> tuple[Any, set[str]]:
+    """The model, and the names of its tensors that the checkpoint lacks."""
     planned = {key for keys in plan.values() for key in keys}
     # A quantised weight that no layer of estoc's can hold, such as an embedding's, is dequantised.
     state: dict[str, Any] = {
@@ -206,7 +213,7 @@ def _load_the_rest(
         raise ValueError(f"{CALL}: the checkpoint lacks {named(missing)}, or has it in a format that is not known")
     # It has seen only some of the checkpoint's names, and would save the model with just those renamed back.
     vars(model).pop("_weight_conversions", None)
-    return model
+    return model, set(outcome["missing_keys"])
 
 
 def _wide_keys(outline: nn.Module, sources: Sources, plan: Mapping[str, list[str]]) -> list[str]:
