@@ -1,6 +1,7 @@
 """PEFT's adapters on converted models."""
 
 import copy
+import warnings
 
 import pytest
 
@@ -86,3 +87,31 @@ def test_experts_that_have_adapters_stay_wide():
     assert not any("experts" in name for name in report["replaced"])
     model(TOKENS, labels=TOKENS).loss.backward()
     assert all(parameter.grad.any() for parameter in trained(model).values())
+
+
+@pytest.mark.parametrize(
+    ("kind", "targets"),
+    [("qwen3_moe", {}), ("gpt_oss", {"target_modules": [], "target_parameters": ["experts.down_proj"]})],
+)
+def test_lora_trains_wide_experts_on_estoc(kind, targets):
+    assert estoc.transformers
+    own, twin = (adapted(built(kind), init_lora_weights=False, **targets) for _ in range(2))
+    own.set_experts_implementation("estoc")
+    for model in (own, twin):
+        model(TOKENS, labels=TOKENS).loss.backward()
+    assert distance(logits(own), logits(twin)) < 1e-5
+    gradients = {name: parameter.grad for name, parameter in trained(twin).items() if "experts" in name}
+    assert gradients and all(distance(trained(own)[name].grad, grad) < 1e-4 for name, grad in gradients.items())
+
+
+@pytest.mark.filterwarnings("ignore:convert. only")
+@pytest.mark.parametrize(("weights", "name"), [("e4m3", "mlp"), ("u4", "down_proj")])
+def test_a_quantised_module_to_save_gets_a_warning(weights, name):
+    settings = {"target_modules": ["q_proj"], "modules_to_save": [name]}
+    with pytest.warns(UserWarning, match="modules_to_save.* will not be trained; .* skip="):
+        adapted(convert(built("llama"), weights=weights), **settings)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "PEFT's modules_to_save")
+        model = adapted(convert(built("llama"), weights=weights, skip=("lm_head", name)), **settings)
+        copy.deepcopy(model)
+    assert any("down_proj" in each for each in trained(model))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -13,6 +14,14 @@ def refuse_write() -> NoReturn:
     raise TypeError(
         "PEFT is writing to a layer's weight, as a merge and some initialisations do, but that weight is quantised; "
         "do this to the wide model, and convert it afterwards"
+    )
+
+
+def warn_of_frozen_copy() -> None:
+    warnings.warn(
+        "PEFT's modules_to_save, which includes a classifier's head, names a layer whose weight is quantised, so that "
+        "weight will not be trained; keep the layer wide by naming it in skip= when you quantise the model",
+        stacklevel=2,
     )
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from estoc._scaled import Scaled
+from estoc.torch._adapters import warn_of_frozen_copy
 from estoc.torch._sharded import viewed
 from estoc.torch._wrappers import Wrapper, calling_wrapper
 
@@ -83,6 +84,12 @@ class Holder(nn.Module):
     def named_modules(self, *arguments: Any, **keywords: Any) -> Any:
         self._share_if_wrapped()
         return super().named_modules(*arguments, **keywords)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """PEFT copies each of its `modules_to_save`, and then trains whatever parameters the copy has."""
+        if self._frozen_shapes() and calling_wrapper() == "modules_to_save":
+            warn_of_frozen_copy()
+        return dict(super().__getstate__())
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
         def keeping_buffer_types(tensor: Tensor) -> Tensor:

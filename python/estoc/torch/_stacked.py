@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from torch import Tensor, nn
@@ -34,12 +34,15 @@ def projections(module: nn.Module) -> tuple[str, str]:
     return "gate_up_proj" if module.has_gate else "up_proj", "down_proj"
 
 
-def is_wide_experts(module: nn.Module) -> bool:
-    """Whether it keeps the contract of transformers' registry of experts, with weights that are not quantised."""
+def is_wide_experts(module: nn.Module, tensors: Mapping[str, Tensor] | None = None) -> bool:
+    """Whether it keeps the contract of transformers' registry of experts, with weights that are not quantised.
+
+    The weights are among its parameters, unless `tensors` has them.
+    """
     flags = "has_gate", "has_bias", "is_transposed", "is_concatenated"
     if not all(flag in vars(module) for flag in flags) or getattr(module, "has_post_expert_norm", False):
         return False
-    weights = [module._parameters.get(name) for name in projections(module)]
+    weights = [(tensors or module._parameters).get(name) for name in projections(module)]
     return all(each is not None and each.ndim == 3 and each.element_size() > 1 for each in weights)
 
 

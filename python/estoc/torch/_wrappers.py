@@ -14,11 +14,12 @@ from typing import Literal, TypeAlias
 import torch
 from torch import distributed
 
-Wrapper: TypeAlias = Literal["adapters", "ddp", "tensor_parallel", "composable", "fsdp"]
+Wrapper: TypeAlias = Literal["adapters", "modules_to_save", "ddp", "tensor_parallel", "composable", "fsdp"]
 
 # The start of a module's name, and a function in it. An empty name stands for any function.
 _CALLERS: dict[tuple[str, str], Wrapper] = {
     ("peft.", "inject_adapter"): "adapters",
+    ("peft.utils.other", "update"): "modules_to_save",
     ("torch.nn.parallel.distributed", "__init__"): "ddp",
     # It surrounds fully_shard, and refuses any change to the names of parameters within that call.
     ("torch.distributed._composable.contract", ""): "composable",
