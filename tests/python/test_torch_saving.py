@@ -1,13 +1,17 @@
 """What `save_pretrained` writes for a converted model, and what transformers and `convert` then load."""
 
 import json
+import re
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers", minversion="5")
+
+from safetensors.torch import load_file  # noqa: E402
 
 import estoc.transformers  # noqa: E402
 import models  # noqa: E402
@@ -124,7 +128,17 @@ def loaded_here(folder, weights=None):
 
 def saved_and_reloaded(model, folder):
     model.save_pretrained(folder)
-    assert torch.equal(models.logits(loaded_here(folder)), models.logits(model))
+    loaded, expected = loaded_here(folder), models.logits(model)
+    assert torch.equal(models.logits(loaded), expected)
+    # This is how Trainer resumes. A model that was loaded has signed codes where the converted one has unsigned ones.
+    state = load_file(folder / "model.safetensors")
+    for each in (model, loaded):
+        before = {key: tensor.clone() for key, tensor in each.state_dict().items()}
+        for tensor in each.state_dict().values():
+            tensor.zero_()
+        outcome = each.load_state_dict(state, strict=False)
+        assert not outcome.unexpected_keys and set(outcome.missing_keys) <= each.all_tied_weights_keys.keys()
+        torch.testing.assert_close(each.state_dict(), before, rtol=0, atol=0)
 
 
 def mixed():
@@ -149,6 +163,7 @@ def converted(kind, weights, skip="lm_head", **sizes):
         (converted("mixtral", "s4"), "compressed-tensors"),
         (converted("mixtral", "mxfp4"), "compressed-tensors"),
         (converted("mixtral", "e4m3"), "fp8"),
+        (converted("qwen3_moe", "e4m3"), "fp8"),
         (converted("deepseek_v3", "e4m3", v_head_dim=16), "fp8"),
         (converted("gpt_oss", "mxfp4", ("lm_head", "self_attn")), "mxfp4"),
     ],
@@ -182,11 +197,59 @@ def test_only_estoc_loads_the_rest(make, reason, tmp_path):
 
 
 def test_tensors_have_the_names_of_the_models_checkpoints(tmp_path):
-    files = pytest.importorskip("safetensors.torch")
     converted("mixtral", "e4m3")().save_pretrained(tmp_path)
-    assert "model.layers.0.block_sparse_moe.experts.2.w3.weight_scale_inv" in files.load_file(
-        tmp_path / "model.safetensors"
-    )
+    assert "model.layers.0.block_sparse_moe.experts.2.w3.weight_scale_inv" in load_file(tmp_path / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("saved", "own", "lost"),
+    [("s4", "u4", "$^"), ("s8", "s4", "$^"), ("nvfp4", "mxfp4", "$^"), ("u4", "u4", "shape"), ("s4", "s4", r"\.1\.w3")],
+)
+def test_a_file_of_another_type_or_a_part_of_one_loads_nothing(saved, own, lost, tmp_path):
+    converted("mixtral", saved)().save_pretrained(tmp_path)
+    state = {key: each for key, each in load_file(tmp_path / "model.safetensors").items() if not re.search(lost, key)}
+    model = converted("mixtral", own, initializer_range=0.1)()
+    expected = models.logits(model)
+    with pytest.raises(RuntimeError, match=r"load_state_dict: .* must have all the tensors that save_pretrained"):
+        model.load_state_dict(state, strict=False)
+    assert torch.equal(models.logits(model), expected)
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize(("before", "after"), [("1GB", "30KB"), ("100KB", "1GB")])
+def test_saving_replaces_all_of_an_old_checkpoint(before, after, tmp_path):
+    models.built("llama").save_pretrained(tmp_path / "used", max_shard_size=before)
+    others = {"tokenizer.json": b"{}", "model.fp16.safetensors": b"a variant"}
+    for name, content in others.items():
+        (tmp_path / "used" / name).write_bytes(content)
+    model = loaded_here(tmp_path / "used", "u4")
+    for name in ("used", "new"):
+        model.save_pretrained(tmp_path / name, max_shard_size=after)
+    assert contents(tmp_path / "used") == contents(tmp_path / "new") | others
+
+
+def test_a_save_that_fails_leaves_the_folder_as_it_was(tmp_path):
+    models.built("llama").save_pretrained(tmp_path / "used")
+    model, before = loaded_here(tmp_path / "used", "e4m3"), contents(tmp_path / "used")
+    model.generation_config.temperature = 0.5
+    for name, expected in (("used", before), ("new", {})):
+        with pytest.raises(ValueError, match="temperature"):
+            model.save_pretrained(tmp_path / name)
+        assert contents(tmp_path / name) == expected
+
+
+def test_an_upload_that_fails_keeps_the_new_checkpoint(tmp_path, monkeypatch):
+    models.built("llama").save_pretrained(tmp_path)
+    model = loaded_here(tmp_path, "u4")
+    monkeypatch.setattr("transformers.modeling_utils.hf_api", mock.Mock())
+    monkeypatch.setattr("transformers.modeling_utils.create_and_tag_model_card", mock.Mock(side_effect=ConnectionError))
+    with pytest.raises(ConnectionError):
+        model.save_pretrained(tmp_path, push_to_hub=True)
+    assert contents(tmp_path).keys() == {"config.json", "generation_config.json", "model.safetensors"}
+    assert torch.equal(models.logits(loaded_here(tmp_path)), models.logits(model))
 
 
 def test_a_trainable_conv1d_is_saved_as_it_was(tmp_path):

@@ -136,6 +136,9 @@ def test_a_quantised_checkpoint_agrees_with_its_twin(kind, form, tmp_path):
 
     model.save_pretrained(tmp_path / "again")
     torch.testing.assert_close(load(tmp_path / "again", "f32").state_dict(), twin.state_dict(), rtol=0, atol=0)
+    expected = logits(model)
+    model.load_state_dict(load_file(tmp_path / "again" / "model.safetensors"))
+    assert torch.equal(logits(model), expected)
 
 
 def test_convert_takes_a_checkpoints_names_and_its_experts(tmp_path):

@@ -14,6 +14,8 @@ from estoc._torch_operands import split
 from estoc.torch._checkpoint import scale_values
 from estoc.torch._weights import in_shorter_blocks, type_name
 
+_FP4_SCALES = {"mxfp4": torch.uint8, "nvfp4": torch.float8_e4m3fn}
+
 
 def fp8_tensors(weight: Scaled) -> dict[str, Tensor]:
     """As DeepSeek and transformers store them."""
@@ -32,8 +34,46 @@ def compressed(weight: Scaled, subject: str) -> tuple[dict[str, Tensor], dict[st
     if has_unsaved_part or kind in ("e5m2", "e2m1") or (kind.endswith("fp4") and weight.shape[-1] % 2):
         raise ValueError(f"save_pretrained: {subject} is {weight!r}, but no format for narrow weights holds that")
     if kind in FP8:
-        return _compressed_fp8(weight)
-    return _compressed_fp4(weight, kind) if kind.endswith("fp4") else _compressed_integers(weight)
+        tensors = {"weight": split(weight)[0], "weight_scale": scale_values(weight.scales)}
+    elif kind.endswith("fp4"):
+        tensors = _compressed_fp4(weight, kind)
+    else:
+        weight = in_shorter_blocks(weight, 1)
+        tensors = _compressed_integers(weight)
+    return tensors, scheme_of(weight)
+
+
+def scheme_of(weight: Scaled) -> dict[str, Any]:
+    """The members of its entry in `config_groups`. It reads no values, so the weight may be empty."""
+    kind = type_name(weight)
+    if kind in FP8:
+        return {"format": "float-quantized", "weights": {"type": "float", "num_bits": 8, **_grouping(weight)}}
+    if kind in _FP4_SCALES:
+        settings = {
+            "type": "float",
+            "num_bits": 4,
+            "strategy": "group" if kind == "mxfp4" else "tensor_group",
+            "group_size": weight.block[1],
+            "scale_dtype": str(_FP4_SCALES[kind]),
+        }
+        return {"format": f"{kind}-pack-quantized", "weights": settings}
+    settings = {"type": "int", "num_bits": _bits(weight), "symmetric": _is_symmetric(weight), **_grouping(weight)}
+    if weight.group_index is not None:
+        settings["actorder"] = "group"
+    return {"format": "pack-quantized", "weights": settings}
+
+
+def _bits(weight: Scaled) -> int:
+    return 4 if weight.dtype in PACKED else 8
+
+
+def _is_symmetric(weight: Scaled) -> bool:
+    return weight.dtype.startswith("s") and weight.zeros is None
+
+
+def with_other_sign(codes: Tensor, bits: int) -> Tensor:
+    """Adds half of their range to signed codes, or takes it from unsigned ones."""
+    return codes.view(torch.uint8) ^ (0x88 if bits == 4 else 0x80)
 
 
 def _grouping(weight: Scaled) -> dict[str, Any]:
@@ -44,46 +84,29 @@ def _grouping(weight: Scaled) -> dict[str, Any]:
     return {"strategy": "group", "group_size": weight.block[1]}
 
 
-def _compressed_fp8(weight: Scaled) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    tensors = {"weight": split(weight)[0], "weight_scale": scale_values(weight.scales)}
-    return tensors, {"format": "float-quantized", "weights": {"type": "float", "num_bits": 8, **_grouping(weight)}}
-
-
-def _compressed_fp4(weight: Scaled, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    scale_dtype = torch.uint8 if kind == "mxfp4" else torch.float8_e4m3fn
-    tensors = {"weight_packed": weight.data, "weight_scale": weight.scales.view(scale_dtype)}
+def _compressed_fp4(weight: Scaled, kind: str) -> dict[str, Tensor]:
+    tensors = {"weight_packed": weight.data, "weight_scale": weight.scales.view(_FP4_SCALES[kind])}
     if kind == "nvfp4":
         factors = weight.tensor_scale
         tensors["weight_global_scale"] = 1 / (factors.flatten()[:1] if factors.unique().numel() == 1 else factors)
-    settings = {
-        "type": "float",
-        "num_bits": 4,
-        "strategy": "group" if kind == "mxfp4" else "tensor_group",
-        "group_size": weight.block[1],
-        "scale_dtype": str(scale_dtype),
-    }
-    return tensors, {"format": f"{kind}-pack-quantized", "weights": settings}
+    return tensors
 
 
-def _compressed_integers(weight: Scaled) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def _compressed_integers(weight: Scaled) -> dict[str, Tensor]:
     """The format adds half of their range to signed codes and zero points, which makes them unsigned ones."""
-    weight = in_shorter_blocks(weight, 1)
-    bits, is_signed = 4 if weight.dtype in PACKED else 8, weight.dtype.startswith("s")
+    bits, is_signed = _bits(weight), weight.dtype.startswith("s")
     codes = weight.data.view(torch.uint8)
     tensors = {
-        "weight_packed": _words(codes ^ (0x88 if bits == 4 else 0x80) if is_signed else codes),
+        "weight_packed": _words(with_other_sign(codes, bits) if is_signed else codes),
         "weight_scale": weight.scales if weight.scales.element_size() > 1 else _wide_scales(weight),
         "weight_shape": torch.tensor(weight.shape),
     }
-    is_symmetric = is_signed and weight.zeros is None
-    settings = {"type": "int", "num_bits": bits, "symmetric": is_symmetric, **_grouping(weight)}
-    if not is_symmetric:
+    if not _is_symmetric(weight):
         zeros = torch.zeros_like(weight.scales, dtype=torch.int16) if weight.zeros is None else weight.zeros.short()
         tensors["weight_zero_point"] = _packed_down(zeros + (is_signed << (bits - 1)), bits)
     if weight.group_index is not None:
         tensors["weight_g_idx"] = weight.group_index.to(torch.int32, copy=True)  # A gate and an up share one.
-        settings["actorder"] = "group"
-    return tensors, {"format": "pack-quantized", "weights": settings}
+    return tensors
 
 
 def _wide_scales(weight: Scaled) -> Tensor:

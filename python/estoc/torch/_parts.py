@@ -36,7 +36,7 @@ def prepacks_on(device: torch.device) -> bool:
     return bool(device.type == "cuda")
 
 
-def _tensors_of(name: str, weight: Scaled) -> dict[str, Tensor]:
+def tensors_of(name: str, weight: Scaled) -> dict[str, Tensor]:
     parts = {part: getattr(weight, part) for part in ENDINGS}
     if weight.scales.element_size() == 1:
         parts["scales"] = weight.scales.view(torch.uint8)  # Neither gloo nor Inductor takes every type of 8 bits.
@@ -69,7 +69,7 @@ class PartsHolder(Holder):
                 tuple(part for part in ENDINGS if getattr(weight, part) is not None),
                 _last_fields(weight),
             )
-            for key, tensor in _tensors_of(name, weight).items():
+            for key, tensor in tensors_of(name, weight).items():
                 self.register_buffer(key, tensor)
 
     def _frozen_shapes(self) -> dict[str, tuple[int, ...]]:
@@ -146,7 +146,7 @@ class PartsHolder(Holder):
         form, key = self._forms[name], prefix + name
         own = {key + ENDINGS[part] for part in form.parts}
         if key in state and state[key].element_size() > 1 and not is_distributed(state[key]):
-            state.update(_tensors_of(key, self._quantised(name, state[key])))
+            state.update(tensors_of(key, self._quantised(name, state[key])))
         given = {key + ending for ending in ENDINGS.values()} & state.keys()
         if given and given != own:
             raise ValueError(f"{key} has the parts {sorted(given)}, but this {form.dtype} weight has {sorted(own)}")

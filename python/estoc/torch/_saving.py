@@ -1,7 +1,8 @@
 """Makes transformers' `save_pretrained` write a converted model in a format that it describes in the config.
 
 Otherwise a loader drops the scales. A config cannot carry the description for good: other models may share it, and
-layers may be put into a model by hand, or into only a part of it.
+layers may be put into a model by hand, or into only a part of it. Likewise, `load_state_dict` is made to take that
+format back, since that is how `Trainer` resumes.
 """
 
 from __future__ import annotations
@@ -10,14 +11,17 @@ import contextlib
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from estoc.torch._describing import holders_in, rewrite
 from estoc.torch._linear import Linear
+from estoc.torch._overwriting import replacing_checkpoint
 from estoc.torch._renaming import Renaming
+from estoc.torch._restoring import restored
 
 
 def describe_when_saved() -> None:
@@ -31,6 +35,19 @@ def _wrap_if_loaded(*_: Any) -> None:
     base: Any = getattr(sys.modules.get("transformers.modeling_utils"), "PreTrainedModel", None)
     if base is not None and not hasattr(base.save_pretrained, "_describes_quantisation"):
         base.save_pretrained = _describing(base.save_pretrained)
+        base.load_state_dict = _restoring(base)
+
+
+def _restoring(base: type[Any]) -> Callable[..., Any]:
+    own = vars(base).get("load_state_dict")
+
+    @functools.wraps(base.load_state_dict)
+    def load_state_dict(model: nn.Module, state_dict: Mapping[str, Tensor], *arguments: Any, **keywords: Any) -> Any:
+        # transformers inherits the method, and a model may have another base class that overrides it.
+        plain = super(base, model).load_state_dict if own is None else own.__get__(model)
+        return plain(restored(model, state_dict), *arguments, **keywords)
+
+    return load_state_dict
 
 
 def _describing(plain: Callable[..., Any]) -> Callable[..., Any]:
@@ -57,11 +74,19 @@ def _describing(plain: Callable[..., Any]) -> Callable[..., Any]:
             return plain(*call.args, **call.kwargs)
         if "save_original_format" in signature.parameters:
             _choose_names(call.arguments, renaming.regrouped(list(state)), list(holders))
-        with _described_as(model.config, description):
+        with _described_as(model.config, description), _overwriting(model, call.arguments):
             return plain(*call.args, **call.kwargs)
 
     vars(save_pretrained)["_describes_quantisation"] = True
     return save_pretrained
+
+
+def _overwriting(model: nn.Module, arguments: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
+    writes = getattr(model, "should_save_on_this_rank", bool)(arguments.get("is_main_process", True))
+    if not writes:
+        return contextlib.nullcontext()
+    folder = Path(arguments["save_directory"])
+    return replacing_checkpoint(folder, arguments.get("variant"), arguments.get("push_to_hub", False))
 
 
 def _choose_names(arguments: dict[str, Any], regrouped: list[str], holders: list[str]) -> None:
