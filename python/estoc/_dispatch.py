@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from estoc import _native
 from estoc._autograd import announce_write, needs_torch_op
+from estoc._frameworks import shown
 from estoc._keywords import Keywords
 from estoc._operation import Operation
 from estoc._pytrees import is_traced
@@ -47,6 +48,13 @@ def _run_in_torch(
     return run_as_op(operation, operands, outs, keywords)
 
 
+def refuse_out_if_traced(call: str, out: Any, arrays: Sequence[Any]) -> None:
+    """For a call that the binding refused, blaming its first traced array. Asking earlier would slow every call."""
+    if is_traced(arrays):
+        rule = "a call that JAX traces cannot write to an array; omit out, and use the result"
+        raise TypeError(f"{call}: out is {shown(out)}, but {rule}") from None
+
+
 def run(operation: Operation, operands: Sequence[Operand], out: Any, keywords: Keywords) -> Any:
     """Returns `out`, or else a new result, or a tuple of them if there are several. It changes `keywords`."""
     outs = operation.prepare(operation.name, out, keywords)
@@ -66,7 +74,11 @@ def run(operation: Operation, operands: Sequence[Operand], out: Any, keywords: K
     elif out is None:
         results = operation.compute(operands, keywords)
     else:
-        operation.binding.run(*operands, *outs, keywords)
+        try:
+            operation.binding.run(*operands, *outs, keywords)
+        except TypeError:
+            refuse_out_if_traced(operation.name, out, arrays)
+            raise
     if out is not None:
         return out
     return results[0] if len(results) == 1 else tuple(results)

@@ -385,7 +385,8 @@ with pytest.raises(ValueError, match="gemm: a is sharded as .* use jax.shard_map
         (lambda a: estoc.gemm(a, B, alhpa=2), TypeError, "gemm: there is no keyword alhpa"),
         (lambda a: estoc.gemm(a, B, alpha=a[0, 0]), TypeError, "gemm: alpha is being traced by JAX, but it must be"),
         (lambda a: estoc.gemm(A, B, alpha=a[0, 0]), TypeError, "gemm: alpha is being traced by JAX, but it must be"),
-        (lambda a: estoc.gemm(a, B, out=A @ B), TypeError, "gemm: a is being traced by JAX, but it must be concrete"),
+        (lambda a: estoc.gemm(a, B, out=A @ B), TypeError, "gemm: out is a numpy.ndarray, but a call that JAX traces"),
+        (lambda a: estoc.reduce(a, "sum", 0, out=A[0]), TypeError, "reduce: out is a numpy.ndarray, but a call that"),
         (lambda a: estoc.gemm(a, B, tuning=estoc.TuningTable()), TypeError, "no keyword tuning for a call that JAX"),
         (lambda a: estoc.gemm(a, B, workspace=A), TypeError, "no keyword workspace for a call that JAX traces"),
         (lambda a: estoc.route(a, a.argmax()), TypeError, "route: k is being traced by JAX"),
@@ -412,6 +413,7 @@ def test_a_build_without_the_headers_says_so(monkeypatch):
     ("function", "message"),
     [
         (lambda a: estoc.quantize(a).dequantize(), "quantize: x is differentiated, but the call has no gradient"),
+        (lambda a: jax.lax.stop_gradient(estoc.quantize(a)).scales, "apply jax.lax.stop_gradient to the input x"),
         (lambda a: estoc.gemm(a, B, out_dtype="e4m3").scales, "gemm: a is differentiated, but a quantised result"),
         (lambda a: estoc.gemm(estoc.Scaled(A.astype(E4M3), a, (1, 1)), B), "but a quantised operand has no gradient"),
         (lambda a: estoc.attention(**QKV, mask=a[:3, :5]), "attention: mask is differentiated, but the call has no"),

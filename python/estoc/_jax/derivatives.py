@@ -32,7 +32,7 @@ def _has_tangent(array: Array) -> bool:
 def _refuse_gradient(call: Call, name: str, reason: str = "") -> NoReturn:
     raise NotImplementedError(
         f"{call.operation.name}: {name} is differentiated, but {reason or 'the call has no gradient for it'}; "
-        "give it through jax.lax.stop_gradient"
+        f"apply jax.lax.stop_gradient to the input {name}, since applying it to the result is too late"
     )
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from estoc import _native
 from estoc._autograd import announce_write, needs_torch_op
-from estoc._dispatch import Candidate, candidates, run
+from estoc._dispatch import Candidate, candidates, refuse_out_if_traced, run
 from estoc._dtypes import FP8
 from estoc._folds import Fold, broadcasting, padded
 from estoc._frameworks import Array, shown
@@ -100,7 +100,11 @@ def gemm(a: Operand, b: Operand, *, out: Any = None, **keywords: Unpack[GemmKeyw
                 arrays.append(keywords.get(name))
         if not needs_torch_op(arrays, False):
             announce_write("gemm", out)
-            _run_gemm(a, b, out, keywords)
+            try:
+                _run_gemm(a, b, out, keywords)
+            except TypeError:
+                refuse_out_if_traced("gemm", out, arrays)
+                raise
             return out
     return run(GEMM, (a, b), out, {**keywords})
 
