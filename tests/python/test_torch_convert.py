@@ -2,6 +2,7 @@
 
 import copy
 import io
+import warnings
 
 import pytest
 
@@ -38,7 +39,8 @@ def test_the_report():
     assert report["left"]["lm_head"] == "tied to an embedding"
     assert report["left"]["model.embed_tokens"] == "Embedding is not a linear layer"
 
-    convert(model, weights="u4", experts=True, report=report)
+    with pytest.warns(UserWarning, match="q_proj is already converted"):
+        convert(model, weights="u4", experts=True, report=report)
     assert report["replaced"] == dict.fromkeys(
         [f"{attention}.o_proj", "model.layers.0.mlp.experts"], "u4 in 1x128 blocks"
     )
@@ -61,13 +63,57 @@ def test_the_report():
         ({"backward": "e5m2", "trainable": True}, "backward is 'e5m2', but it must be None or"),
         ({"backward": "e4m3"}, "backward is 'e4m3', but that is only for weights that are trainable"),
         ({"report": []}, "report is .*, but it must be a dict"),
+        ({"skip": None}, "skip is None, but it must be a pattern or a list of them"),
+        ({"block": (0, 128)}, r"convert: block is \(0, 128\), but its extents must be positive"),
+        ({"checkpoint": "u4"}, "checkpoint is 'u4', but there is no such file or folder; .* give weights='u4'"),
     ],
 )
 def test_bad_options_change_nothing(keywords, message):
     model = nn.Sequential(nn.Linear(128, 8))
-    with pytest.raises((TypeError, ValueError), match=message):
+    with pytest.raises((FileNotFoundError, TypeError, ValueError), match=message):
         convert(model, **keywords)
     assert type(model[0]) is nn.Linear
+
+
+def test_a_state_dict_is_not_a_model():
+    with pytest.raises(TypeError, match=r"model is a dict of 2 entries, .* convert\(model, state_dict\)"):
+        convert(nn.Linear(8, 8).state_dict())
+
+
+@pytest.mark.parametrize(
+    ("weights", "keywords", "message"),
+    [
+        ("e4m3", {}, r"experts\.\d.* is FP8, but experts is False; give experts=True"),
+        ("e4m3", {"trainable": True}, "trainable is True, but .*q_proj is stored in FP8"),
+        ("u4", {}, r"holds packed codes, .* estoc\.transformers\.from_pretrained loads"),
+    ],
+)
+def test_a_folder_that_does_not_suit_the_call_says_what_would(weights, keywords, message, tmp_path):
+    convert(built("mixtral"), weights=weights, experts=True).save_pretrained(tmp_path)
+    with pytest.raises((TypeError, ValueError), match=message):
+        convert(built("mixtral"), tmp_path, **keywords)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({}, {"trainable": True}, "asks for e4m3 in 128x128 blocks, trainable, but 0 is already converted"),
+        ({}, {"weights": "u4"}, "asks for u4 in 1x128 blocks, but 0 .* stays e4m3 in 128x128 blocks, and 1 more"),
+        ({"trainable": True}, {}, "stays e4m3 in 128x128 blocks, trainable"),
+        ({"trainable": True}, {"trainable": True, "backward": "e4m3"}, "asks for .*, backward='e4m3', but"),
+        ({"weights": "u4"}, {"weights": "u4", "block": (1, 64)}, "asks for u4 in 1x64 blocks"),
+        ({"weights": "u4", "block": (1, 64)}, {"weights": "u4"}, None),
+        ({"weights": "u4"}, {"share_inputs": True}, None),
+        ({"weights": "u4"}, {"skip": ("0", "1")}, None),
+        ({"weights": "u4", "skip": "1"}, {}, None),
+    ],
+)
+def test_converting_again_warns_if_it_cannot_do_as_asked(first, second, message):
+    model = convert(nn.Sequential(nn.Linear(128, 128), nn.Linear(128, 8)), **first)
+    with pytest.warns(UserWarning, match=message) if message else warnings.catch_warnings():
+        if message is None:
+            warnings.simplefilter("error")
+        convert(model, **second)
 
 
 @pytest.mark.parametrize("weights", NARROW)

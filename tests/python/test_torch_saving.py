@@ -145,7 +145,13 @@ def mixed():
     model = models.built("llama", "estoc")
     convert(model.model.layers[0].mlp, weights="u4")
     convert(model, weights="s8", skip=("lm_head", "q_proj"), block=(1, 32))
-    return convert(model)
+    return convert(model, skip=("lm_head", "mlp", "[kvo]_proj"))
+
+
+def fused_beside_narrow():
+    model = models.built("llama", "estoc")
+    convert(model.model.layers[0].mlp)
+    return convert(model, weights="u4")
 
 
 def converted(kind, weights, skip="lm_head", **sizes):
@@ -160,6 +166,7 @@ def converted(kind, weights, skip="lm_head", **sizes):
         (converted("llama", "mxfp4"), "compressed-tensors"),
         (converted("llama", "nvfp4"), "compressed-tensors"),
         (mixed, "compressed-tensors"),
+        (fused_beside_narrow, "compressed-tensors"),
         (converted("mixtral", "s4"), "compressed-tensors"),
         (converted("mixtral", "mxfp4"), "compressed-tensors"),
         (converted("mixtral", "e4m3"), "fp8"),

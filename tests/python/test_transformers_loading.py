@@ -187,6 +187,20 @@ def test_a_wide_model_runs_on_the_registries(tmp_path):
     assert isinstance(other.layers[0].self_attn.q_proj, estoc.torch.NarrowLinear)
 
 
+def test_the_keywords_of_usual_scripts(tmp_path):
+    convert(built("llama"), weights="u4").save_pretrained(tmp_path)
+    config = transformers.AutoConfig.from_pretrained(tmp_path, rms_norm_eps=0.5)
+    usual = {"use_safetensors": True, "low_cpu_mem_usage": True, "device_map": {"": "cpu"}}
+    model = load(tmp_path, config=config, **usual)
+    assert torch.equal(logits(model), logits(load(tmp_path, config=tmp_path, rms_norm_eps=0.5)))
+    assert config.quantization_config and config._attn_implementation is None
+
+    # This config does not describe the checkpoint, whose own then does.
+    model = load(tmp_path, config=built("llama", "sdpa").config, rms_norm_eps=0.25)
+    assert (model.config._attn_implementation, model.model.norm.variance_epsilon) == ("sdpa", 0.25)
+    assert isinstance(model.model.layers[0].mlp.up_proj, estoc.torch.NarrowLinear)
+
+
 def test_a_new_head_stays_wide(tmp_path):
     built("llama").save_pretrained(tmp_path)
     report, kind = {}, transformers.AutoModelForSequenceClassification
@@ -250,6 +264,12 @@ def test_bad_arguments_and_files_are_refused(tmp_path):
         ({"weights": "int4"}, "weights is 'int4', but it must be None or one of"),
         ({"block": (1, 64)}, r"block is \(1, 64\), but weights is None"),
         ({"device_map": "auto"}, "device_map is 'auto', but it must be one device"),
+        ({"device_map": {"model": "cpu", "lm_head": "meta"}}, "device_map is .*, but it must be one device"),
+        ({"weights": "e4m3", "block": (0, 128)}, r"block is \(0, 128\), but its extents must be positive"),
+        ({"weights": "u4", "skip": None}, "skip is None, but it must be a pattern"),
+        ({"use_safetensors": False}, "use_safetensors is False, but only"),
+        ({"config": {}}, "config is {}, but it must be a config of transformers"),
+        ({"config": transformers.LlamaConfig(), "wieghts": "u4"}, "there is no keyword wieghts"),
         ({"dtype": torch.int8}, "dtype is .*int8.*, but it must be bfloat16"),
         ({"weights": "bf16", "dtype": torch.float32}, "dtype is torch.float32 and weights is 'bf16'"),
         ({"wieghts": "u4"}, "there is no keyword wieghts"),
@@ -258,6 +278,11 @@ def test_bad_arguments_and_files_are_refused(tmp_path):
     ]:
         with pytest.raises((TypeError, ValueError), match=f"from_pretrained: .*{message}"):
             load(tmp_path, **keywords)
+    with pytest.raises(TypeError, match=r"model_class is 'llama', .* from_pretrained\(AutoModelForCausalLM, path\)"):
+        estoc.transformers.from_pretrained("llama", Auto)
+    for path, message in (("./nope", "there is no such folder"), (tmp_path / "config.json", "which is a file")):
+        with pytest.raises(OSError, match=f"from_pretrained: path is .*{message}"):
+            load(path)
     min(tmp_path.glob("*.safetensors")).unlink()
     with pytest.raises(ValueError, match=r"names model-00001-of-\d+\.safetensors, but there is no such file"):
         load(tmp_path)

@@ -53,7 +53,7 @@ class Account:
                 if new is module:
                     self.left[prefix] = "already converted"
                 else:
-                    self.replaced[prefix] = _described(new)
+                    self.replaced[prefix] = described(new)
                 continue
             if module in swapped or is_own_convolution(module):
                 self.converted += sum(each.numel() for each in module.parameters(False) if id(each) not in seen)
@@ -92,7 +92,7 @@ class Account:
                 report["shared"] = joined_names(result)
 
 
-def _described(module: Holder) -> str:
+def described(module: Holder) -> str:
     if isinstance(module, Linear) and module.trainable:
         return f"e4m3 in {module.block[0]}x{module.block[1]} blocks, trainable"
     weights = [module._scaled_from(name, module._part) for name in module._frozen_shapes()]

@@ -103,7 +103,8 @@ class StoredWeights:
             if packed in self.state:
                 raise TypeError(
                     f"{self.call}: {packed} holds packed codes, but these layers take only FP8; "
-                    "estoc.Scaled.from_checkpoint reads such a weight"
+                    "estoc.transformers.from_pretrained loads such a model, "
+                    "and estoc.Scaled.from_checkpoint reads such a weight"
                 )
         if weight is not None and weight.is_complex():
             return None

@@ -5,28 +5,39 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Iterable, Mapping, MutableMapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
 from estoc import _native
 from estoc._checkpoint import warn_of_unused
+from estoc._frameworks import shown
 from estoc._scaled import Scaled
 from estoc._torch_operands import split
-from estoc.torch._account import Account, check_report
+from estoc.torch._account import Account, check_report, described
 from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, config_beside, named, read_checkpoint
 from estoc.torch._conv_layers import swap
-from estoc.torch._coverage import DEFAULT_SKIP, reasons_to_leave, sorted_convolutions, warn_of_meta, warn_of_skip
+from estoc.torch._coverage import (
+    DEFAULT_SKIP,
+    patterns_in,
+    reasons_to_leave,
+    sorted_convolutions,
+    warn_of_converted,
+    warn_of_meta,
+    warn_of_skip,
+)
 from estoc.torch._functional import check_backward
 from estoc.torch._holder import Holder
 from estoc.torch._layer import weight_of
+from estoc.torch._linear import Linear
 from estoc.torch._mlp import has_hooks
 from estoc.torch._renaming import Renaming
 from estoc.torch._replacing import experts_for, fused, layer_for, replace
 from estoc.torch._siblings import join_siblings
 from estoc.torch._sources import Sources
-from estoc.torch._stacked import is_wide_experts, own_matrices, projections
-from estoc.torch._weights import checked_recipe, moved
+from estoc.torch._stacked import Experts, is_wide_experts, own_matrices, projections
+from estoc.torch._weights import BLOCKS, Recipe, checked_recipe, moved, require_positive
 
 
 def convert(
@@ -50,7 +61,8 @@ def convert(
 
     A layer that already holds an FP8 weight and its scales keeps them as they are. One that has hooks, shares its
     weight with an embedding or belongs to an adapter is left alone, and there is a warning if most of the parameters
-    are left. The result is a new module only if `model` is itself replaced.
+    are left. A layer that is already converted stays as it is. The result is a new module only if `model` is itself
+    replaced.
 
     Args:
         checkpoint: A state dict to load, or a .safetensors file, an index of them or their folder. Exactly the layers
@@ -73,6 +85,7 @@ def convert(
         share_inputs: Makes the q, k and v layers of each attention module share one product, in evaluation mode
             without gradients. They stay modules of their own.
     """
+    _check_subjects(model, checkpoint)
     _check_options(
         checkpoint, weights, trainable, experts=experts, convolutions=convolutions, share_inputs=share_inputs
     )
@@ -81,10 +94,12 @@ def convert(
     config = getattr(getattr(model, "config", None), "quantization_config", None)
     stated = block or (_block_size_in(config) if weights in (None, "e4m3") else None)
     recipe = checked_recipe("convert", "e4m3" if weights is None else weights, stated, pow2)
+    if checkpoint is None:
+        require_positive("convert", block)
     if isinstance(checkpoint, str | os.PathLike):
         config = config or (None if stated and not experts else config_beside(checkpoint, "convert"))
         checkpoint = read_checkpoint(checkpoint)
-    patterns = [skip] if isinstance(skip, str) else list(skip)
+    patterns = patterns_in("convert", skip)
     left = reasons_to_leave(model, patterns, trainable) if checkpoint is None else {}
     if not experts:
         left = {each: "stacked experts need experts=True" for each in model.modules() if is_wide_experts(each)} | left
@@ -107,11 +122,18 @@ def convert(
             continue
         else:
             weight = _weight_in(layer, name, stated if recipe.dtype == "e4m3" else None, config, stored.unused)
+        if trainable and isinstance(weight, Scaled):
+            raise TypeError(
+                f"convert: trainable is True, but {name or 'the model'} is stored in FP8, and only wide weights can be "
+                'trained; estoc.transformers.from_pretrained dequantises a checkpoint with weights="bf16" or "f32"'
+            )
         if weight is not None:
             layers[layer] = layer_for(layer, weight, recipe, trainable, backward)
             given.add(f"{name}.weight" if name else "weight")
     targets = model.state_dict() if rest else {}
     stored.set_aside(key for key in rest if key not in targets and _native.is_unused(key))
+    if not experts:
+        _require_wide_experts(model, rest)
     _check_loadable(rest, targets)
     if checkpoint is not None and strict:
         _check_complete(given, rest, model)
@@ -119,6 +141,16 @@ def convert(
     if skip is not DEFAULT_SKIP:
         warn_of_skip("convert", model, patterns, layers if checkpoint is None else ())
     warn_of_meta(layers.values())
+    # A call may be made just to share inputs or to swap convolutions, and it then asks for no type.
+    if checkpoint is None and (weights or block or pow2 or trainable or not (share_inputs or convolutions)):
+        asked = _Request(recipe, bool(block), trainable, backward)
+        unchanged = {
+            name: described(each)
+            for name, each in model.named_modules()
+            if isinstance(each, Holder) and each not in left and (experts or not isinstance(each, Experts))
+            if not asked.is_met_by(each)
+        }
+        warn_of_converted(unchanged, str(asked), len(layers))
     account = Account(model, layers, left | unswapped, checkpoint is not None, swapped)
     advice = "; to quantise a checkpoint that has no scales, load it and then call convert(model)"
     account.warn_of_rest("convert", advice if checkpoint is not None and not layers else "")
@@ -138,6 +170,44 @@ def convert(
         join_siblings(model)
     account.fill(report, model, share_inputs)
     return model
+
+
+class _Request(NamedTuple):
+    """What a call asks its layers to be."""
+
+    recipe: Recipe
+    states_block: bool
+    trainable: bool
+    backward: str | None
+
+    def is_met_by(self, module: Holder) -> bool:
+        if isinstance(module, Linear):
+            has_pow2 = module.pow2 or not self.recipe.pow2
+            has_form = (module.trainable, module._backward) == (self.trainable, self.backward) and has_pow2
+            recipes = [Recipe("e4m3", module.block)]
+        else:
+            has_form = not self.trainable
+            recipes = [form.recipe for form in module._forms.values()]
+        # A stack may have cut its blocks, so that none reaches from a gate into an up.
+        axes = slice(1 if isinstance(module, Experts) else 0, 2 if self.states_block else 0)
+        wanted = self.recipe.dtype, self.recipe.block[axes]
+        return has_form and all((each.dtype, each.block[axes]) == wanted for each in recipes)
+
+    def __str__(self) -> str:
+        dtype, (rows, columns), pow2 = self.recipe
+        options = {"pow2": pow2, "trainable": self.trainable, f"backward={self.backward!r}": self.backward}
+        return ", ".join([f"{dtype} in {rows}x{columns} blocks", *(name for name, value in options.items() if value)])
+
+
+def _check_subjects(model: object, checkpoint: object) -> None:
+    if not isinstance(model, nn.Module):
+        given = f"a dict of {len(model)} entries" if isinstance(model, Mapping) else shown(model)
+        advice = "; a state dict goes second, as in convert(model, state_dict)" if isinstance(model, Mapping) else ""
+        raise TypeError(f"convert: model is {given}, but it must be a torch.nn.Module{advice}")
+    if isinstance(checkpoint, str | os.PathLike) and not Path(checkpoint).exists():
+        path = os.fspath(checkpoint)
+        advice = f"; to quantise to that type, give weights={path!r}" if path in BLOCKS else ""
+        raise FileNotFoundError(f"convert: checkpoint is {path!r}, but there is no such file or folder{advice}")
 
 
 def _check_options(checkpoint: object, weights: str | None, trainable: bool, experts: bool, **switches: bool) -> None:
@@ -178,6 +248,15 @@ def _take_experts(
                 for each in sources.names_of(key):
                     del rest[each]
     return made
+
+
+def _require_wide_experts(model: nn.Module, rest: Mapping[str, Tensor]) -> None:
+    stacks = tuple(f"{name}." for name, module in model.named_modules() if is_wide_experts(module))
+    for key, tensor in rest.items():
+        if key.startswith(stacks) and tensor.dtype in FP8_DTYPES:
+            raise ValueError(
+                f"convert: {key} is FP8, but experts is False; give experts=True to load quantised experts"
+            )
 
 
 def _require_no_hooks(name: str, module: nn.Module) -> None:

@@ -4,15 +4,27 @@ from __future__ import annotations
 
 import fnmatch
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from torch import nn
 
+from estoc._frameworks import shown
 from estoc.torch._conv_layers import is_convolution, is_own_convolution, objection_to
 from estoc.torch._holder import Holder
 from estoc.torch._mlp import has_hooks
 
 DEFAULT_SKIP = ("lm_head",)
+
+
+def patterns_in(call: str, skip: str | Iterable[str]) -> list[str]:
+    if isinstance(skip, str):
+        return [skip]
+    try:
+        patterns = iter(skip)
+    except TypeError:
+        rule = "it must be a pattern or a list of them; skip=() leaves no layer"
+        raise TypeError(f"{call}: skip is {shown(skip)}, but {rule}") from None
+    return list(patterns)
 
 
 def reasons_to_leave(model: nn.Module, skip: Sequence[str], trainable: bool) -> dict[nn.Module, str]:
@@ -77,6 +89,22 @@ def warn_of_skip(call: str, model: nn.Module, skip: Sequence[str], quantised: Co
         warnings.warn(
             f"{call}: skip is {tuple(skip)}, which replaces the default, so {heads[0]} is quantised too; "
             f"add {DEFAULT_SKIP[0]!r} to leave it",
+            stacklevel=3,
+        )
+
+
+def warn_of_converted(unchanged: Mapping[str, str], wanted: str, replaced: int) -> None:
+    """`unchanged` has the form of each module that keeps another than the one wanted.
+
+    A few of those are how types are mixed: some layers are converted first, and then the rest.
+    """
+    if len(unchanged) > replaced:
+        name, form = next(iter(unchanged.items()))
+        more = f", and {len(unchanged) - 1} more layers stay as they are" if len(unchanged) > 1 else ""
+        warnings.warn(
+            f"convert: the call asks for {wanted}, but {name or 'the model'} is already converted and stays {form}"
+            f"{more}; only wide layers are converted, so save the model and load it with "
+            "estoc.transformers.from_pretrained, whose weights= gives any type, wide ones too",
             stacklevel=3,
         )
 

@@ -50,6 +50,11 @@ def checked_recipe(call: str, weights: str, block: Sequence[int] | None, pow2: b
     return Recipe(weights, pair, pow2)
 
 
+def require_positive(call: str, block: Sequence[int] | None) -> None:
+    if block and min(pair := checked_pair(block, f"{call}: block")) < 1:
+        raise ValueError(f"{call}: block is {pair}, but its extents must be positive")
+
+
 def type_name(weight: Scaled) -> str:
     """The type of its codes, or the FP4 format that they are in."""
     formats = {("e2m1", (1, 32), "e8m0"): "mxfp4", ("e2m1", (1, 16), "e4m3"): "nvfp4"}

@@ -14,15 +14,16 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoConfig
+from transformers import AutoConfig, PreTrainedConfig
 from transformers.utils import GENERATION_CONFIG_NAME, cached_file
 
 from estoc import _native
 from estoc._checkpoint import warn_of_unused
+from estoc._frameworks import shown
 from estoc._scaled import Scaled
 from estoc.torch._account import Account, check_report
 from estoc.torch._checkpoint import named
-from estoc.torch._coverage import DEFAULT_SKIP, reasons_to_leave, warn_of_skip
+from estoc.torch._coverage import DEFAULT_SKIP, patterns_in, reasons_to_leave, warn_of_skip
 from estoc.torch._holder import Holder
 from estoc.torch._layer import weight_of
 from estoc.torch._replacing import experts_for, fused, layer_for, replace
@@ -30,10 +31,20 @@ from estoc.torch._siblings import join_siblings
 from estoc.torch._sources import Sources
 from estoc.torch._stacked import is_wide_experts, oriented, own_matrices, projections
 from estoc.torch._weights import BLOCKS, Recipe, moved, type_name
-from estoc.transformers._arguments import CALL, WIDE, checked_device, checked_dtype, checked_weights
+from estoc.transformers._arguments import (
+    CALL,
+    WIDE,
+    check_model_class,
+    checked_device,
+    checked_dtype,
+    checked_path,
+    checked_weights,
+    take_usual_keywords,
+)
 from estoc.transformers._files import Files
 
 _HUB_KEYWORDS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+_IMPLEMENTATIONS = ("attn_implementation", "experts_implementation")
 
 
 def from_pretrained(
@@ -41,8 +52,9 @@ def from_pretrained(
     path: str | os.PathLike[str],
     weights: str | None = None,
     *,
+    config: PreTrainedConfig | str | os.PathLike[str] | None = None,
     dtype: torch.dtype | str | None = None,
-    device_map: torch.device | str | int | None = None,
+    device_map: torch.device | str | int | Mapping[str, torch.device | str | int] | None = None,
     skip: str | Iterable[str] = DEFAULT_SKIP,
     block: Sequence[int] | None = None,
     fuse: bool = True,
@@ -57,25 +69,26 @@ def from_pretrained(
         path: A folder with .safetensors files, or a model's name on the hub.
         weights: None keeps each weight as it is stored. "e4m3" or any other type of `convert`'s quantises to that, and
             "bf16", "f16" or "f32" dequantises.
+        config: A config, which is copied, or a path to one, to use in place of the checkpoint's.
         dtype: That of the activations, and of the tensors that stay wide. By default the checkpoint's.
-        device_map: The one device for the whole model. By default the CPU.
+        device_map: The one device for the whole model, also as `{"": device}`. By default the CPU.
         skip, block: As for `convert`, where `weights` quantises. A layer that is skipped stays as it is stored.
         fuse, share_inputs, report: As for `convert`.
         keywords: transformers' own for a download, `trust_remote_code`, `attn_implementation`,
-            `experts_implementation`, and values for the config's settings.
+            `experts_implementation`, `use_safetensors`, `low_cpu_mem_usage`, and values for the config's settings.
     """
+    check_model_class(model_class)
     check_report(CALL, report)
     recipe = checked_weights(weights, block, skip)
     device, dtype = checked_device(device_map), checked_dtype(dtype, weights)
-    path = os.fspath(path)
+    path, patterns = checked_path(path), patterns_in(CALL, skip)
+    take_usual_keywords(keywords)
     hub = {name: keywords.pop(name) for name in _HUB_KEYWORDS if name in keywords}
     trust = {name: keywords.pop(name) for name in ("trust_remote_code",) if name in keywords}
-    chosen = {
-        name: keywords.pop(name) for name in ("attn_implementation", "experts_implementation") if name in keywords
-    }
-    config, unknown = AutoConfig.from_pretrained(path, return_unused_kwargs=True, **hub, **trust, **keywords)
-    if unknown := [name for name in unknown if name in keywords]:
-        raise TypeError(f"{CALL}: there is no keyword {unknown[0]}, and the model's config has no such setting")
+    chosen = {name: keywords.pop(name) for name in _IMPLEMENTATIONS if name in keywords}
+    if isinstance(config, PreTrainedConfig):
+        chosen = _implementations_in(config) | chosen
+    config = _config_from(path if config is None else config, hub | trust, keywords)
     files = Files(CALL, path, hub)
     stored_as = _take_description(config) or files.config_beside()
     dtype = dtype or _stored_dtype(config, files)
@@ -85,7 +98,6 @@ def from_pretrained(
         build = functools.partial(model_class.from_config, **trust) if is_auto else model_class._from_config
         outline = build(copy.deepcopy(config), dtype=dtype)
     sources = Sources(CALL, outline, files, files.of_bytes, stored_as)
-    patterns = [skip] if isinstance(skip, str) else list(skip)
     plan = _plan(outline, sources, {} if recipe is None else reasons_to_leave(outline, patterns, False), recipe)
     model, drawn = _load_the_rest(outline, config, sources, plan, dtype, _implementations(outline) | chosen)
     if model.can_generate():
@@ -122,6 +134,24 @@ def from_pretrained(
     account.fill(report, model, share_inputs)
     model.name_or_path = model.config.name_or_path = path
     return model
+
+
+def _config_from(source: Any, access: Mapping[str, Any], settings: Mapping[str, Any]) -> Any:
+    if isinstance(source, PreTrainedConfig):
+        config, unknown = copy.deepcopy(source), [name for name in settings if not hasattr(source, name)]
+        config.update(settings)
+    elif isinstance(source, str | os.PathLike):
+        config, unused = AutoConfig.from_pretrained(source, return_unused_kwargs=True, **access, **settings)
+        unknown = [name for name in unused if name in settings]
+    else:
+        raise TypeError(f"{CALL}: config is {shown(source)}, but it must be a config of transformers, or a path to one")
+    if unknown:
+        raise TypeError(f"{CALL}: there is no keyword {unknown[0]}, and the model's config has no such setting")
+    return config
+
+
+def _implementations_in(config: Any) -> dict[str, str]:
+    return {name: value for name in _IMPLEMENTATIONS if (value := getattr(config, f"_{name}", None))}
 
 
 def _take_description(config: Any) -> Any:
