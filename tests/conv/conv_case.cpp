@@ -88,20 +88,23 @@ void ConvCase::draw_geometry() {
   options_.groups = depthwise ? std::max<std::int64_t>(any_width(), 1) : random_.pick({1, 1, 1, 1, 2, 3, 11});
   const std::int64_t channels = depthwise ? 1 : any_width();
   const std::int64_t filters = depthwise ? random_.pick({1, 1, 1, 2}) : random_.one_in(3) ? channels : any_width();
-  const int axes = random_.pick({1, 2, 2, 2, 3});
+  const bool slides = names("sliding");
+  const int axes = slides ? 2 : random_.pick({1, 2, 2, 2, 3});
+  const std::int64_t side = slides ? random_.pick({3, 5, 7}) : 0;
   x_ = {random_.one_in(80) ? 0 : random_.between(1, 4)};
   w_ = {options_.groups * filters};
   options_.stride = options_.dilation = options_.padding = options_.padding_high = {};
   for (int axis = 0; axis < axes; ++axis) {
-    const std::int64_t filter = random_.pick<std::int64_t>({1, 2, 3, 3, 3, random_.between(1, axes == 1 ? 17 : 8)});
-    const std::int64_t dilation = random_.pick({1, 1, 1, 1, 2, 3});
+    const std::int64_t filter =
+        slides ? side : random_.pick<std::int64_t>({1, 2, 3, 3, 3, random_.between(1, axes == 1 ? 17 : 8)});
+    const std::int64_t dilation = slides ? 1 : random_.pick({1, 1, 1, 1, 2, 3});
     const auto any_padding = [&] { return random_.pick<std::int64_t>({0, filter / 2, random_.between(-1, 5)}); };
     const std::int64_t low = any_padding();
     const std::int64_t high = random_.one_in(2) ? low : any_padding();
     const std::int64_t least = std::max<std::int64_t>((filter - 1) * dilation + 1 - low - high, 1);
     x_.push_back(least + random_.between(0, axes == 1 ? 300 : axes == 2 ? 30 : 7));
     w_.push_back(filter);
-    options_.stride.push_back(random_.one_in(30) ? filter + 8 : random_.pick({1, 1, 1, 1, 2, 2, 3}));
+    options_.stride.push_back(slides ? 1 : random_.one_in(30) ? filter + 8 : random_.pick({1, 1, 1, 1, 2, 2, 3}));
     options_.dilation.push_back(dilation);
     options_.padding.push_back(low);
     options_.padding_high.push_back(high);

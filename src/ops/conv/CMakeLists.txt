@@ -6,4 +6,5 @@ estoc_gpu_sources(HOST
   cuda/hopper/as_gemm.cpp cuda/hopper/entry.cpp cuda/patch/entry.cpp cuda/patch/tiling.cpp)
 estoc_gpu_sources(HOPPER cuda/hopper/f16_and_bf16.cu cuda/hopper/others.cu)
 estoc_gpu_sources(PORTABLE
-  cuda/steps.cu cuda/depthwise/kernels.cu cuda/gather/kernels.cu cuda/patch/kernels.cu reference/device.cu)
+  cuda/steps.cu cuda/depthwise/kernels.cu cuda/depthwise/sliding.cu cuda/gather/kernels.cu cuda/patch/kernels.cu
+  reference/device.cu)

@@ -30,12 +30,38 @@ PairTensor in_pairs(const ConvTensor& tensor, std::int64_t outer) {
           {{outer * bytes, tensor.space[0] * bytes, tensor.space[1] * bytes, tensor.space[2] * bytes}}};
 }
 
-class DepthwiseConv final : public GpuConv {
+class DepthwiseConv : public GpuConv {
  public:
-  explicit DepthwiseConv(DType type)
-      : GpuConv(message("sm80_depthwise_", type, "_direct"),
-                message("FP32 units on ", type, ", for any pass of a depthwise filter; sm_80 and later"),
-                Family::portable, type) {}
+  DepthwiseConv(DType type, std::string_view name, std::string_view filter)
+      : GpuConv(message("sm80_depthwise_", type, '_', name),
+                message("FP32 units on ", type, ", for any pass of a ", filter, "; sm_80 and later"), Family::portable,
+                type) {}
+
+ protected:
+  /// All but the output, and how the work is divided.
+  [[nodiscard]] DepthwiseParams params_of(const ConvProblem& phase, const IndexAxes& strips,
+                                          const IndexAxes& tasks) const {
+    return {.x = in_pairs(phase.x, phase.x.outer),
+            .other = phase.pass == ConvPass::weight_gradient ? in_pairs(phase.y, phase.y.outer) : in_pairs(phase.w, 0),
+            .type = type(),
+            .windows = {window_of(phase.axes[0]), window_of(phase.axes[1]), window_of(phase.axes[2])},
+            .channels = static_cast<int>(phase.groups),
+            .strips = strips.numbering(),
+            .strip_count = static_cast<int>(strips.count()),
+            .tasks = tasks.numbering(),
+            .task_count = static_cast<int>(tasks.count())};
+  }
+
+  /// `tasks` is a bound on their number.
+  static std::string size_refusal(const ConvProblem& phase, std::int64_t tasks) {
+    const ConvTensor& other = phase.pass == ConvPass::forward ? phase.w : phase.y;
+    constexpr std::int64_t farthest = 1 << 26;  // A step along a strip has 32 bits.
+    if (max(phase.x.space[2] * window_of(phase.axes[2]).stride, std::abs(other.space[2])) > farthest) {
+      return message("neighbouring outputs' inputs may lie at most ", farthest, " elements apart");
+    }
+    constexpr std::int64_t most = 1 << 30;
+    return tasks > most ? message("the problem has ", tasks, " strips, but the most is ", most) : "";
+  }
 
  private:
   [[nodiscard]] bool serves(const ConvProblem& problem) const override {
@@ -55,15 +81,15 @@ class DepthwiseConv final : public GpuConv {
     if (problem.pass != ConvPass::forward) align_groups(problem.y, TensorExtents::of_y(problem));
     if (problem.pass != ConvPass::weight_gradient) align_groups(problem.w, TensorExtents::of_w(problem));
   }
+};
 
+class DirectDepthwise final : public DepthwiseConv {
+ public:
+  explicit DirectDepthwise(DType type) : DepthwiseConv(type, "direct", "depthwise filter") {}
+
+ private:
   [[nodiscard]] std::string phase_refusal(const ConvProblem& phase) const override {
-    const ConvTensor& other = phase.pass == ConvPass::forward ? phase.w : phase.y;
-    constexpr std::int64_t farthest = 1 << 26;  // A step along a strip has 32 bits.
-    if (max(phase.x.space[2] * window_of(phase.axes[2]).stride, std::abs(other.space[2])) > farthest) {
-      return message("neighbouring outputs' inputs may lie at most ", farthest, " elements apart");
-    }
-    const std::int64_t tasks = strips_of(phase).count() * pair_runs(phase);
-    return tasks > INT32_MAX ? message("the problem has ", tasks, " strips, but the most is ", INT32_MAX) : "";
+    return size_refusal(phase, strips_of(phase).count() * pair_runs(phase));
   }
 
   void queue_phase(const ConvProblem& phase, const Schedule& /*schedule*/, ConvQueue& queue) const override {
@@ -82,21 +108,13 @@ class DepthwiseConv final : public GpuConv {
         of_weights
             ? IndexAxes{{slices, pair_runs(phase), filter_rows, runs}}
             : IndexAxes{{phase.images * strips.extents[1], strips.extents[2], pair_runs(phase), strips.extents[3]}};
-    const DepthwiseParams params{.x = in_pairs(phase.x, phase.x.outer),
-                                 .other = of_weights ? in_pairs(phase.y, phase.y.outer) : in_pairs(phase.w, 0),
-                                 .type = type(),
-                                 .windows = {window_of(phase.axes[0]), window_of(phase.axes[1]), row},
-                                 .channels = static_cast<int>(phase.groups),
-                                 .strips = strips.numbering(),
-                                 .strip_count = static_cast<int>(strips.count()),
-                                 .tasks = tasks.numbering(),
-                                 .task_count = static_cast<int>(tasks.count()),
-                                 .slice_strips = static_cast<int>(slice_strips),
-                                 .output = of_weights ? queue.partial_sums(phase, slices) : output_of(phase)};
-    // An SM issues an instruction for 128 threads in a clock.
+    DepthwiseParams params = params_of(phase, strips, tasks);
+    params.slice_strips = static_cast<int>(slice_strips);
+    params.output = of_weights ? queue.partial_sums(phase, slices) : output_of(phase);
+    // An SM issues an instruction for 128 threads in a clock, but these wait for their loads half of the time.
     const auto threads = static_cast<double>(strips.count() * pair_runs(phase) * pairs_together);
     const double clocks =
-        threads * static_cast<double>(filter_rows) * row_instructions(tap_runs[run], row) / 128 / queue.sms();
+        threads * static_cast<double>(filter_rows) * row_instructions(tap_runs[run], row) / 64 / queue.sms();
     queue.launch(
         depthwise_kernel(of_weights, run), params,
         {.grid = queue.grid_for(tasks.count() * pairs_together, depthwise_threads), .block = {depthwise_threads}},
@@ -110,10 +128,69 @@ class DepthwiseConv final : public GpuConv {
   static std::int64_t pair_runs(const ConvProblem& phase) { return ceil_div(phase.groups, 2 * pairs_together); }
 };
 
+class SlidingDepthwise final : public DepthwiseConv {
+ public:
+  explicit SlidingDepthwise(DType type) : DepthwiseConv(type, "sliding", "square depthwise filter of 3, 5 or 7") {}
+
+ private:
+  static constexpr int warps = sliding_threads / 32, ctas_per_sm = 3;
+
+  [[nodiscard]] std::string phase_refusal(const ConvProblem& phase) const override {
+    const auto& [depth, rows, columns] = phase.axes;
+    const bool is_dense = rows.stride == 1 && columns.stride == 1 && rows.dilation == 1 && columns.dilation == 1;
+    if (!is_trivial(depth) || !is_dense || rows.filter != columns.filter ||
+        (rows.filter != 3 && rows.filter != 5 && rows.filter != 7)) {
+      return "the filter must be 3x3, 5x5 or 7x7, with no stride or dilation";
+    }
+    if (columns.output < sliding_outputs)
+      return message("a row has ", columns.output, " outputs, but it must have at least ", sliding_outputs);
+    if (phase.pass == ConvPass::forward &&
+        (phase.c.present() || phase.activation != Activation::none || phase.y.type != type()))
+      return "it takes no c and no activation, and the output must have the input's type";
+    return size_refusal(phase, strips_of(phase, 1).count() * channel_runs(phase));
+  }
+
+  void queue_phase(const ConvProblem& phase, const Schedule& /*schedule*/, ConvQueue& queue) const override {
+    const bool of_weights = phase.pass == ConvPass::weight_gradient;
+    const auto taps = static_cast<int>(phase.axes[2].filter);
+    const std::int64_t resident = std::int64_t{queue.sms()} * ctas_per_sm * warps, height = phase.axes[1].output;
+    // Bands are as high as they can be while the GPU is full, since each loads its halo and its weights.
+    const std::int64_t bands = ceil_div(resident, strips_of(phase, height).count() * channel_runs(phase));
+    const std::int64_t band_rows = ceil_div(height, min(bands, ceil_div(height, 2)));
+    const IndexAxes strips = strips_of(phase, band_rows);
+    const std::int64_t slice_strips =
+        round_up(ceil_div(strips.count(), max(resident / warps / channel_runs(phase), 1)), warps);
+    const auto slices = static_cast<int>(ceil_div(strips.count(), slice_strips));
+    const IndexAxes tasks{{of_weights ? slices : strips.count(), 1, 1, channel_runs(phase)}};
+    DepthwiseParams params = params_of(phase, strips, tasks);
+    params.slice_strips = static_cast<int>(slice_strips);
+    params.band_rows = static_cast<int>(band_rows);
+    params.output = of_weights ? queue.partial_sums(phase, slices) : output_of(phase);
+
+    constexpr double per_row = 130, load_latency = 700;
+    const auto input_rows = static_cast<double>(band_rows + taps - 1);
+    const double band = static_cast<double>(band_rows * sliding_outputs * taps * taps) + per_row * input_rows;
+    const auto rounds = static_cast<double>(ceil_div(strips.count() * channel_runs(phase), resident));
+    queue.launch(sliding_kernel(type(), of_weights, taps), params,
+                 {.grid = queue.grid_for(tasks.count(), of_weights ? 1 : warps),
+                  .block = {sliding_threads},
+                  .shared_bytes = of_weights ? sliding_threads * taps * taps * static_cast<int>(sizeof(float)) : 0},
+                 rounds * max(ctas_per_sm * band, load_latency * input_rows), phase.bytes());
+    if (of_weights) queue.add_slices(phase, params.output, slices);
+  }
+
+  static IndexAxes strips_of(const ConvProblem& phase, std::int64_t band_rows) {
+    return {
+        {phase.images, 1, ceil_div(phase.axes[1].output, band_rows), ceil_div(phase.axes[2].output, sliding_outputs)}};
+  }
+  static std::int64_t channel_runs(const ConvProblem& phase) { return ceil_div(phase.groups, 32); }
+};
+
 }  // namespace
 
 void add_depthwise_conv(Manifest& manifest) {
-  for (const DType type : {DType::bf16, DType::f16, DType::f32}) manifest.add<DepthwiseConv>(type);
+  for (const DType type : {DType::bf16, DType::f16, DType::f32}) manifest.add<DirectDepthwise>(type);
+  for (const DType type : {DType::bf16, DType::f16}) manifest.add<SlidingDepthwise>(type);
 }
 
 }  // namespace estoc::detail

@@ -33,6 +33,8 @@ struct DepthwiseParams {
   Numbering tasks;
   int task_count = 0;
   int slice_strips = 0;
+  int band_rows = 0;  // For the sliding kernels, whose strips are (image, 0, band, strip) and whose tasks end with a
+                      // run of 32 channels.
   ConvOutput output;
 };
 
@@ -46,5 +48,12 @@ inline constexpr TapRun tap_runs[] = {{1, 0}, {3, 1}, {7, 1}, {3, 2}};
 
 /// `run` is an index of `tap_runs`.
 void (*depthwise_kernel(bool of_weights, int run))(DepthwiseParams);
+
+inline constexpr int sliding_threads = 128;
+/// The maps of most image models are a multiple of 7 wide.
+inline constexpr int sliding_outputs = 7;
+
+/// `type` is f16 or bf16, and `taps` is 3, 5 or 7. The forward one writes `type`, and takes no C and no activation.
+void (*sliding_kernel(DType type, bool of_weights, int taps))(DepthwiseParams);
 
 }  // namespace estoc::detail

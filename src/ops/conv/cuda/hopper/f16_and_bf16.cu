@@ -14,6 +14,11 @@ struct ForwardTable : Types<DType::bf16> {
       {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2, .b_major = Weights},
       // With swap-AB the pixels are the long side, which keeps the wgmmas wide however few the filters are.
       {.tile_m = 128, .tile_n = 192, .cluster_n = 2, .swapped = true, .store_columns = 96, .a_major = Weights},
+      {.tile_m = 128, .tile_n = 192, .cluster_m = 2, .swapped = true, .store_columns = 96, .a_major = Weights},
+      {.tile_m = 128, .tile_n = 256, .cluster_n = 2, .swapped = true, .store_columns = 128, .a_major = Weights},
+      {.tile_m = 64, .tile_n = 256, .swapped = true, .store_columns = 128, .a_major = Weights},
+      {.tile_m = 64, .tile_n = 128, .swapped = true, .ctas_per_sm = 2, .store_columns = 64, .a_major = Weights},
+      {.tile_m = 128, .tile_n = 64, .ctas_per_sm = 2, .b_major = Weights},
   };
 };
 
@@ -28,6 +33,8 @@ struct WeightGradientTable : Types<DType::bf16> {
        .a_major = mn,
        .b_major = mn},
       {.tile_m = 128, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn},
+      {.tile_m = 128, .tile_n = 192, .cluster_n = 2, .store_columns = 64, .a_major = mn, .b_major = mn},
+      {.tile_m = 64, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn},
       {.tile_m = 192, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn},
       {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2, .a_major = mn, .b_major = mn},
   };

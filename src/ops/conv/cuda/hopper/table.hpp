@@ -26,6 +26,15 @@ struct ConvParts {
       const ConvOutput& output = params.conv.output;
       const int row = place.corner.row + lane_index() % Acc::rows;
       const OutputRow own = output.row_at(output.rows.digits_of(row));
+      if constexpr (std::is_same_v<typename All::Chunk, Accumulator<VectorRows::columns>>) {
+        if (VectorRows::serve(output)) {
+          const VectorRows rows(output, own, row < place.row_end);
+          All::for_each(acc, [&](int index, const typename All::Chunk& chunk) {
+            rows.store(chunk, GroupColumns{place, place.corner.batch}(index * All::width + VectorRows::own_column()));
+          });
+          return true;
+        }
+      }
       All::for_each(acc, [&](int index, const typename All::Chunk& chunk) {
         ESTOC_NO_UNROLL
         for (int part = 0; part < All::width / width; ++part) {

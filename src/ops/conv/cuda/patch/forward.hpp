@@ -109,15 +109,20 @@ class PatchForward {
 
   ESTOC_DEVICE void store(const Acc (&acc)[accs], const PixelBox::Pixel& corner) const {
     auto& patch = shared_.patches[warp_index()];
+    const auto column_of = [&](int column) {
+      const auto [group, filter] = divide(slab_column_ + warp_column_ + column, params_.group_columns);
+      return group < params_.groups && filter < params_.filters ? group * params_.filters + filter : -1;
+    };
+    const int target = column_of(VectorRows::own_column());
     const auto store_rows = [&](int index, const Acc& rows) {
-      patch.fill(rows);
       Digits pixel;
       const bool exists =
           find_pixel(params_, corner, warp_pixel_ + index * Acc::rows + lane_index() % Acc::rows, pixel);
-      patch.scatter(params_.output, params_.output.row_at(pixel), exists, [&](int column) {
-        const auto [group, filter] = divide(slab_column_ + warp_column_ + column, params_.group_columns);
-        return group < params_.groups && filter < params_.filters ? group * params_.filters + filter : -1;
-      });
+      const OutputRow own = params_.output.row_at(pixel);
+      if (VectorRows::serve(params_.output)) return VectorRows(params_.output, own, exists).store(rows, target);
+      patch.fill(rows);
+      patch.scatter(params_.output, own, exists, column_of,
+                    params_.groups == 1 ? estoc::min(params_.filters, Acc::columns) : Acc::columns);
     };
     Chunks<Acc, accs>::for_each(acc, store_rows);
   }
