@@ -115,7 +115,7 @@ class HopperBackward final : public TiledBackward {
     params.sums = take_sums(problem, arena);
     params.sharing = {.counter = params.sums.turns + blocks, .draws_first = true};
     params.tiling = make_tiling(problem, shape(), Side::keys, false);
-    params.tiling.descends = true;  // In the order of their turns.
+    params.tiling.descends = starts_at_last_keys(problem, params.tiling);
     // Tiles of one head wait for one another's turns, so even equal ones are mixed with those of other heads.
     const std::int64_t token_bytes = 2 * (problem.head_size + problem.value_size) + 4 * shape().head_size;
     params.tiling.section_tokens = section_tokens(problem, static_cast<double>(token_bytes * problem.group()));
@@ -142,6 +142,15 @@ class HopperBackward final : public TiledBackward {
   }
 
  private:
+  /// Under a causal mask the first keys make the longest tiles, so they had best go first. But then a head's tiles all end
+  /// together, and in each wave they queue for their turns again. That costs more unless the waves are few.
+  [[nodiscard]] bool starts_at_last_keys(const AttentionProblem& problem, const Tiling& tiling) const {
+    const std::int64_t queries = ceil_div(problem.queries.batches * problem.queries.rows, max(problem.queries.count, 1));
+    const std::int64_t longest_steps = ceil_div(queries, shape().step_tokens) * problem.group();
+    const std::int64_t queue = min(ceil_div(queries, shape().tile_rows), 20), waves = ceil_div(tiling.tiles, usable_sms(problem));
+    return 2 * waves * queue > longest_steps;
+  }
+
   /// A tile for each block of the sums.
   [[nodiscard]] Tiling step_tiling(const AttentionProblem& problem) const {
     return make_tiling(problem, {.tile_rows = shape().step_tokens}, Side::queries, false);

@@ -42,7 +42,7 @@ class TiledAttention : public Kernel<AttentionProblem> {
       all.push_back({schedule, microseconds, arena.used()});
     };
     add({}, cost.ordered_microseconds({}));
-    for (const int split : {2, 3, 4, 6, 8, 12, 16}) {
+    for (const int split : {2, 3, 4, 6, 8, 12, largest_cluster}) {
       if (split <= cost.longest() && can_split(problem, tiling, split))
         add({.split = split}, cost.ordered_microseconds({.split = split}));
     }
@@ -106,10 +106,10 @@ class TiledAttention : public Kernel<AttentionProblem> {
     return problem.has_lengths_on_device() || (has_unequal_tiles(problem) && tokens_read > tiling.section_tokens);
   }
 
-  /// Only CTAs of one warpgroup leave registers for a second.
+  /// Only the kernels with few rows leave registers for a second.
   [[nodiscard]] int ctas_per_sm(const AttentionProblem& problem) const {
     const bool fits_two = 2 * (instance_.cta.shared_bytes + 1024) <= gpu_info(problem.device.index).shared_bytes_per_sm;
-    return fits_two && instance_.cta.block.x <= 128 && problem.limits.max_sms == 0 ? 2 : 1;
+    return fits_two && shape().tile_rows == decode_rows && problem.limits.max_sms == 0 ? 2 : 1;
   }
 
   [[nodiscard]] int workers(const AttentionProblem& problem, const Tiling& tiling) const {
@@ -200,17 +200,6 @@ class Sm80Forward : public TiledAttention<ForwardParams> {
               std::string description = "Any options and strides, by cp.async and mma.sync; sm_80 and later",
               std::string_view suffix = "")
       : TiledAttention(TensorCore::mma_sync, type, instance, std::move(description), suffix) {}
-
- private:
-  /// Other cards' code is made from the PTX for sm_80, which has no clusters.
-  [[nodiscard]] bool can_split(const AttentionProblem& problem, const Tiling& tiling, int split) const override {
-    constexpr int largest_cluster = 16;
-    return gpu_info(problem.device.index).compute_capability == 90 &&
-           split <= min(largest_cluster, usable_sms(problem)) && std::int64_t{tiling.tiles} * split <= most_tokens &&
-           capacity_.get(instance().count_clusters, instance().cta, split, problem.device.index) > 0;
-  }
-
-  ClusterCapacity capacity_;
 };
 
 class Decode final : public Sm80Forward {
@@ -234,6 +223,18 @@ class Decode final : public Sm80Forward {
   }
 
  private:
+  /// Other cards' code is made from the PTX for sm_80, which has no clusters. A cluster takes only one tile.
+  [[nodiscard]] bool can_split(const AttentionProblem& problem, const Tiling& tiling, int split) const override {
+    const int most_ctas = problem.limits.max_sms > 0 ? usable_sms(problem) : most_tokens;
+    return gpu_info(problem.device.index).compute_capability == 90 && std::int64_t{tiling.tiles} * split <= most_ctas &&
+           clusters_at_once(problem, split) > 0;
+  }
+
+  [[nodiscard]] int clusters_at_once(const AttentionProblem& problem, int split) const {
+    return capacity_.get(instance().count_clusters, instance().cta, split, problem.device.index);
+  }
+
+  ClusterCapacity capacity_;
   DType of_cache_;
 };
 

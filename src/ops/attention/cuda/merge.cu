@@ -14,23 +14,6 @@ namespace {
 
 constexpr int merge_threads = 256;
 
-/// A tile's followers take equal shares of its items, so the more pieces a tile has, the more SMs merge it. An item is
-/// four columns.
-struct MergeShare {
-  int items = 0;
-  int ways_log2 =
-      0;  // Threads that would have no item take some of another's pieces, so that more loads are in flight.
-
-  ESTOC_HOST_DEVICE static MergeShare of(int tile_items, int followers, int ctas_each) {
-    MergeShare share{ceil_div(tile_items, followers * ctas_each)};
-    for (int ways = 2; ways <= warp_threads && ways * share.items <= merge_threads && 4 * ways <= followers;
-         ways *= 2) {
-      ++share.ways_log2;
-    }
-    return share;
-  }
-};
-
 struct PiecesParams {
   const SplitTile* split_tiles;
   AttentionOutput pieces;
@@ -38,40 +21,54 @@ struct PiecesParams {
   FastDivisor<std::uint32_t> tile_heads;
   FastDivisor<std::uint32_t> row_items;
   FastDivisor<std::uint32_t> spacing;  // Of the CTAs that had a tile's pieces.
-  MergeShare share;                    // If all tiles have equally many pieces.
+  FastDivisor<std::uint32_t> sharers;
+  int followers;  // Of every tile, or else 0.
+  int tokens;
 };
 
-/// Column x of the grid stands for CTA x of the kernel before. That kernel has waited for all the earlier ones, so the
-/// next may start at once.
+/// Column x of the grid stands for CTA x of the kernel before. A tile's followers take equal shares of its items, of four
+/// columns each, so the more pieces a tile has, the more SMs merge it. The kernel before has waited for all the earlier
+/// ones, so the next may start at once.
 __global__ void __launch_bounds__(merge_threads) merge_split_tiles(const __grid_constant__ PiecesParams params) {
   arch::allow_next_kernel();
-  arch::wait_for_previous_kernel();
-  const SplitTile tile = params.split_tiles[blockIdx.x];
-  if (tile.tokens == 0) return;
+  const bool is_even = params.followers > 0;
+  SplitTile tile{.tokens = params.tokens, .followers = params.followers};
+  if (is_even) {
+    // All but the tile's place is known, so the wait can follow the arithmetic.
+    tile.leader = static_cast<int>(blockIdx.x - params.sharers.divmod(blockIdx.x).remainder);
+  } else {
+    arch::wait_for_previous_kernel();
+    tile = params.split_tiles[blockIdx.x];
+  }
   const int items = tile.tokens * static_cast<int>(params.tile_heads.divisor() * params.row_items.divisor());
-  const auto ctas_each = static_cast<int>(gridDim.y);
-  const MergeShare share = params.share.items > 0 ? params.share : MergeShare::of(items, tile.followers, ctas_each);
   const int follower = static_cast<int>(params.spacing.divide(blockIdx.x - tile.leader)) - 1;
-  const int first = (follower * ctas_each + static_cast<int>(blockIdx.y)) * share.items;
-  const int end = min(first + share.items, items);
-  const int ways = 1 << share.ways_log2, way = static_cast<int>(threadIdx.x) & (ways - 1);
+  if (items == 0 || follower < 0) return arch::wait_for_previous_kernel();
+  const auto ctas_each = static_cast<int>(gridDim.y);
+  const int share = ceil_div(items, tile.followers * ctas_each);
+  const int first = (follower * ctas_each + static_cast<int>(blockIdx.y)) * share, end = min(first + share, items);
+  // Threads that would have no item take some of another's pieces, so that more loads are in flight.
+  int ways = 1;
+  while (ways < warp_threads && 2 * ways * share <= merge_threads && 4 * ways <= tile.followers) ways *= 2;
+  const int way = static_cast<int>(threadIdx.x) % ways;
 
-  for (int start = first; start < end; start += merge_threads >> share.ways_log2) {
-    const int item = start + static_cast<int>(threadIdx.x >> share.ways_log2);
-    const auto [row, four] = params.row_items.divmod(min(item, end - 1));
+  for (int start = first; start == first || start < end; start += merge_threads / ways) {
+    const int item = start + static_cast<int>(threadIdx.x) / ways;
+    const auto [row, four] = params.row_items.divmod(min(item, items - 1));
     const auto [token, head] = params.tile_heads.divmod(row);
     const Place corner{2 * tile.leader, static_cast<int>(token)};
     const std::byte* const means = params.pieces.o.row(corner, static_cast<int>(head)) + four * sizeof(float4);
     const std::byte* const lse = params.pieces.lse.row(corner, static_cast<int>(head));
+    arch::wait_for_previous_kernel();
+    const SplitTile written = params.split_tiles[blockIdx.x];
     MergedColumns merged;
-    merged.gather(way, item < end ? tile.followers + 1 : 0, ways, [&](int nth) {
+    merged.gather<8>(way, item < end ? tile.followers + 1 : 0, ways, [&](int nth) {
       const int batch = nth == 0 ? 1 : 2 * nth * static_cast<int>(params.spacing.divisor());
       return MergedColumns::of(*reinterpret_cast<const float4*>(means + batch * params.pieces.o.batch_bytes),
                                *reinterpret_cast<const float*>(lse + batch * params.pieces.lse.batch_bytes));
     });
     merged.add_neighbours(ways);
-    if (way == 0 && item < end) {
-      merged.store(params.output, tile.place.down(static_cast<int>(token)), tile.first_head + static_cast<int>(head),
+    if (way == 0 && item < end && static_cast<int>(token) < written.tokens) {
+      merged.store(params.output, written.place.down(static_cast<int>(token)), written.first_head + static_cast<int>(head),
                    4 * static_cast<int>(four));
     }
   }
@@ -137,8 +134,8 @@ void add_gpu_merge_attention(Manifest& manifest) { manifest.add<MergeParts>(); }
 void merge_pieces(const ForwardParams& params, unsigned ctas, Stream stream) {
   const Tiling& tiling = params.tiling;
   const FastDivisor row_items(static_cast<std::uint32_t>(ceil_div(params.output.o.columns, 4)));
-  const std::int64_t items =
-      min(tiling.tokens.divisor(), params.problem.queries.capacity) * tiling.heads.divisor() * row_items.divisor();
+  const auto tokens = static_cast<int>(min(tiling.tokens.divisor(), params.problem.queries.capacity));
+  const std::int64_t items = std::int64_t{tokens} * tiling.heads.divisor() * row_items.divisor();
   const Sharing& sharing = params.sharing;
   const auto followers = static_cast<int>(sharing.sharers.divisor()) - 1;
   constexpr int items_per_thread = 2;
@@ -151,7 +148,7 @@ void merge_pieces(const ForwardParams& params, unsigned ctas, Stream stream) {
           .dependent = supports_pdl(params.problem.device)},
          PiecesParams{sharing.split_tiles, sharing.pieces, params.output, tiling.heads, row_items,
                       followers > 0 ? FastDivisor<std::uint32_t>() : tiling.head_tiles,
-                      followers > 0 ? MergeShare::of(static_cast<int>(items), followers, ctas_each) : MergeShare{}});
+                      sharing.sharers, followers, tokens});
 }
 
 }  // namespace estoc::detail

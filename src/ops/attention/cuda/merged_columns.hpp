@@ -32,15 +32,14 @@ struct MergedColumns {
     }
   }
 
-  /// Adds `load(i)` for every `stride`th i from `first` up to `end`, with several loads in flight.
-  template <class Load>
+  /// Adds `load(i)` for every `stride`th i from `first` up to `end`, with `Batch` loads in flight.
+  template <int Batch, class Load>
   ESTOC_DEVICE void gather(int first, int end, int stride, Load load) {
-    constexpr int batch = 8;
     ESTOC_NO_UNROLL
-    for (; first < end; first += batch * stride) {
-      MergedColumns loaded[batch];
+    for (; first < end; first += Batch * stride) {
+      MergedColumns loaded[Batch];
       ESTOC_UNROLL
-      for (int i = 0; i < batch; ++i) {
+      for (int i = 0; i < Batch; ++i) {
         if (first + i * stride < end) loaded[i] = load(first + i * stride);
       }
       add(loaded);

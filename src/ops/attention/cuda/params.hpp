@@ -61,6 +61,8 @@ struct SplitTile {
   int followers = 0;
 };
 
+inline constexpr int largest_cluster = 16;
+
 /// How the tiles, and each one's keys, are shared out.
 struct Sharing {
   std::uint32_t* counter = nullptr;  // It is 0, and CTAs draw tiles from it. Without one, tiles are dealt in turn.

@@ -63,15 +63,15 @@ ESTOC_DEVICE void store_in_fours(const HeadRows& array, const RowValues<std::byt
 /// TMA cannot serve, since it would run on into the next of some packed sequences. Each row is multiplied by its
 /// factor.
 template <class T, int Columns>
-ESTOC_DEVICE void store_accumulator(const HeadRows& array, const RowValues<std::byte*>& rows, int first,
+ESTOC_DEVICE void store_accumulator(bool in_f32, int columns, const RowValues<std::byte*>& rows, int first,
                                     const Accumulator<Columns>& acc, const RowValues<>& factors) {
   const int quad_lane = lane_index() % 4;
   const bool odd = quad_lane % 2 == 1;
-  if (array.type == DType::f32) {
+  if (in_f32) {
     ESTOC_UNROLL
     for (int i = 0; i < Columns / 2; i += 2) {
       const int column = first + acc.column(quad_lane, i);
-      if (rows[i / 2 % 2] == nullptr || column >= array.columns) continue;
+      if (rows[i / 2 % 2] == nullptr || column >= columns) continue;
       reinterpret_cast<float2*>(rows[i / 2 % 2])[column / 2] = {acc.values[i] * factors[i / 2 % 2],
                                                                 acc.values[i + 1] * factors[i / 2 % 2]};
     }
@@ -82,7 +82,7 @@ ESTOC_DEVICE void store_accumulator(const HeadRows& array, const RowValues<std::
   ESTOC_UNROLL
   for (int half = 0; half < 2; ++half) {
     auto* const row = reinterpret_cast<uint2*>(rows[half]);
-    const int left_over = row == nullptr ? 0 : array.columns - own;
+    const int left_over = row == nullptr ? 0 : columns - own;
     ESTOC_UNROLL
     for (int column = 0; column < Columns; column += 16) {
       const float* const values = &acc.values[acc.value_at(half, column / 4)];

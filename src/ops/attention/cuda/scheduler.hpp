@@ -11,7 +11,9 @@ class PieceRecorder {
  public:
   /// Of all the warps that schedule in a CTA, one `records`.
   ESTOC_DEVICE PieceRecorder(const Sharing& sharing, bool records)
-      : slot_(records && sharing.split_tiles != nullptr ? sharing.split_tiles + blockIdx.x : nullptr) {
+      : slot_(records && sharing.split_tiles != nullptr ? sharing.split_tiles + blockIdx.x : nullptr) {}
+
+  ESTOC_DEVICE void clear() const {
     if (slot_ != nullptr && lane_index() == 0) slot_->tokens = 0;
   }
 
@@ -50,6 +52,9 @@ class OrderedScheduler {
     }
     return {};
   }
+
+  [[nodiscard]] ESTOC_DEVICE bool has_one_round() const { return gridDim.x >= tiling_.tiles * sharing_.sharers.divisor(); }
+  ESTOC_DEVICE void restart() { round_ = 0; }
 
   /// Among the CTAs that share its tiles.
   [[nodiscard]] ESTOC_DEVICE std::uint32_t rank() const { return sharing_.sharers.divmod(blockIdx.x).remainder; }
@@ -224,14 +229,29 @@ template <int StepKeys>
 class ForwardScheduler {
  public:
   ESTOC_DEVICE ForwardScheduler(const ForwardParams& params, bool records)
-      : sharing_(params.sharing),
+      : problem_(params.problem),
+        sharing_(params.sharing),
         pieces_(params.sharing, records),
         ordered_(params.problem, params.tiling, params.sharing),
         stream_k_(params.problem, params.tiling, params.sharing) {}
 
-  ESTOC_DEVICE TokenTile next() {
+  /// The first call waits for the previous kernel. If its tile depends on only one length, it is found before that,
+  /// from a length that may be stale, and `prefetch` is given that guess.
+  template <class Prefetch>
+  ESTOC_DEVICE TokenTile next(Prefetch prefetch) {
+    const bool can_guess = sharing_.workers == 0 && !problem_.queries.ends.present() && !problem_.keys.ends.present();
+    if (!has_waited_ && !can_guess) wait();
     if (sharing_.workers > 0) return stream_k_.next(pieces_);
-    TokenTile tile = ordered_.next();
+    TokenTile tile;
+    ESTOC_NO_UNROLL
+    for (;; ordered_.restart()) {
+      arch::allow_stale_reads(!has_waited_);
+      tile = ordered_.next();
+      if (has_waited_) break;
+      if (tile.seen.size() > 0) prefetch(tile);
+      wait();
+      if (problem_.keys.extent<int>(tile.sequence).length == tile.other_length) break;
+    }
     if (tile.tokens > 0 && sharing_.split_tiles != nullptr) {
       pieces_.make_piece(tile, static_cast<int>(blockIdx.x - ordered_.rank()),
                          static_cast<int>(sharing_.sharers.divisor()) - 1);
@@ -239,8 +259,20 @@ class ForwardScheduler {
     return tile;
   }
 
+  /// True only if `next` would find no more, which this says sooner.
+  [[nodiscard]] ESTOC_DEVICE bool is_done() const { return sharing_.workers == 0 && ordered_.has_one_round(); }
+
  private:
+  ESTOC_DEVICE void wait() {
+    arch::allow_stale_reads(false);
+    arch::wait_for_previous_kernel();
+    pieces_.clear();
+    has_waited_ = true;
+  }
+
+  const AttentionProblem& problem_;
   const Sharing& sharing_;
+  bool has_waited_ = false;
   PieceRecorder pieces_;
   OrderedScheduler<Side::queries, StepKeys> ordered_;
   StreamKScheduler<StepKeys> stream_k_;

@@ -35,20 +35,27 @@ template <int Columns>
 ESTOC_DEVICE void hide_outside_band(Accumulator<Columns>& scores, const TokenTile& tile, const LaneRows& rows,
                                     int first, float hidden = hidden_score) {
   const int own = first + scores.column(lane_index() % 4, 0);
-  RowValues<int> last;
   ESTOC_UNROLL
-  for (int i = 0; i < 2; ++i) {
-    last[i] = rows.tokens[i] < tile.used ? min(tile.highest + rows.tokens[i], tile.seen.end - 1) - own : -1;
+  for (int half = 0; half < 2; ++half) {
+    const int token = rows.tokens[half];
+    const int begin = tile.lowest + token - own;
+    const int end = token < tile.used ? min(tile.highest + token + 1, tile.seen.end) - own : 0;
+    // A bit for each of the lane's columns, which are the first two of every 8. ptxas tests seven in one instruction.
+    const auto bits_below = [](int column, int word) {
+      const int count = max(column, 0) / 8 * 2 + min(max(column, 0) % 8, 2) - 16 * word;
+      return (1U << min(max(count, 0), 16)) - 1;
+    };
+    ESTOC_UNROLL
+    for (int word = 0; 64 * word < Columns; ++word) {
+      const std::uint32_t seen = bits_below(end, word) & ~bits_below(begin, word);
+      ESTOC_UNROLL
+      for (int nth = 16 * word; nth < min(16 * word + 16, Columns / 4); ++nth) {
+        float& score = scores.values[scores.value_at(half, nth)];
+        const int column = scores.column(0, scores.value_at(half, nth));
+        score = (Columns <= 32 ? column >= begin && column < end : (seen >> nth % 16 & 1) != 0) ? score : hidden;
+      }
+    }
   }
-  ESTOC_UNROLL
-  for (int i = 0; i < Columns / 2; ++i)
-    scores.values[i] = scores.column(0, i) > last[i / 2 % 2] ? hidden : scores.values[i];
-  // Most tiles have only one edge.
-  if (first >= tile.lowest + tile.used - 1) return;
-  const RowValues<int> least{{tile.lowest + rows.tokens[0] - own, tile.lowest + rows.tokens[1] - own}};
-  ESTOC_UNROLL
-  for (int i = 0; i < Columns / 2; ++i)
-    scores.values[i] = scores.column(0, i) < least[i / 2 % 2] ? hidden : scores.values[i];
 }
 
 /// Applies the caller's mask to the scores that the band has left. The others may lie outside the mask's extents.

@@ -22,26 +22,30 @@ class OnlineSoftmax {
     const RowValues<> largest = reduce_rows(scores, Larger());
     const RowValues<> factors = raise_bases({{largest[0] * to_base_, largest[1] * to_base_}});
     shift(scores, hidden_score);
-    exponentiate(scores);
+    exponentiate<0>(scores);
     return factors;
   }
 
-  /// The same where few bases rise, and it rescales `o` itself. The exponents' signs tell whether any does, in half the
-  /// instructions that the maxima take, and with no shuffle.
-  template <int Columns, class Output>
-  ESTOC_DEVICE void update_by_signs(Accumulator<Columns>& scores, Output& o) requires Fused {
+  /// The same where few bases rise, and returns whether any of the warp's did. The exponents' signs tell that, in half the
+  /// instructions that the maxima take, and with no shuffle. Of every 8 weights, `ByPolynomial` spare the special
+  /// function unit.
+  template <int ByPolynomial, int Columns>
+  ESTOC_DEVICE bool update_by_signs(Accumulator<Columns>& scores, RowValues<>& factors) requires Fused {
     constexpr float lowest_base = -1024;  // One that lay far below the scores would swamp them.
     const RowValues<> guesses = shift(scores, lowest_base);
     int signs[] = {bases_[0] > lowest_base ? -1 : 0, bases_[1] > lowest_base ? -1 : 0};
     ESTOC_UNROLL
     for (int i = 0; i < Columns / 2; ++i) signs[i / 2 % 2] &= __float_as_int(scores.values[i]);
-    if (__builtin_expect(__any_sync(~0U, (signs[0] & signs[1]) >= 0), 0)) {
+    const bool rises = __any_sync(~0U, (signs[0] & signs[1]) >= 0) != 0;
+    factors = {{1, 1}};
+    if (__builtin_expect(rises, 0)) {
       const RowValues<> largest = reduce_rows(scores, Larger());
-      scale_rows(o, raise_bases({{largest[0] - guesses[0], largest[1] - guesses[1]}}));
+      factors = raise_bases({{largest[0] - guesses[0], largest[1] - guesses[1]}});
       const RowValues<> shifts = shifts_above(hidden_score);
       transform_rows(scores, RowValues<>{{shifts[0] - guesses[0], shifts[1] - guesses[1]}}, Sum());
     }
-    exponentiate(scores);
+    exponentiate<ByPolynomial>(scores);
+    return rises;
   }
 
   template <int Columns>
@@ -116,10 +120,24 @@ class OnlineSoftmax {
     return factors;
   }
 
-  template <int Columns>
+  /// For an exponent of at most 0, to 3 parts in a million. Adding `rounder` leaves its nearest integer, as a float's
+  /// biased exponent, in the lowest bits.
+  ESTOC_DEVICE static float polynomial_exp2(float exponent) {
+    constexpr float rounder = 0x1.8p23F + 127;
+    exponent = arch::max_or_nan(exponent, -127);
+    const float rounded = exponent + rounder;
+    const float x = exponent - (rounded - rounder);
+    const float power = fmaf(fmaf(fmaf(fmaf(0.0095828557F, x, 0.055906467F), x, 0.24024099F), x, 0.69312418F), x, 1);
+    return power * __uint_as_float(__float_as_uint(rounded) << 23);
+  }
+
+  template <int ByPolynomial, int Columns>
   ESTOC_DEVICE void exponentiate(Accumulator<Columns>& exponents) {
     ESTOC_UNROLL
-    for (float& value : exponents.values) value = arch::approximate_exp2(value);
+    for (int i = 0; i < Columns / 2; ++i) {
+      float& value = exponents.values[i];
+      value = i * ByPolynomial % 8 < ByPolynomial ? polynomial_exp2(value) : arch::approximate_exp2(value);
+    }
     const RowValues<> added = reduce_rows_in_lane(exponents, Sum());
     ESTOC_UNROLL
     for (int i = 0; i < 2; ++i) sums_[i] += added[i];

@@ -38,7 +38,8 @@ struct alignas(16) TokenTile {
   int first = 0;   // Its first token's index in the sequence.
   int tokens = 0;  // Those whose results it writes. A tile of none means that there are no more.
   int used = 0;    // Those of them that lie within the sequence's length.
-  int length = 0;  // The sequence's.
+  int length = 0;  // The sequence's,
+  int other_length = 0;  // and that of its other side.
   int lowest = 0;  // Its token t sees the others from `lowest + t` to `highest + t`.
   int highest = 0;
   Span seen;               // By any of its tokens, in this piece.
@@ -60,9 +61,10 @@ struct alignas(16) TokenTile {
                                             : problem.band_between(other.length, own.length).transposed();
     tokens = min(max(own.room - first, 0), static_cast<int>(tiling.tokens.divisor()));
     length = own.length;
+    other_length = other.length;
     used = min(max(length - first, 0), tokens);
     lowest = band.lowest + first;
-    highest = min(band.highest + first, other.length);
+    highest = band.highest + first;
     seen = Span::of(band.keys_of({first, first + tokens}));
     seen_by_sequence = Span::of(band.keys_of({0, length}));
     place = own.start.down(first);

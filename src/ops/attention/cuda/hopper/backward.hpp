@@ -1,5 +1,5 @@
 // Attention's backward pass on Hopper, in one persistent kernel over tiles of keys. In the producer warpgroup, one warp
-// schedules, one loads, and two add the gradients of the queries to global memory. Tiles of keys do that in descending
+// schedules, one loads, and two add the gradients of the queries to global memory. Tiles of keys do that in a fixed
 // order, which is what gives every run the same bits.
 #pragma once
 
@@ -91,7 +91,17 @@ ESTOC_DEVICE bool ends_ascend(const Sequences& tokens) {
   return __all_sync(~0U, ascend) != 0;
 }
 
-/// Adds every other step's gradient of the queries to global memory, once the later tiles of keys have added theirs.
+/// How many tiles of keys add to a step's gradient of the queries before this one.
+template <class Kernel>
+ESTOC_DEVICE std::uint32_t turn_at(const Tiling& tiling, const TokenTile& tile, int step) {
+  // The keys that the step's queries see, counted from the tile's first.
+  const int last_query = min((step + 1) * Kernel::step_queries, tile.seen_by_sequence.end) - 1;
+  const int last_key = min(last_query - tile.lowest, tile.length - 1 - tile.first);
+  const int first_key = max(step * Kernel::step_queries - tile.highest, -tile.first);
+  return static_cast<std::uint32_t>(tiling.descends ? last_key : Kernel::tile_keys - 1 - first_key) / Kernel::tile_keys;
+}
+
+/// Adds every other step's gradient of the queries to global memory, once the tiles of keys before it have added theirs.
 template <class Kernel>
 ESTOC_DEVICE void write_query_sums(const HopperBackwardParams& params, typename Kernel::Shared& shared, int writer) {
   typename Kernel::SumRing::Consumer ring(shared.sum_ring);
@@ -101,9 +111,7 @@ ESTOC_DEVICE void write_query_sums(const HopperBackwardParams& params, typename 
     Kernel::for_each_step(
         params.tiling, tile.first_head, tile.seen.in_steps_of(Kernel::step_queries), [&](int head, int step) {
           if (ring.next_stage() != writer) return ring.skip();
-          const int last_query = min((step + 1) * Kernel::step_queries, tile.seen_by_sequence.end) - 1;
-          const auto turn = static_cast<std::uint32_t>(min(last_query - tile.lowest, tile.length - 1 - tile.first)) /
-                            Kernel::tile_keys;
+          const std::uint32_t turn = turn_at<Kernel>(params.tiling, tile, step);
           const int block = params.sums.block(tile.sequence, tile.others, step, head);
           std::uint32_t* const turns = params.sums.turns + block;
           while (takes_turns && turn > 0 && arch::load_acquire(turns) < turn) __nanosleep(32);
@@ -154,7 +162,7 @@ __global__ void __launch_bounds__(Kernel::threads, 1)
     const int role = warp - Kernel::consumer_warps;
     if (role == 0) {
       OrderedScheduler<Side::keys, Kernel::step_queries> scheduler(params.problem, params.tiling, params.sharing);
-      shared.tiles.post_each(scheduler, [&](const TokenTile& tile) {
+      shared.tiles.post_each([&] { return scheduler.next(); }, [](const TokenTile& /*tile*/, int /*stage*/) {}, [&](const TokenTile& tile) {
         if (tile.seen.size() == 0 || !arch::elect_one()) return;
         const arch::Coord<4> corner{{0, tile.first_head, tile.place.row, tile.place.batch}};
         prefetch_tile<typename Kernel::KeyTile>(params.k_map, corner);

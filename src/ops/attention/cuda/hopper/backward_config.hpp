@@ -48,15 +48,16 @@ struct HopperAttentionBackward {
     arch::Barrier edge_landed;
   };
 
-  /// Calls `visit(head, step)` in the order that every warp follows. The last tile of keys has the first turn. Under a
-  /// causal mask each tile starts at its own diagonal, and so is a step or two behind the one whose turn comes before.
+  /// Calls `visit(head, step)` in the order that every warp follows. Tiles of keys take their turns in the order in which
+  /// they are handed out, and walk the queries the other way, so that each is just behind the one before it.
   template <class Visit>
   ESTOC_DEVICE static void for_each_step(const Tiling& tiling, int kv_head, Span steps, Visit visit) {
     const auto group = static_cast<int>(tiling.group.divisor());
     ESTOC_NO_UNROLL
-    for (int head = kv_head * group; head < (kv_head + 1) * group; ++head) {
+    for (int nth = 0; nth < steps.size(); ++nth) {
+      const int step = tiling.descends ? steps.begin + nth : steps.end - 1 - nth;
       ESTOC_NO_UNROLL
-      for (int step = steps.begin; step < steps.end; ++step) visit(head, step);
+      for (int head = kv_head * group; head < (kv_head + 1) * group; ++head) visit(head, step);
     }
   }
 };

@@ -3,7 +3,7 @@
 
 #include <estoc/tile/warpgroup_mma.hpp>
 
-#include "ops/attention/cuda/hopper/posted_tiles.hpp"
+#include "ops/attention/cuda/hopper/step_plan.hpp"
 #include "ops/attention/cuda/kernels.hpp"
 
 namespace estoc::detail {
@@ -61,6 +61,7 @@ struct HopperAttention {
     Ring v_ring;
     QRing q_ring;
     Tiles tiles;
+    StepPlan plans[tile_rows / wgmma_rows][Tiles::stages];
     arch::Barrier edge_landed;
   };
 };

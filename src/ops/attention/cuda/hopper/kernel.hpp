@@ -18,9 +18,24 @@ ESTOC_DEVICE void schedule_and_load_queries(const HopperForwardParams& params, t
   typename Kernel::QRing::Producer ring(shared.q_ring);
   const auto bytes =
       static_cast<int>(params.tiling.heads.divisor() * params.tiling.tokens.divisor()) * QTile::row_bytes;
-  shared.tiles.post_each(scheduler, [&](const TokenTile& tile) {
+  const auto corner_of = [](const TokenTile& tile) {
+    return arch::Coord<4>{{0, tile.first_head, tile.place.row, tile.place.batch}};
+  };
+  const auto prefetch = [&](const TokenTile& tile) {
+    if (arch::elect_one()) prefetch_tile<QTile>(params.q_map, corner_of(tile));
+    prefetch_last_step<typename Kernel::KTile>(params, params.k_map, tile);
+    if (!Kernel::latent) prefetch_last_step<typename Kernel::VTile>(params, params.v_map, tile);
+  };
+  const auto plan_steps = [&](const TokenTile& tile, int stage) {
+    const int row = lane_index() * wgmma_rows;
+    if (Kernel::latent || row >= Kernel::tile_rows) return;
+    const auto token = [&](int of_row) { return static_cast<int>(params.tiling.heads.divide(of_row)); };
+    shared.plans[lane_index()][stage] = StepPlan::of(tile, {token(row), token(row + wgmma_rows - 1) + 1}, Kernel::step_keys);
+  };
+  shared.tiles.post_each([&] { return scheduler.next(prefetch); }, plan_steps, [&](const TokenTile& tile) {
+    arch::allow_next_kernel();
     if (tile.seen.size() == 0) return;
-    const arch::Coord<4> corner{{0, tile.first_head, tile.place.row, tile.place.batch}};
+    const arch::Coord<4> corner = corner_of(tile);
     if (Kernel::q_stages == 1 && arch::elect_one()) prefetch_tile<QTile>(params.q_map, corner);
     const int stage = ring.acquire();
     if (arch::elect_one()) {
@@ -56,8 +71,11 @@ __global__ void __launch_bounds__(Kernel::threads, 1)
   }
   if constexpr (Kernel::latent) shared.v.ring.set_up(warpgroup_threads);
   initialize_pipelines(shared.q_ring, shared.k_ring, shared.v_ring, shared.tiles.ring);
-  arch::wait_for_previous_kernel();
-  arch::allow_next_kernel();
+  // The scheduler waits when it must.
+  if (warp != Kernel::consumer_warps) {
+    arch::wait_for_previous_kernel();
+    arch::allow_next_kernel();
+  }
 
   if (warp < Kernel::consumer_warps) {
     arch::grow_registers<Kernel::consumer_registers>();
@@ -91,7 +109,7 @@ std::span<const AttentionInstance<HopperForwardParams>> hopper_instances() {
       hopper_instance<T, Tiles<64, 64, 192, 128>>(),   hopper_instance<T, Tiles<64, 64, 128, 128>>(),
       hopper_instance<T, Tiles<128, 128, 128, 128>>(), hopper_instance<T, Tiles<128, 128, 128, 176>>(),
       hopper_instance<T, Tiles<192, 128, 128, 128>>(), hopper_instance<T, Tiles<256, 256, 128, 80>>(),
-      hopper_instance<T, Tiles<64, 64, 128, 192>>(),   hopper_instance<T, Tiles<64, 64, 256, 64>>(),
+         hopper_instance<T, Tiles<64, 64, 256, 64>>(),
       hopper_instance<T, Tiles<128, 128, 128, 160>>(), hopper_instance<T, Tiles<576, 512, 64, 64>>(),
   };
   return all;

@@ -63,10 +63,11 @@ class LatentMainloop {
       pin(weights);
       k_ring_.release(stage);
     }
-    if (leads) factors = softmax.finish(params_, first_row);
+    // The second warpgroup's own softmax is empty, so it must not write lse.
+    auto ending = softmax.finish(params_, first_row, leads);
     Weights none{};
-    hand_over(leads, none, factors);
-    softmax.store(params_, first_row, o, factors, first_column);
+    hand_over(leads, none, ending.factors);
+    softmax.store(params_, o, ending, first_column);
   }
 
   ESTOC_DEVICE void hand_over(bool sends, Weights& weights, RowValues<>& factors) {

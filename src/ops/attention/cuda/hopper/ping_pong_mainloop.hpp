@@ -7,20 +7,17 @@
 #include "ops/attention/cuda/hopper/tile_softmax.hpp"
 
 #ifndef XQK
-#define XQK 0
+#define XQK 1
 #endif
-#ifndef XSIGN
-#define XSIGN 1
-#endif
-#ifndef XTURN
-#define XTURN 1
+#ifndef XPOLY
+#define XPOLY 0
 #endif
 
 namespace estoc::detail {
 
-/// Each warpgroup has 64 rows, and walks a tile's keys from the last to the first. In its turn it issues P V for the
-/// step before and Q K^T for this one, and it computes its softmax while another warpgroup's products run. A tile's
-/// first step follows the last one's in the same way, so the tensor core does not wait for the epilogue either.
+/// Each warpgroup has 64 rows, and walks a tile's keys from the last to the first. It has one turn for each step, in
+/// which it issues Q K^T for this step and P V for the one before, and it computes its softmax while another
+/// warpgroup's products run. A tile's first step follows the last one's in the same way.
 template <class Kernel>
 class PingPongMainloop {
   using T = typename Kernel::Element;
@@ -38,6 +35,7 @@ class PingPongMainloop {
         k_(shared.k[0]),
         v_(shared.v.tiles[0]),
         tiles_(shared.tiles),
+        plans_(shared.plans[warp / warpgroup_warps]),
         q_ring_(shared.q_ring),
         k_ring_(shared.k_ring),
         v_ring_(shared.v_ring),
@@ -45,58 +43,92 @@ class PingPongMainloop {
         softmax_(params, {}) {}
 
   ESTOC_DEVICE void run() {
-    for (PostedTile tile = tiles_.next(); !tile.is_end();) {
+    for (PostedTile tile = next_tile(); !tile.is_end();) {
       softmax_ = {params_, tile};
-      if (has_keys(tile)) {
-        tile = run_tiles_with_keys();
+      const bool has_steps = step_ >= plan_.first;
+      if (has_steps || plan_.skipped > 0) q_stage_ = q_ring_.wait();
+      if (!has_steps && plan_.skipped > 0) q_ring_.release(q_stage_);
+      skip_steps();
+      if (has_steps) {
+        tile = run_tiles();
       } else {
         o_.clear();
-        tile = tiles_.next();
+        tile = next_tile();
       }
-      store(softmax_);
+      softmax_.store(params_, o_, softmax_.finish(params_, first_row_));
+      softmax_.tile.release();
     }
   }
 
  private:
-  ESTOC_DEVICE static bool has_keys(PostedTile tile) { return __any_sync(~0U, (*tile).seen.size() > 0) != 0; }
+  ESTOC_DEVICE PostedTile next_tile() {
+    const PostedTile tile = tiles_.next();
+    plan_ = plans_[tile.stage].uniform();
+    step_ = plan_.last;
+    return tile;
+  }
 
-  /// Returns the first tile that has none, and leaves the one before it to be stored.
-  ESTOC_DEVICE PostedTile run_tiles_with_keys() {
+  ESTOC_DEVICE void skip_steps() {
+    ESTOC_NO_UNROLL
+    for (int step = 0; step < plan_.skipped; ++step) {
+      turns_.wait();
+      turns_.pass();
+      k_ring_.release(k_ring_.wait());
+      v_ring_.release(v_ring_.wait());
+    }
+  }
+
+  /// Returns the first tile whose first step this warpgroup does not take, and leaves the one before to be stored.
+  ESTOC_DEVICE PostedTile run_tiles() {
     Scores scores;
-    find_steps();
-    q_stage_ = q_ring_.wait();
-    int k_stage = start_scores(scores);
+    int k_stage = k_ring_.wait();
+    turns_.wait();
+    start_scores(scores, k_stage);
+    turns_.pass();
     finish_product(scores);
     ESTOC_NO_UNROLL
     for (bool is_first = true;;) {
       k_ring_.release(k_stage);
-      if (Kernel::q_stages == 1 && step_ == first_step_) q_ring_.release(0);
-      const RowValues<> factors = softmax_.weigh(params_, first_row_, scores, step_, !unmasked_.holds(step_));
+      if (Kernel::q_stages == 1 && step_ == plan_.first) q_ring_.release(0);
+      const RowValues<> factors = softmax_.weigh(params_, first_row_, scores, step_, !plan_.unmasked.holds(step_));
       weights_ = to_register_operand<T>(scores);
       if (!is_first) OnlineSoftmax<true>::rescale(o_, factors);
       has_output_ = !is_first;
+      v_stage_ = v_ring_.wait();
+      // A lone stage for the queries is released in the last step, so that the next ones can be loaded in time.
+      const Span plain{max(plan_.unmasked.begin, plan_.first + (Kernel::q_stages == 1 ? 1 : 0)),
+                       params_.scales.softcap > 0 ? 0 : plan_.unmasked.end};
       ESTOC_NO_UNROLL
-      for (--step_; plain_.holds(step_); --step_) plain_step();
+      for (--step_; plain.holds(step_); --step_) plain_step();
 
       const TileSoftmax<Kernel> before = softmax_;
-      is_first = step_ < first_step_;
+      is_first = step_ < plan_.first;
       if (is_first) {
         if (Kernel::q_stages > 1) q_ring_.release(q_stage_);
-        const PostedTile next = tiles_.next();
-        if (!has_keys(next)) {
-          finish_output<0>(start_output());
+        const PostedTile next = next_tile();
+        if (step_ < plan_.first || plan_.skipped > 0) {
+          start_output();
+          finish_output<0>(v_stage_);
           return next;
         }
         softmax_ = {params_, next};
-        find_steps();
       }
-      if (XTURN) turns_.wait();
-      const int v_stage = start_output();
-      if (is_first) q_stage_ = q_ring_.wait();
-      k_stage = start_scores(scores);
-      if (XTURN) turns_.pass();
-      finish_output<1>(v_stage);
-      if (is_first) store(before);
+      // Here P V goes first, so that half of the epilogue runs beside each product.
+      turns_.wait();
+      start_output();
+      typename TileSoftmax<Kernel>::Ending ending{};
+      if (is_first) {
+        ending = before.finish(params_, first_row_);
+        q_stage_ = q_ring_.wait();
+      }
+      k_stage = k_ring_.wait();
+      start_scores(scores, k_stage);
+      turns_.pass();
+      finish_output<1>(v_stage_);
+      if (is_first) {
+        before.store(params_, o_, ending);
+        before.tile.release();
+      }
       finish_product(scores);
     }
   }
@@ -104,66 +136,43 @@ class PingPongMainloop {
   /// Nearly all the time is spent here, so it has no branch around anything long, which would miss the instruction
   /// cache.
   ESTOC_DEVICE void plain_step() {
+    constexpr int polynomial = Kernel::value_size <= 64 ? XPOLY : 0;
     Scores scores;
-    if (XTURN) turns_.wait();
+    const int k_stage = k_ring_.wait(), v_stage = v_stage_;
+    turns_.wait();
 #if XQK
-    const int k_stage = start_scores(scores);
-    const int v_stage = start_output();
-    if (XTURN) turns_.pass();
+    start_scores(scores, k_stage);
+    start_output();
+    turns_.pass();
     finish_product<1>(scores);
     k_ring_.release(k_stage);
-    const RowValues<> factors = softmax_.online.update(scores);
-    if (step_ > first_step_) {
-      auto ahead = k_ring_;
-      ahead.wait();
-    }
+    RowValues<> factors;
+    const bool rescales = softmax_.online.template update_by_signs<polynomial>(scores, factors);
+    // The wait for the next values also keeps ptxas from lifting that for P V above the exponentials.
+    pin(scores);
+    v_stage_ = v_ring_.wait();
     finish_output<0>(v_stage);
-    weights_ = to_register_operand<T>(scores);
-    OnlineSoftmax<true>::rescale(o_, factors);
 #else
-    const int v_stage = start_output();
-    const int k_stage = start_scores(scores);
-    if (XTURN) turns_.pass();
+    start_output();
+    start_scores(scores, k_stage);
+    turns_.pass();
     finish_output<1>(v_stage);
+    v_stage_ = v_ring_.wait();
     finish_product(scores);
     k_ring_.release(k_stage);
-    if (XSIGN) {
-      softmax_.online.update_by_signs(scores, o_);
-    } else {
-      OnlineSoftmax<true>::rescale(o_, softmax_.online.update(scores));
-    }
-    weights_ = to_register_operand<T>(scores);
+    RowValues<> factors;
+    const bool rescales = softmax_.online.template update_by_signs<polynomial>(scores, factors);
 #endif
+    weights_ = to_register_operand<T>(scores);
+    if (__builtin_expect(rescales, 0)) scale_rows(o_, factors);
     has_output_ = true;
   }
 
-  ESTOC_DEVICE void store(const TileSoftmax<Kernel>& softmax) const {
-    softmax.store(params_, first_row_, o_, softmax.finish(params_, first_row_));
-    softmax.tile.release();
-  }
-
-  ESTOC_DEVICE void find_steps() {
-    const TokenTile tile = *softmax_.tile;
-    const Span steps = uniform(tile.seen.in_steps_of(Kernel::step_keys));
-    unmasked_ = uniform(tile.unmasked_steps(Kernel::step_keys));
-    // A lone stage for the queries is released in the last step, so that the next ones can be loaded in time.
-    plain_ = {max(unmasked_.begin, steps.begin + (Kernel::q_stages == 1 ? 1 : 0)),
-              params_.scales.softcap > 0 ? 0 : unmasked_.end};
-    step_ = steps.end - 1;
-    first_step_ = steps.begin;
-  }
-
-  ESTOC_DEVICE int start_scores(Scores& scores) {
-    const int stage = k_ring_.wait();
+  ESTOC_DEVICE void start_scores(Scores& scores, int stage) {
     start_product(scores, q_.moved_by(sizeof(QTile), q_stage_), k_.moved_by(sizeof(KTile), stage), false);
-    return stage;
   }
 
-  ESTOC_DEVICE int start_output() {
-    const int stage = v_ring_.wait();
-    start_product(o_, weights_, v_.moved_by(sizeof(VTile), stage), has_output_);
-    return stage;
-  }
+  ESTOC_DEVICE void start_output() { start_product(o_, weights_, v_.moved_by(sizeof(VTile), v_stage_), has_output_); }
 
   template <int Pending>
   ESTOC_DEVICE void finish_output(int stage) {
@@ -178,17 +187,17 @@ class PingPongMainloop {
   MmaOperand<KTile> k_;
   MmaOperand<VTile, arch::Major::mn> v_;
   typename Kernel::Tiles::Reader tiles_;
+  const StepPlan* plans_;
   typename Kernel::QRing::Consumer q_ring_;
   typename Kernel::Ring::Consumer k_ring_;
   typename Kernel::Ring::Consumer v_ring_;
   PingPong turns_;
   TileSoftmax<Kernel> softmax_;
-  bool has_output_ = false;  // Otherwise the next P V overwrites `o_`.
+  StepPlan plan_{};
+  int step_ = 0;  // The next whose Q K^T is to be issued.
   int q_stage_ = 0;
-  int step_ = -1;  // The next whose Q K^T is to be issued.
-  int first_step_ = 0;
-  Span unmasked_;
-  Span plain_;
+  int v_stage_ = 0;          // That of the next P V, which has landed.
+  bool has_output_ = false;  // Otherwise that P V overwrites `o_`.
   RegisterOperand<T, Kernel::step_keys> weights_{};
   typename Kernel::Output o_;
 };

@@ -10,7 +10,8 @@ namespace estoc::detail {
 /// takes as long as a step or two, so that warp does nothing else that could hold up the loads.
 template <int ReaderWarps>
 struct PostedTiles {
-  using Ring = MessagePipeline<TokenTile, 4, ReaderWarps>;
+  static constexpr int stages = 4;
+  using Ring = MessagePipeline<TokenTile, stages, ReaderWarps>;
 
   /// It stays in shared memory, so that fields which are seldom needed take no registers.
   struct Tile {
@@ -37,13 +38,15 @@ struct PostedTiles {
   /// One thread calls this, before the block barrier that follows the set-up of `ring`.
   ESTOC_DEVICE void set_up() { arch::barrier_init(wanted, 1); }
 
-  /// Calls `posted(tile)` after posting each.
-  template <class Scheduler, class Posted>
-  ESTOC_DEVICE void post_each(Scheduler& scheduler, Posted posted) {
+  /// Posts each `next()`. `attach(tile, stage)` may first write more for that stage, and `posted(tile)` follows.
+  template <class Next, class Attach, class Posted>
+  ESTOC_DEVICE void post_each(Next next, Attach attach, Posted posted) {
     typename Ring::Producer writer(ring);
     for (std::uint32_t parity = 0;; parity ^= 1) {
-      const TokenTile tile = scheduler.next();
+      const TokenTile tile = next();
       const int stage = writer.acquire();
+      attach(tile, stage);
+      __syncwarp();
       if (lane_index() == 0) writer.post(stage, tile);
       __syncwarp();
       if (tile.tokens == 0) return;
@@ -72,7 +75,8 @@ struct PostedTiles {
   arch::Barrier wanted;
 };
 
-/// A reduction lands in a uniform register, so that a loop over the span branches uniformly.
-ESTOC_DEVICE Span uniform(Span span) { return {__reduce_max_sync(~0U, span.begin), __reduce_max_sync(~0U, span.end)}; }
+/// For a value that all the lanes have. A reduction lands in a uniform register, so a branch on it is uniform too.
+ESTOC_DEVICE int uniform(int value) { return __reduce_max_sync(~0U, value); }
+ESTOC_DEVICE Span uniform(Span span) { return {uniform(span.begin), uniform(span.end)}; }
 
 }  // namespace estoc::detail

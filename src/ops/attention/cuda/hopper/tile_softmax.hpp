@@ -22,30 +22,33 @@ struct TileSoftmax {
     return online.update(scores);
   }
 
-  /// Writes lse, and returns the factors that normalise the output.
-  ESTOC_DEVICE RowValues<> finish(const HopperForwardParams& params, int first_row) const {
+  /// All that the stores need but the output itself.
+  struct Ending {
+    RowValues<> factors;
+    RowValues<std::byte*> rows;
+    bool is_piece;
+  };
+
+  ESTOC_DEVICE Ending finish(const HopperForwardParams& params, int first_row, bool writes_lse = true) const {
     const TokenTile own = *tile;
     const LaneRows rows(params.tiling, first_row);
     const auto [factors, lse] = online.finish(params.problem.sinks, own, rows);
     const Destination to(params, own);
-    if (to.arrays.lse.present()) {
+    if (writes_lse && to.arrays.lse.present()) {
       const RowValues<std::byte*> places = rows.in(to.arrays.lse, to.place, to.first_head, own.tokens);
       ESTOC_UNROLL
       for (int i = 0; i < 2; ++i) {
         if (places[i] != nullptr && lane_index() % 4 == 0) *reinterpret_cast<float*>(places[i]) = lse[i];
       }
     }
-    return factors;
+    return {factors, rows.in(to.arrays.o, to.place, to.first_head, own.tokens), own.piece >= 0};
   }
 
   /// For the output's columns from `first` on.
-  ESTOC_DEVICE void store(const HopperForwardParams& params, int first_row, const Output& o, const RowValues<>& factors,
-                          int first = 0) const {
-    const TokenTile own = *tile;
-    const Destination to(params, own);
-    const LaneRows rows(params.tiling, first_row);
-    store_accumulator<typename Kernel::Element>(to.arrays.o, rows.in(to.arrays.o, to.place, to.first_head, own.tokens),
-                                                first, o, factors);
+  ESTOC_DEVICE static void store(const HopperForwardParams& params, const Output& o, const Ending& ending, int first = 0) {
+    if (__all_sync(~0U, ending.rows[0] == nullptr) != 0) return;
+    const bool in_f32 = __any_sync(~0U, ending.is_piece) != 0 || params.output.o.type == DType::f32;
+    store_accumulator<typename Kernel::Element>(in_f32, params.output.o.columns, ending.rows, first, o, ending.factors);
   }
 
   typename Kernel::PostedTile tile;

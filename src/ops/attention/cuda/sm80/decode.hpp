@@ -1,10 +1,11 @@
 // Decoding on mma.sync, on Hopper too: a tile has at most 16 rows, so the kernel is bound by memory or by latency. Each
-// warp takes its own keys of every step through a ring of its own, and waits for no other until the merge.
+// warp takes its own keys of every step through tiles of its own, and waits for no other until the merge.
 #pragma once
 
 #include "ops/attention/cuda/kernels.hpp"
 #include "ops/attention/cuda/scheduler.hpp"
 #include "ops/attention/cuda/sm80/cache_formats.hpp"
+#include "ops/attention/cuda/sm80/cluster_merge.hpp"
 #include "ops/attention/cuda/sm80/epilogue.hpp"
 #include "ops/attention/cuda/sm80/key_stream.hpp"
 #include "ops/attention/cuda/softmax.hpp"
@@ -12,127 +13,163 @@
 namespace estoc::detail {
 
 /// `Format` is `WideCache` or `Fp8Cache`.
-template <class Format, int Warps>
+template <class Format>
 class DecodeAttention {
   using Tile = typename Format::Tile;
-  /// The rings fit the 99 KiB of the smallest cards. Two CTAs fit a Hopper SM, so the next kernel's can start early.
-  static constexpr int slots = 96 * 1024 / (Warps * Tile::bytes);
+  static constexpr int head_size = Format::head_size;
+  /// Two CTAs fit in a Hopper SM's registers and shared memory, so the next kernel's can start early.
+  static constexpr int warps = head_size <= 128 ? 8 : 4;
+  using Results = PartialResults<warps, decode_rows, head_size>;
 
  public:
-  static constexpr int threads = Warps * warp_threads, step_keys = Warps * Tile::rows;
-  using Stream = KeyStream<Format, step_keys, slots>;
+  static constexpr int threads = warps * warp_threads, step_keys = warps * Tile::rows;
+  using Stream = KeyStream<Format, step_keys>;
 
-  union Shared {
-    Tile rings[Warps][slots];
-    PartialResults<Warps, decode_rows, Format::head_size> results;
+  struct Shared {
+    union {
+      struct {
+        Tile keys[warps];
+        Tile values[warps];
+        typename Format::Queries queries;
+      } operands;
+      Results results;
+    };
+    ClusterMerge<decode_rows * head_size / 4> cluster;
+    TokenTile tiles[warps];  // Here, the fields that are seldom needed take no registers.
   };
 
-  ESTOC_DEVICE DecodeAttention(const ForwardParams& params, const TokenTile& tile) : params_(params), tile_(tile) {}
+  ESTOC_DEVICE DecodeAttention(const ForwardParams& params, const TokenTile& tile) : params_(params), tile_(posted(tile)) {}
+
+  /// As much as keeps the memory busy while this kernel starts.
+  ESTOC_DEVICE void prefetch() const {
+    constexpr unsigned all_bytes = 16 << 20, step_bytes = 2 * warps * Tile::bytes;
+    for_each_vector([](int /*nth*/, int /*row*/, int /*column*/, const uint4* vector) {
+      if (vector != nullptr) arch::prefetch_to_l2(vector);
+    });
+    Stream(params_, tile_, steps_, warp_).prefetch(static_cast<int>(min(all_bytes / step_bytes / gridDim.x, 4U)));
+  }
 
   ESTOC_DEVICE void run() {
     const AttentionProblem& problem = params_.problem;
     o_.clear();
-    float value_scale = 0;
-    if (steps_.size() > 0) {
-      Stream stream(params_, tile_, steps_, warp_);
-      Format format(params_.q, rows_.in(params_.q, tile_.place, tile_.first_head, tile_.used));
-      const auto kv_head = static_cast<int>(params_.tiling.group.divide(tile_.first_head));
-      scale_ = params_.scales.scale * problem.k_scale.of<float>(tile_.sequence, kv_head);
-      value_scale = problem.v_scale.of<float>(tile_.sequence, kv_head);
-      mainloop(stream, format);
-    }
-    const auto [factors, lse] = softmax_.finish(warp_ == 0 ? problem.sinks : Matrix{}, tile_, rows_);
+    if (steps_.size() > 0) mainloop();
+    const float value_scale = tile_.seen.size() > 0 ? factor_of(problem.v_scale) : 0;
+    const auto [factors, lse] = softmax_.finish(warp_ == 0 ? problem.sinks : Matrix{}, tile_, rows());
     scale_rows(o_, {{factors[0] * value_scale, factors[1] * value_scale}});
     __syncthreads();
     shared_.results.template put<Format::interleaves_columns>(warp_, 0, 0, o_, lse);
-    shared_.results.merge_and_store(params_, tile_);
+
+    const int items = Results::items_of(params_, tile_);
+    const auto store = Results::storer(params_, tile_);
+    const bool is_alone = params_.sharing.cluster() == 1;
+    if (!is_alone) shared_.cluster.wait_for_peers();
+    shared_.results.merge(items, [&](const MergedColumns& merged, int item) {
+      is_alone ? store(merged, item) : shared_.cluster.send(params_.sharing.sharers, item, merged);
+    });
+    is_alone ? __syncthreads() : shared_.cluster.receive(params_.sharing.sharers, items, store);
   }
 
  private:
-  ESTOC_DEVICE void mainloop(Stream& stream, Format& format) {
-    Tile(&ring)[slots] = shared_.rings[warp_];
-    ESTOC_NO_UNROLL
-    for (int slot = 0; slot < slots; slot += 2) {
-      stream.template start<true>(ring[slot]);
-      if (slot + 1 < slots) stream.template start<false>(ring[slot + 1]);
+  ESTOC_DEVICE static const TokenTile& posted(const TokenTile& tile) {
+    TokenTile& own = arch::shared_memory<Shared>().tiles[warp_index()];
+    __syncwarp();
+    if (lane_index() == 0) own = tile;
+    __syncwarp();
+    return own;
+  }
+
+  [[nodiscard]] ESTOC_DEVICE LaneRows rows() const {
+    int first = 0;
+    arch::pin(first);  // Or the result would be kept in registers.
+    return {params_.tiling, first};
+  }
+
+  [[nodiscard]] ESTOC_DEVICE float factor_of(const CacheFactors& factors) const {
+    return factors.of<float>(tile_.sequence, params_.tiling.group.divide(tile_.first_head));
+  }
+
+  static constexpr int row_vectors = head_size / 8, own_vectors = ceil_div(decode_rows * row_vectors, threads);
+
+  /// Calls `visit(nth, row, column, its address)` for this thread's vectors of the queries. The address is null for zeros.
+  template <class Visit>
+  ESTOC_DEVICE void for_each_vector(Visit visit) const {
+    ESTOC_UNROLL
+    for (int nth = 0; nth < own_vectors; ++nth) {
+      const auto row = static_cast<int>((threadIdx.x + nth * threads) / row_vectors);
+      const auto column = static_cast<int>(threadIdx.x % row_vectors * 8);
+      const auto [token, head] = params_.tiling.heads.divmod(row);
+      const uint4* const vector =
+          params_.q.row<uint4>(tile_.place.down(static_cast<int>(token)), tile_.first_head + static_cast<int>(head)) + column / 8;
+      const bool exists = static_cast<int>(token) < tile_.used && column < params_.q.columns;
+      if (row < decode_rows) visit(nth, row, column, exists ? vector : nullptr);
     }
-    format.prepare();
-    int slot = 0;
-    const auto use_and_refill = [&]<bool WithKeys>(std::bool_constant<WithKeys>, auto use) {
-      arch::copy_async_wait<slots - 1>();
-      __syncwarp();
-      use(ring[slot]);
-      __syncwarp();
-      stream.template start<WithKeys>(ring[slot]);
-      slot = slot + 1 == slots ? 0 : slot + 1;
-    };
+  }
+
+  ESTOC_DEVICE void mainloop() {
+    auto& queries = shared_.operands.queries;
+    Tile& keys = shared_.operands.keys[warp_];
+    Tile& values = shared_.operands.values[warp_];
+    Stream stream(params_, tile_, steps_, warp_);
+    uint4 vectors[own_vectors] = {};
+    for_each_vector([&](int nth, int /*row*/, int /*column*/, const uint4* vector) {
+      if (vector != nullptr) vectors[nth] = *vector;
+    });
+    stream.template start<true>(keys);
+    stream.template start<false>(values);
+    for_each_vector([&](int nth, int row, int column, const uint4* /*vector*/) {
+      queries.put(row, column, vectors[nth], params_.q.type);
+    });
+    __syncthreads();
+
+    const float scale = params_.scales.scale * factor_of(params_.problem.k_scale);
     const Span unmasked = tile_.unmasked_steps(step_keys);
     ESTOC_NO_UNROLL
     for (int step = steps_.begin; step < steps_.end; ++step) {
-      const int first_key = step * step_keys + warp_ * Tile::rows;
       // What the next kernel prefetches must not be pushed out of L2 by this one's keys.
-      if (step + slots >= steps_.end) arch::allow_next_kernel();
+      if (step + steps_of_notice >= steps_.end) arch::allow_next_kernel();
+      const int first_key = step * step_keys + warp_ * Tile::rows;
       if (first_key >= tile_.seen.end) break;
-      Accumulator<Tile::rows> scores;
-      use_and_refill(std::bool_constant<slots % 2 == 0>(),
-                     [&](const Tile& keys) { scores = format.dot_products(keys); });
-      const SeenTokens seen = weigh(scores, format.row_scales(), first_key, unmasked.holds(step));
-      use_and_refill(std::bool_constant<slots % 2 != 0>(),
-                     [&](const Tile& values) { Format::add_weighted_rows(o_, scores, values, seen); });
+      arch::copy_async_wait<1>();
+      __syncwarp();
+      Accumulator<Tile::rows> scores = Format::dot_products(queries, keys);
+      __syncwarp();
+      stream.template start<true>(keys);
+      const SeenTokens seen = scale_and_mask(scores, scale, params_, tile_, [&] { return rows(); }, first_key, unmasked.holds(step));
+      OnlineSoftmax<false>::rescale(o_, softmax_.update(scores));
+      arch::copy_async_wait<1>();
+      __syncwarp();
+      Format::add_weighted_rows(o_, scores, values, seen);
+      __syncwarp();
+      stream.template start<false>(values);
     }
-    arch::copy_async_wait<0>();
   }
 
-  ESTOC_DEVICE SeenTokens weigh(Accumulator<Tile::rows>& scores, const RowValues<>& row_scales, int first_key,
-                                bool is_unmasked) {
-    scale_rows(scores, row_scales);
-    const SeenTokens seen = scale_and_mask(scores, scale_, params_, tile_, rows_, first_key, is_unmasked);
-    OnlineSoftmax<false>::rescale(o_, softmax_.update(scores));
-    return seen;
-  }
+  static constexpr int steps_of_notice = 2;
 
   const ForwardParams& params_;
   const TokenTile& tile_;
   Span steps_ = tile_.seen.in_steps_of(step_keys);
   Shared& shared_ = arch::shared_memory<Shared>();
   int warp_ = warp_index();
-  LaneRows rows_{params_.tiling, 0};
-  float scale_ = 0;
   OnlineSoftmax<false> softmax_;
-  Accumulator<Format::head_size> o_;
+  Accumulator<head_size> o_;
 };
 
-/// While the previous kernel ends, it guesses its first tile from lengths and pages that may be stale, and prefetches.
+/// A cluster has only one tile.
 template <class Kernel>
-__global__ void __launch_bounds__(Kernel::threads) decode_attention(const __grid_constant__ ForwardParams params) {
-  ESTOC_NO_UNROLL
-  for (bool guesses = true;; guesses = false) {
-    arch::allow_stale_reads(guesses);
-    ForwardScheduler<Kernel::step_keys> scheduler(params, !guesses && warp_index() == 0);
-    for (;;) {
-      const TokenTile tile = scheduler.next();
-      if (tile.tokens == 0) break;
-      if (!guesses) {
-        Kernel(params, tile).run();
-        continue;
-      }
-      if (tile.seen.size() == 0) break;
-      typename Kernel::Stream stream(params, tile, tile.seen.in_steps_of(Kernel::step_keys), warp_index());
-      for (const std::byte* row : LaneRows(params.tiling, 0).in(params.q, tile).values) {
-        const int byte = (warp_index() * 4 + lane_index() % 4) * 32;
-        if (row != nullptr && byte < 2 * params.q.columns) arch::prefetch_to_l2(row + byte);
-      }
-      stream.prefetch();
-      break;
-    }
-    if (!guesses) return;
-    arch::wait_for_previous_kernel();
-  }
+__global__ void __launch_bounds__(Kernel::threads, 2) decode_attention(const __grid_constant__ ForwardParams params) {
+  if (params.sharing.cluster() > 1) arch::shared_memory<typename Kernel::Shared>().cluster.initialize();
+  ForwardScheduler<Kernel::step_keys> scheduler(params, warp_index() == 0);
+  do {
+    const TokenTile tile = scheduler.next([&](const TokenTile& guess) { Kernel(params, guess).prefetch(); });
+    if (tile.tokens == 0) return;
+    Kernel(params, tile).run();
+  } while (!scheduler.is_done());
 }
 
-template <class Format, int Warps = 4>
+template <class Format>
 AttentionInstance<ForwardParams> decode_instance() {
-  using Kernel = DecodeAttention<Format, Warps>;
+  using Kernel = DecodeAttention<Format>;
   return AttentionInstance<ForwardParams>::of<decode_attention<Kernel>, Kernel>(
       {Format::head_size, Format::head_size, decode_rows, Kernel::step_keys});
 }

@@ -57,7 +57,8 @@ class Sm80Attention {
     const auto [factors, lse] = softmax_.finish(key_warp_ == 0 ? problem.sinks : Matrix{}, tile_, rows_);
     scale_rows(o_, {{factors[0] * value_scale, factors[1] * value_scale}});
     shared_.results.template put<false>(key_warp_, first_row_, first_column_, o_, lse);
-    shared_.results.merge_and_store(params_, tile_);
+    shared_.results.merge(shared_.results.items_of(params_, tile_), shared_.results.storer(params_, tile_));
+    __syncthreads();
   }
 
  private:
@@ -149,7 +150,7 @@ class Sm80Attention {
 
     auto scores = dot_products<warp_keys>([&](int k) { return latent ? load_queries(k) : q_[k / mma_depth]; },
                                           shared_.ring.k[stage], own);
-    const SeenTokens seen = scale_and_mask(scores, scale_, params_, tile_, rows_, first_key,
+    const SeenTokens seen = scale_and_mask(scores, scale_, params_, tile_, [&] { return rows_; }, first_key,
                                            tile_.unmasked_steps(Shape::step_tokens).holds(step));
     OnlineSoftmax<false>::rescale(o_, softmax_.update(scores));
     if constexpr (latent) {
@@ -177,11 +178,10 @@ class Sm80Attention {
 
 template <class Kernel, int StepKeys>
 __global__ void __launch_bounds__(Kernel::threads) sm80_attention(const __grid_constant__ ForwardParams params) {
-  arch::wait_for_previous_kernel();
-  arch::allow_next_kernel();
   ForwardScheduler<StepKeys> scheduler(params, warp_index() == 0);
   for (;;) {
-    const TokenTile tile = scheduler.next();
+    const TokenTile tile = scheduler.next([](const TokenTile& /*guess*/) {});
+    arch::allow_next_kernel();
     if (tile.tokens == 0) return;
     Kernel(params, tile).run();
   }

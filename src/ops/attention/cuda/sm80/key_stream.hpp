@@ -6,8 +6,8 @@
 
 namespace estoc::detail {
 
-/// One warp's keys and values, which take turns in its ring. Lane l looks up where key l of a step lies.
-template <class Format, int StepKeys, int Slots>
+/// One warp's keys and values, each a step ahead. Lane l looks up where key l of a step lies.
+template <class Format, int StepKeys>
 class KeyStream {
   using Tile = typename Format::Tile;
   static constexpr int row_chunks = Tile::row_bytes / 16;
@@ -23,10 +23,10 @@ class KeyStream {
     look_up(first_);
   }
 
-  /// Brings into L2 what the ring would first be filled with.
-  ESTOC_DEVICE void prefetch() {
+  /// Brings into L2 those of the first steps.
+  ESTOC_DEVICE void prefetch(int steps) {
     ESTOC_NO_UNROLL
-    for (int step = 0; step < ceil_div(Slots, 2) && first_ < tile_.seen.end; ++step, first_ += StepKeys) {
+    for (int step = 0; step < steps && first_ < tile_.seen.end; ++step, first_ += StepKeys) {
       move_on();
       ESTOC_UNROLL
       for (int byte = 0; byte < Tile::row_bytes; byte += 128) {
@@ -43,26 +43,38 @@ class KeyStream {
   ESTOC_DEVICE void start(Tile& slot) {
     if (first_ < tile_.seen.end) {
       if constexpr (OfKeys) move_on();
+      const bool is_whole = has_runs_ && first_ >= tile_.seen.begin && first_ + Tile::rows <= tile_.seen.end;
       const HeadRows& array = OfKeys ? params_.k : params_.v;
-      const std::byte* const own = array.row(place_, kv_head_);
-      const int row = lane_index() / row_lanes, chunk = lane_index() % row_lanes;
-      const int chunks = array.columns * array.element_bytes / 16 - chunk;
-      ESTOC_UNROLL
-      for (int down = 0; down < Tile::rows; down += pass_rows) {
-        const std::byte* const from = shuffle_words(own, [&](auto word) { return __shfl_sync(~0U, word, row + down); });
-        const bool is_seen = tile_.seen.holds(first_ + row + down);
-        ESTOC_UNROLL
-        for (int across = 0; across < row_chunks; across += row_lanes) {
-          arch::copy_async<16>(&cursor_.in(slot, down, 8 * across), from + 16 * (chunk + across),
-                               is_seen && across < chunks ? 16 : 0);
-        }
-      }
+      is_whole ? copy<true>(slot, array) : copy<false>(slot, array);
     }
     arch::copy_async_commit();
     if constexpr (!OfKeys) first_ += StepKeys;
   }
 
  private:
+  static constexpr int run_rows = 16;
+
+  /// If `Whole`, all the rows and columns are there, and each run of rows lies in one page.
+  template <bool Whole>
+  ESTOC_DEVICE void copy(Tile& slot, const HeadRows& array) const {
+    const std::byte* const own = array.row(place_, kv_head_);
+    const int row = lane_index() / row_lanes, chunk = lane_index() % row_lanes;
+    const int chunks = array.columns * array.element_bytes / 16 - chunk;
+    const std::byte* from = nullptr;
+    ESTOC_UNROLL
+    for (int down = 0; down < Tile::rows; down += pass_rows) {
+      from = Whole && down % run_rows != 0
+                 ? from + pass_rows * array.token_bytes
+                 : shuffle_words(own, [&](auto word) { return __shfl_sync(~0U, word, row + down); }) + 16 * chunk;
+      const bool is_seen = tile_.seen.holds(first_ + row + down);
+      ESTOC_UNROLL
+      for (int across = 0; across < row_chunks; across += row_lanes) {
+        arch::copy_async<16>(&cursor_.in(slot, down, 8 * across), from + 16 * across,
+                             Whole || (is_seen && across < chunks) ? 16 : 0);
+      }
+    }
+  }
+
   /// The page table is read a step ahead, and its entry is not touched until then, so that nothing waits for it.
   ESTOC_DEVICE void look_up(int first) {
     const Sequences& keys = params_.problem.keys;
@@ -89,6 +101,8 @@ class KeyStream {
   const TokenTile& tile_;
   int kv_head_;
   int first_;  // The warp's first key of the step that is being started.
+  bool has_runs_ = min(params_.k.columns, params_.v.columns) == Format::head_size &&
+                   (params_.problem.keys.form != Sequences::Form::paged || params_.tiling.page.divisor() % run_rows == 0);
   Place place_;
   int table_words_ = params_.problem.keys.page_table.type == DType::s64 ? 2 : 1;
   const int* table_row_ = static_cast<const int*>(params_.problem.keys.page_table.data) +

@@ -62,16 +62,18 @@ class SeenTokens {
   std::uint32_t bits_ = ~0U;
 };
 
-/// Turns the forward pass's dot products into scores, with every option.
-template <int Keys>
+/// Turns the forward pass's dot products into scores, with every option. `own_rows()` gives the `LaneRows`.
+template <int Keys, class OwnRows>
 ESTOC_DEVICE SeenTokens scale_and_mask(Accumulator<Keys>& scores, float scale, const ForwardParams& params,
-                                       const TokenTile& tile, const LaneRows& rows, int first_key, bool is_unmasked) {
+                                       const TokenTile& tile, OwnRows own_rows, int first_key, bool is_unmasked) {
   const float softcap = params.scales.softcap;
   if (softcap > 0) cap_scores(scores, scale / softcap);
   const float factor = softcap > 0 ? softcap : scale;
   scale_rows(scores, {{factor, factor}});
   const Heads& mask = params.problem.mask;
-  if (mask.present() || !is_unmasked) hide_outside_band(scores, tile, rows, first_key);
+  if (is_unmasked && !mask.present()) return {};
+  const LaneRows rows = own_rows();
+  hide_outside_band(scores, tile, rows, first_key);
   if (!mask.present()) return {};
   const RowValues<int> heads{{tile.first_head + rows.heads[0], tile.first_head + rows.heads[1]}};
   apply_mask<Side::queries>(scores, mask, tile, rows, heads, first_key);
