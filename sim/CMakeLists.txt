@@ -28,7 +28,7 @@ target_compile_options(estoc_sim
 set_source_files_properties(src/tensor_core.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 
 # What estoc_instrument links.
-add_library(estoc_sim_hooks STATIC src/watch/tsan.cpp)
+add_library(estoc_sim_hooks STATIC src/watch/tsan.cpp src/watch/ubsan.cpp)
 add_library(estoc::sim_hooks ALIAS estoc_sim_hooks)
 set_target_properties(estoc_sim_hooks PROPERTIES EXPORT_NAME sim_hooks)
 estoc_target_defaults(estoc_sim_hooks)

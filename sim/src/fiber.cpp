@@ -1,13 +1,9 @@
 #include "fiber.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <atomic>
 #include <boost/context/detail/fcontext.hpp>
 #include <cstdint>
-#include <new>
-#include <vector>
+
+#include "mapping_pool.hpp"
 
 // Weak, so that one build of the simulator serves programs with and without the sanitizer.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
@@ -27,40 +23,7 @@ constexpr std::size_t stack_bytes = Fiber::stack_bytes;
 
 bool sanitized() { return __sanitizer_start_switch_fiber != nullptr; }
 
-class StackPool {
- public:
-  StackPool() = default;
-  StackPool(const StackPool&) = delete;
-  StackPool& operator=(const StackPool&) = delete;
-  ~StackPool() {
-    for (std::byte* stack : idle_) munmap(stack, stack_bytes);
-    mapped -= static_cast<int>(idle_.size());
-  }
-
-  std::byte* take() {
-    if (idle_.empty()) return map();
-    std::byte* stack = idle_.back();
-    idle_.pop_back();
-    return stack;
-  }
-
-  void put_back(std::byte* stack) { idle_.push_back(stack); }
-
- private:
-  static std::byte* map() {
-    void* stack = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    if (stack == MAP_FAILED) throw std::bad_alloc();
-    // A guard page costs two of the 65,530 mappings that Linux allows a process, so only the first stacks get one.
-    if (++mapped <= 8192) mprotect(stack, static_cast<std::size_t>(getpagesize()), PROT_NONE);
-    return static_cast<std::byte*>(stack);
-  }
-
-  static inline std::atomic<int> mapped = 0;
-  std::vector<std::byte*> idle_;
-};
-
-thread_local StackPool stacks;
+thread_local MappingPool<std::size_t{64} << 10, stack_bytes, 0> stacks;
 
 }  // namespace
 

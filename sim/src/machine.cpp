@@ -124,9 +124,9 @@ void exit_thread(Thread& self) {
   Block& block = *self.block;
   if (!warp.products.empty()) fail("the thread exits with a wgmma in flight: wgmma_commit and wgmma_wait come first");
   if (!self.stores.empty()) {
-    fail(
-        "the thread exits while its tma_store still reads shared memory: tma_store_commit and tma_store_wait_read "
-        "come first");
+    const std::string place = at(self.latest_store);
+    fail("the thread exits while its tma_store still reads shared memory: tma_store_commit and tma_store_wait_read ",
+         "come first", place.empty() ? "" : "\n  the store is", place);
   }
   warp.live &= ~self.bit();
   warp.wake(warp.gathering);

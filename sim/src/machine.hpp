@@ -119,6 +119,7 @@ struct Thread {
 
   Groups<AsyncCopy> copies;
   Groups<std::shared_ptr<TmaStore>> stores;
+  Site latest_store = Site::unknown;
   std::vector<std::shared_ptr<TmaStore>> read_stores;  // They may not have reached global memory yet.
   std::size_t products_issued = 0;
   std::int64_t product_commits = 0;

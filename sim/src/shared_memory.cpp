@@ -4,29 +4,33 @@
 #include <cstring>
 
 #include "fault.hpp"
+#include "mapping_pool.hpp"
 
 namespace estoc::sim::detail {
 namespace {
 
-constexpr std::uint32_t base_alignment = 1024;
+/// These bytes on each side hold poison, which shows the stray writes of a kernel that is not instrumented.
+constexpr std::uint32_t poisoned_margin = 16 << 10;
+
+/// Each holds the most shared memory of any card, and its two poisoned margins.
+thread_local MappingPool<SharedMemory::reach, std::size_t{320} << 10, SharedMemory::reach> shared_mappings;
 
 std::string swizzle_name(std::uint32_t width) { return width == 0 ? "no swizzle" : text("a ", width, "-byte swizzle"); }
 
 }  // namespace
 
 SharedMemory::SharedMemory(std::uint32_t bytes)
-    : size_(bytes),
-      guard_bytes_(bytes == 0 ? 0 : 16 << 10),
-      storage_(bytes + 2 * guard_bytes_ + base_alignment, std::byte{poison}),
-      data_(storage_.data() + guard_bytes_) {
-  data_ += -reinterpret_cast<std::uintptr_t>(data_) % base_alignment;
+    : size_(bytes), guard_bytes_(bytes == 0 ? 0 : poisoned_margin), data_(shared_mappings.take() + poisoned_margin) {
+  std::memset(data_ - guard_bytes_, poison, bytes + 2 * guard_bytes_);
 }
+
+SharedMemory::~SharedMemory() { shared_mappings.put_back(data_ - poisoned_margin); }
 
 std::uint32_t SharedMemory::locate(const char* who, const void* pointer, std::size_t bytes,
                                    std::uint32_t alignment) const {
   const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(data_);
   if (offset > size_ || bytes > size_ - offset) {
-    if (offset + guard_bytes_ > storage_.size()) fail(who, " was given ", pointer, ", which is outside shared memory");
+    if (!is_near(pointer)) fail(who, " was given ", pointer, ", which is outside shared memory");
     fail(who, " reaches outside shared memory: ", bytes, " bytes at offset ", static_cast<std::intptr_t>(offset),
          ", but the block has ", size_);
   }

@@ -16,10 +16,20 @@ class SharedMemory {
  public:
   using Bytes = std::array<std::byte, chunk_bytes>;
 
+  /// Nothing else lies within this many bytes of offset 0, so an address there can only be a wrong index into it.
+  static constexpr std::size_t reach = std::size_t{64} << 20;
+
   explicit SharedMemory(std::uint32_t bytes);
+  SharedMemory(const SharedMemory&) = delete;
+  SharedMemory& operator=(const SharedMemory&) = delete;
+  ~SharedMemory();
 
   [[nodiscard]] std::uint32_t size() const { return size_; }
   [[nodiscard]] std::byte* at(std::uint32_t offset) const { return data_ + offset; }
+  /// Whether it is inside, or outside but within `reach`.
+  [[nodiscard]] bool is_near(const void* pointer) const {
+    return reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(data_) + reach < 2 * reach;
+  }
 
   /// The offset of an operand, which must be aligned and inside.
   std::uint32_t locate(const char* who, const void* pointer, std::size_t bytes, std::uint32_t alignment) const;
@@ -56,7 +66,6 @@ class SharedMemory {
 
   std::uint32_t size_;
   std::uint32_t guard_bytes_;
-  std::vector<std::byte> storage_;
   std::byte* data_;
   std::vector<Chunk> chunks_;  // Empty until the block first needs them.
   std::uint32_t fences_ = 0;

@@ -134,6 +134,7 @@ void start_store(const char* who, Thread& self, const Box& box, Write write) {
     store->packed.push_back(self.block->shared.begin_read(who, box.offset_of(chunk), box.tensor.swizzle));
   }
   self.stores.add(store);
+  self.latest_store = self.site();
 }
 
 void copy_bytes(std::byte* global, const std::byte* shared, std::int64_t bytes) { std::memcpy(global, shared, bytes); }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include <estoc/arch/wgmma_sparse.hpp>
+#include <estoc/tile/accumulator.hpp>
 
 namespace estoc::test {
 namespace {
@@ -78,6 +79,31 @@ void start_product(const Storage& storage, float (&sum)[4], int stride_bytes = 1
 
 TEST_F(Fault, SharedMemoryStartsPoisoned) {
   expect_poison(one_warp, [](Storage& storage, const Arguments& arguments) { arguments.floats[0] = storage.inbox.x; });
+}
+
+#if defined(__clang__)  // Only its local variables are poisoned.
+__global__ void add_to_an_accumulator(float* out, bool clears) {
+  Accumulator<8> acc;
+  if (clears) acc.clear();
+  const std::uint32_t zeros_a[4] = {};
+  const std::uint32_t zeros_b[2] = {};
+  arch::mma<f16, f16>(acc.values, zeros_a, zeros_b);
+  out[threadIdx.x] = acc.values[0];
+}
+
+TEST_F(Fault, AnAccumulatorStartsPoisoned) {
+  const DeviceArray<float> out(32);
+  run(add_to_an_accumulator, {}, out.data(), true);
+  EXPECT_EQ(out.read()[0], 0);
+  run(add_to_an_accumulator, {}, out.data(), false);
+  for (const float sum : out.read()) EXPECT_TRUE(std::isnan(sum)) << sum;
+}
+#endif
+
+TEST_F(Fault, ShuffleFromALaneThatHasExitedSeesPoison) {
+  expect_poison(one_warp, [](Storage&, const Arguments& arguments) {
+    if (threadIdx.x < 16) arguments.floats[threadIdx.x] = __shfl_xor_sync(~0U, 1.0F, 16);
+  });
 }
 
 TEST_F(Fault, ReadBeforeTheWaitForALoadSeesPoison) {

@@ -91,5 +91,31 @@ TEST_F(Profile, CountsCopiesAndMatrices) {
   }
 }
 
+/// Lane t sits out the first t turns, and in each turn all that store do so to one bank.
+__global__ void fill_triangle(const float* in, unsigned turns, bool meets) {
+  float* const row = arch::shared_memory<Banks>().words + std::size_t{32} * threadIdx.x;
+  const float value = in[threadIdx.x];
+  for (unsigned turn = 0; turn < turns; ++turn) {
+    if (turn >= threadIdx.x) row[turn] = value;
+    if (meets) __syncwarp();
+  }
+}
+
+TEST_F(Profile, MarksALineWhoseLanesSkipTurns) {
+  const sim::Profile profile;
+  run(fill_triangle, {.shared_bytes = sizeof(Banks)}, in.data(), 32, false);
+  for (const sim::LineProfile& line : profile.lines())
+    EXPECT_EQ(line.has_uneven_lanes, line.shared_stores.requests > 0);
+  EXPECT_THAT(profile.table(), testing::ContainsRegex(":[0-9]+ \\*\n.*total \\*\n\\* Lanes made unequal"));
+}
+
+TEST_F(Profile, IsExactIfTheLanesMeetAfterEachTurn) {
+  const sim::Profile profile;
+  run(fill_triangle, {.shared_bytes = sizeof(Banks)}, in.data(), 32, true);
+  EXPECT_EQ(profile.total().shared_stores.requests, 32);
+  EXPECT_EQ(profile.total().shared_stores.bank_conflicts, 496);
+  EXPECT_FALSE(profile.total().has_uneven_lanes);
+}
+
 }  // namespace
 }  // namespace estoc::test

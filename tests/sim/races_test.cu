@@ -239,14 +239,15 @@ TEST_F(Race, AnotherThreadsFenceDoesNotCoverAWrite) {
 }
 
 TEST_F(Race, OnlyTheIssuerKnowsThatAStoreHasRead) {
-  expect("no tma_store_wait_read for it", two_warps, [](Storage& shared, const Arguments& given) {
-    if (threadIdx.x == 0) SIDE(arch::tma_store(given.map, {}, shared.tile));
-    arch::tma_store_commit();
-    if (!given.cured) __syncthreads();
-    arch::tma_store_wait_read<0>();
-    if (given.cured) __syncthreads();
-    if (threadIdx.x == 32) SIDE(shared.tile[0][0].bits = 0);
-  });
+  expect("the tma_store may still be reading: its thread must call tma_store_wait_read first", two_warps,
+         [](Storage& shared, const Arguments& given) {
+           if (threadIdx.x == 0) SIDE(arch::tma_store(given.map, {}, shared.tile));
+           arch::tma_store_commit();
+           if (!given.cured) __syncthreads();
+           arch::tma_store_wait_read<0>();
+           if (given.cured) __syncthreads();
+           if (threadIdx.x == 32) SIDE(shared.tile[0][0].bits = 0);
+         });
 }
 
 TEST_F(Race, AWarpOverwritesWhatAnotherWarpsWgmmaReads) {
@@ -306,6 +307,72 @@ TEST_F(Race, ADeadlockNamesEachWaitersLineAndTheBox) {
     if (threadIdx.x < 32) SIDE(arch::barrier_wait(shared.full, 0));
     SIDE(__syncthreads());
   });
+}
+
+TEST_F(Race, AWriteOvertakesTheWarpsOwnWgmma) {
+  expect("the wgmma may still be reading: its warp must call wgmma_wait first", warpgroup,
+         [](Storage& shared, const Arguments& given) {
+           float sum[4] = {};
+           const std::uint64_t tile = descriptor_of(shared);
+           arch::wgmma_fence();
+           SIDE(arch::wgmma<f16, f16>(sum, tile, tile, false));
+           arch::wgmma_commit();
+           if (given.cured) arch::wgmma_wait<0>();
+           __syncthreads();
+           if (threadIdx.x == 0) SIDE(shared.tile[0][0].bits = 0);
+           arch::wgmma_wait<0>();
+         });
+}
+
+/// Other faults that only an instrumented kernel can place.
+using Placed = Race;
+
+TEST_F(Placed, AnExitNamesTheStoreThatItLeaves) {
+  expect("exits while its tma_store still reads", one_warp, [](Storage& shared, const Arguments& given) {
+    if (threadIdx.x == 0) SIDE(arch::tma_store(given.map, {}, shared.tile));
+    arch::tma_store_commit();
+    if (given.cured) arch::tma_store_wait_read<0>();
+  });
+}
+
+template <int Index, bool Writes>
+void reach_outside(Storage& shared, const Arguments& given) {
+  if (threadIdx.x != 40) return;
+  int* const word = reinterpret_cast<int*>(&shared) + (given.cured ? 0 : Index);
+  SIDE(Writes ? * word = 1 : given.words[0] = *word);
+}
+
+TEST_F(Placed, AnAccessOutsideSharedMemoryNamesItsThread) {
+  constexpr int end = sizeof(Storage) / sizeof(int);
+  expect("thread 40: store reaches outside shared memory: 4 bytes at offset 9216", two_warps, reach_outside<end, true>);
+  expect("thread 40: load reaches outside shared memory: 4 bytes at offset -4", two_warps, reach_outside<-1, false>);
+  expect("thread 40: store reaches outside shared memory: 4 bytes at offset 60000000", two_warps,
+         reach_outside<15'000'000, true>);
+}
+
+TEST_F(Placed, AVectorIsMisaligned) {
+  expect("float4' must be aligned to 16 bytes, but is at shared offset 8216", one_warp,
+         [](Storage& shared, const Arguments& given) {
+           auto* const vector = reinterpret_cast<float4*>(&shared.words[given.cured ? 4 : 2]);
+           if (threadIdx.x == 0) SIDE(*vector = make_float4(1, 2, 3, 4));
+         });
+  expect("float2' must be aligned to 8 bytes, but is at global address", one_warp,
+         [](Storage& shared, const Arguments& given) {
+           const auto* const vector = reinterpret_cast<const float2*>(&given.words[given.cured ? 2 : 1]);
+           if (threadIdx.x == 0) SIDE(*reinterpret_cast<float2*>(shared.words) = __ldg(vector));
+         });
+}
+
+TEST_F(Placed, AStructNeedsOnlyItsOwnAlignment) {
+  const Body body = [](Storage& shared, const Arguments& /*given*/) {
+    struct TwoDoubles {
+      double first, second;
+    };
+    auto* const pairs = reinterpret_cast<TwoDoubles*>(&shared.words[2]);
+    if (threadIdx.x == 0) pairs[0] = pairs[1];
+  };
+  sim::configure({});
+  EXPECT_EQ(try_run(call, one_warp, body, Arguments{}), cudaSuccess) << sim::last_fault();
 }
 
 __global__ void write_first_read_second(int* words) { words[0] = words[1]; }

@@ -15,5 +15,7 @@ void enter_function(const void* return_address);
 void leave_function();
 /// Of an ordinary pointer, to any memory.
 void watch_pointer(Access kind, const volatile void* pointer, std::size_t bytes, const void* return_address);
+/// Of a pointer that lacks the `alignment` of the `type` through which it is used.
+void watch_misaligned(const char* type, std::size_t alignment, const void* address, const void* return_address);
 
 }  // namespace estoc::sim::detail

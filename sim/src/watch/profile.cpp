@@ -20,6 +20,7 @@ auto columns_of(Counts& counts) {
 void add_counts(MemoryCounts& sum, const MemoryCounts& more) {
   const auto sums = columns_of(sum);
   for (std::size_t i = 0; i < sums.size(); ++i) *sums[i] += *columns_of(more)[i];
+  sum.has_uneven_lanes = sum.has_uneven_lanes || more.has_uneven_lanes;
 }
 
 }  // namespace
@@ -63,11 +64,16 @@ std::string Profile::table() const {
   out << '\n';
   const auto add_row = [&](const MemoryCounts& counts, const std::string& name) {
     for (const std::int64_t* count : columns_of(counts)) out << std::setw(width) << *count;
-    out << "  " << name << '\n';
+    out << "  " << name << (counts.has_uneven_lanes ? " *\n" : "\n");
   };
   for (const LineProfile& line : lines())
     add_row(line, line.line == 0 ? "unknown" : detail::text(line.file, ':', line.line));
-  add_row(total(), "total");
+  const MemoryCounts sum = total();
+  add_row(sum, "total");
+  if (sum.has_uneven_lanes) {
+    out << "* Lanes made unequal numbers of accesses, so these counts are wrong if lanes skip turns of a loop. "
+           "Then end each turn with __syncwarp().\n";
+  }
   return out.str();
 }
 

@@ -10,9 +10,15 @@ namespace {
 /// What would have ordered an access of this kind before a later one.
 const char* missing_after(Access earlier) {
   switch (earlier) {
-    case Access::wgmma: return "no wgmma_wait for it, and barrier after that, orders them";
-    case Access::tma_store: return "no tma_store_wait_read for it, and barrier after that, orders them";
-    case Access::copy_async: return "no copy_async_wait for it, and barrier after that, orders them";
+    case Access::wgmma:
+      return "the wgmma may still be reading: its warp must call wgmma_wait first, and any other warp needs a barrier "
+             "after that";
+    case Access::tma_store:
+      return "the tma_store may still be reading: its thread must call tma_store_wait_read first, and any other "
+             "thread needs a barrier after that";
+    case Access::copy_async:
+      return "the copy_async may still be writing: its thread must call copy_async_wait first, and any other thread "
+             "needs a barrier after that";
     case Access::tma_load:
     case Access::store_to_peer: return "no wait on its mbarrier orders them";
     default: return "no barrier orders them";

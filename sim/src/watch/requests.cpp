@@ -50,6 +50,8 @@ void WarpRequests::flush() {
   for (const auto& [key, instruction] : pending_) {
     const auto [site, space, writes, width] = key;
     MemoryCounts& counts = profiled_counts->of_sites[site];
+    // Every lane that made the access is in its first request, and only those that made it most often are in its last.
+    if (instruction.requests.front().lanes != instruction.requests.back().lanes) counts.has_uneven_lanes = true;
     for (const Request& request : instruction.requests) {
       if (space == Space::shared) {
         MemoryCounts::Shared& shared = writes ? counts.shared_stores : counts.shared_loads;

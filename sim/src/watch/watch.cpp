@@ -1,5 +1,7 @@
 #include "watch/watch.hpp"
 
+#include <algorithm>
+
 #include <estoc/sim/instructions.hpp>
 
 #include "scheduler.hpp"
@@ -76,17 +78,30 @@ void watch_pointer(Access kind, const volatile void* pointer, std::size_t bytes,
   const auto* const address = const_cast<const void*>(pointer);
   execute_at(return_address, [&](Thread& self) {
     const SharedMemory& shared = self.block->shared;
-    const std::uintptr_t offset =
-        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(shared.at(0));
     if (const std::size_t in_stack = self.fiber.offset_in_stack(address); in_stack < Fiber::stack_bytes) {
       self.touched.touch(in_stack, bytes);
-    } else if (offset < shared.size()) {
+    } else if (shared.is_near(address)) {
       watch_shared(self, kind, *self.block, shared.locate(name_of(kind), address, bytes, 1),
                    static_cast<std::uint32_t>(bytes));
     } else if (scheduler_of(self).is_global(address)) {
       watch_global(self, writes(kind), address, bytes);
       profile_global(self, writes(kind), address, bytes);
     }
+  });
+}
+
+void watch_misaligned(const char* type, std::size_t alignment, const void* address, const void* return_address) {
+  // No instruction needs more than its own width, whatever the alignment of the type.
+  const std::size_t needed = std::min<std::size_t>(alignment, chunk_bytes);
+  if (thread_in_kernel() == nullptr || reinterpret_cast<std::uintptr_t>(address) % needed == 0) return;
+  execute_at(return_address, [&](Thread& self) {
+    // Any other address is that of a local variable or a parameter, which a GPU may keep in registers.
+    const SharedMemory& shared = self.block->shared;
+    const bool is_shared = shared.is_near(address);
+    if (!is_shared && !scheduler_of(self).is_global(address)) return;
+    fail("misaligned address: ", type, " must be aligned to ", needed, " bytes, but is at ",
+         is_shared ? text("shared offset ", static_cast<const std::byte*>(address) - shared.at(0))
+                   : text("global address ", address));
   });
 }
 

@@ -11,3 +11,8 @@ void* memmove(void*, const void*, std::size_t) noexcept __asm__("__tsan_memmove"
 void* memset(void*, int, std::size_t) noexcept __asm__("__tsan_memset");
 }
 // NOLINTEND(readability-redundant-declaration, readability-inconsistent-declaration-parameter-name)
+
+// Before version 16, Clang copies and clears a large struct by a call that ignores those declarations.
+#if defined(__clang__) && __clang_major__ < 16
+__asm__(".set memcpy, __tsan_memcpy\n.set memmove, __tsan_memmove\n.set memset, __tsan_memset");
+#endif

@@ -24,6 +24,9 @@ struct MemoryCounts {
   Shared shared_stores;
   Global global_loads;
   Global global_stores;
+  /// Lanes of one warp made an access unequal numbers of times. Each lane's nth is counted in one request, so the
+  /// counts are wrong if a lane skipped a turn of a loop and took a later one.
+  bool has_uneven_lanes = false;
 };
 
 struct LineProfile : MemoryCounts {
@@ -48,7 +51,7 @@ class Profile {
   /// In the order of the files and their lines. An access inside one of estoc's parts counts on the line that calls it.
   [[nodiscard]] std::vector<LineProfile> lines() const;
   [[nodiscard]] MemoryCounts total() const;
-  /// The lines and the total, as text.
+  /// The lines and the total, as text. A star marks each line that `has_uneven_lanes`.
   [[nodiscard]] std::string table() const;
 
   struct Counts;
