@@ -2,7 +2,10 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/estoc)
 
-install(TARGETS estoc estoc_headers EXPORT estoc-targets)
+# The headers are exported apart, so that only those who link the library need the CUDA toolkit.
+install(TARGETS estoc_headers EXPORT estoc-headers-targets)
+install(EXPORT estoc-headers-targets NAMESPACE estoc:: DESTINATION ${package_folder})
+install(TARGETS estoc EXPORT estoc-targets)
 install(EXPORT estoc-targets NAMESPACE estoc:: DESTINATION ${package_folder})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/estoc TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
@@ -17,7 +20,7 @@ endif()
 
 # An export of its own, so that only those who use the simulator need Boost.
 if(TARGET estoc_sim)
-  install(TARGETS estoc_sim estoc_sim_hooks EXPORT estoc-sim-targets)
+  install(TARGETS estoc_sim estoc_sim_hooks estoc_simulated EXPORT estoc-sim-targets)
   install(EXPORT estoc-sim-targets NAMESPACE estoc:: DESTINATION ${package_folder})
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/sim/include/estoc TYPE INCLUDE)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/sim/cuda DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/estoc/sim)

@@ -31,16 +31,29 @@ else()
   target_sources(estoc PRIVATE absent.cpp)
 endif()
 
-# The whole library, with the simulator as its GPU. Only tests link it.
-if(ESTOC_SIM AND ESTOC_TESTS AND TARGET estoc_sim)
+# The whole library, with the simulator as its GPU.
+if(ESTOC_SIM AND TARGET estoc_sim)
   add_library(estoc_simulated STATIC $<TARGET_OBJECTS:estoc_core> ${HOST_sources})
+  add_library(estoc::simulated ALIAS estoc_simulated)
+  set_target_properties(estoc_simulated PROPERTIES EXPORT_NAME simulated)
+  if(NOT ESTOC_INSTALL)
+    # It takes minutes to compile, which a parent project should spend only if it links it.
+    set_target_properties(estoc_simulated PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
   estoc_target_defaults(estoc_simulated)
   estoc_backend_part(estoc_simulated)
-  # Its tests spend their time in the simulator, so more optimisation costs the build more than it saves them.
-  target_compile_options(estoc_simulated PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
   estoc_simulate_sources(estoc_simulated ${PORTABLE_sources} ${SM80_sources} ${SM89_sources} ${HOPPER_sources})
   if(ESTOC_TEST_RACES)
     estoc_instrument(estoc_simulated)
+    # Checks of alignment add a fifth to the time of compiling a kernel, and `make sanitize` has them for these.
+    target_compile_options(estoc_simulated PRIVATE -fno-sanitize=alignment)
   endif()
+  # Its callers spend their time in the simulator, so more optimisation costs the build more than it saves them.
+  target_compile_options(estoc_simulated PRIVATE $<$<OR:$<BOOL:${ESTOC_TEST_RACES}>,$<NOT:$<CONFIG:Debug>>>:-O1>)
   target_link_libraries(estoc_simulated PUBLIC estoc::headers estoc::sim PRIVATE OpenMP::OpenMP_CXX)
+
+  # The two libraries define the same functions, so CMake is to refuse a target that links both.
+  set_target_properties(estoc estoc_simulated PROPERTIES COMPATIBLE_INTERFACE_STRING ESTOC_LIBRARY)
+  set_target_properties(estoc PROPERTIES INTERFACE_ESTOC_LIBRARY estoc)
+  set_target_properties(estoc_simulated PROPERTIES INTERFACE_ESTOC_LIBRARY simulated)
 endif()

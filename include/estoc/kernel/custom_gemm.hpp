@@ -1,5 +1,6 @@
 // The library's Hopper GEMM, with a functor of your own at the end of its epilogue. Compile for sm_90a, and link
-// estoc::estoc, which checks the call, plans it and builds the kernel's arguments.
+// estoc::estoc, which checks the call, plans it and builds the kernel's arguments. For the simulator, link
+// estoc::simulated in its place.
 #pragma once
 
 #include <array>

@@ -31,6 +31,11 @@ struct CustomCall {
   std::span<ExtraParams> params;  // and the part of that which the library fills in.
 };
 
+// Only the simulated library can launch a simulated kernel. With any other, the linker's error shows this tag.
+#if defined(ESTOC_SIMULATOR)
+class [[gnu::abi_tag("simulated_kernels_must_link_estoc_simulated")]] CustomEntry;
+#endif
+
 /// A kernel that an author compiled, and the library checks, plans and launches.
 class CustomEntry {
  public:
