@@ -15,4 +15,5 @@ endfunction()
 
 epilogue_mistake(MISSING_PARAMETER "one parameter for each extra")
 epilogue_mistake(OUTPUT_BY_VALUE "each output and each term by a reference")
+epilogue_mistake(INPUT_AS_INTEGER "each extra that it reads as a float")
 epilogue_mistake(REDUCER_WITHOUT_FINISH "a reducer must have static functions")

@@ -217,6 +217,10 @@ TEST(Extras, ReduceAnEmptyProductToTheIdentity) {
   for (const Shape shape : {Shape{1, 0, 40, 8}, {2, 5, 0, 8}}) EachKind(shape).check();
 }
 
+TEST(Extras, NeedSomeDepth) {
+  EXPECT_TRUE(throws(Kind::unsupported, {"custom_gemm: K is 0"}, [] { EachKind({1, 5, 8, 0}).check(); }));
+}
+
 // One tile with a long K is split among a cluster, each of whose CTAs finishes some warps' rows.
 constexpr Shape one_deep_tile{1, 100, 40, 2048};
 
@@ -304,6 +308,22 @@ TEST(Extras, AreRefusedByNameBeforeAnythingIsWritten) {
       throws(Kind::unsupported, {"SwiGLU"}, [&] { call.run(call.extras(), {.activation = Activation::swiglu}); }));
   EXPECT_TRUE(call.results() == untouched);
 }
+
+template <class Functor>
+constexpr bool truncates = detail::Signature<Functor, std::index_sequence<0, 1>, float, float&>::truncates_an_input();
+
+template <class Input, class... Index>
+struct Takes {
+  __device__ float operator()(float product, Input input, float& output, Index... at) const;
+};
+
+struct TakesAnything {
+  template <class Input>
+  __device__ float operator()(float product, Input input, float& output) const;
+};
+
+static_assert(truncates<Takes<int>> && truncates<Takes<bool>> && truncates<Takes<const std::int64_t&, ElementIndex>>);
+static_assert(!truncates<Takes<float>> && !truncates<Takes<const double&, ElementIndex>> && !truncates<TakesAnything>);
 
 // FP8's widest tile, which has two halves, with two matrices to read and no index.
 
@@ -422,6 +442,9 @@ TEST(Extras, CheckAProductThatHasNoD) {
   };
   EXPECT_TRUE(throws(Kind::value, {"c is 8x17", "the product's shape, 1x8x16"}, [&] { run({.c = c.view()}); }));
   EXPECT_TRUE(throws(Kind::value, {"extras[0] (output) at", "overlaps c"}, [&] { run({.c = saved.view()}); }));
+  operands.b = Array(DType::bf16, {8, 16});
+  EXPECT_TRUE(throws(Kind::unsupported, {"a is f16 and b is bf16", "in tf32", "template's type gives one in f16"},
+                     [&] { run({}); }));
   operands.b = Array(DType::f16, {9, 16});
   EXPECT_TRUE(throws(Kind::value, {"a is 1x8x8 and b is 9x16"}, [&] { run({}); }));
   operands.b = Array(DType::f16, {8});

@@ -8,6 +8,8 @@ struct Functor {
   __device__ float operator()(float product) const { return product; }
 #elif defined(OUTPUT_BY_VALUE)
   __device__ float operator()(float product, float term) const { return term * product; }
+#elif defined(INPUT_AS_INTEGER)
+  __device__ float operator()(float product, float& term, int bias) const { return term = product + bias; }
 #else
   __device__ float operator()(float product, float& term) const { return term = product; }
 #endif
@@ -22,7 +24,11 @@ struct Product {
 };
 
 void multiply(const View& a, const View& b, const View& d, const View& result) {
+#if defined(INPUT_AS_INTEGER)
+  custom_gemm<DType::bf16, 64>(a, b, d, Functor{}, {}, epilogue::reduce_all<Product>(result), epilogue::input(a));
+#else
   custom_gemm<DType::bf16, 64>(a, b, d, Functor{}, {}, epilogue::reduce_all<Product>(result));
+#endif
 }
 
 }  // namespace estoc

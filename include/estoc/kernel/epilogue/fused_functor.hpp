@@ -75,6 +75,8 @@ class FusedWarp<Fused, Output, LoadsEarly, std::index_sequence<Index...>, Extras
                 "(float to read, a reference to set) and optionally an ElementIndex");
   static_assert(!Call::matches || Call::sets_outputs,
                 "custom_gemm's functor must take each output and each term by a reference that is not const");
+  static_assert(!Call::truncates_an_input(),
+                "custom_gemm's functor must take each extra that it reads as a float, which an integer would truncate");
   static_assert(!Call::matches || returns_enough, "custom_gemm's functor must return d's element, as a float");
 
  public:

@@ -21,32 +21,35 @@ ESTOC_DEVICE float approximate_exp(float value) { return arch::approximate_exp2(
 
 namespace epilogue {
 
-// A NaN among the terms makes the result of each of these NaN.
-
+/// The sum of the terms in FP32, in a fixed order, or 0 if there are none.
 struct Sum {
   ESTOC_DEVICE static float identity() { return 0; }
   ESTOC_DEVICE static float combine(float first, float second) { return first + second; }
   ESTOC_DEVICE static float finish(float sum) { return sum; }
 };
 
+/// The largest term: NaN if any is NaN, and minus infinity if there are none.
 struct Max {
   ESTOC_DEVICE static float identity() { return -INFINITY; }
   ESTOC_DEVICE static float combine(float first, float second) { return arch::max_or_nan(first, second); }
   ESTOC_DEVICE static float finish(float largest) { return largest; }
 };
 
+/// The least term: NaN if any is NaN, and infinity if there are none.
 struct Min {
   ESTOC_DEVICE static float identity() { return INFINITY; }
   ESTOC_DEVICE static float combine(float first, float second) { return arch::min_or_nan(first, second); }
   ESTOC_DEVICE static float finish(float least) { return least; }
 };
 
+/// The largest magnitude of a term: NaN if any is NaN, and 0 if there are none.
 struct AbsMax : Max {
   ESTOC_DEVICE static float identity() { return 0; }
   ESTOC_DEVICE static float enter(float term) { return fabsf(term); }
 };
 
 /// `log(sum(exp(term)))`, which does not overflow. A term of minus infinity adds nothing, so it masks an element.
+/// It is NaN if any term is NaN.
 struct LogSumExp {
   /// Stands for `base + log(sum)`. The base is always finite, so that no infinity is subtracted from another.
   struct State {

@@ -4,6 +4,7 @@
 
 #include <estoc/tile/launch.hpp>
 
+#include "core/message.hpp"
 #include "ops/gemm/cuda/kernel_arguments.hpp"
 
 namespace estoc::detail {
@@ -23,6 +24,15 @@ CustomKernel::CustomKernel(const CustomInstance& instance)
     : Kernel(name_and_description(instance.gemm).first, Device::Kind::cuda, {}),
       instance_(instance),
       gemm_(instance.gemm) {}
+
+std::string CustomKernel::refusal(const GemmProblem& problem) const {
+  const Arithmetic needed = KernelProblem(problem).arithmetic;
+  const Arithmetic compiled = arithmetic_of(gemm_.config());
+  if (needed == compiled) return gemm_.refusal(problem);
+  return message("a is ", name_of(problem.a.values.type), " and b is ", name_of(problem.b.values.type), ", which ",
+                 problem.a.scales.present() || problem.b.scales.present() ? "with their scales " : "",
+                 "need a product in ", needed.name(), ", but the template's type gives one in ", compiled.name());
+}
 
 std::vector<Offer> CustomKernel::offers(const GemmProblem& problem) const {
   WorkspaceArena arena(nullptr);

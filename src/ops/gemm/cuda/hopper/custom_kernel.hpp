@@ -11,7 +11,7 @@ class CustomKernel final : public Kernel<GemmProblem> {
  public:
   explicit CustomKernel(const CustomInstance& instance);
 
-  [[nodiscard]] std::string refusal(const GemmProblem& problem) const override { return gemm_.refusal(problem); }
+  [[nodiscard]] std::string refusal(const GemmProblem& problem) const override;
   [[nodiscard]] std::vector<Offer> offers(const GemmProblem& problem) const override;
   void run(const GemmProblem& problem, const Schedule& schedule, const Resources& resources) const override;
 
