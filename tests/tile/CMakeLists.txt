@@ -5,7 +5,10 @@ estoc_add_device_test(tile_tests SOURCES copy_test.cu grid_test.cu product_test.
 if(ESTOC_HAS_CUDA)
   add_test(NAME compile.tile_device_headers COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -arch=sm_90a -E
     -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/device_headers.cu -o device_headers.ii)
-  set_tests_properties(compile.tile_device_headers PROPERTIES LABELS compile)
+  add_test(NAME compile.tile_wgmma_for_sm_90 COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -arch=sm_90 --cubin
+    -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/mistakes.cu -o wgmma_for_sm_90.cubin)
+  set_tests_properties(compile.tile_wgmma_for_sm_90 PROPERTIES PASS_REGULAR_EXPRESSION "^[^\n]*need sm_90a: compile with")
+  set_tests_properties(compile.tile_device_headers compile.tile_wgmma_for_sm_90 PROPERTIES LABELS compile)
 endif()
 
 function(tile_mistake macro rule)
@@ -30,3 +33,5 @@ tile_mistake(TRANSPOSE_AS_ITS_TILE "for a transpose, write .*Major::mn")
 tile_mistake(TRANSPOSE_FOR_MMA "in place of transposed.tile., give the tile and arch::Major::mn")
 tile_mistake(FORGOTTEN_MAJOR "a tile whose rows are K needs arch::Major::mn")
 tile_mistake(PLAIN_TENSOR_FOR_WGMMA "wgmma reads a SharedTile")
+tile_mistake(PRINTED_MATRIX "cut one from a matrix with tile_of")
+tile_mistake(MISSING_ARGUMENT "one argument for each of the kernel's parameters")

@@ -1,5 +1,6 @@
 // Each macro turns on one mistake, which must fail to compile. With none, the file compiles.
 #include <estoc/tile/launch.hpp>
+#include <estoc/tile/print.hpp>
 #include <estoc/tile/register_operand.hpp>
 #include <estoc/tile/tiled_copy.hpp>
 #include <estoc/tile/warp_mma.hpp>
@@ -57,6 +58,8 @@ __global__ void kernel([[maybe_unused]] GlobalMatrix<const float> matrix) {
 #elif defined(STRIDED_VIEW_FOR_WGMMA)
   auto every_other_row = composed<Layout{{64, 64}, {2, 128}}>(arch::shared_memory<SharedTile<bf16, 128, 64>>());
   const MmaOperand<decltype(every_other_row)> operand(every_other_row);
+#elif defined(PRINTED_MATRIX)
+  print_tile(matrix);
 #elif defined(MISALIGNED_VECTOR)
   fill<Tensor<float, Layout{{32, 32}, {33, 1}}>>(matrix);
 #elif defined(VECTOR_SPLIT_BY_SWIZZLE)
@@ -79,6 +82,9 @@ struct Storage {
 
 void start(GlobalMatrix<const float> matrix) {
   launch(kernel, {.block = 128, .shared_bytes = shared_bytes_of<Storage>()}, matrix);
+#if defined(MISSING_ARGUMENT)
+  launch(kernel, {.block = 128});
+#endif
 }
 
 }  // namespace estoc

@@ -43,6 +43,29 @@ TEST(Print, ShowsLayoutsTilesAndFragments) {
                                                         "thread 37, value 3: (9, 3) = 13\n");
 }
 
+__global__ void print_large_numbers() {
+  print_tile(Tensor<std::int64_t, row_major(1, 2)>{{}, {123'456'789, -9'007'199'254'740'993}});
+  print_tile(Tensor<float, Layout{3, 1}>{{}, {1'234'567, 1'234'567.5, -0.0F}});
+  print_tile(Tensor<std::uint64_t, row_major(1, 1)>{{}, {~std::uint64_t{0}}});
+  print_fragment(Accumulator<8, std::int32_t>{{16'777'217}});
+}
+
+TEST(Print, ShowsEveryDigitOfAWholeNumberAndAVectorAsAColumn) {
+  testing::internal::CaptureStdout();
+  run(print_large_numbers, {.block = 1});
+  check(cudaDeviceSynchronize());
+  EXPECT_EQ(testing::internal::GetCapturedStdout(),
+            " 123456789 -9007199254740993\n"
+            "  1234567\n"
+            " 1.23457e+06\n"
+            "       -0\n"
+            " 18446744073709551615\n"
+            "thread 0, value 0: (0, 0) = 16777217\n"
+            "thread 0, value 1: (0, 1) = 0\n"
+            "thread 0, value 2: (8, 0) = 0\n"
+            "thread 0, value 3: (8, 1) = 0\n");
+}
+
 /// Every type holds these exactly, and no two rows or columns of a tile are alike.
 ESTOC_HOST_DEVICE int element_at(int row, int k) { return (row * 37 + k * 11 + row * k) % 127; }
 

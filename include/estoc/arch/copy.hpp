@@ -32,6 +32,8 @@ ESTOC_DEVICE void copy_async(void* shared, const void* global, int valid_bytes =
   }
 }
 
+/// cp.async.commit_group: makes one group of this thread's `copy_async` calls since its last commit. It does not wait,
+/// and `copy_async_wait` covers only copies that have been committed.
 ESTOC_DEVICE void copy_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 /// Waits until at most `Pending` of this thread's groups are unfinished.

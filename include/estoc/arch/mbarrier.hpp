@@ -5,6 +5,9 @@
 
 namespace estoc::arch {
 
+/// mbarrier.init: starts phase 0 of a barrier in shared memory. Each phase completes once it has had `arrivals`
+/// arrivals, and all the bytes that they said to expect. One thread calls it, and then `fence_barrier_init`; a block or
+/// cluster barrier must follow before another thread uses it.
 ESTOC_DEVICE void barrier_init(Barrier& barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(arrivals) : "memory");
 }
@@ -12,6 +15,7 @@ ESTOC_DEVICE void barrier_init(Barrier& barrier, int arrivals) {
 /// Follows `barrier_init`, and precedes the block or cluster barrier that announces it.
 ESTOC_DEVICE void fence_barrier_init() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
+/// mbarrier.arrive: one arrival, which publishes this thread's earlier writes to those that wait for the phase.
 ESTOC_DEVICE void barrier_arrive(Barrier& barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(&barrier)) : "memory");
 }

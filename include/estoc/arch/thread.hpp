@@ -5,6 +5,14 @@
 
 #include <estoc/config.hpp>
 
+// This goes before the text of an instruction that sm_90a has and sm_90 lacks. There it is a syntax error, which
+// ptxas quotes. A static_assert would also reject a function that is compiled for that target but never called there.
+#if __CUDA_ARCH__ <= 900 && !defined(__CUDA_ARCH_FEAT_SM90_ALL) && !defined(__CUDA_ARCH_SPECIFIC__)
+#define ESTOC_NEEDS_SM90A "\"wgmma and setmaxnreg need sm_90a: compile with -gencode=arch=compute_90a,code=sm_90a\";"
+#else
+#define ESTOC_NEEDS_SM90A ""
+#endif
+
 namespace estoc::arch {
 
 /// The block's dynamic shared memory, aligned to 1024 bytes.
@@ -46,12 +54,12 @@ ESTOC_DEVICE void named_barrier_arrive(int barrier, int threads) {
 /// and waits until the pool has enough. The kernel needs launch bounds.
 template <int Registers>
 ESTOC_DEVICE void shrink_registers() {
-  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+  asm volatile(ESTOC_NEEDS_SM90A "setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
 }
 
 template <int Registers>
 ESTOC_DEVICE void grow_registers() {
-  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+  asm volatile(ESTOC_NEEDS_SM90A "setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
 }
 
 /// griddepcontrol.wait: under programmatic dependent launch (PDL), this must precede every access to global memory that

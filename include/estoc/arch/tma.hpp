@@ -84,17 +84,18 @@ ESTOC_DEVICE void tma_store(const TensorMap& map, Origin at, const void* shared,
 
 /// As `tma_store`, but each float is added to the tensor's, and rounded as by an ordinary addition.
 template <class Origin = BoxOrigin>
-ESTOC_DEVICE void tma_add(const TensorMap& map, Origin at, const void* shared){
-    ESTOC_TMA("cp.reduce.async.bulk.tensor", ".global.shared::cta.add.bulk_group [%5, ", "], [%6];", "l"(&map),
-              "r"(shared_address(shared))
-              : "memory")}
+ESTOC_DEVICE void tma_add(const TensorMap& map, Origin at, const void* shared) {
+  ESTOC_TMA("cp.reduce.async.bulk.tensor", ".global.shared::cta.add.bulk_group [%5, ", "], [%6];", "l"(&map),
+            "r"(shared_address(shared))
+            : "memory")
+}
 #undef ESTOC_TMA
 #undef ESTOC_TMA_RANK
 #undef ESTOC_TMA_AXIS
 
-ESTOC_DEVICE void tma_store_commit() {
-  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
-}
+/// cp.async.bulk.commit_group: makes one group of this thread's `tma_store` and `tma_add` calls since its last commit.
+/// It does not wait. The thread must call `tma_store_wait_read`, which covers only committed stores, before it exits.
+ESTOC_DEVICE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 /// Waits until at most `Pending` of this thread's groups still read shared memory.
 template <int Pending>

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include <estoc/arch/mma.hpp>
+#include <estoc/arch/thread.hpp>
 #include <estoc/arch/types.hpp>
 
 namespace estoc::arch {
@@ -21,8 +22,9 @@ struct WgmmaText {
 }  // namespace detail
 
 /// Precedes the first wgmma, and any whose registers other code has touched.
-ESTOC_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+ESTOC_DEVICE void wgmma_fence() { asm volatile(ESTOC_NEEDS_SM90A "wgmma.fence.sync.aligned;" ::: "memory"); }
 
+/// wgmma.commit_group: makes one group, for `wgmma_wait`, of the wgmmas since the last commit.
 ESTOC_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
 /// Waits until at most `Pending` groups are unfinished.

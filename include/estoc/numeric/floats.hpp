@@ -123,14 +123,24 @@ struct NarrowFloat {
   }
 };
 
+/// TensorFloat-32: 8 bits of exponent and 10 of mantissa, in the high bits of 4 bytes.
 using tf32 = NarrowFloat<detail::Tf32>;
+/// IEEE half precision: 5 bits of exponent and 10 of mantissa, up to 65,504.
 using f16 = NarrowFloat<detail::F16>;
+/// bfloat16: float's 8 bits of exponent, and 7 of mantissa. Write `bf16(x)` to round and `float(y)` to widen: like
+/// every `NarrowFloat`, it has no arithmetic and no implicit conversions.
 using bf16 = NarrowFloat<detail::Bf16>;
+/// FP8 with 5 bits of exponent and 2 of mantissa, up to 57,344.
 using e5m2 = NarrowFloat<detail::E5m2>;
+/// FP8 with 4 bits of exponent and 3 of mantissa, up to 448, with no infinity.
 using e4m3 = NarrowFloat<detail::E4m3>;
+/// FP6 with 3 bits of exponent and 2 of mantissa, up to 28.
 using e3m2 = NarrowFloat<detail::E3m2>;
+/// FP6 with 2 bits of exponent and 3 of mantissa, up to 7.5.
 using e2m3 = NarrowFloat<detail::E2m3>;
+/// FP4 with 2 bits of exponent and 1 of mantissa, up to 6.
 using e2m1 = NarrowFloat<detail::E2m1>;
+/// A power of two, with no sign and no zero: the scale of the MX formats.
 using e8m0 = NarrowFloat<detail::E8m0>;
 
 /// The bits that one element takes in packed memory: 4 for e2m1, 32 for tf32 or float.

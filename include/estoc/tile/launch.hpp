@@ -22,6 +22,7 @@ constexpr int shared_bytes_of() {
   return sizeof(Storage);
 }
 
+/// The shape of a launch. `grid` counts blocks, and is a multiple of `cluster` along each axis.
 struct Launch {
   dim3 grid{1};
   dim3 block{1};
@@ -81,11 +82,19 @@ void prepare(void (*kernel)(Parameters...), const Launch& shape) {
 /// For a kernel that `prepare` has already seen on this device.
 template <class... Parameters, class... Arguments>
 void launch_prepared(void (*kernel)(Parameters...), const Launch& shape, const Arguments&... arguments) {
-  const detail::LaunchConfig launch(shape);
-  check_cuda(cudaLaunchKernelEx(&launch.config, kernel, arguments...), "launching a kernel");
+  constexpr bool has_one_each = sizeof...(Arguments) == sizeof...(Parameters);
+  static_assert(has_one_each, "a launch takes one argument for each of the kernel's parameters");
+  if constexpr (has_one_each) {
+    const detail::LaunchConfig launch(shape);
+    check_cuda(cudaLaunchKernelEx(&launch.config, kernel, arguments...), "launching a kernel");
+  }
 }
 
-/// An empty grid launches nothing.
+/// Queues `kernel(arguments...)` on the current device, with the grid, block, cluster and stream of `shape`. It first
+/// opts the kernel in to that much shared memory and that size of cluster. An empty grid launches nothing. Throws
+/// `Error` if CUDA refuses, or on the simulator if the kernel faults.
+///
+///     launch(transpose, {.grid = tiles, .block = 256, .shared_bytes = shared_bytes_of<Tile>()}, in, out);
 template <class... Parameters, class... Arguments>
 void launch(void (*kernel)(Parameters...), const Launch& shape, const Arguments&... arguments) {
   if (shape.grid.x == 0 || shape.grid.y == 0 || shape.grid.z == 0) return;

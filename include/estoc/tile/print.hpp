@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdio>
+#include <type_traits>
 
 #include <estoc/layout/for_kernels.hpp>
 #include <estoc/tile/register_operand.hpp>
@@ -18,6 +19,47 @@ ESTOC_PORTABLE void print_tuple(const Tuple& tuple) {
     for (int i = 0; i < tuple.opens[leaf]; ++i) printf("(");
     printf("%lld", static_cast<long long>(tuple.leaves[leaf]));
     for (int i = 0; i < tuple.closes[leaf]; ++i) printf(")");
+  }
+}
+
+/// One format for each way in which `print_value` passes a number on.
+struct ValueFormats {
+  const char* of_signed;
+  const char* of_unsigned;
+  const char* of_real;
+};
+
+/// Prints `before` and then `value` in one call, so that other threads' text cannot come between them. A whole number
+/// gets all its digits, where %g would round it to six.
+template <class T, class... Before>
+ESTOC_DEVICE void print_value(ValueFormats formats, T value, Before... before) {
+  if constexpr (std::is_unsigned_v<T>) {
+    printf(formats.of_unsigned, before..., static_cast<unsigned long long>(value));
+  } else if constexpr (std::is_integral_v<T>) {
+    printf(formats.of_signed, before..., static_cast<long long>(value));
+  } else {
+    const auto real = static_cast<double>(value);
+    const double magnitude = real < 0 ? -real : real;
+    const long long whole = magnitude >= 1e6 && magnitude < 1e15 ? static_cast<long long>(real) : 0;
+    if (whole != 0 && static_cast<double>(whole) == real) {
+      printf(formats.of_signed, before..., whole);
+    } else {
+      printf(formats.of_real, before..., real);
+    }
+  }
+}
+
+/// A tensor whose layout has other than two modes takes one index, which runs down the first column first.
+template <class Tile>
+ESTOC_DEVICE auto element_to_print(const Tile& tile, int row, int column) {
+  constexpr bool takes_one_index = requires {
+    requires unswizzled(Tile::layout)
+    .rank() != 2;
+  };
+  if constexpr (takes_one_index) {
+    return tile(row + column * Tile::rows);
+  } else {
+    return tile(row, column);
   }
 }
 
@@ -56,21 +98,26 @@ ESTOC_DEVICE void print_layout() {
 }
 
 /// A tensor or a `GlobalTile`, a row to a line, with a dot for each element beyond the edge. One thread calls it, after
-/// a barrier if others wrote the tile.
+/// a barrier if others wrote the tile. The rows are a layout's first mode, so a tensor of rank 1 is a column.
 template <class Tile>
 ESTOC_DEVICE void print_tile(const Tile& tile) {
-  constexpr bool has_edge = requires { tile.valid_rows; };
-  for (int row = 0; row < Tile::rows; ++row) {
-    for (int column = 0; column < Tile::columns; ++column) {
-      bool exists = true;
-      if constexpr (has_edge) exists = tile.contains(row, column);
-      if (exists) {
-        printf(" %8g", static_cast<double>(tile(row, column)));
-      } else {
-        printf("        .");
+  constexpr bool has_constant_size = requires { typename std::integral_constant<int, Tile::rows>; };
+  static_assert(has_constant_size,
+                "print_tile takes a tile of constant size: cut one from a matrix with tile_of<Rows, Columns>");
+  if constexpr (has_constant_size) {
+    constexpr bool has_edge = requires { tile.valid_rows; };
+    for (int row = 0; row < Tile::rows; ++row) {
+      for (int column = 0; column < Tile::columns; ++column) {
+        bool exists = true;
+        if constexpr (has_edge) exists = tile.contains(row, column);
+        if (exists) {
+          detail::print_value({" %8lld", " %8llu", " %8g"}, detail::element_to_print(tile, row, column));
+        } else {
+          printf("        .");
+        }
       }
+      printf("\n");
     }
-    printf("\n");
   }
 }
 
@@ -82,8 +129,10 @@ ESTOC_DEVICE void print_fragment(const Share& fragment) {
   const int thread = thread_index();
   ESTOC_UNROLL
   for (int i = 0; i < Share::count; ++i) {
-    printf("thread %d, value %d: (%d, %d) = %g\n", thread, i, Share::row(thread % threads, i),
-           Share::column(thread % threads, i), static_cast<double>(fragment.values[i]));
+    detail::print_value({"thread %d, value %d: (%d, %d) = %lld\n", "thread %d, value %d: (%d, %d) = %llu\n",
+                         "thread %d, value %d: (%d, %d) = %g\n"},
+                        fragment.values[i], thread, i, Share::row(thread % threads, i),
+                        Share::column(thread % threads, i));
   }
 }
 

@@ -77,7 +77,9 @@ ESTOC_DEVICE void prefetch_tile(const arch::TensorMap& map, Origin corner, Multi
                                      [&](int /*offset*/, auto origin) { arch::tma_prefetch(map, origin); });
 }
 
-/// Starts one group of stores. Every thread that wrote the tile has first called `arch::fence_async_shared`.
+/// Starts one group of stores, and commits it. Every thread that wrote the tile has first called
+/// `arch::fence_async_shared`. The caller must `arch::tma_store_wait_read` before the tile is reused and before it
+/// exits.
 template <class Tile, class Origin = arch::BoxOrigin>
 ESTOC_DEVICE void store_tile(const arch::TensorMap& map, Origin corner, const Tile& tile,
                              arch::Eviction eviction = arch::Eviction::normal) {
