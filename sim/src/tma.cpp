@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include <estoc/numeric/arithmetic.hpp>
 #include <estoc/sim/arch.hpp>
