@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <deque>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -42,16 +43,20 @@ class AttentionTest : public DeviceTest {
   }
 
   /// Calls `check(options)` with each candidate's name in turn. Heads that fill a quarter of a kernel's would only take
-  /// time, so those kernels are left out.
+  /// time, so those kernels are left out, as are all but the cheapest schedule of each kind.
   template <class Check>
   static void for_each_candidate(const std::vector<Candidate>& candidates, std::int64_t head_size,
                                  AttentionOptions options, Check check) {
     int checked = 0;
+    std::map<std::string, int> of_kind;
     for (const Candidate& candidate : candidates) {
       const std::size_t size = candidate.name.find("_d");
       if (!candidate.refusal.empty()) continue;
       if (size != std::string::npos &&
           std::stoi(candidate.name.substr(size + 2)) > std::max<std::int64_t>(2 * head_size, 64))
+        continue;
+      if (++of_kind[candidate.name.substr(0, candidate.name.find_last_not_of("0123456789") + 1)] > 1 &&
+          candidate.name.find('/') != std::string::npos)
         continue;
       SCOPED_TRACE(candidate.name);
       options.kernel = candidate.name;

@@ -121,8 +121,9 @@ void ConvQueue::store_empty_sums(const ConvProblem& problem) {
   if (!launches()) return;
   const ConvOutput output = output_of(problem);
   const int run = output.run == ConvOutput::widest_run ? output.run : 1;
-  const EmptySums sums{problem.output_elements() / run,
-                       FastDivisor(static_cast<std::uint64_t>(output_columns(problem) / run)), output};
+  const int each = output_columns(problem) / run % 32 == 0 ? 4 : 1;
+  const EmptySums sums{problem.output_elements() / run / each,
+                       FastDivisor(static_cast<std::uint64_t>(output_columns(problem) / run / each)), each, output};
   detail::store_empty_sums(sums, step_shape(sums.runs, conv_step_threads));
 }
 

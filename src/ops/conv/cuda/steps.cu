@@ -53,10 +53,14 @@ __global__ void __launch_bounds__(conv_step_threads) scatter_zeros(const __grid_
   for_each_item(sums.runs, [&](std::uint64_t index) {
     const auto [row, run] = sums.row_runs.divmod(index);
     const OutputRow place = output.row_at(output.rows.digits_of(static_cast<int>(row)));
-    Value many[ConvOutput::widest_run] = {};
-    Value one[1] = {};
-    output.run == ConvOutput::widest_run ? store_run(output, many, place, static_cast<int>(run) * output.run)
-                                         : store_run(output, one, place, static_cast<int>(run));
+    ESTOC_NO_UNROLL
+    for (int nth = 0; nth < sums.each; ++nth) {
+      const auto own = static_cast<int>(run + nth * sums.row_runs.divisor());
+      Value many[ConvOutput::widest_run] = {};
+      Value one[1] = {};
+      output.run == ConvOutput::widest_run ? store_run(output, many, place, own * output.run)
+                                           : store_run(output, one, place, own);
+    }
   });
 }
 

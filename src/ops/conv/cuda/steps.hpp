@@ -44,6 +44,7 @@ void add_conv_slices(const ConvSums& sums, Launch shape);
 struct EmptySums {
   std::int64_t runs = 0;
   FastDivisor<std::uint64_t> row_runs;
+  int each = 1;  // A thread stores so many runs of a row, `row_runs` apart, so that it finds the row once.
   ConvOutput output;
 };
 

@@ -19,8 +19,8 @@ class PricedGemm : public GemmKernel {
     return all;
   }
 
-  [[nodiscard]] Offer offer(const GemmProblem& problem, const Schedule& schedule) const {
-    static constexpr CostCoefficients fitted;
+  [[nodiscard]] Offer offer(const GemmProblem& problem, const Schedule& schedule,
+                            const CostCoefficients& fitted = {}) const {
     WorkspaceArena arena(nullptr);
     const GemmProblem first = SlicedGemm(problem, schedule.slices, arena).first_step();
     const Pricing pricing{gpu::usable(problem.device), active_clusters(schedule, problem.device.index), fitted};

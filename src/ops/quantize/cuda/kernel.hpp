@@ -28,6 +28,27 @@ using Wide = PatchShape<4, true>;
 using Square = PatchShape<vector_width>;
 using Ragged = PatchShape<vector_width, false, true>;
 
+/// For such a scale, one correction makes the product by its reciprocal the correctly rounded quotient, with the same
+/// sign at zero.
+ESTOC_DEVICE bool is_ordinary(float scale) { return scale > 0x1p-60F && scale < 0x1p60F; }
+
+ESTOC_DEVICE float divided(float value, float scale, float reciprocal, bool only_multiplies) {
+  const float ratio = value * reciprocal;
+  return fmaf(-fmaf(ratio, scale, -value), only_multiplies ? 0 : reciprocal, ratio);
+}
+
+/// Of `value_at(0)` to `value_at(7)`.
+template <class Narrow, class ValueAt>
+ESTOC_DEVICE std::uint64_t codes_of(ValueAt value_at) {
+  const auto two = [&](int i) { return pack_pair<Narrow>(value_at(i), value_at(i + 1)); };
+  return std::uint64_t{two(4) | two(6) << 16} << 32 | (two(0) | two(2) << 16);
+}
+
+ESTOC_DEVICE std::uint8_t code_by_definition(const QuantizeProblem& problem, float value, float scale) {
+  return problem.out.values.type == DType::e4m3 ? quantize_element<e4m3>(problem, value, scale).bits
+                                                : quantize_element<e5m2>(problem, value, scale).bits;
+}
+
 struct ColumnMaxima {
   float of_thread[vector_width][patch_threads];
 };
@@ -76,14 +97,9 @@ class PatchQuantizer {
       const int across = ByColumn ? own : 0;
       const float scale = scales[own] =
           down < patch_.lines && across < patch_.columns ? exchange_scale(down, across, amax[own]) : 1;
-      ordinary = ordinary && scale > 0x1p-60F && scale < 0x1p60F;
-      // In that range, one correction makes the product the correctly rounded quotient, with the same sign at zero.
+      ordinary = ordinary && is_ordinary(scale);
       const float reciprocal = 1 / scale;
-      const float correction = problem_.reciprocal ? 0 : reciprocal;
-      for_each_value(own, [&](float& value) {
-        const float ratio = value * reciprocal;
-        value = fmaf(-fmaf(ratio, scale, -value), correction, ratio);
-      });
+      for_each_value(own, [&](float& value) { value = divided(value, scale, reciprocal, problem_.reciprocal); });
     }
     if (plan_.pass == Pass::measure) return;
     if (!ordinary) return write_by_definition<Scales, ByColumn>(scales);
@@ -140,26 +156,19 @@ class PatchQuantizer {
 
   template <class Narrow>
   ESTOC_DEVICE void write() const {
-    const auto codes_of = [&](auto value_at) {
-      const auto four = [&](int i) {
-        return pack_pair<Narrow>(value_at(i), value_at(i + 1)) | pack_pair<Narrow>(value_at(i + 2), value_at(i + 3))
-                                                                     << 16;
-      };
-      return std::uint64_t{four(4)} << 32 | four(0);
-    };
     const Matrix& out = problem_.out.values;
     auto* const corner = &out.at<std::uint8_t>(patch_.batch, patch_.row, patch_.column);
     if (Shape::rows > 1 && plan_.writes_down) {
       ESTOC_UNROLL
       for (int column = 0; column < vector_width; ++column) {
         write_line(corner + column * out.column_stride, 1, column < patch_.columns ? patch_.lines : 0,
-                   codes_of([&](int i) { return values_[i % lines][column]; }));
+                   codes_of<Narrow>([&](int i) { return values_[i % lines][column]; }));
       }
     } else {
       ESTOC_UNROLL
       for (int line = 0; line < lines; ++line) {
         write_line(corner + line * Shape::line_stride(out), out.column_stride, line < patch_.lines ? patch_.columns : 0,
-                   codes_of([&](int i) { return values_[line][i]; }));
+                   codes_of<Narrow>([&](int i) { return values_[line][i]; }));
       }
     }
   }
@@ -185,9 +194,7 @@ class PatchQuantizer {
       const std::int64_t row = patch_.row + (Shape::spread ? 0 : i / vector_width);
       const std::int64_t column = patch_.column + i / vector_width * Shape::line_columns + i % vector_width;
       const float value = value_to_quantize(problem_, patch_.batch, row, column);
-      problem_.out.values.at<std::uint8_t>(patch_.batch, row, column) =
-          problem_.out.values.type == DType::e4m3 ? quantize_element<e4m3>(problem_, value, scale).bits
-                                                  : quantize_element<e5m2>(problem_, value, scale).bits;
+      problem_.out.values.at<std::uint8_t>(patch_.batch, row, column) = code_by_definition(problem_, value, scale);
     }
   }
 
@@ -209,23 +216,6 @@ __global__ void __launch_bounds__(patch_threads, CtasPerSm)
     quantize_patches(const __grid_constant__ QuantizeProblem problem, const __grid_constant__ QuantizePlan plan) {
   for_each_patch<Shape>({problem.columns, problem.rows, problem.batches}, problem.grouping,
                         [&](const Patch& patch) { PatchQuantizer<Shape>(problem, plan, patch).template run<Word>(); });
-}
-
-struct QuantizePair {
-  QuantizeProblem problems[2];
-  QuantizePlan plans[2];
-};
-
-/// The second quantiser loads each patch again, since registers cannot hold it twice. It finds it in the cache.
-template <class Word>
-__global__ void __launch_bounds__(patch_threads, usual_ctas_per_sm<Word, Square>)
-    quantize_patches_twice(const __grid_constant__ QuantizePair pair) {
-  const QuantizeProblem& first = pair.problems[0];
-  for_each_patch<Square>({first.columns, first.rows, first.batches}, first.grouping, [&](const Patch& patch) {
-    ESTOC_NO_UNROLL
-    for (int part = 0; part < 2; ++part)
-      PatchQuantizer<Square>(pair.problems[part], pair.plans[part], patch).run<Word>();
-  });
 }
 
 }  // namespace estoc::detail

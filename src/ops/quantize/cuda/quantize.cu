@@ -1,6 +1,6 @@
 // The tuned quantiser as an entry of the manifest, and SwiGLU alone.
 #include "core/manifest.hpp"
-#include "ops/quantize/cuda/kernel.hpp"
+#include "ops/quantize/cuda/tiles.hpp"
 
 namespace estoc::detail {
 namespace {
@@ -72,6 +72,27 @@ QuantizePlan plan_of(const QuantizeProblem& problem) {
   return plan;
 }
 
+/// Why `quantize_tiles` cannot serve a problem that is upright; empty if it can.
+std::string tiles_refusal(const QuantizeProblem& problem) {
+  if (problem.gated || problem.grouping.present()) return "swiglu or groups are given, but neither may be";
+  if (!loads_in_vectors(problem)) return "x must have contiguous, aligned lines that are a multiple of 8 long";
+  const QuantizePlan plan = plan_of(problem);
+  const auto is_line_or_tile = [](int cell) { return cell == 1 || cell == widest_cell; };
+  if (plan.pass != Pass::only || !is_line_or_tile(plan.cell_rows) || !is_line_or_tile(plan.cell_columns)) {
+    return "each side of a block must be 1 or 128";
+  }
+  const bool in_vectors = plan.aligned && (!plan.writes_down || problem.rows % vector_width == 0);
+  return in_vectors ? "" : "an output must have contiguous, aligned lines that are a multiple of 8 long";
+}
+
+void run_in_tiles(const TileQuantizations& all, Stream stream) {
+  const QuantizeProblem& first = all.problems[0];
+  Launch shape = launch_over_patches<Square>({first.columns, first.rows, first.batches}, first.device,
+                                             first.limits.max_sms, stream);
+  shape.shared_bytes = shared_bytes_of<TileQuantizer<float>::Shared>();
+  launch(first.x.type == DType::f32 ? quantize_tiles<float> : quantize_tiles<std::uint16_t>, shape, all);
+}
+
 class TunedQuantize final : public StreamingKernel<QuantizeProblem> {
  public:
   TunedQuantize()
@@ -119,7 +140,10 @@ class TunedQuantize final : public StreamingKernel<QuantizeProblem> {
     const QuantizePlan plan = plan_of(problem);
     if (!loads_in_vectors(problem) || (problem.gated && plan.cell_rows > 1))
       return run_in<Word, Ragged>(problem, plan, stream);
-    if (plan.cell_rows > 1 || plan.writes_down) return run_in<Word, Square>(problem, plan, stream);
+    if (plan.cell_rows > 1 || plan.writes_down) {
+      return tiles_refusal(problem).empty() ? run_in_tiles({{problem}, {plan}, 1}, stream)
+                                            : run_in<Word, Square>(problem, plan, stream);
+    }
     // A small problem waits for its slowest thread, and a large one for memory, which needs more loads in flight.
     const bool small = extent.volume() <= std::int64_t{gpu_info(problem.device.index).sm_count} * 1024 * vector_width;
     if (small || plan.cell_columns < widest_cell || problem.columns < Wide::width)
@@ -157,10 +181,7 @@ class TunedQuantizeBoth final : public StreamingKernel<QuantizeBothProblem> {
   [[nodiscard]] std::string refusal(const QuantizeBothProblem& problem) const override {
     for (const QuantizeProblem& given : problem.parts) {
       if (std::string reason = single_.refusal(given); !reason.empty()) return reason;
-      const QuantizeProblem part = upright(given);
-      if (part.gated || part.grouping.present()) return "swiglu or groups are given, but neither may be";
-      if (!loads_in_vectors(part)) return "x must have contiguous, aligned lines that are a multiple of 8 long";
-      if (plan_of(part).pass != Pass::only) return "each side of a block must be 1, or a power of two from 8 to 128";
+      if (std::string reason = tiles_refusal(upright(given)); !reason.empty()) return reason;
     }
     return {};
   }
@@ -168,11 +189,7 @@ class TunedQuantizeBoth final : public StreamingKernel<QuantizeBothProblem> {
   void run(const QuantizeBothProblem& problem, const Schedule& /*schedule*/,
            const Resources& resources) const override {
     const QuantizeProblem first = upright(problem.parts[0]), second = upright(problem.parts[1]);
-    Launch shape = launch_over_patches<Square>({first.columns, first.rows, first.batches}, first.device,
-                                               first.limits.max_sms, resources.stream);
-    shape.shared_bytes = shared_bytes_of<ColumnMaxima>();
-    launch(first.x.type == DType::f32 ? quantize_patches_twice<float> : quantize_patches_twice<std::uint16_t>, shape,
-           QuantizePair{{first, second}, {plan_of(first), plan_of(second)}});
+    run_in_tiles({{first, second}, {plan_of(first), plan_of(second)}, 2}, resources.stream);
   }
 
  private:

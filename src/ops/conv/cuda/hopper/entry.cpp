@@ -15,6 +15,9 @@ std::string conv_name(const HopperInstance& instance) {
   return name.insert(name.find('_'), of_weights ? "_wgrad" : "_conv");
 }
 
+/// A GEMM's MN-major operand has rows that lie far apart. A convolution's is as compact as a K-major one, and as fast.
+constexpr CostCoefficients coefficients{.mn_major_l2_slowdown = 0, .sliced_l2_slowdown = 0, .mn_major_slowdown = 0};
+
 class HopperConv final : public GpuConv {
  public:
   explicit HopperConv(const HopperInstance& instance)
@@ -69,7 +72,7 @@ class HopperConv final : public GpuConv {
     const ConvAsGemm as(phase, gemm_.instance());
     const GemmProblem gemm = as.gemm();
     // Only a problem of one phase needs scratch memory here, and nothing follows it. So a run need not know its size.
-    const Resources resources = queue.reserve(queue.launches() ? Offer{} : gemm_.offer(gemm, schedule));
+    const Resources resources = queue.reserve(queue.launches() ? Offer{} : gemm_.offer(gemm, schedule, coefficients));
     if (!queue.launches()) return;
     const Im2colParams params = as.params();
     gemm_.run_with(&params, gemm, schedule, resources);

@@ -11,14 +11,10 @@ struct ForwardTable : Types<DType::bf16> {
       {.tile_m = 128, .tile_n = 192, .cluster_m = 2, .store_columns = 96, .b_major = Weights},
       {.tile_m = 128, .tile_n = 160, .cluster_m = 2, .b_major = Weights},
       {.tile_m = 128, .tile_n = 128, .b_major = Weights},
-      {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2, .b_major = Weights},
-      // With swap-AB the pixels are the long side, which keeps the wgmmas wide however few the filters are.
-      {.tile_m = 128, .tile_n = 192, .cluster_n = 2, .swapped = true, .store_columns = 96, .a_major = Weights},
-      {.tile_m = 128, .tile_n = 192, .cluster_m = 2, .swapped = true, .store_columns = 96, .a_major = Weights},
-      {.tile_m = 128, .tile_n = 256, .cluster_n = 2, .swapped = true, .store_columns = 128, .a_major = Weights},
-      {.tile_m = 64, .tile_n = 256, .swapped = true, .store_columns = 128, .a_major = Weights},
-      {.tile_m = 64, .tile_n = 128, .swapped = true, .ctas_per_sm = 2, .store_columns = 64, .a_major = Weights},
       {.tile_m = 128, .tile_n = 64, .ctas_per_sm = 2, .b_major = Weights},
+      {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2, .b_major = Weights},
+      // With swap-AB the pixels come in 192s, which fill the SMs where 128s leave a wave half empty.
+      {.tile_m = 128, .tile_n = 192, .cluster_m = 2, .swapped = true, .store_columns = 96, .a_major = Weights},
   };
 };
 
@@ -32,7 +28,6 @@ struct WeightGradientTable : Types<DType::bf16> {
        .stream_k = true,
        .a_major = mn,
        .b_major = mn},
-      {.tile_m = 128, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn},
       {.tile_m = 128, .tile_n = 192, .cluster_n = 2, .store_columns = 64, .a_major = mn, .b_major = mn},
       {.tile_m = 64, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn},
       {.tile_m = 192, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn},

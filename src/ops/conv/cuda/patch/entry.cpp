@@ -16,7 +16,8 @@ std::int64_t item_pairs(const ConvProblem& problem) {
 /// An SM's clocks for one step of one warp. An ldmatrix takes four, which hardly overlap the tensor core's.
 double step_clocks(std::int64_t loads, std::int64_t products, const ConvQueue& queue) {
   const double rate = products_per_clock({DType::bf16, DType::bf16}, queue.gpu().compute_capability);
-  return bottleneck(2, {4.0 * static_cast<double>(loads), 16 * 8 * 16 / rate * static_cast<double>(products)});
+  constexpr double stalls = 1.5;  // Measured on an H100.
+  return stalls * bottleneck(2, {4.0 * static_cast<double>(loads), 16 * 8 * 16 / rate * static_cast<double>(products)});
 }
 
 class ForwardPlan {
@@ -56,7 +57,7 @@ class ForwardPlan {
   }
 
   void try_slabs_of(int columns, const ConvQueue& queue) {
-    constexpr double per_store = 250;
+    constexpr double per_store = 200;
     slab_columns_ = columns;
     const int across = columns / patch_warp_columns, blocks = warp_blocks(problem_), accs = patch_warp_pixels / 16;
     const std::int64_t items = problem_.taps() * x().group_vectors(), warp_groups = min(4 / blocks, problem_.groups);
@@ -70,11 +71,8 @@ class ForwardPlan {
          .ctas_per_sm = 2,
          .fixed_bytes = static_cast<double>(patch_forward_fixed_bytes() + 16 * (items | 1) * columns + 4 * items),
          .vectors = [&](const PatchTile& tile) { return x().vectors(tile); },
-         // Each quarter of an SM needs a warp.
-         .product_clocks =
-             [&](const PatchTile& tile) {
-               return warp * static_cast<double>(round_up(ceil_div(tile.pixels(), patch_warp_pixels) * across, 4));
-             }},
+         // A warp mostly waits for its own instructions, so a tile that leaves some idle takes no less time.
+         .product_clocks = [&](const PatchTile& /*tile*/) { return warp * patch_warps; }},
         queue);
   }
 
