@@ -28,7 +28,7 @@ TEST_F(AttentionPlanner, PromptsTakeWgmmaUnlessOnlyMmaSyncCanServeThem) {
 }
 
 TEST_F(AttentionPlanner, OneQuerySharesItsKeysAmongSms) {
-  EXPECT_TRUE(choice(1, 1024, bf16).starts_with("sm80_attention_bf16_d128_16x64/split"));
+  EXPECT_TRUE(choice(1, 1024, bf16).starts_with("sm80_attention_bf16_d128_16x128/split"));
   EXPECT_NE(choice(1, 32768, bf16).find('/'), std::string::npos);
 }
 

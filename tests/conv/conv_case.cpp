@@ -86,7 +86,9 @@ void ConvCase::draw_geometry() {
   };
   const bool depthwise = names("depthwise") || random_.one_in(8);
   options_.groups = depthwise ? std::max<std::int64_t>(any_width(), 1) : random_.pick({1, 1, 1, 1, 2, 3, 11});
-  const std::int64_t channels = depthwise ? 1 : any_width();
+  const bool is_stem = names("patch") && random_.one_in(3);
+  if (is_stem) options_.groups = 1;
+  const std::int64_t channels = is_stem ? random_.between(1, 4) : depthwise ? 1 : any_width();
   const std::int64_t filters = depthwise ? random_.pick({1, 1, 1, 2}) : random_.one_in(3) ? channels : any_width();
   const bool slides = names("sliding");
   const int axes = slides ? 2 : random_.pick({1, 2, 2, 2, 3});

@@ -118,7 +118,10 @@ class HopperBackward final : public TiledBackward {
     params.tiling.descends = starts_at_last_keys(problem, params.tiling);
     // Tiles of one head wait for one another's turns, so even equal ones are mixed with those of other heads.
     const std::int64_t token_bytes = 2 * (problem.head_size + problem.value_size) + 4 * shape().head_size;
-    params.tiling.section_tokens = section_tokens(problem, static_cast<double>(token_bytes * problem.group()));
+    // Where the longest go first, those of every head must.
+    params.tiling.section_tokens = params.tiling.descends
+                                       ? section_tokens(problem, static_cast<double>(token_bytes * problem.group()))
+                                       : UINT32_MAX;
     params.q_map = map_of(params.q, problem.queries, problem.heads, 1, shape().step_tokens);
     params.d_o_map = map_of(params.d_o, problem.queries, problem.heads, 1, shape().step_tokens);
     params.k_map = map_of(params.k, problem.keys, problem.kv_heads, 1, shape().tile_rows);
@@ -142,13 +145,15 @@ class HopperBackward final : public TiledBackward {
   }
 
  private:
-  /// Under a causal mask the first keys make the longest tiles, so they had best go first. But then a head's tiles all end
-  /// together, and in each wave they queue for their turns again. That costs more unless the waves are few.
+  /// Under a causal mask the first keys make the longest tiles, so they had best go first. But then a head's tiles all
+  /// end together, and in each wave they queue for their turns again. That costs more unless the waves are few.
   [[nodiscard]] bool starts_at_last_keys(const AttentionProblem& problem, const Tiling& tiling) const {
-    const std::int64_t queries = ceil_div(problem.queries.batches * problem.queries.rows, max(problem.queries.count, 1));
+    const std::int64_t queries =
+        ceil_div(problem.queries.batches * problem.queries.rows, max(problem.queries.count, 1));
     const std::int64_t longest_steps = ceil_div(queries, shape().step_tokens) * problem.group();
-    const std::int64_t queue = min(ceil_div(queries, shape().tile_rows), 20), waves = ceil_div(tiling.tiles, usable_sms(problem));
-    return 2 * waves * queue > longest_steps;
+    const std::int64_t queue = min(ceil_div(queries, shape().tile_rows), 20),
+                       waves = ceil_div(tiling.tiles, usable_sms(problem));
+    return 2 * waves * queue > longest_steps || problem.right == unbounded_side;
   }
 
   /// A tile for each block of the sums.

@@ -8,8 +8,12 @@ namespace estoc::detail {
 namespace {
 
 constexpr double launch_microseconds = 2.5;
-constexpr double cluster_merge_microseconds = 0.7;
-constexpr double second_kernel_microseconds = 2;
+constexpr double cluster_merge_microseconds = 0.8;
+constexpr double cluster_wave_microseconds = 3;  // A cluster starts only when a whole one has room.
+constexpr double second_kernel_microseconds = 3.2;
+constexpr double stream_k_search_microseconds = 1.5;
+/// The chance that one sequence is as long as its array allows, and the others are short.
+constexpr double chance_of_straggler = 0.1;
 
 double mean_length(const Sequences& tokens) {
   const bool packed = tokens.form == Sequences::Form::packed;
@@ -19,15 +23,18 @@ double mean_length(const Sequences& tokens) {
 /// Of an SM, for one step of one CTA.
 double step_clocks(const AttentionShape& shape, TensorCore core, int compute_capability, double bytes) {
   constexpr double exponentials_per_clock = 16;
-  constexpr double bytes_per_clock = 36;
   const double multiplications_per_clock = compute_capability == 90 ? 2048 : compute_capability == 80 ? 1024 : 512;
-  // mma.sync has about half of wgmma's rate once its operands have come through ldmatrix.
-  const double efficiency = core == TensorCore::wgmma ? 1 : 0.45;
   const double scores = shape.tile_rows * shape.step_tokens;
-  const double products = scores * (shape.head_size + shape.value_size) / (multiplications_per_clock * efficiency);
+  const double products = scores * (shape.head_size + shape.value_size) / multiplications_per_clock;
   const double softmax = scores / exponentials_per_clock;
-  // The two overlap, but not wholly, and each step also waits on a few barriers.
-  return max(max(products, softmax) + 0.3 * min(products, softmax) + 200, bytes / bytes_per_clock);
+  // mma.sync has about half of wgmma's rate once its operands have come through ldmatrix. A latent head's warps repeat
+  // one another's scores.
+  if (core == TensorCore::mma_sync)
+    return max(products / (shape.is_latent() ? 0.2 : 0.45) + 0.3 * softmax + 200, bytes / 27);
+  if (shape.is_latent()) return 1.4 * products;
+  // The softmax overlaps the products, and the more so the more warpgroups there are.
+  const double exposed = products > softmax ? 0.3 : 0.2 + 38.0 / (shape.tile_rows - 64);
+  return max(products + exposed * softmax + 100, bytes / 34);
 }
 
 }  // namespace
@@ -36,6 +43,7 @@ AttentionCost::AttentionCost(const AttentionProblem& problem, const AttentionSha
                              TensorCore core, int ctas_per_sm)
     : sms_(usable_sms(problem)),
       ctas_per_sm_(ctas_per_sm),
+      decodes_(shape.tile_rows == decode_rows && !shape.is_latent()),
       ragged_(problem.has_lengths_on_device() && problem.queries.count > 1) {
   const auto queries = static_cast<std::int64_t>(std::ceil(mean_length(problem.queries)));
   const Band band = problem.band_between(queries, static_cast<std::int64_t>(mean_length(problem.keys)));
@@ -49,10 +57,13 @@ AttentionCost::AttentionCost(const AttentionProblem& problem, const AttentionSha
   const std::int64_t samples = min(sequence_tiles, 16);
   for (std::int64_t sample = 0; sample < samples; ++sample) {
     const std::int64_t first = (sequence_tiles - 1) * sample / max(samples - 1, 1) * tokens;
-    mean_steps_ += steps_of({first, first + tokens}) / static_cast<double>(samples);
+    // On Hopper, warpgroups skip the steps that only later ones see.
+    const std::int64_t typical = core == TensorCore::wgmma && shape.tile_rows > 128 ? tokens * 3 / 4 : tokens;
+    mean_steps_ += steps_of({first, first + typical}) / static_cast<double>(samples);
     longest_steps_ = max(longest_steps_, steps_of({first, first + tokens}));
   }
   sequence_steps_ = steps_of({0, queries});
+  has_short_tiles_ = steps_of({0, tokens}) < longest_steps_;
   const auto sequences = static_cast<double>(max(problem.queries.count, 1));
   tiles_ = sequences * static_cast<double>(sequence_tiles * tiling.head_tiles.divisor());
 
@@ -63,7 +74,7 @@ AttentionCost::AttentionCost(const AttentionProblem& problem, const AttentionSha
       shape.step_tokens * (problem.head_size * size_of(problem.k.first.type) +
                            (shape.is_latent() ? 0 : problem.value_size * size_of(problem.v.first.type))));
   step_microseconds_ = step_clocks(shape, core, gpu.compute_capability, bytes) * microseconds_per_clock;
-  start_microseconds_ = (core == TensorCore::wgmma ? 1500 : 3000.0 / ctas_per_sm) * microseconds_per_clock;
+  start_microseconds_ = (core == TensorCore::wgmma ? 2200 : 3000.0 / ctas_per_sm) * microseconds_per_clock;
   memory_microseconds_ = bytes * microseconds_per_byte;
   const double distinct_steps = sequences * static_cast<double>(problem.kv_heads) * sequence_steps_;
   reads_from_memory_ = distinct_steps / max(tiles_ * mean_steps_, 1);
@@ -79,22 +90,22 @@ double AttentionCost::wave_microseconds(double ctas, double steps) const {
 }
 
 double AttentionCost::ordered_microseconds(const Schedule& schedule) const {
-  const int split = schedule.split * schedule.slices;
-  const double ctas = tiles_ * split;
-  const double resident = sms_ * ctas_per_sm_;
-  const double steps = split == 1 ? mean_steps_ : std::ceil(mean_steps_ / split);
-  const double whole_waves = std::floor(ctas / resident);
+  const int pieces = schedule.split * schedule.slices;
+  const double ctas = tiles_ * pieces, resident = sms_ * ctas_per_sm_;
+  const auto share_of = [&](double steps) { return std::ceil(steps * parts_of_step() / pieces) / parts_of_step(); };
+  const double steps = pieces == 1 ? mean_steps_ : share_of(mean_steps_);
+  const double whole_waves = std::floor(ctas / resident), longest = wave_microseconds(1, share_of(longest_steps_));
   double time =
       whole_waves * wave_microseconds(resident, steps) + wave_microseconds(ctas - whole_waves * resident, steps);
   // The longest tiles go first, so the short ones fill the last wave.
-  if (longest_steps_ > mean_steps_) {
-    time = max(ctas / resident * wave_microseconds(resident, steps),
-               wave_microseconds(1, std::ceil(longest_steps_ / split)));
-  }
-  // With few waves, one sequence that is longer than the rest leaves SMs idle.
-  if (ragged_) time *= 1 + 0.3 / (1 + whole_waves);
-  return launch_microseconds + time + (schedule.split > 1 ? cluster_merge_microseconds : 0) +
-         (schedule.slices > 1 ? second_kernel_microseconds + ctas * piece_microseconds_ : 0);
+  if (has_short_tiles_) time = max(ctas / resident * wave_microseconds(resident, steps), longest);
+  // Large clusters put two CTAs on some SMs long before every SM has one.
+  if (schedule.split > 2) time = max(time, longest * min(ctas / (0.55 * sms_), 2));
+  if (ragged_) time += chance_of_straggler * longest;
+  if (schedule.split > 1)
+    time += cluster_merge_microseconds + cluster_wave_microseconds * (std::ceil(ctas / resident) - 1);
+  if (schedule.slices > 1) time += second_kernel_microseconds + ctas * piece_microseconds_;
+  return launch_microseconds + time;
 }
 
 double AttentionCost::stream_k_microseconds(int ctas) const {
@@ -103,7 +114,8 @@ double AttentionCost::stream_k_microseconds(int ctas) const {
       std::ceil(tiles_per_cta * sequence_steps_) * step_microseconds_ + (tiles_per_cta + 1) * start_microseconds_;
   const double time =
       max(ceil_div(ctas, sms_) * per_cta, tiles_ * mean_steps_ * stream_k_reads_ * memory_microseconds_);
-  return launch_microseconds + time + second_kernel_microseconds + (ctas + min(tiles_, ctas)) * piece_microseconds_;
+  return launch_microseconds + stream_k_search_microseconds + time + second_kernel_microseconds +
+         (ctas + min(tiles_, ctas)) * piece_microseconds_;
 }
 
 }  // namespace estoc::detail

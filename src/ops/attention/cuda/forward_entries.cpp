@@ -1,4 +1,6 @@
 // The forward kernels as entries of the manifest.
+#include <utility>
+
 #include <estoc/numeric/fast_divisor.hpp>
 
 #include "core/manifest.hpp"
@@ -43,19 +45,18 @@ class TiledAttention : public Kernel<AttentionProblem> {
     };
     add({}, cost.ordered_microseconds({}));
     for (const int split : {2, 3, 4, 6, 8, 12, largest_cluster}) {
-      if (split <= cost.longest() && can_split(problem, tiling, split))
+      if (split <= cost.most_pieces() && can_split(problem, tiling, split))
         add({.split = split}, cost.ordered_microseconds({.split = split}));
     }
     // Each CTA leaves one piece, so they all run at once.
-    const auto most_slices =
-        static_cast<int>(min(usable_sms(problem) * ctas_per_sm(problem) / tiling.tiles, cost.longest()));
-    for (int slices = most_slices; slices > 1 && 8 * slices >= most_slices; slices /= 2) {
-      const int even = ceil_div(cost.longest(), ceil_div(cost.longest(), slices));
-      add({.slices = even}, cost.ordered_microseconds({.slices = even}));
+    const int per_sm = static_cast<int>(usable_sms(problem) / tiling.tiles);
+    for (int slices = min(per_sm, cost.most_pieces()); slices > 1 && 8 * slices >= min(per_sm, cost.most_pieces());
+         slices /= 2) {
+      add({.slices = slices}, cost.ordered_microseconds({.slices = slices}));
     }
     // Stream-K counts the steps of all the tiles in 32 bits.
-    const std::int64_t units =
-        tiling.head_tiles.divide(tiling.tiles) * (problem.keys.capacity / shape().step_tokens + 3);
+    constexpr int finest_step = 16;
+    const std::int64_t units = tiling.head_tiles.divide(tiling.tiles) * (problem.keys.capacity / finest_step + 16);
     if (workers(problem, tiling) > 1 && units <= most_tokens) {
       add({.stream_k = true}, cost.stream_k_microseconds(workers(problem, tiling) * head_tiles(tiling)));
     }
@@ -78,6 +79,11 @@ class TiledAttention : public Kernel<AttentionProblem> {
     Launch launched = instance_.cta;
     launched.grid = {static_cast<unsigned>(ctas(problem, params.tiling, schedule))};
     launched.cluster = {static_cast<unsigned>(params.sharing.cluster())};
+    // The kernel after a merge starts while its SMs are unevenly full, and some would get two of its CTAs.
+    if (params.sharing.split_tiles != nullptr && std::cmp_less_equal(launched.grid.x, usable_sms(problem))) {
+      const GpuInfo& gpu = gpu_info(problem.device.index);
+      launched.shared_bytes = max(launched.shared_bytes, static_cast<int>(gpu.shared_bytes_per_sm / 2));
+    }
     launched.stream = static_cast<cudaStream_t>(resources.stream);
     launched.dependent = supports_pdl(problem.device);
     if (params.sharing.counter != nullptr) clear_counters(params.sharing.counter, 1, resources.stream);

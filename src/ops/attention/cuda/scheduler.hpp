@@ -53,7 +53,9 @@ class OrderedScheduler {
     return {};
   }
 
-  [[nodiscard]] ESTOC_DEVICE bool has_one_round() const { return gridDim.x >= tiling_.tiles * sharing_.sharers.divisor(); }
+  [[nodiscard]] ESTOC_DEVICE bool has_one_round() const {
+    return gridDim.x >= tiling_.tiles * sharing_.sharers.divisor();
+  }
   ESTOC_DEVICE void restart() { round_ = 0; }
 
   /// Among the CTAs that share its tiles.
@@ -164,7 +166,7 @@ class StreamKScheduler {
 
  private:
   /// A unit is the time of one step. Starting a tile takes time too, even if it has no keys.
-  static constexpr int start_units = 1;
+  static constexpr int start_units = max(192 / StepKeys, 1);
 
   struct Work {
     int tiles = 0;

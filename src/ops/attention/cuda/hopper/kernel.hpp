@@ -21,7 +21,10 @@ ESTOC_DEVICE void schedule_and_load_queries(const HopperForwardParams& params, t
   const auto corner_of = [](const TokenTile& tile) {
     return arch::Coord<4>{{0, tile.first_head, tile.place.row, tile.place.batch}};
   };
+  // CTAs that share a tile read its queries together, and reads of one line queue in L2.
+  const bool shares_tiles = params.sharing.split_tiles != nullptr;
   const auto prefetch = [&](const TokenTile& tile) {
+    if (shares_tiles) return;
     if (arch::elect_one()) prefetch_tile<QTile>(params.q_map, corner_of(tile));
     prefetch_last_step<typename Kernel::KTile>(params, params.k_map, tile);
     if (!Kernel::latent) prefetch_last_step<typename Kernel::VTile>(params, params.v_map, tile);
@@ -30,18 +33,23 @@ ESTOC_DEVICE void schedule_and_load_queries(const HopperForwardParams& params, t
     const int row = lane_index() * wgmma_rows;
     if (Kernel::latent || row >= Kernel::tile_rows) return;
     const auto token = [&](int of_row) { return static_cast<int>(params.tiling.heads.divide(of_row)); };
-    shared.plans[lane_index()][stage] = StepPlan::of(tile, {token(row), token(row + wgmma_rows - 1) + 1}, Kernel::step_keys);
+    shared.plans[lane_index()][stage] =
+        StepPlan::of(tile, {token(row), token(row + wgmma_rows - 1) + 1}, Kernel::step_keys);
   };
-  shared.tiles.post_each([&] { return scheduler.next(prefetch); }, plan_steps, [&](const TokenTile& tile) {
-    arch::allow_next_kernel();
-    if (tile.seen.size() == 0) return;
-    const arch::Coord<4> corner = corner_of(tile);
-    if (Kernel::q_stages == 1 && arch::elect_one()) prefetch_tile<QTile>(params.q_map, corner);
-    const int stage = ring.acquire();
-    if (arch::elect_one()) {
-      load_tile(shared.q[stage], params.q_map, corner, ring.expect_bytes(stage, bytes), {}, arch::Eviction::first);
-    }
-  });
+  bool is_first = true;
+  shared.tiles.post_each([&] { return scheduler.next(prefetch); }, plan_steps,
+                         [&](const TokenTile& tile) {
+                           arch::allow_next_kernel();
+                           if (tile.seen.size() == 0) return;
+                           const arch::Coord<4> corner = corner_of(tile);
+                           if (!is_first) prefetch(tile);
+                           is_first = false;
+                           const int stage = ring.acquire();
+                           if (arch::elect_one()) {
+                             load_tile(shared.q[stage], params.q_map, corner, ring.expect_bytes(stage, bytes), {},
+                                       shares_tiles ? arch::Eviction::normal : arch::Eviction::first);
+                           }
+                         });
 }
 
 template <class Kernel, class Loader>
@@ -107,9 +115,8 @@ template <class T>
 std::span<const AttentionInstance<HopperForwardParams>> hopper_instances() {
   static const AttentionInstance<HopperForwardParams> all[] = {
       hopper_instance<T, Tiles<64, 64, 192, 128>>(),   hopper_instance<T, Tiles<64, 64, 128, 128>>(),
-      hopper_instance<T, Tiles<128, 128, 128, 128>>(), hopper_instance<T, Tiles<128, 128, 128, 176>>(),
-      hopper_instance<T, Tiles<192, 128, 128, 128>>(), hopper_instance<T, Tiles<256, 256, 128, 80>>(),
-         hopper_instance<T, Tiles<64, 64, 256, 64>>(),
+      hopper_instance<T, Tiles<128, 128, 128, 128>>(), hopper_instance<T, Tiles<192, 128, 128, 128>>(),
+      hopper_instance<T, Tiles<256, 256, 128, 80>>(),  hopper_instance<T, Tiles<64, 64, 256, 64>>(),
       hopper_instance<T, Tiles<128, 128, 128, 160>>(), hopper_instance<T, Tiles<576, 512, 64, 64>>(),
   };
   return all;

@@ -1,13 +1,16 @@
 #pragma once
 
-#include <estoc/tile/ping_pong.hpp>
 #include <estoc/tile/register_operand.hpp>
 
 #include "ops/attention/cuda/hopper/config.hpp"
 #include "ops/attention/cuda/hopper/tile_softmax.hpp"
+#include "ops/attention/cuda/hopper/turns.hpp"
 
-#ifndef XQK
-#define XQK 1
+#ifndef XEXP
+#define XEXP 64
+#endif
+#ifndef XPASS
+#define XPASS 5
 #endif
 #ifndef XPOLY
 #define XPOLY 0
@@ -39,7 +42,7 @@ class PingPongMainloop {
         q_ring_(shared.q_ring),
         k_ring_(shared.k_ring),
         v_ring_(shared.v_ring),
-        turns_(warp / warpgroup_warps, 1, Kernel::consumers),
+        turns_(warp / warpgroup_warps),
         softmax_(params, {}) {}
 
   ESTOC_DEVICE void run() {
@@ -81,20 +84,23 @@ class PingPongMainloop {
   /// Returns the first tile whose first step this warpgroup does not take, and leaves the one before to be stored.
   ESTOC_DEVICE PostedTile run_tiles() {
     Scores scores;
-    int k_stage = k_ring_.wait();
-    turns_.wait();
-    start_scores(scores, k_stage);
-    turns_.pass();
+    k_stage_ = k_ring_.wait();
+    wait_to_multiply();
+    start_scores(scores);
+    pass_products();
     finish_product(scores);
     ESTOC_NO_UNROLL
     for (bool is_first = true;;) {
-      k_ring_.release(k_stage);
+      k_ring_.release(k_stage_);
       if (Kernel::q_stages == 1 && step_ == plan_.first) q_ring_.release(0);
-      const RowValues<> factors = softmax_.weigh(params_, first_row_, scores, step_, !plan_.unmasked.holds(step_));
+      const RowValues<> factors =
+          softmax_.find_exponents(params_, first_row_, scores, step_, !plan_.unmasked.holds(step_));
+      if (turns_at_exponentials) turns_.wait(factors[1] > 0);
+      exponentiate(scores);
       weights_ = to_register_operand<T>(scores);
       if (!is_first) OnlineSoftmax<true>::rescale(o_, factors);
       has_output_ = !is_first;
-      v_stage_ = v_ring_.wait();
+      if (step_ > plan_.first) k_stage_ = k_ring_.wait();
       // A lone stage for the queries is released in the last step, so that the next ones can be loaded in time.
       const Span plain{max(plan_.unmasked.begin, plan_.first + (Kernel::q_stages == 1 ? 1 : 0)),
                        params_.scales.softcap > 0 ? 0 : plan_.unmasked.end};
@@ -107,24 +113,23 @@ class PingPongMainloop {
         if (Kernel::q_stages > 1) q_ring_.release(q_stage_);
         const PostedTile next = next_tile();
         if (step_ < plan_.first || plan_.skipped > 0) {
-          start_output();
-          finish_output<0>(v_stage_);
+          finish_output<0>(start_output());
           return next;
         }
         softmax_ = {params_, next};
       }
       // Here P V goes first, so that half of the epilogue runs beside each product.
-      turns_.wait();
-      start_output();
+      wait_to_multiply();
+      const int v_stage = start_output();
       typename TileSoftmax<Kernel>::Ending ending{};
       if (is_first) {
         ending = before.finish(params_, first_row_);
         q_stage_ = q_ring_.wait();
+        k_stage_ = k_ring_.wait();
       }
-      k_stage = k_ring_.wait();
-      start_scores(scores, k_stage);
-      turns_.pass();
-      finish_output<1>(v_stage_);
+      start_scores(scores);
+      pass_products();
+      finish_output<1>(v_stage);
       if (is_first) {
         before.store(params_, o_, ending);
         before.tile.release();
@@ -136,43 +141,54 @@ class PingPongMainloop {
   /// Nearly all the time is spent here, so it has no branch around anything long, which would miss the instruction
   /// cache.
   ESTOC_DEVICE void plain_step() {
-    constexpr int polynomial = Kernel::value_size <= 64 ? XPOLY : 0;
     Scores scores;
-    const int k_stage = k_ring_.wait(), v_stage = v_stage_;
-    turns_.wait();
-#if XQK
-    start_scores(scores, k_stage);
-    start_output();
-    turns_.pass();
+    wait_to_multiply();
+    start_scores(scores);
+    const int v_stage = start_output();
+    pass_products();
     finish_product<1>(scores);
-    k_ring_.release(k_stage);
+    k_ring_.release(k_stage_);
     RowValues<> factors;
-    const bool rescales = softmax_.online.template update_by_signs<polynomial>(scores, factors);
-    // The wait for the next values also keeps ptxas from lifting that for P V above the exponentials.
+    const bool rescales = softmax_.online.find_exponents_by_signs(scores, factors, [&](bool vote) {
+      if (turns_at_exponentials) turns_.wait(vote);
+    });
+    exponentiate(scores);
+    // The branch also keeps ptxas from lifting the wait for P V above the exponentials.
     pin(scores);
-    v_stage_ = v_ring_.wait();
+    if (step_ > plan_.first) k_stage_ = k_ring_.wait();
     finish_output<0>(v_stage);
-#else
-    start_output();
-    start_scores(scores, k_stage);
-    turns_.pass();
-    finish_output<1>(v_stage);
-    v_stage_ = v_ring_.wait();
-    finish_product(scores);
-    k_ring_.release(k_stage);
-    RowValues<> factors;
-    const bool rescales = softmax_.online.template update_by_signs<polynomial>(scores, factors);
-#endif
     weights_ = to_register_operand<T>(scores);
     if (__builtin_expect(rescales, 0)) scale_rows(o_, factors);
     has_output_ = true;
   }
 
-  ESTOC_DEVICE void start_scores(Scores& scores, int stage) {
-    start_product(scores, q_.moved_by(sizeof(QTile), q_stage_), k_.moved_by(sizeof(KTile), stage), false);
+  /// Turns are taken at the busier unit. With small heads that is the one for exponentials: warps that shared it would
+  /// all finish together, and then leave it idle together.
+  static constexpr bool turns_at_exponentials = Kernel::value_size <= XEXP;
+
+  ESTOC_DEVICE void wait_to_multiply() const {
+    if (!turns_at_exponentials) turns_.wait();
+  }
+  ESTOC_DEVICE void pass_products() const {
+    if (!turns_at_exponentials) turns_.pass();
   }
 
-  ESTOC_DEVICE void start_output() { start_product(o_, weights_, v_.moved_by(sizeof(VTile), v_stage_), has_output_); }
+  ESTOC_DEVICE void exponentiate(Scores& scores) {
+    softmax_.online.template exponentiate<Kernel::value_size <= 64 ? XPOLY : 0>(scores, [&](int done, float weight) {
+      // The next warpgroup is woken before the end, to cover the barrier's latency.
+      if (turns_at_exponentials && done == Scores::count * XPASS / 8) turns_.pass(weight > 0);
+    });
+  }
+
+  ESTOC_DEVICE void start_scores(Scores& scores) {
+    start_product(scores, q_.moved_by(sizeof(QTile), q_stage_), k_.moved_by(sizeof(KTile), k_stage_), false);
+  }
+
+  ESTOC_DEVICE int start_output() {
+    const int stage = v_ring_.wait();
+    start_product(o_, weights_, v_.moved_by(sizeof(VTile), stage), has_output_);
+    return stage;
+  }
 
   template <int Pending>
   ESTOC_DEVICE void finish_output(int stage) {
@@ -191,13 +207,13 @@ class PingPongMainloop {
   typename Kernel::QRing::Consumer q_ring_;
   typename Kernel::Ring::Consumer k_ring_;
   typename Kernel::Ring::Consumer v_ring_;
-  PingPong turns_;
+  Turns<Kernel::consumers> turns_;
   TileSoftmax<Kernel> softmax_;
   StepPlan plan_{};
   int step_ = 0;  // The next whose Q K^T is to be issued.
   int q_stage_ = 0;
-  int v_stage_ = 0;          // That of the next P V, which has landed.
-  bool has_output_ = false;  // Otherwise that P V overwrites `o_`.
+  int k_stage_ = 0;
+  bool has_output_ = false;  // Otherwise the next P V overwrites `o_`.
   RegisterOperand<T, Kernel::step_keys> weights_{};
   typename Kernel::Output o_;
 };

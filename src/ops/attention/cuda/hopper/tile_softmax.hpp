@@ -15,11 +15,11 @@ struct TileSoftmax {
       : tile(posted), online(params.scales.softcap > 0 ? params.scales.softcap : params.scales.scale) {}
 
   /// For any step. Returns the factors for the output so far.
-  ESTOC_DEVICE RowValues<> weigh(const HopperForwardParams& params, int first_row, typename Kernel::Scores& scores,
-                                 int step, bool is_masked) {
+  ESTOC_DEVICE RowValues<> find_exponents(const HopperForwardParams& params, int first_row,
+                                          typename Kernel::Scores& scores, int step, bool is_masked) {
     if (params.scales.softcap > 0) cap_scores_quickly(scores, params.scales.scale_over_cap);
     if (is_masked) hide_outside_band(scores, *tile, {params.tiling, first_row}, step * Kernel::step_keys);
-    return online.update(scores);
+    return online.find_exponents(scores);
   }
 
   /// All that the stores need but the output itself.
@@ -45,7 +45,8 @@ struct TileSoftmax {
   }
 
   /// For the output's columns from `first` on.
-  ESTOC_DEVICE static void store(const HopperForwardParams& params, const Output& o, const Ending& ending, int first = 0) {
+  ESTOC_DEVICE static void store(const HopperForwardParams& params, const Output& o, const Ending& ending,
+                                 int first = 0) {
     if (__all_sync(~0U, ending.rows[0] == nullptr) != 0) return;
     const bool in_f32 = __any_sync(~0U, ending.is_piece) != 0 || params.output.o.type == DType::f32;
     store_accumulator<typename Kernel::Element>(in_f32, params.output.o.columns, ending.rows, first, o, ending.factors);

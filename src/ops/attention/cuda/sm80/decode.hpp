@@ -22,7 +22,7 @@ class DecodeAttention {
   using Results = PartialResults<warps, decode_rows, head_size>;
 
  public:
-  static constexpr int threads = warps * warp_threads, step_keys = warps * Tile::rows;
+  static constexpr int threads = warps * warp_threads, warp_keys = Tile::rows, step_keys = warps * warp_keys;
   using Stream = KeyStream<Format, step_keys>;
 
   struct Shared {
@@ -38,7 +38,8 @@ class DecodeAttention {
     TokenTile tiles[warps];  // Here, the fields that are seldom needed take no registers.
   };
 
-  ESTOC_DEVICE DecodeAttention(const ForwardParams& params, const TokenTile& tile) : params_(params), tile_(posted(tile)) {}
+  ESTOC_DEVICE DecodeAttention(const ForwardParams& params, const TokenTile& tile)
+      : params_(params), tile_(posted(tile)) {}
 
   /// As much as keeps the memory busy while this kernel starts.
   ESTOC_DEVICE void prefetch() const {
@@ -46,13 +47,13 @@ class DecodeAttention {
     for_each_vector([](int /*nth*/, int /*row*/, int /*column*/, const uint4* vector) {
       if (vector != nullptr) arch::prefetch_to_l2(vector);
     });
-    Stream(params_, tile_, steps_, warp_).prefetch(static_cast<int>(min(all_bytes / step_bytes / gridDim.x, 4U)));
+    Stream(params_, tile_, first_key()).prefetch(static_cast<int>(min(all_bytes / step_bytes / gridDim.x, 4U)));
   }
 
   ESTOC_DEVICE void run() {
     const AttentionProblem& problem = params_.problem;
     o_.clear();
-    if (steps_.size() > 0) mainloop();
+    if (tile_.seen.size() > 0) mainloop();
     const float value_scale = tile_.seen.size() > 0 ? factor_of(problem.v_scale) : 0;
     const auto [factors, lse] = softmax_.finish(warp_ == 0 ? problem.sinks : Matrix{}, tile_, rows());
     scale_rows(o_, {{factors[0] * value_scale, factors[1] * value_scale}});
@@ -78,6 +79,10 @@ class DecodeAttention {
     return own;
   }
 
+  [[nodiscard]] ESTOC_DEVICE int first_key() const {
+    return (tile_.seen.in_steps_of(warp_keys).begin + warp_) * warp_keys;
+  }
+
   [[nodiscard]] ESTOC_DEVICE LaneRows rows() const {
     int first = 0;
     arch::pin(first);  // Or the result would be kept in registers.
@@ -90,7 +95,8 @@ class DecodeAttention {
 
   static constexpr int row_vectors = head_size / 8, own_vectors = ceil_div(decode_rows * row_vectors, threads);
 
-  /// Calls `visit(nth, row, column, its address)` for this thread's vectors of the queries. The address is null for zeros.
+  /// Calls `visit(nth, row, column, its address)` for this thread's vectors of the queries. The address is null for
+  /// zeros.
   template <class Visit>
   ESTOC_DEVICE void for_each_vector(Visit visit) const {
     ESTOC_UNROLL
@@ -99,7 +105,8 @@ class DecodeAttention {
       const auto column = static_cast<int>(threadIdx.x % row_vectors * 8);
       const auto [token, head] = params_.tiling.heads.divmod(row);
       const uint4* const vector =
-          params_.q.row<uint4>(tile_.place.down(static_cast<int>(token)), tile_.first_head + static_cast<int>(head)) + column / 8;
+          params_.q.row<uint4>(tile_.place.down(static_cast<int>(token)), tile_.first_head + static_cast<int>(head)) +
+          column / 8;
       const bool exists = static_cast<int>(token) < tile_.used && column < params_.q.columns;
       if (row < decode_rows) visit(nth, row, column, exists ? vector : nullptr);
     }
@@ -109,7 +116,7 @@ class DecodeAttention {
     auto& queries = shared_.operands.queries;
     Tile& keys = shared_.operands.keys[warp_];
     Tile& values = shared_.operands.values[warp_];
-    Stream stream(params_, tile_, steps_, warp_);
+    Stream stream(params_, tile_, first_key());
     uint4 vectors[own_vectors] = {};
     for_each_vector([&](int nth, int /*row*/, int /*column*/, const uint4* vector) {
       if (vector != nullptr) vectors[nth] = *vector;
@@ -122,19 +129,19 @@ class DecodeAttention {
     __syncthreads();
 
     const float scale = params_.scales.scale * factor_of(params_.problem.k_scale);
-    const Span unmasked = tile_.unmasked_steps(step_keys);
+    const Span unmasked = tile_.unmasked_steps(warp_keys);
     ESTOC_NO_UNROLL
-    for (int step = steps_.begin; step < steps_.end; ++step) {
+    for (int first = first_key();; first += step_keys) {
       // What the next kernel prefetches must not be pushed out of L2 by this one's keys.
-      if (step + steps_of_notice >= steps_.end) arch::allow_next_kernel();
-      const int first_key = step * step_keys + warp_ * Tile::rows;
-      if (first_key >= tile_.seen.end) break;
+      if (first + steps_of_notice * step_keys >= tile_.seen.end) arch::allow_next_kernel();
+      if (first >= tile_.seen.end) break;
       arch::copy_async_wait<1>();
       __syncwarp();
       Accumulator<Tile::rows> scores = Format::dot_products(queries, keys);
       __syncwarp();
       stream.template start<true>(keys);
-      const SeenTokens seen = scale_and_mask(scores, scale, params_, tile_, [&] { return rows(); }, first_key, unmasked.holds(step));
+      const SeenTokens seen = scale_and_mask(
+          scores, scale, params_, tile_, [&] { return rows(); }, first, unmasked.holds(first / warp_keys));
       OnlineSoftmax<false>::rescale(o_, softmax_.update(scores));
       arch::copy_async_wait<1>();
       __syncwarp();
@@ -148,7 +155,6 @@ class DecodeAttention {
 
   const ForwardParams& params_;
   const TokenTile& tile_;
-  Span steps_ = tile_.seen.in_steps_of(step_keys);
   Shared& shared_ = arch::shared_memory<Shared>();
   int warp_ = warp_index();
   OnlineSoftmax<false> softmax_;
@@ -159,7 +165,7 @@ class DecodeAttention {
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::threads, 2) decode_attention(const __grid_constant__ ForwardParams params) {
   if (params.sharing.cluster() > 1) arch::shared_memory<typename Kernel::Shared>().cluster.initialize();
-  ForwardScheduler<Kernel::step_keys> scheduler(params, warp_index() == 0);
+  ForwardScheduler<Kernel::warp_keys> scheduler(params, warp_index() == 0);
   do {
     const TokenTile tile = scheduler.next([&](const TokenTile& guess) { Kernel(params, guess).prefetch(); });
     if (tile.tokens == 0) return;

@@ -15,11 +15,11 @@ class KeyStream {
   static constexpr int row_lanes = min(row_chunks, 8), pass_rows = warp_threads / row_lanes;
 
  public:
-  ESTOC_DEVICE KeyStream(const ForwardParams& params, const TokenTile& tile, Span steps, int warp)
+  ESTOC_DEVICE KeyStream(const ForwardParams& params, const TokenTile& tile, int first_key)
       : params_(params),
         tile_(tile),
         kv_head_(static_cast<int>(params.tiling.group.divide(tile.first_head))),
-        first_(steps.begin * StepKeys + warp * Tile::rows) {
+        first_(first_key) {
     look_up(first_);
   }
 
@@ -101,8 +101,9 @@ class KeyStream {
   const TokenTile& tile_;
   int kv_head_;
   int first_;  // The warp's first key of the step that is being started.
-  bool has_runs_ = min(params_.k.columns, params_.v.columns) == Format::head_size &&
-                   (params_.problem.keys.form != Sequences::Form::paged || params_.tiling.page.divisor() % run_rows == 0);
+  bool has_runs_ =
+      min(params_.k.columns, params_.v.columns) == Format::head_size &&
+      (params_.problem.keys.form != Sequences::Form::paged || params_.tiling.page.divisor() % run_rows == 0);
   Place place_;
   int table_words_ = params_.problem.keys.page_table.type == DType::s64 ? 2 : 1;
   const int* table_row_ = static_cast<const int*>(params_.problem.keys.page_table.data) +

@@ -32,6 +32,7 @@ class ChannelRows {
   }
 
  private:
+  static constexpr int rows_ahead = 3;
   using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
 
   ESTOC_DEVICE void load() {
@@ -44,6 +45,12 @@ class ChannelRows {
     } else {
       ESTOC_UNROLL
       for (std::uint32_t& word : words_) word = 0;
+    }
+    // A row takes less time than a load from memory does. Each half of the warp has one sector of each pixel.
+    const int own = lane_index() % 16;
+    if (static_cast<unsigned>(row_ + rows_ahead - 1) < static_cast<unsigned>(height_) && own < Count &&
+        (existing_ >> own & 1) != 0) {
+      arch::prefetch_to_l2(next_ + (rows_ahead * tensor_.strides.values[2] + own * tensor_.strides.values[3]));
     }
     next_ += tensor_.strides.values[2];
   }

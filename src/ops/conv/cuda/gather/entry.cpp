@@ -135,7 +135,7 @@ class GatherConv final : public GpuConv {
   /// an SM issues one for 128 threads in a clock.
   [[nodiscard]] double clocks(const GatherParams& params, std::int64_t work, const ConvQueue& queue) const {
     static constexpr CostCoefficients c;
-    constexpr double per_copy = 14.0 / 128, per_stored = 12.0 / 128, least_k_tile = 500;
+    constexpr double per_copy = 14.0 / 128, per_stored = 50.0 / 128;
     const double slowdown = config().uses_fp32_units() ? 1 : c.strided_mma_slowdown;
     const auto copies = [&](Walk walk, int extent) {
       return extent * config().tile_k / (walk.vectors ? 16.0 / size_of(config().type) : 1);
@@ -148,7 +148,9 @@ class GatherConv final : public GpuConv {
         per_copy * (copies(params.a_walk, config().tile_m) + copies(params.b_walk, config().tile_n));
     const auto per_sm = static_cast<double>(ceil_div(work, queue.sms()));
     const double k_tiles = ceil_div(min(params.slices.slice_depth, params.slices.depth), config().tile_k);
-    return k_tiles * max(per_sm * k_tile, least_k_tile) + per_sm * per_stored * area;
+    // Measured on an H100: the CTAs of an SM hide only a part of one another's latency.
+    const double rounds = std::ceil(per_sm / config().ctas_per_sm);
+    return k_tiles * (rounds * (1000 + 1.5 * k_tile) + 0.7 * per_sm * k_tile) + per_sm * per_stored * area;
   }
 
   GatherInstance instance_;

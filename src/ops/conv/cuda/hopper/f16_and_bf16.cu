@@ -10,6 +10,7 @@ struct ForwardTable : Types<DType::bf16> {
       {.tile_m = 128, .tile_n = 256, .cluster_m = 2, .store_columns = 128, .stream_k = true, .b_major = Weights},
       {.tile_m = 128, .tile_n = 192, .cluster_m = 2, .store_columns = 96, .b_major = Weights},
       {.tile_m = 128, .tile_n = 160, .cluster_m = 2, .b_major = Weights},
+      {.tile_m = 128, .tile_n = 160, .cluster_n = 2, .b_major = Weights},
       {.tile_m = 128, .tile_n = 128, .b_major = Weights},
       {.tile_m = 128, .tile_n = 64, .ctas_per_sm = 2, .b_major = Weights},
       {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2, .b_major = Weights},

@@ -34,7 +34,7 @@ class ForwardPlan {
     if (!tiling) try_slabs_of(patch_warp_columns, queue);
   }
 
-  void launch(ConvQueue& queue, const PatchTiling& chosen) const {
+  void launch(ConvQueue& queue, const PatchTiling& chosen, const Fold& fold) const {
     const ConvTensor& w = problem_.w;
     PatchForwardParams params{chosen.params(problem_, x(), slabs()),
                               static_cast<const std::uint16_t*>(w.data),
@@ -44,6 +44,7 @@ class ForwardPlan {
                               w.group,
                               divisor_of(group_columns_),
                               slab_columns_};
+    params.x.fold = fold;
     params.output = output_of(problem_);
     queue.launch(patch_forward_kernel(warp_blocks(problem_)), params, chosen.launch(), chosen.clocks, problem_.bytes());
   }
@@ -108,10 +109,11 @@ class GradientPlan {
     if (tiling && tiling->sharers * problem.output_elements() > INT32_MAX) tiling.reset();
   }
 
-  void launch(ConvQueue& queue, const PatchTiling& chosen) const {
+  void launch(ConvQueue& queue, const PatchTiling& chosen, const Fold& fold) const {
     PatchGradientParams params{chosen.params(problem_, x(), slabs()), dy().for_kernel(chosen.tile),
                                static_cast<int>(slab_groups_),        static_cast<int>(item_parts_),
                                static_cast<int>(filter_parts_),       static_cast<int>(warp_pairs_)};
+    params.x.fold = fold;
     params.output = queue.partial_sums(problem_, chosen.sharers);
     queue.launch(patch_gradient_kernel(warp_blocks(problem_)), params, chosen.launch(), chosen.clocks,
                  problem_.bytes());
@@ -132,6 +134,37 @@ class GradientPlan {
   std::int64_t warp_pairs_ = 1;
 };
 
+/// Of a forward pass or a weight gradient. A filter's row must be one run of evenly spaced terms.
+bool should_fold(const ConvProblem& problem) {
+  const ConvAxis& row = problem.axes[2];
+  const ConvTensor& x = problem.x;
+  const auto has_runs = [&](const ConvTensor& w) {
+    return problem.channels == 1 || w.space[2] == problem.channels * w.channel;
+  };
+  const bool is_one_run = has_runs(problem.w) && (problem.pass == ConvPass::forward || has_runs(problem.c));
+  const bool has_small_offsets = x.space[2] >= 0 && (problem.channels == 1 || x.channel > 0) &&
+                                 row.input * x.space[2] + problem.channels * x.channel < INT32_MAX;
+  return problem.groups == 1 && 2 * problem.channels <= vector_channels && row.filter > 1 && is_one_run &&
+         has_small_offsets && !has_aligned_channels(x, TensorExtents::of_x(problem));
+}
+
+/// Makes `phase` the problem that the kernel sees.
+Fold fold_if_worthwhile(ConvProblem& phase) {
+  if (!should_fold(phase)) return {};
+  ConvAxis& row = phase.axes[2];
+  const Fold fold{window_of(row), divisor_of(phase.channels),
+                  static_cast<int>(phase.channels == 1 ? 1 : phase.x.channel)};
+  const auto join_taps = [&](ConvTensor& w) {
+    if (phase.channels == 1) w.channel = w.space[2];
+    w.space[2] = 0;
+  };
+  join_taps(phase.w);
+  if (phase.pass == ConvPass::weight_gradient) join_taps(phase.c);
+  phase.channels *= row.filter;
+  row = {.input = row.output, .output = row.output};
+  return fold;
+}
+
 template <class Plan>
 class PatchConv final : public GpuConv {
   static constexpr bool of_weights = Plan::pass == ConvPass::weight_gradient;
@@ -149,18 +182,24 @@ class PatchConv final : public GpuConv {
   }
 
   void copy_operands(ConvProblem& problem, ConvQueue& queue) const override {
-    if (problem.pass != ConvPass::input_gradient) queue.align(problem.x, TensorExtents::of_x(problem));
+    const bool folds = problem.pass != ConvPass::input_gradient && should_fold(problem);
+    if (problem.pass != ConvPass::input_gradient && !folds) queue.align(problem.x, TensorExtents::of_x(problem));
     if (problem.pass != ConvPass::forward) queue.align(problem.y, TensorExtents::of_y(problem));
-    if (!of_weights) queue.align_weights(problem);
+    if (!of_weights && !folds) queue.align_weights(problem);
   }
 
   [[nodiscard]] std::string phase_refusal(const ConvProblem& phase) const override {
     if (!is_trivial(phase.axes[0])) return "there are 3 spatial axes, but the most is 2";
-    return Plan(phase, ConvQueue(phase)).tiling ? "" : "a group's filters and a patch of the input must fit in one SM";
+    ConvProblem seen = phase;
+    fold_if_worthwhile(seen);
+    return Plan(seen, ConvQueue(phase)).tiling ? "" : "a group's filters and a patch of the input must fit in one SM";
   }
 
   void queue_phase(const ConvProblem& phase, const Schedule& /*schedule*/, ConvQueue& queue) const override {
-    if (const Plan plan(phase, queue); plan.tiling) plan.launch(queue, *plan.tiling);
+    ConvProblem seen = phase;
+    const Fold fold = fold_if_worthwhile(seen);
+    if (!of_weights && fold.channel_stride != 0) queue.align_weights(seen);
+    if (const Plan plan(seen, queue); plan.tiling) plan.launch(queue, *plan.tiling, fold);
   }
 };
 

@@ -36,6 +36,14 @@ struct PixelBox {
   }
 };
 
+/// With a few channels, most of a vector would be padding. So the inputs that one output reads in a row are folded into
+/// the channels of one pixel as they are loaded, and the filter becomes one tap wide.
+struct Fold {
+  Window columns;
+  FastDivisor<std::uint32_t> channels;
+  int channel_stride = 0;  // 0 if there is no fold.
+};
+
 /// An activation, and how a patch of it lies in shared memory: pixel after pixel, each with its vectors of the CTA's
 /// groups.
 struct PatchOperand {
@@ -55,6 +63,7 @@ struct PatchOperand {
   int phase_columns = 0;
   int row_pitch = 0;
   int vectors = 0;  // In one buffer.
+  Fold fold;
 
   /// In vectors, from the start of a buffer.
   [[nodiscard]] ESTOC_DEVICE int place_of(int image, int row, int column) const {

@@ -40,6 +40,31 @@ ESTOC_DEVICE bool find_pixel(const PatchParams& params, const PixelBox::Pixel& c
          digits.values[3] < params.x.columns.outputs;
 }
 
+/// One vector of a folded pixel, in any row.
+class FoldedVector {
+ public:
+  ESTOC_DEVICE FoldedVector(const PatchOperand& operand, int column, int vector) {
+    const Fold& fold = operand.fold;
+    ESTOC_UNROLL
+    for (int i = 0; i < vector_channels; ++i) {
+      const auto [tap, channel] = divide(vector * vector_channels + i, fold.channels);
+      const int input = fold.columns.position(column, tap);
+      const bool exists = tap < fold.columns.taps && fold.columns.holds(input);
+      offsets_[i] = exists ? input * static_cast<int>(operand.column_stride) + channel * fold.channel_stride : -1;
+    }
+  }
+
+  ESTOC_DEVICE ChannelVector load(const std::uint16_t* row, bool exists) const {
+    ChannelVector vector;
+    ESTOC_UNROLL
+    for (int i = 0; i < vector_channels; ++i) vector.channels[i] = exists && offsets_[i] >= 0 ? row[offsets_[i]] : 0;
+    return vector;
+  }
+
+ private:
+  int offsets_[vector_channels];
+};
+
 /// The whole CTA calls it. A thread keeps to one vector of a row, so going down the patch takes it no divisions.
 ESTOC_DEVICE void load_patch(ChannelVector* buffer, const PatchOperand& operand, const PatchParams& params,
                              const PixelBox::Pixel& corner, int first_group) {
@@ -51,20 +76,46 @@ ESTOC_DEVICE void load_patch(ChannelVector* buffer, const PatchOperand& operand,
     const auto [column, in_pixel] = divide(in_row, operand.pixel_vectors);
     const auto [group, vector] = divide(in_pixel, operand.group_vectors);
     const bool exists = first_group + group < params.groups && operand.columns.holds(left + column);
-    const std::uint16_t* const first =
-        operand.data + ((left + column) * operand.column_stride + (first_group + group) * operand.group_stride +
-                        top * operand.row_stride);
-    ESTOC_NO_UNROLL
-    for (int image = 0; image < params.tile_images; ++image) {
-      const bool has_image = exists && corner.image + image < params.images;
-      const std::uint16_t* const from = first + (corner.image + image) * operand.image_stride;
-      ChannelVector* const to = buffer + operand.place_of(image, 0, column) + in_pixel;
+    // Calls `visit(the first row's vector here, that row in the tensor, whether the image exists)`.
+    const auto for_each_image = [&, column = column, in_pixel = in_pixel](std::int64_t offset, auto visit) {
       ESTOC_NO_UNROLL
-      for (int row = first_row; row < operand.patch_rows; row += operand.rows_together) {
-        load_vector(to[row * operand.row_pitch], from + row * operand.row_stride, vector, operand.channels,
-                    has_image && operand.rows.holds(top + row));
+      for (int image = 0; image < params.tile_images; ++image) {
+        visit(buffer + operand.place_of(image, 0, column) + in_pixel,
+              operand.data + (offset + (corner.image + image) * operand.image_stride + top * operand.row_stride),
+              exists && corner.image + image < params.images);
       }
+    };
+    const int own_row = first_row, own_vector = vector, step = operand.rows_together;
+    if (operand.fold.channel_stride == 0) {
+      const std::int64_t offset =
+          (left + column) * operand.column_stride + (first_group + group) * operand.group_stride;
+      for_each_image(offset, [&](ChannelVector* to, const std::uint16_t* from, bool has_image) {
+        ESTOC_NO_UNROLL
+        for (int row = own_row; row < operand.patch_rows; row += step) {
+          load_vector(to[row * operand.row_pitch], from + row * operand.row_stride, own_vector, operand.channels,
+                      has_image && operand.rows.holds(top + row));
+        }
+      });
+      continue;
     }
+    const FoldedVector folded(operand, left + column, vector);
+    for_each_image(0, [&](ChannelVector* to, const std::uint16_t* from, bool has_image) {
+      constexpr int batch = 4;  // Of rows whose loads are in flight together.
+      ESTOC_NO_UNROLL
+      for (int first = own_row; first < operand.patch_rows; first += batch * step) {
+        ChannelVector loaded[batch];
+        ESTOC_UNROLL
+        for (int i = 0; i < batch; ++i) {
+          const int row = first + i * step;
+          loaded[i] = folded.load(from + row * operand.row_stride,
+                                  has_image && row < operand.patch_rows && operand.rows.holds(top + row));
+        }
+        ESTOC_UNROLL
+        for (int i = 0; i < batch; ++i) {
+          if (first + i * step < operand.patch_rows) to[(first + i * step) * operand.row_pitch] = loaded[i];
+        }
+      }
+    });
   }
 }
 
