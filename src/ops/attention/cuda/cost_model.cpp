@@ -33,8 +33,8 @@ double step_clocks(const AttentionShape& shape, TensorCore core, int compute_cap
     return max(products / (shape.is_latent() ? 0.2 : 0.45) + 0.3 * softmax + 200, bytes / 27);
   if (shape.is_latent()) return 1.4 * products;
   // The softmax overlaps the products, and the more so the more warpgroups there are.
-  const double exposed = products > softmax ? 0.3 : 0.2 + 38.0 / (shape.tile_rows - 64);
-  return max(products + exposed * softmax + 100, bytes / 34);
+  const double exposed = products > softmax ? 0.2 : 0.1 + 38.0 / (shape.tile_rows - 64);
+  return max(products + exposed * softmax + 200, bytes / 34);
 }
 
 }  // namespace

@@ -19,55 +19,31 @@ class OnlineSoftmax {
   /// Replaces scores with weights. Returns the factors for whatever was summed with earlier ones.
   template <int Columns>
   ESTOC_DEVICE RowValues<> update(Accumulator<Columns>& scores) {
-    const RowValues<> factors = find_exponents(scores);
-    exponentiate<0>(scores);
-    return factors;
-  }
-
-  /// The first half of that, which leaves exponents.
-  template <int Columns>
-  ESTOC_DEVICE RowValues<> find_exponents(Accumulator<Columns>& scores) {
     const RowValues<> largest = reduce_rows(scores, Larger());
     const RowValues<> factors = raise_bases({{largest[0] * to_base_, largest[1] * to_base_}});
     shift(scores, hidden_score);
+    exponentiate(scores);
     return factors;
   }
 
-  /// The same where few bases rise, and returns whether any of the warp's did. The exponents' signs tell that, in half
-  /// the instructions that the maxima take, and with no shuffle. `voted(that answer)` is called as soon as it is known.
-  template <int Columns, class Voted>
-  ESTOC_DEVICE bool find_exponents_by_signs(Accumulator<Columns>& scores, RowValues<>& factors,
-                                            Voted voted) requires Fused {
+  /// The same where few bases rise. Only if one of the warp's does, it calls `rescale(factors)` and returns true. The
+  /// exponents' signs tell that, in half the instructions that the maxima take, and with no shuffle.
+  template <int Columns, class Rescale>
+  ESTOC_DEVICE bool update_by_signs(Accumulator<Columns>& scores, Rescale rescale) requires Fused {
     constexpr float lowest_base = -1024;  // One that lay far below the scores would swamp them.
     const RowValues<> guesses = shift(scores, lowest_base);
     int signs[] = {bases_[0] > lowest_base ? -1 : 0, bases_[1] > lowest_base ? -1 : 0};
     ESTOC_UNROLL
     for (int i = 0; i < Columns / 2; ++i) signs[i / 2 % 2] &= __float_as_int(scores.values[i]);
     const bool rises = __any_sync(~0U, (signs[0] & signs[1]) >= 0) != 0;
-    voted(rises);
-    factors = {{1, 1}};
     if (__builtin_expect(rises, 0)) {
       const RowValues<> largest = reduce_rows(scores, Larger());
-      factors = raise_bases({{largest[0] - guesses[0], largest[1] - guesses[1]}});
+      rescale(raise_bases({{largest[0] - guesses[0], largest[1] - guesses[1]}}));
       const RowValues<> shifts = shifts_above(hidden_score);
       transform_rows(scores, RowValues<>{{shifts[0] - guesses[0], shifts[1] - guesses[1]}}, Sum());
     }
+    exponentiate(scores);
     return rises;
-  }
-
-  /// The second half. It calls `after(i, that weight)` for each of the lane's.
-  template <int ByPolynomial, int Columns, class After = void (*)(int, float)>
-  ESTOC_DEVICE void exponentiate(
-      Accumulator<Columns>& exponents, After after = [](int, float) {}) {
-    ESTOC_UNROLL
-    for (int i = 0; i < Columns / 2; ++i) {
-      float& value = exponents.values[i];
-      value = i * ByPolynomial % 8 < ByPolynomial ? polynomial_exp2(value) : arch::approximate_exp2(value);
-      after(i, value);
-    }
-    const RowValues<> added = reduce_rows_in_lane(exponents, Sum());
-    ESTOC_UNROLL
-    for (int i = 0; i < 2; ++i) sums_[i] += added[i];
   }
 
   template <int Columns>
@@ -142,15 +118,13 @@ class OnlineSoftmax {
     return factors;
   }
 
-  /// For an exponent of at most 0, to 3 parts in a million. Adding `rounder` leaves its nearest integer, as a float's
-  /// biased exponent, in the lowest bits.
-  ESTOC_DEVICE static float polynomial_exp2(float exponent) {
-    constexpr float rounder = 0x1.8p23F + 127;
-    exponent = arch::max_or_nan(exponent, -127);
-    const float rounded = exponent + rounder;
-    const float x = exponent - (rounded - rounder);
-    const float power = fmaf(fmaf(fmaf(fmaf(0.0095828557F, x, 0.055906467F), x, 0.24024099F), x, 0.69312418F), x, 1);
-    return power * __uint_as_float(__float_as_uint(rounded) << 23);
+  template <int Columns>
+  ESTOC_DEVICE void exponentiate(Accumulator<Columns>& exponents) {
+    ESTOC_UNROLL
+    for (float& value : exponents.values) value = arch::approximate_exp2(value);
+    const RowValues<> added = reduce_rows_in_lane(exponents, Sum());
+    ESTOC_UNROLL
+    for (int i = 0; i < 2; ++i) sums_[i] += added[i];
   }
 
   float to_base_;

@@ -53,8 +53,7 @@ class LatentMainloop {
         start_product(scores, MmaOperand<QTile>(shared_.q[0]), MmaOperand<KTile>(shared_.k[stage]), false);
         finish_product(scores);
         if (step == steps.begin) q_ring_.release(0);
-        factors = softmax.find_exponents(params_, first_row, scores, step, !unmasked.holds(step));
-        softmax.online.template exponentiate<0>(scores);
+        factors = softmax.weigh(params_, first_row, scores, step, !unmasked.holds(step));
         weights = to_register_operand<T>(scores);
       }
       hand_over(leads, weights, factors);

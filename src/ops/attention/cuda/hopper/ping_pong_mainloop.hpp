@@ -1,20 +1,10 @@
 #pragma once
 
+#include <estoc/tile/ping_pong.hpp>
 #include <estoc/tile/register_operand.hpp>
 
 #include "ops/attention/cuda/hopper/config.hpp"
 #include "ops/attention/cuda/hopper/tile_softmax.hpp"
-#include "ops/attention/cuda/hopper/turns.hpp"
-
-#ifndef XEXP
-#define XEXP 64
-#endif
-#ifndef XPASS
-#define XPASS 5
-#endif
-#ifndef XPOLY
-#define XPOLY 0
-#endif
 
 namespace estoc::detail {
 
@@ -42,7 +32,7 @@ class PingPongMainloop {
         q_ring_(shared.q_ring),
         k_ring_(shared.k_ring),
         v_ring_(shared.v_ring),
-        turns_(warp / warpgroup_warps),
+        turns_(warp / warpgroup_warps, 1, Kernel::consumers),
         softmax_(params, {}) {}
 
   ESTOC_DEVICE void run() {
@@ -85,22 +75,19 @@ class PingPongMainloop {
   ESTOC_DEVICE PostedTile run_tiles() {
     Scores scores;
     k_stage_ = k_ring_.wait();
-    wait_to_multiply();
+    turns_.wait();
     start_scores(scores);
-    pass_products();
+    turns_.pass();
     finish_product(scores);
     ESTOC_NO_UNROLL
     for (bool is_first = true;;) {
       k_ring_.release(k_stage_);
       if (Kernel::q_stages == 1 && step_ == plan_.first) q_ring_.release(0);
-      const RowValues<> factors =
-          softmax_.find_exponents(params_, first_row_, scores, step_, !plan_.unmasked.holds(step_));
-      if (turns_at_exponentials) turns_.wait(factors[1] > 0);
-      exponentiate(scores);
+      const RowValues<> factors = softmax_.weigh(params_, first_row_, scores, step_, !plan_.unmasked.holds(step_));
       weights_ = to_register_operand<T>(scores);
       if (!is_first) OnlineSoftmax<true>::rescale(o_, factors);
       has_output_ = !is_first;
-      if (step_ > plan_.first) k_stage_ = k_ring_.wait();
+      if (hides_own_output && step_ > plan_.first) k_stage_ = k_ring_.wait();
       // A lone stage for the queries is released in the last step, so that the next ones can be loaded in time.
       const Span plain{max(plan_.unmasked.begin, plan_.first + (Kernel::q_stages == 1 ? 1 : 0)),
                        params_.scales.softcap > 0 ? 0 : plan_.unmasked.end};
@@ -119,16 +106,16 @@ class PingPongMainloop {
         softmax_ = {params_, next};
       }
       // Here P V goes first, so that half of the epilogue runs beside each product.
-      wait_to_multiply();
+      turns_.wait();
       const int v_stage = start_output();
       typename TileSoftmax<Kernel>::Ending ending{};
       if (is_first) {
         ending = before.finish(params_, first_row_);
         q_stage_ = q_ring_.wait();
-        k_stage_ = k_ring_.wait();
       }
+      if (is_first || !hides_own_output) k_stage_ = k_ring_.wait();
       start_scores(scores);
-      pass_products();
+      turns_.pass();
       finish_output<1>(v_stage);
       if (is_first) {
         before.store(params_, o_, ending);
@@ -138,21 +125,22 @@ class PingPongMainloop {
     }
   }
 
+  /// A warpgroup's softmax can hide its own P V, but then both need their registers at once. With small heads the
+  /// softmax is the longer, and the registers are better spent on more warpgroups.
+  static constexpr bool hides_own_output = Kernel::value_size > 64;
+
   /// Nearly all the time is spent here, so it has no branch around anything long, which would miss the instruction
   /// cache.
-  ESTOC_DEVICE void plain_step() {
+  ESTOC_DEVICE void plain_step() requires hides_own_output {
     Scores scores;
-    wait_to_multiply();
+    turns_.wait();
     start_scores(scores);
     const int v_stage = start_output();
-    pass_products();
+    turns_.pass();
     finish_product<1>(scores);
     k_ring_.release(k_stage_);
-    RowValues<> factors;
-    const bool rescales = softmax_.online.find_exponents_by_signs(scores, factors, [&](bool vote) {
-      if (turns_at_exponentials) turns_.wait(vote);
-    });
-    exponentiate(scores);
+    RowValues<> factors{{1, 1}};
+    const bool rescales = softmax_.online.update_by_signs(scores, [&](const RowValues<>& found) { factors = found; });
     // The branch also keeps ptxas from lifting the wait for P V above the exponentials.
     pin(scores);
     if (step_ > plan_.first) k_stage_ = k_ring_.wait();
@@ -162,22 +150,19 @@ class PingPongMainloop {
     has_output_ = true;
   }
 
-  /// Turns are taken at the busier unit. With small heads that is the one for exponentials: warps that shared it would
-  /// all finish together, and then leave it idle together.
-  static constexpr bool turns_at_exponentials = Kernel::value_size <= XEXP;
-
-  ESTOC_DEVICE void wait_to_multiply() const {
-    if (!turns_at_exponentials) turns_.wait();
-  }
-  ESTOC_DEVICE void pass_products() const {
-    if (!turns_at_exponentials) turns_.pass();
-  }
-
-  ESTOC_DEVICE void exponentiate(Scores& scores) {
-    softmax_.online.template exponentiate<Kernel::value_size <= 64 ? XPOLY : 0>(scores, [&](int done, float weight) {
-      // The next warpgroup is woken before the end, to cover the barrier's latency.
-      if (turns_at_exponentials && done == Scores::count * XPASS / 8) turns_.pass(weight > 0);
-    });
+  ESTOC_DEVICE void plain_step() requires(!hides_own_output) {
+    Scores scores;
+    turns_.wait();
+    const int v_stage = start_output();
+    k_stage_ = k_ring_.wait();
+    start_scores(scores);
+    turns_.pass();
+    finish_output<1>(v_stage);
+    finish_product(scores);
+    k_ring_.release(k_stage_);
+    softmax_.online.update_by_signs(scores, [&](const RowValues<>& factors) { scale_rows(o_, factors); });
+    weights_ = to_register_operand<T>(scores);
+    has_output_ = true;
   }
 
   ESTOC_DEVICE void start_scores(Scores& scores) {
@@ -207,7 +192,7 @@ class PingPongMainloop {
   typename Kernel::QRing::Consumer q_ring_;
   typename Kernel::Ring::Consumer k_ring_;
   typename Kernel::Ring::Consumer v_ring_;
-  Turns<Kernel::consumers> turns_;
+  PingPong turns_;
   TileSoftmax<Kernel> softmax_;
   StepPlan plan_{};
   int step_ = 0;  // The next whose Q K^T is to be issued.

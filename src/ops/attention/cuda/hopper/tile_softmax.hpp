@@ -15,11 +15,11 @@ struct TileSoftmax {
       : tile(posted), online(params.scales.softcap > 0 ? params.scales.softcap : params.scales.scale) {}
 
   /// For any step. Returns the factors for the output so far.
-  ESTOC_DEVICE RowValues<> find_exponents(const HopperForwardParams& params, int first_row,
-                                          typename Kernel::Scores& scores, int step, bool is_masked) {
+  ESTOC_DEVICE RowValues<> weigh(const HopperForwardParams& params, int first_row, typename Kernel::Scores& scores,
+                                 int step, bool is_masked) {
     if (params.scales.softcap > 0) cap_scores_quickly(scores, params.scales.scale_over_cap);
     if (is_masked) hide_outside_band(scores, *tile, {params.tiling, first_row}, step * Kernel::step_keys);
-    return online.find_exponents(scores);
+    return online.update(scores);
   }
 
   /// All that the stores need but the output itself.

@@ -130,11 +130,12 @@ class DecodeAttention {
 
     const float scale = params_.scales.scale * factor_of(params_.problem.k_scale);
     const Span unmasked = tile_.unmasked_steps(warp_keys);
+    const int end = tile_.seen.end;
+    if (first_key() >= end) arch::allow_next_kernel();
     ESTOC_NO_UNROLL
-    for (int first = first_key();; first += step_keys) {
+    for (int first = first_key(); first < end; first += step_keys) {
       // What the next kernel prefetches must not be pushed out of L2 by this one's keys.
-      if (first + steps_of_notice * step_keys >= tile_.seen.end) arch::allow_next_kernel();
-      if (first >= tile_.seen.end) break;
+      if (end - first <= steps_of_notice * step_keys) arch::allow_next_kernel();
       arch::copy_async_wait<1>();
       __syncwarp();
       Accumulator<Tile::rows> scores = Format::dot_products(queries, keys);

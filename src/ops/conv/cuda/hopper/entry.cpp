@@ -72,10 +72,19 @@ class HopperConv final : public GpuConv {
     const ConvAsGemm as(phase, gemm_.instance());
     const GemmProblem gemm = as.gemm();
     // Only a problem of one phase needs scratch memory here, and nothing follows it. So a run need not know its size.
-    const Resources resources = queue.reserve(queue.launches() ? Offer{} : gemm_.offer(gemm, schedule, coefficients));
+    const Resources resources = queue.reserve(queue.launches() ? Offer{} : offer(gemm, schedule, queue));
     if (!queue.launches()) return;
     const Im2colParams params = as.params();
     gemm_.run_with(&params, gemm, schedule, resources);
+  }
+
+  /// Measured on an H100: slices beyond one for each SM cost more than their partial sums account for.
+  [[nodiscard]] Offer offer(const GemmProblem& gemm, const Schedule& schedule, const ConvQueue& queue) const {
+    constexpr double crowded_slowdown = 1.15;
+    const std::int64_t tiles = gemm.batches * ceil_div(gemm.m, config().tile_m) * ceil_div(gemm.n, config().tile_n);
+    Offer priced = gemm_.offer(gemm, schedule, coefficients);
+    if (schedule.slices > 1 && tiles * schedule.slices > queue.sms()) priced.microseconds *= crowded_slowdown;
+    return priced;
   }
 
   HopperGemm gemm_;

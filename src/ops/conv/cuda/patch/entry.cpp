@@ -144,8 +144,8 @@ bool should_fold(const ConvProblem& problem) {
   const bool is_one_run = has_runs(problem.w) && (problem.pass == ConvPass::forward || has_runs(problem.c));
   const bool has_small_offsets = x.space[2] >= 0 && (problem.channels == 1 || x.channel > 0) &&
                                  row.input * x.space[2] + problem.channels * x.channel < INT32_MAX;
-  return problem.groups == 1 && 2 * problem.channels <= vector_channels && row.filter > 1 && is_one_run &&
-         has_small_offsets && !has_aligned_channels(x, TensorExtents::of_x(problem));
+  return problem.groups == 1 && warp_blocks(problem) == folding_blocks && 2 * problem.channels <= vector_channels &&
+         row.filter > 1 && is_one_run && has_small_offsets && !has_aligned_channels(x, TensorExtents::of_x(problem));
 }
 
 /// Makes `phase` the problem that the kernel sees.

@@ -34,7 +34,8 @@ class PatchForward {
     for_each_tile(
         params_, sharer,
         [&](const PixelBox::Pixel& corner, int buffer) {
-          load_patch(buffers_ + buffer * params_.x.vectors, params_.x, params_, corner, first_group_);
+          load_patch<Blocks == folding_blocks>(buffers_ + buffer * params_.x.vectors, params_.x, params_, corner,
+                                               first_group_);
         },
         [&](const PixelBox::Pixel& corner, int buffer) {
           if (warp_pixel_ >= params_.tile.count) return;

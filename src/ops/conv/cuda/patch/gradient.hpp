@@ -52,8 +52,8 @@ class PatchGradient {
   }
 
   ESTOC_DEVICE void load(const PixelBox::Pixel& corner, int buffer) const {
-    load_patch(x_buffer(buffer), params_.x, params_, corner, first_group_);
-    load_patch(x_buffer(buffer) + params_.x.vectors, params_.dy, params_, corner, first_group_);
+    load_patch<Blocks == folding_blocks>(x_buffer(buffer), params_.x, params_, corner, first_group_);
+    load_patch<false>(x_buffer(buffer) + params_.x.vectors, params_.dy, params_, corner, first_group_);
     ESTOC_NO_UNROLL
     for (auto index = static_cast<int>(threadIdx.x); index < round_up(params_.tile.count, 16); index += patch_threads) {
       Digits pixel;

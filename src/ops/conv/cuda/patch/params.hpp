@@ -44,6 +44,9 @@ struct Fold {
   int channel_stride = 0;  // 0 if there is no fold.
 };
 
+/// Only the kernels whose warps have so many runs of 8 filters fold. The others have no registers to spare for it.
+inline constexpr int folding_blocks = 4;
+
 /// An activation, and how a patch of it lies in shared memory: pixel after pixel, each with its vectors of the CTA's
 /// groups.
 struct PatchOperand {

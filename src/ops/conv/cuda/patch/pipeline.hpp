@@ -66,6 +66,7 @@ class FoldedVector {
 };
 
 /// The whole CTA calls it. A thread keeps to one vector of a row, so going down the patch takes it no divisions.
+template <bool MayFold>
 ESTOC_DEVICE void load_patch(ChannelVector* buffer, const PatchOperand& operand, const PatchParams& params,
                              const PixelBox::Pixel& corner, int first_group) {
   const int top = operand.rows.position(corner.row), left = operand.columns.position(corner.column);
@@ -86,7 +87,7 @@ ESTOC_DEVICE void load_patch(ChannelVector* buffer, const PatchOperand& operand,
       }
     };
     const int own_row = first_row, own_vector = vector, step = operand.rows_together;
-    if (operand.fold.channel_stride == 0) {
+    if (!MayFold || operand.fold.channel_stride == 0) {
       const std::int64_t offset =
           (left + column) * operand.column_stride + (first_group + group) * operand.group_stride;
       for_each_image(offset, [&](ChannelVector* to, const std::uint16_t* from, bool has_image) {
