@@ -117,7 +117,8 @@ class HopperBackward final : public TiledBackward {
     params.tiling = make_tiling(problem, shape(), Side::keys, false);
     params.tiling.descends = starts_at_last_keys(problem, params.tiling);
     // Tiles of one head wait for one another's turns, so even equal ones are mixed with those of other heads.
-    const std::int64_t token_bytes = 2 * (problem.head_size + problem.value_size) + 4 * shape().head_size;
+    // Their sums are written as well as read, and measure best in a third of the usual room.
+    const std::int64_t token_bytes = 3 * (2 * (problem.head_size + problem.value_size) + 4 * shape().head_size);
     // Where the longest go first, those of every head must.
     params.tiling.section_tokens = params.tiling.descends
                                        ? section_tokens(problem, static_cast<double>(token_bytes * problem.group()))

@@ -10,7 +10,9 @@ namespace {
 constexpr double launch_microseconds = 2.5;
 constexpr double cluster_merge_microseconds = 0.8;
 constexpr double cluster_wave_microseconds = 3;  // A cluster starts only when a whole one has room.
+constexpr double cluster_unevenness = 0.015;     // For each further CTA, where no later wave evens the SMs out.
 constexpr double second_kernel_microseconds = 3.2;
+constexpr double slice_microseconds = 0.008;  // That kernel's, for each slice of 128 values.
 constexpr double stream_k_search_microseconds = 1.5;
 /// The chance that one sequence is as long as its array allows, and the others are short.
 constexpr double chance_of_straggler = 0.1;
@@ -18,6 +20,12 @@ constexpr double chance_of_straggler = 0.1;
 double mean_length(const Sequences& tokens) {
   const bool packed = tokens.form == Sequences::Form::packed;
   return static_cast<double>(tokens.capacity) / static_cast<double>(packed ? max(tokens.count, 1) : 1);
+}
+
+/// How many of the two sides, queries and keys, may differ in length between sequences.
+int unknown_lengths(const AttentionProblem& problem) {
+  if (!problem.has_lengths_on_device() || problem.queries.count <= 1) return 0;
+  return problem.queries.form == Sequences::Form::packed ? 2 : 1;
 }
 
 /// Of an SM, for one step of one CTA.
@@ -44,7 +52,7 @@ AttentionCost::AttentionCost(const AttentionProblem& problem, const AttentionSha
     : sms_(usable_sms(problem)),
       ctas_per_sm_(ctas_per_sm),
       decodes_(shape.tile_rows == decode_rows && !shape.is_latent()),
-      ragged_(problem.has_lengths_on_device() && problem.queries.count > 1) {
+      unknown_lengths_(unknown_lengths(problem)) {
   const auto queries = static_cast<std::int64_t>(std::ceil(mean_length(problem.queries)));
   const Band band = problem.band_between(queries, static_cast<std::int64_t>(mean_length(problem.keys)));
   const auto steps_of = [&](TokenRange own) {
@@ -69,11 +77,13 @@ AttentionCost::AttentionCost(const AttentionProblem& problem, const AttentionSha
 
   const GpuInfo& gpu = gpu_info(problem.device.index);
   const double microseconds_per_clock = 1e6 / (0.87 * gpu.clock_hertz);  // Tensor cores hold it below the highest.
-  const double microseconds_per_byte = 1e6 / (0.92 * gpu.memory_bytes_per_second);
+  const double microseconds_per_byte = 1e6 / ((core == TensorCore::wgmma ? 0.92 : 0.90) * gpu.memory_bytes_per_second);
   const auto bytes = static_cast<double>(
       shape.step_tokens * (problem.head_size * size_of(problem.k.first.type) +
                            (shape.is_latent() ? 0 : problem.value_size * size_of(problem.v.first.type))));
-  step_microseconds_ = step_clocks(shape, core, gpu.compute_capability, bytes) * microseconds_per_clock;
+  const double padded_bytes = bytes * shape.head_size / static_cast<double>(problem.head_size);
+  step_microseconds_ = step_clocks(shape, core, gpu.compute_capability, padded_bytes) * microseconds_per_clock;
+  slice_microseconds_ = slice_microseconds * shape.value_size / 128;
   start_microseconds_ = (core == TensorCore::wgmma ? 2200 : 3000.0 / ctas_per_sm) * microseconds_per_clock;
   memory_microseconds_ = bytes * microseconds_per_byte;
   const double distinct_steps = sequences * static_cast<double>(problem.kv_heads) * sequence_steps_;
@@ -101,10 +111,12 @@ double AttentionCost::ordered_microseconds(const Schedule& schedule) const {
   if (has_short_tiles_) time = max(ctas / resident * wave_microseconds(resident, steps), longest);
   // Large clusters put two CTAs on some SMs long before every SM has one.
   if (schedule.split > 2) time = max(time, longest * min(ctas / (0.55 * sms_), 2));
-  if (ragged_) time += chance_of_straggler * longest;
+  if (ctas <= resident) time *= 1 + cluster_unevenness * (schedule.split - 1);
+  time += chance_of_straggler * unknown_lengths_ * longest;
   if (schedule.split > 1)
     time += cluster_merge_microseconds + cluster_wave_microseconds * (std::ceil(ctas / resident) - 1);
-  if (schedule.slices > 1) time += second_kernel_microseconds + ctas * piece_microseconds_;
+  if (schedule.slices > 1)
+    time += second_kernel_microseconds + schedule.slices * slice_microseconds_ + ctas * piece_microseconds_;
   return launch_microseconds + time;
 }
 
@@ -115,7 +127,7 @@ double AttentionCost::stream_k_microseconds(int ctas) const {
   const double time =
       max(ceil_div(ctas, sms_) * per_cta, tiles_ * mean_steps_ * stream_k_reads_ * memory_microseconds_);
   return launch_microseconds + stream_k_search_microseconds + time + second_kernel_microseconds +
-         (ctas + min(tiles_, ctas)) * piece_microseconds_;
+         (ctas + min(tiles_, ctas)) * piece_microseconds_ + ctas / max(tiles_, 1) * slice_microseconds_;
 }
 
 }  // namespace estoc::detail

@@ -31,12 +31,13 @@ class AttentionCost {
   int sms_;
   int ctas_per_sm_;
   bool decodes_;
-  bool ragged_;
+  int unknown_lengths_;
   bool has_short_tiles_ = false;
   double tiles_ = 0;
   double mean_steps_ = 0;
   double longest_steps_ = 0;
   double sequence_steps_ = 0;  // Over all the keys that any of a sequence's queries sees.
+  double slice_microseconds_ = 0;
   double step_microseconds_ = 0;
   double start_microseconds_ = 0;
   double memory_microseconds_ = 0;  // For one step's keys and values, at the whole GPU's rate.

@@ -23,7 +23,7 @@ struct TensorExtents {
 bool has_aligned_channels(const ConvTensor& tensor, const TensorExtents& extents);
 
 /// A kernel's entry says what it does through one of these, once. Without `Resources` nothing is launched, and the same
-/// calls only add up the scratch memory and the time. The times are estimates from the hardware's rates, not fits.
+/// calls only add up the scratch memory and the time. The times come from the hardware's rates, checked on an H100.
 class ConvQueue {
  public:
   explicit ConvQueue(const ConvProblem& problem, const Resources* resources = nullptr);

@@ -36,13 +36,10 @@ ESTOC_DEVICE void schedule_and_load_queries(const HopperForwardParams& params, t
     shared.plans[lane_index()][stage] =
         StepPlan::of(tile, {token(row), token(row + wgmma_rows - 1) + 1}, Kernel::step_keys);
   };
-  bool is_first = true;
   const auto load_queries = [&](const TokenTile& tile) {
     arch::allow_next_kernel();
     if (tile.seen.size() == 0) return;
     const arch::Coord<4> corner = corner_of(tile);
-    if (!is_first) prefetch(tile);
-    is_first = false;
     const int stage = ring.acquire();
     if (arch::elect_one()) {
       load_tile(shared.q[stage], params.q_map, corner, ring.expect_bytes(stage, bytes), {},
@@ -114,10 +111,10 @@ AttentionInstance<HopperForwardParams> hopper_instance() {
 template <class T>
 std::span<const AttentionInstance<HopperForwardParams>> hopper_instances() {
   static const AttentionInstance<HopperForwardParams> all[] = {
-      hopper_instance<T, Tiles<64, 64, 256, 64>>(),    hopper_instance<T, Tiles<64, 64, 192, 128>>(),
-      hopper_instance<T, Tiles<64, 64, 128, 128>>(),   hopper_instance<T, Tiles<128, 128, 128, 128>>(),
-      hopper_instance<T, Tiles<128, 128, 128, 160>>(), hopper_instance<T, Tiles<192, 128, 128, 128>>(),
-      hopper_instance<T, Tiles<256, 256, 128, 80>>(),  hopper_instance<T, Tiles<576, 512, 64, 64>>(),
+      hopper_instance<T, Tiles<64, 64, 256, 64>>(),    hopper_instance<T, Tiles<64, 64, 128, 128>>(),
+      hopper_instance<T, Tiles<128, 128, 128, 128>>(), hopper_instance<T, Tiles<128, 128, 128, 160>>(),
+      hopper_instance<T, Tiles<192, 128, 128, 128>>(), hopper_instance<T, Tiles<256, 256, 128, 80>>(),
+      hopper_instance<T, Tiles<576, 512, 64, 64>>(),
   };
   return all;
 }
