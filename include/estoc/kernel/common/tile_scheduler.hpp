@@ -94,7 +94,7 @@ class DenseScheduler {
   ESTOC_DEVICE static TileShare share_of(const TileSchedule& schedule, std::uint32_t number) {
     if (number < schedule.whole_tiles) return {number, 0, {0, static_cast<int>(schedule.k_tiles)}};
     const auto [tile, part] = schedule.split_in_cluster ? Division<std::uint32_t>{number, Tiling::rank()}
-                                                        : schedule.parts.divmod(number - schedule.whole_tiles);
+                                                        : tile_and_part(schedule, number - schedule.whole_tiles);
     return {schedule.whole_tiles + tile,
             part,
             {static_cast<int>(schedule.parts.divide(schedule.k_tiles * part)),
@@ -102,6 +102,12 @@ class DenseScheduler {
   }
 
  private:
+  ESTOC_DEVICE static Division<std::uint32_t> tile_and_part(const TileSchedule& schedule, std::uint32_t number) {
+    if (!Tiling::slice_major || schedule.slice_batches == 0) return schedule.parts.divmod(number);
+    const std::uint32_t tiles = schedule.parts.divide(schedule.work_tiles);
+    return {number % tiles, number / tiles};
+  }
+
   const Params& params_;
   WorkTile first_;
 };

@@ -148,12 +148,13 @@ class HopperBackward final : public TiledBackward {
  private:
   /// Under a causal mask the first keys make the longest tiles, so they had best go first. But then a head's tiles all
   /// end together, and in each wave they queue for their turns again. That costs more unless the waves are few.
+  /// The choice sets the order of the additions, so it ignores `max_sms`.
   [[nodiscard]] bool starts_at_last_keys(const AttentionProblem& problem, const Tiling& tiling) const {
     const std::int64_t queries =
         ceil_div(problem.queries.batches * problem.queries.rows, max(problem.queries.count, 1));
     const std::int64_t longest_steps = ceil_div(queries, shape().step_tokens) * problem.group();
-    const std::int64_t queue = min(ceil_div(queries, shape().tile_rows), 20),
-                       waves = ceil_div(tiling.tiles, usable_sms(problem));
+    const std::int64_t queue = min(ceil_div(queries, shape().tile_rows), 20);
+    const std::int64_t waves = ceil_div(tiling.tiles, gpu_info(problem.device.index).sm_count);
     return 2 * waves * queue > longest_steps || problem.right == unbounded_side;
   }
 

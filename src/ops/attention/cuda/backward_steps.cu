@@ -135,8 +135,10 @@ __global__ void __launch_bounds__(QuerySums::threads) round_sums(const __grid_co
     }
     const int first_column = QuerySums::first_column(sums.step_queries, warp / warpgroup_warps);
     const RowValues<std::byte*> places = rows.in(params.d_q, tile);
-    params.d_q.type == DType::f16 ? store_accumulator<f16>(false, params.d_q.columns, places, first_column, d_q, {{scale, scale}})
-                                  : store_accumulator<bf16>(params.d_q.type == DType::f32, params.d_q.columns, places, first_column, d_q, {{scale, scale}});
+    params.d_q.type == DType::f16
+        ? store_accumulator<f16>(false, params.d_q.columns, places, first_column, d_q, {{scale, scale}})
+        : store_accumulator<bf16>(params.d_q.type == DType::f32, params.d_q.columns, places, first_column, d_q,
+                                  {{scale, scale}});
   }
 }
 

@@ -38,7 +38,7 @@ double step_clocks(const AttentionShape& shape, TensorCore core, int compute_cap
   // mma.sync has about half of wgmma's rate once its operands have come through ldmatrix. A latent head's warps repeat
   // one another's scores.
   if (core == TensorCore::mma_sync)
-    return max(products / (shape.is_latent() ? 0.2 : 0.45) + 0.3 * softmax + 200, bytes / 27);
+    return max(products / (shape.is_latent() ? 0.1 : 0.45) + 0.3 * softmax + 200, bytes / 27);
   if (shape.is_latent()) return 1.4 * products;
   // The softmax overlaps the products, and the more so the more warpgroups there are.
   const double exposed = products > softmax ? 0.2 : 0.1 + 38.0 / (shape.tile_rows - 64);

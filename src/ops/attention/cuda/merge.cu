@@ -26,9 +26,9 @@ struct PiecesParams {
   int tokens;
 };
 
-/// Column x of the grid stands for CTA x of the kernel before. A tile's followers take equal shares of its items, of four
-/// columns each, so the more pieces a tile has, the more SMs merge it. The kernel before has waited for all the earlier
-/// ones, so the next may start at once.
+/// Column x of the grid stands for CTA x of the kernel before. A tile's followers take equal shares of its items, of
+/// four columns each, so the more pieces a tile has, the more SMs merge it. The kernel before has waited for all the
+/// earlier ones, so the next may start at once.
 __global__ void __launch_bounds__(merge_threads) merge_split_tiles(const __grid_constant__ PiecesParams params) {
   arch::allow_next_kernel();
   const bool is_even = params.followers > 0;
@@ -68,8 +68,8 @@ __global__ void __launch_bounds__(merge_threads) merge_split_tiles(const __grid_
     });
     merged.add_neighbours(ways);
     if (way == 0 && item < end && static_cast<int>(token) < written.tokens) {
-      merged.store(params.output, written.place.down(static_cast<int>(token)), written.first_head + static_cast<int>(head),
-                   4 * static_cast<int>(four));
+      merged.store(params.output, written.place.down(static_cast<int>(token)),
+                   written.first_head + static_cast<int>(head), 4 * static_cast<int>(four));
     }
   }
 }
@@ -147,8 +147,8 @@ void merge_pieces(const ForwardParams& params, unsigned ctas, Stream stream) {
           .stream = static_cast<cudaStream_t>(stream),
           .dependent = supports_pdl(params.problem.device)},
          PiecesParams{sharing.split_tiles, sharing.pieces, params.output, tiling.heads, row_items,
-                      followers > 0 ? FastDivisor<std::uint32_t>() : tiling.head_tiles,
-                      sharing.sharers, followers, tokens});
+                      followers > 0 ? FastDivisor<std::uint32_t>() : tiling.head_tiles, sharing.sharers, followers,
+                      tokens});
 }
 
 }  // namespace estoc::detail

@@ -41,9 +41,9 @@ class OrderedScheduler {
       if (tile.tokens == 0) continue;
       if (sharing_.sharers.divisor() > 1) {
         const Span steps = tile.seen.in_steps_of(StepTokens);
-        const auto [share, extra] = sharing_.sharers.divmod(steps.size());
+        const auto share = sharing_.sharers.divmod(steps.size());
         const auto first_of = [&](std::uint32_t rank) {
-          return steps.begin + static_cast<int>(rank * share + min(rank, extra));
+          return steps.begin + static_cast<int>(rank * share.quotient + min(rank, share.remainder));
         };
         tile.keep({first_of(rank()), first_of(rank() + 1)}, StepTokens);
         tile.takes_sinks = rank() == 0;

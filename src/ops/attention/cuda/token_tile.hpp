@@ -35,12 +35,12 @@ struct TileId {
 struct alignas(16) TokenTile {
   int sequence = 0;
   int first_head = 0;
-  int first = 0;   // Its first token's index in the sequence.
-  int tokens = 0;  // Those whose results it writes. A tile of none means that there are no more.
-  int used = 0;    // Those of them that lie within the sequence's length.
-  int length = 0;  // The sequence's,
+  int first = 0;         // Its first token's index in the sequence.
+  int tokens = 0;        // Those whose results it writes. A tile of none means that there are no more.
+  int used = 0;          // Those of them that lie within the sequence's length.
+  int length = 0;        // The sequence's,
   int other_length = 0;  // and that of its other side.
-  int lowest = 0;  // Its token t sees the others from `lowest + t` to `highest + t`.
+  int lowest = 0;        // Its token t sees the others from `lowest + t` to `highest + t`.
   int highest = 0;
   Span seen;               // By any of its tokens, in this piece.
   Span seen_by_sequence;   // Anything else may hold NaN.

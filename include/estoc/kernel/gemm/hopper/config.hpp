@@ -46,9 +46,10 @@ struct HopperGemmConfig {
   bool also_f16 = false;  // A bf16 kernel has a second mainloop, for f16, so that all the rest is compiled only once.
   bool fast = false;  // FP8, or scaled integers, are summed in the tensor core, and the epilogue applies the scales.
   int code_bits = 0;  // If not 0, A is a prepacked weight of such codes, which the mainloop widens to `a`.
-  bool quantizes = false;  // B is given in 16 bits, and its loader quantises it.
-  bool sparse = false;     // A is a 2:4-sparse weight.
-  int k_warpgroups = 1;    // That share the same rows, and each widen a part of every K tile (sliced-K).
+  bool quantizes = false;    // B is given in 16 bits, and its loader quantises it.
+  bool sparse = false;       // A is a 2:4-sparse weight.
+  int k_warpgroups = 1;      // That share the same rows, and each widen a part of every K tile (sliced-K).
+  bool slice_major = false;  // Neighbouring CTAs take the tiles of one slice of K, so their common reads merge.
 
   [[nodiscard]] ESTOC_HOST_DEVICE constexpr bool widens() const { return code_bits > 0; }
   /// Whether `GroupLoader` brings something for each of A's groups along K: scales and zero points, or metadata.

@@ -29,6 +29,7 @@ struct HopperTiling {
   static constexpr int cluster_m = Config.cluster_m, cluster_n = Config.cluster_n;
   static constexpr bool ragged_k = Config.ragged_k(),
                         may_be_gated = Config.gated_or_quantized || Config.ragged_columns(), swapped = Config.swapped;
+  static constexpr bool slice_major = Config.slice_major;
 
   ESTOC_DEVICE static std::uint32_t cluster() { return blockIdx.y; }
   ESTOC_DEVICE static std::uint32_t clusters() { return gridDim.y; }

@@ -101,39 +101,40 @@ ESTOC_DEVICE std::uint32_t turn_at(const Tiling& tiling, const TokenTile& tile, 
   return static_cast<std::uint32_t>(tiling.descends ? last_key : Kernel::tile_keys - 1 - first_key) / Kernel::tile_keys;
 }
 
-/// Adds every other step's gradient of the queries to global memory, once the tiles of keys before it have added theirs.
+/// Adds every other step's gradient of the queries to global memory, once the tiles of keys before it have added
+/// theirs.
 template <class Kernel>
 ESTOC_DEVICE void write_query_sums(const HopperBackwardParams& params, typename Kernel::Shared& shared, int writer) {
   typename Kernel::SumRing::Consumer ring(shared.sum_ring);
   const bool takes_turns = ends_ascend(params.problem.keys);
   shared.tiles.for_each([&](typename Kernel::PostedTile posted) {
     const TokenTile tile = *posted;
-    Kernel::for_each_step(
-        params.tiling, tile.first_head, tile.seen.in_steps_of(Kernel::step_queries), [&](int head, int step) {
-          if (ring.next_stage() != writer) return ring.skip();
-          const std::uint32_t turn = turn_at<Kernel>(params.tiling, tile, step);
-          const int block = params.sums.block(tile.sequence, tile.others, step, head);
-          std::uint32_t* const turns = params.sums.turns + block;
-          while (takes_turns && turn > 0 && arch::load_acquire(turns) < turn) __nanosleep(32);
-          ring.wait();
-          const arch::BoxOrigin corner{0, 0, block};
-          if (lane_index() == 0) {
-            arch::fence_async_global();
-            // The first to come stores, so the sums need not be cleared beforehand.
-            turn == 0 ? arch::tma_store(params.sums_map, corner, shared.sums[writer])
-                      : arch::tma_add(params.sums_map, corner, shared.sums[writer]);
-            arch::tma_store_commit();
-            arch::tma_store_wait_read<0>();
-          }
-          ring.release(writer);
-          if (lane_index() == 0) {
-            arch::tma_store_wait_written();
-            arch::fence_async_global();
-            __threadfence();
-            atomicAdd(turns, 1);
-          }
-          __syncwarp();
-        });
+    Kernel::for_each_step(params.tiling, tile.first_head, tile.seen.in_steps_of(Kernel::step_queries),
+                          [&](int head, int step) {
+                            if (ring.next_stage() != writer) return ring.skip();
+                            const std::uint32_t turn = turn_at<Kernel>(params.tiling, tile, step);
+                            const int block = params.sums.block(tile.sequence, tile.others, step, head);
+                            std::uint32_t* const turns = params.sums.turns + block;
+                            while (takes_turns && turn > 0 && arch::load_acquire(turns) < turn) __nanosleep(32);
+                            ring.wait();
+                            const arch::BoxOrigin corner{0, 0, block};
+                            if (lane_index() == 0) {
+                              arch::fence_async_global();
+                              // The first to come stores, so the sums need not be cleared beforehand.
+                              turn == 0 ? arch::tma_store(params.sums_map, corner, shared.sums[writer])
+                                        : arch::tma_add(params.sums_map, corner, shared.sums[writer]);
+                              arch::tma_store_commit();
+                              arch::tma_store_wait_read<0>();
+                            }
+                            ring.release(writer);
+                            if (lane_index() == 0) {
+                              arch::tma_store_wait_written();
+                              arch::fence_async_global();
+                              __threadfence();
+                              atomicAdd(turns, 1);
+                            }
+                            __syncwarp();
+                          });
   });
 }
 
@@ -162,12 +163,13 @@ __global__ void __launch_bounds__(Kernel::threads, 1)
     const int role = warp - Kernel::consumer_warps;
     if (role == 0) {
       OrderedScheduler<Side::keys, Kernel::step_queries> scheduler(params.problem, params.tiling, params.sharing);
-      shared.tiles.post_each([&] { return scheduler.next(); }, [](const TokenTile& /*tile*/, int /*stage*/) {}, [&](const TokenTile& tile) {
-        if (tile.seen.size() == 0 || !arch::elect_one()) return;
-        const arch::Coord<4> corner{{0, tile.first_head, tile.place.row, tile.place.batch}};
-        prefetch_tile<typename Kernel::KeyTile>(params.k_map, corner);
-        prefetch_tile<typename Kernel::KeyTile>(params.v_map, corner);
-      });
+      shared.tiles.post_each([&] { return scheduler.next(); }, [](const TokenTile& /*tile*/, int /*stage*/) {},
+                             [&](const TokenTile& tile) {
+                               if (tile.seen.size() == 0 || !arch::elect_one()) return;
+                               const arch::Coord<4> corner{{0, tile.first_head, tile.place.row, tile.place.batch}};
+                               prefetch_tile<typename Kernel::KeyTile>(params.k_map, corner);
+                               prefetch_tile<typename Kernel::KeyTile>(params.v_map, corner);
+                             });
     } else if (role == 1) {
       BackwardLoader<Kernel> loader(params, shared);
       shared.tiles.for_each([&](typename Kernel::PostedTile tile) { loader.load(tile); });

@@ -48,8 +48,8 @@ struct HopperAttentionBackward {
     arch::Barrier edge_landed;
   };
 
-  /// Calls `visit(head, step)` in the order that every warp follows. Tiles of keys take their turns in the order in which
-  /// they are handed out, and walk the queries the other way, so that each is just behind the one before it.
+  /// Calls `visit(head, step)` in the order that every warp follows. Tiles of keys take their turns in the order in
+  /// which they are handed out, and walk the queries the other way, so that each is just behind the one before it.
   template <class Visit>
   ESTOC_DEVICE static void for_each_step(const Tiling& tiling, int kv_head, Span steps, Visit visit) {
     const auto group = static_cast<int>(tiling.group.divisor());

@@ -52,8 +52,10 @@ class BackwardMainloop {
     }
     const float scale = params_.scales.scale;
     const TokenTile own = *tile;
-    store_accumulator<T>(params_.d_k.type == DType::f32, params_.d_k.columns, rows().in(params_.d_k, own), 0, d_k_, {{scale, scale}});
-    store_accumulator<T>(params_.d_v.type == DType::f32, params_.d_v.columns, rows().in(params_.d_v, own), 0, d_v_, {{1, 1}});
+    store_accumulator<T>(params_.d_k.type == DType::f32, params_.d_k.columns, rows().in(params_.d_k, own), 0, d_k_,
+                         {{scale, scale}});
+    store_accumulator<T>(params_.d_v.type == DType::f32, params_.d_v.columns, rows().in(params_.d_v, own), 0, d_v_,
+                         {{1, 1}});
   }
 
  private:

@@ -10,8 +10,10 @@ namespace estoc::detail {
 
 /// Brings into L2 the boxes of the step that a tile starts with.
 template <class Tile>
-ESTOC_DEVICE void prefetch_last_step(const HopperForwardParams& params, const arch::TensorMap& map, const TokenTile& tile) {
-  const int first = (tile.seen.in_steps_of(Tile::rows).end - 1) * Tile::rows, key = first + lane_index() * params.box_keys;
+ESTOC_DEVICE void prefetch_last_step(const HopperForwardParams& params, const arch::TensorMap& map,
+                                     const TokenTile& tile) {
+  const int first = (tile.seen.in_steps_of(Tile::rows).end - 1) * Tile::rows,
+            key = first + lane_index() * params.box_keys;
   if (key >= min(first + Tile::rows, tile.seen.end)) return;
   const Place place = tile.key_place(params.problem.keys, params.tiling, key);
   const auto kv_head = static_cast<int>(params.tiling.group.divide(tile.first_head));

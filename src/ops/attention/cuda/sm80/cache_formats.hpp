@@ -17,7 +17,9 @@ struct WideCache {
   struct Queries {
     SharedTile<T, decode_rows, HeadSize> tile;
 
-    ESTOC_DEVICE void put(int row, int column, uint4 eight, DType /*type*/) { reinterpret_cast<uint4&>(tile(row, column)) = eight; }
+    ESTOC_DEVICE void put(int row, int column, uint4 eight, DType /*type*/) {
+      reinterpret_cast<uint4&>(tile(row, column)) = eight;
+    }
   };
 
   /// Two halves of the depth make chains that are half as long.
@@ -25,7 +27,8 @@ struct WideCache {
     Accumulator<Keys> halves[2] = {};
     ESTOC_UNROLL
     for (int k = 0; k < HeadSize; k += mma_depth) {
-      add_product(halves[Keys == 16 ? k / mma_depth % 2 : 0], load_fragment_a(queries.tile, 0, k), load_fragment_b<Keys>(keys, 0, k));
+      add_product(halves[Keys == 16 ? k / mma_depth % 2 : 0], load_fragment_a(queries.tile, 0, k),
+                  load_fragment_b<Keys>(keys, 0, k));
     }
     ESTOC_UNROLL
     for (int i = 0; Keys == 16 && i < Keys / 2; ++i) halves[0].values[i] += halves[1].values[i];
@@ -61,7 +64,8 @@ struct Fp8Cache {
         ESTOC_UNROLL
         for (const std::uint32_t pair : pairs) largest = max(largest, max(pair << 1, pair << 17));
         ESTOC_UNROLL
-        for (int lanes = 1; lanes < HeadSize / 8; lanes *= 2) largest = max(largest, __shfl_xor_sync(~0U, largest, lanes));
+        for (int lanes = 1; lanes < HeadSize / 8; lanes *= 2)
+          largest = max(largest, __shfl_xor_sync(~0U, largest, lanes));
         biased = min(max(largest >> 24, top + 1), 254U);
         const float factor = __uint_as_float((254 + top - biased) << 23);
         ESTOC_UNROLL
@@ -72,7 +76,8 @@ struct Fp8Cache {
       if (column == 0) scales[row] = __uint_as_float((biased - top) << 23);
       ESTOC_UNROLL
       for (int half = 0; half < 2; ++half) {
-        reinterpret_cast<uint2&>(tile(row, column / 16 * 16 + column % 16 / 2 + 8 * half)) = {pairs[half], pairs[half + 2]};
+        reinterpret_cast<uint2&>(tile(row, column / 16 * 16 + column % 16 / 2 + 8 * half)) = {pairs[half],
+                                                                                              pairs[half + 2]};
       }
     }
   };

@@ -31,7 +31,8 @@ class ClusterMerge {
       const auto [nth, owner] = ctas.divmod(item / run_items);
       Run& run = runs_[nth * ctas.divisor() + arch::cluster_rank()];
       arch::store_to_peer(run.sums[item % run_items], static_cast<int>(owner), own.sum, landed_);
-      if (item % run_items == 0) arch::store_to_peer(run.terms, static_cast<int>(owner), {own.top, own.weight}, landed_);
+      if (item % run_items == 0)
+        arch::store_to_peer(run.terms, static_cast<int>(owner), {own.top, own.weight}, landed_);
     }
   }
 

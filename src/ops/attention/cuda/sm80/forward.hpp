@@ -150,8 +150,9 @@ class Sm80Attention {
 
     auto scores = dot_products<warp_keys>([&](int k) { return latent ? load_queries(k) : q_[k / mma_depth]; },
                                           shared_.ring.k[stage], own);
-    const SeenTokens seen = scale_and_mask(scores, scale_, params_, tile_, [&] { return rows_; }, first_key,
-                                           tile_.unmasked_steps(Shape::step_tokens).holds(step));
+    const SeenTokens seen = scale_and_mask(
+        scores, scale_, params_, tile_, [&] { return rows_; }, first_key,
+        tile_.unmasked_steps(Shape::step_tokens).holds(step));
     OnlineSoftmax<false>::rescale(o_, softmax_.update(scores));
     if constexpr (latent) {
       add_weighted_rows(o_, scores, shared_.ring.k[stage], own, first_column_, seen);

@@ -31,9 +31,9 @@ struct WeightGradientTable : Types<DType::bf16> {
        .a_major = mn,
        .b_major = mn},
       {.tile_m = 128, .tile_n = 192, .cluster_n = 2, .store_columns = 64, .a_major = mn, .b_major = mn},
-      {.tile_m = 64, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn},
-      {.tile_m = 192, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn},
-      {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2, .a_major = mn, .b_major = mn},
+      {.tile_m = 64, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn, .slice_major = true},
+      {.tile_m = 192, .tile_n = 192, .store_columns = 64, .a_major = mn, .b_major = mn, .slice_major = true},
+      {.tile_m = 64, .tile_n = 64, .ctas_per_sm = 2, .a_major = mn, .b_major = mn, .slice_major = true},
   };
 };
 
