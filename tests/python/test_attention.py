@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import estoc
-from frameworks import BF16, E4M3
+from frameworks import BF16, E4M3, CuPy
 
 F32 = np.float32
 
@@ -44,6 +44,8 @@ def test_a_query_that_sees_no_key(xp):
 
 
 def test_unused_slots_of_an_fp8_cache_may_be_nan(strided):
+    if isinstance(strided, CuPy):
+        pytest.skip("CuPy has no FP8 type")
     k, v = np.full((2, 1, 128, 1, 16), np.nan, F32)
     k[:, :33], v[:, :33] = 0, 1
     arrays = strided.put(np.zeros((1, 1, 2, 16)), BF16), strided.put(k, E4M3), strided.put(v, E4M3)
