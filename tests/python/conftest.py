@@ -1,5 +1,6 @@
 """The same tests run on each framework and device that is present. `estoc` is whichever one Python finds."""
 
+import gc
 import os
 
 # Several test processes share a GPU, and JAX would take most of its memory in each.
@@ -40,6 +41,14 @@ def strided(request):
 @pytest.fixture
 def gpu():
     require_gpu()
+
+
+@pytest.fixture
+def without_collection():
+    """A cycle of references then always shows, and not only if no collection happens to run."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture(params=["cpu", "cuda"])

@@ -3,6 +3,7 @@
 import copy
 import io
 import warnings
+import weakref
 
 import pytest
 
@@ -48,6 +49,13 @@ def test_the_report():
     assert report["share"] == sum(size for name, size in sizes.items() if "_proj" in name) / sum(sizes.values())
     convert(built("llama"), report=report)
     assert report["fused"] == ["model.layers.0.mlp"]
+
+
+def test_layers_are_freed_as_they_are_fused(without_collection):
+    model = convert(built("llama"), fuse=False)
+    gate = weakref.ref(model.model.layers[0].mlp.gate_proj.weight)
+    assert gate() is not None
+    assert isinstance(convert(model).model.layers[0].mlp, layers.GatedMLP) and gate() is None
 
 
 @pytest.mark.parametrize(

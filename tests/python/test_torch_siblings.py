@@ -1,7 +1,6 @@
 """Layers that share an input share a product, and give what they would give alone whatever their parent does."""
 
 import copy
-import gc
 import io
 import pickle
 import weakref
@@ -205,7 +204,7 @@ def test_gradients_and_training_use_the_separate_layers(device, widths):
 
 
 @pytest.mark.parametrize("fails", [False, True])
-def test_nothing_outlives_a_call_or_the_model(fails):
+def test_nothing_outlives_a_call_or_the_model(fails, without_collection):
     memory = []
 
     def body(self, x, other):
@@ -214,16 +213,12 @@ def test_nothing_outlives_a_call_or_the_model(fails):
             raise KeyError
 
     model, x = pair(body=body)[0], torch.randn(1, 256)
-    gc.disable()
-    try:
-        with pytest.raises(KeyError) if fails else torch.no_grad():
-            model(x)
-        assert memory[0]() is None
-        kept = [weakref.ref(each) for each in (model.k_proj, model.k_proj.weight, x)]
-        del model, x
-        assert fails or not any(each() is not None for each in kept)  # A traceback may hold the frames.
-    finally:
-        gc.enable()
+    with pytest.raises(KeyError) if fails else torch.no_grad():
+        model(x)
+    assert memory[0]() is None
+    kept = [weakref.ref(each) for each in (model.k_proj, model.k_proj.weight, x)]
+    del model, x
+    assert fails or not any(each() is not None for each in kept)  # A traceback may hold the frames.
 
 
 def test_a_layer_that_is_replaced_is_freed(widths):

@@ -150,6 +150,15 @@ class _Tracer(fx.Tracer):
         return isinstance(module, Linear)
 
 
+def _graph_of(module: nn.Module) -> fx.Graph:
+    tracer = _Tracer()
+    try:
+        return tracer.trace(module)
+    finally:
+        # Tracing leaves the tracer in a cycle, where it would hold the module's weights until the next collection.
+        vars(tracer).clear()
+
+
 def _names_in(graph: fx.Graph) -> Names | None:
     """The layers that a graph uses as gate, up and down, if that is all it does."""
 
@@ -179,7 +188,7 @@ def as_gated_mlp(module: nn.Module) -> GatedMLP | None:
     modes = {part: part.training for part in module.modules()}
     try:
         for training in (False, True):
-            found.add(_names_in(_Tracer().trace(module.train(training))))
+            found.add(_names_in(_graph_of(module.train(training))))
     except Exception:  # A forward pass that is more than this pattern can fail to trace in any way at all.
         return None
     finally:
