@@ -233,11 +233,7 @@ class Decode final : public Sm80Forward {
   [[nodiscard]] bool can_split(const AttentionProblem& problem, const Tiling& tiling, int split) const override {
     const int most_ctas = problem.limits.max_sms > 0 ? usable_sms(problem) : most_tokens;
     return gpu_info(problem.device.index).compute_capability == 90 && std::int64_t{tiling.tiles} * split <= most_ctas &&
-           clusters_at_once(problem, split) > 0;
-  }
-
-  [[nodiscard]] int clusters_at_once(const AttentionProblem& problem, int split) const {
-    return capacity_.get(instance().count_clusters, instance().cta, split, problem.device.index);
+           capacity_.get(instance().count_clusters, instance().cta, split, problem.device.index) > 0;
   }
 
   ClusterCapacity capacity_;

@@ -22,7 +22,8 @@ struct HopperAttention {
   static constexpr int consumer_warps = consumers * warpgroup_warps;
   static constexpr int threads = (consumers + 1) * warpgroup_threads;
   static constexpr int producer_registers = consumers == 2 ? 40 : 32;
-  static constexpr int consumer_registers = consumers == 2 ? 232 : consumers == 3 ? 160 : 112;
+  static constexpr int consumer_registers = consumers == 2 ? 232 : 112;
+  static_assert(consumers == 2 || consumers == 4, "the registers are shared out for these counts alone");
 
   using QTile = SharedTile<T, tile_rows, head_size>;
   using KTile = SharedTile<T, step_keys, head_size>;
@@ -30,7 +31,7 @@ struct HopperAttention {
   using Scores = Accumulator<step_keys>;
   using Output = Accumulator<latent ? value_size / consumers : value_size>;
 
-  static constexpr int stages = head_size <= 64 ? (step_keys > 128 ? 3 : 4) : 2;
+  static constexpr int stages = head_size <= 64 ? 4 : 2;
   /// With two, the next tile's queries arrive while this one's last steps run.
   static constexpr int q_stages =
       2 * QTile::bytes + stages * (KTile::bytes + VTile::bytes) < hopper_shared_bytes - 1024 ? 2 : 1;

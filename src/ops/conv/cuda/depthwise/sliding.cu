@@ -25,7 +25,7 @@ class ChannelRows {
   ESTOC_DEVICE void take(float (&values)[Count]) {
     ESTOC_UNROLL
     for (int i = 0; i < Count; ++i) {
-      values[i] = static_cast<float>(bit_cast<T>(static_cast<Bits>(words_[i])));
+      values[i] = static_cast<float>(bit_cast<T>(static_cast<std::uint16_t>(words_[i])));
       arch::pin(values[i]);  // Or it would be converted again for each row of the filter.
     }
     load();
@@ -33,14 +33,13 @@ class ChannelRows {
 
  private:
   static constexpr int rows_ahead = 3;
-  using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
 
   ESTOC_DEVICE void load() {
     if (static_cast<unsigned>(row_++) < static_cast<unsigned>(height_)) {
       const std::byte* pixel = next_;
       ESTOC_UNROLL
       for (int i = 0; i < Count; ++i, pixel += tensor_.strides.values[3]) {
-        if ((existing_ >> i & 1) != 0) words_[i] = *reinterpret_cast<const Bits*>(pixel);
+        if ((existing_ >> i & 1) != 0) words_[i] = *reinterpret_cast<const std::uint16_t*>(pixel);
       }
     } else {
       ESTOC_UNROLL
