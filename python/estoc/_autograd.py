@@ -33,6 +33,8 @@ def needs_torch_op(operands: Sequence[Any], differentiable: bool) -> bool:
     records = differentiable and torch.is_grad_enabled()
     for tensor in operands:
         if type(tensor) is not tensor_type:
+            if tensor is None:
+                continue
             if isinstance(tensor, Composite):
                 stored = tensor._stored
                 tensor = stored.data

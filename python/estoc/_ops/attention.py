@@ -188,9 +188,9 @@ def _completed(operation: Operation, operands: Sequence[Array], given: Sequence[
 
 def _numbers_apart(call: str, out: Any, keywords: Keywords) -> None:
     """An argument of a PyTorch op is either a tensor or a number."""
-    for name in ("k", "v"):
-        if isinstance(keywords.get(f"{name}_scale"), Real):
-            keywords[f"{name}_factor"] = float(keywords.pop(f"{name}_scale"))
+    for scale, factor in (("k_scale", "k_factor"), ("v_scale", "v_factor")):
+        if scale in keywords and isinstance(keywords[scale], Real):
+            keywords[factor] = float(keywords.pop(scale))
 
 
 def result_like(array: Array, subject: str, dtype: str | None = None) -> Result:

@@ -82,7 +82,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, keywords: dict[str, Any]) -> Tensor
         return attention(q, k, v, **keywords)
     ATTENTION.prepare("attention", None, keywords)
     batch, queries, heads, _ = q.shape
-    o = q.new_empty((batch, queries, heads, v.shape[-1]))
+    o = q.new_empty(batch, queries, heads, v.shape[-1])
     ATTENTION.binding.run(q, k, v, o, q.new_empty((batch, heads, queries), dtype=torch.float32), keywords)
     return o
 
