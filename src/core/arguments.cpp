@@ -11,6 +11,10 @@ std::string Argument::path() const {
 
 std::string Argument::subject() const { return message(call, ": ", path()); }
 
+std::string Argument::subject_and_shape() const {
+  return message(subject(), view.rank() == 1 ? " is a vector of " : " is ", view.shape());
+}
+
 void require_type(const Argument& argument, std::initializer_list<DType> allowed) {
   if (std::find(allowed.begin(), allowed.end(), argument.view.dtype()) != allowed.end()) return;
   std::string names;
@@ -44,7 +48,7 @@ void require_matrix(const Argument& argument) {
 
 void require_shape(const Argument& argument, const Dims& shape, const char* axes) {
   if (argument.view.shape() == shape) return;
-  fail(argument.subject(), " is ", argument.view.shape(), ", but it must be ", axes, ", which is ", shape);
+  fail(argument.subject_and_shape(), ", but it must be ", axes, ", which is ", shape);
 }
 
 bool broadcasts_to(const Dims& shape, const Dims& to) {

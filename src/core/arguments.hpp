@@ -24,6 +24,8 @@ struct Argument {
 
   [[nodiscard]] std::string path() const;
   [[nodiscard]] std::string subject() const;
+  /// "gemm: b is 3x4". A vector is called one, since its length alone would read as a value.
+  [[nodiscard]] std::string subject_and_shape() const;
 
   [[nodiscard]] std::int64_t batches() const { return view.rank() == 3 ? view.shape()[0] : 1; }
   [[nodiscard]] std::int64_t rows() const { return view.shape()[view.rank() - 2]; }

@@ -34,10 +34,10 @@ TEST_F(AttentionChecks, ErrorsNameTheArgumentAndLeaveTheOutput) {
   refuses("scale is inf", k, k, {.scale = HUGE_VAL});
   refuses("the left of window is -1", k, k, {.window = {-1}});
   refuses("softcap is -1", k, k, {.softcap = -1});
-  refuses("sinks is 2, but it must be [H], which is 4", k, k, {.sinks = filled(f32, {2})});
+  refuses("sinks is a vector of 2, but it must be [H], which is 4", k, k, {.sinks = filled(f32, {2})});
   refuses("mask is 2x5, but it must broadcast to [B, H, Lq, Lk], which is 2x4x3x5", k, k, {.mask = filled(u8, {2, 5})});
   refuses("q is 2x3x4x8, but with q_ends it must be [tokens, heads, d]", k, k, {.q_ends = two});
-  refuses("k_lengths is 3, but it must be [B], where B is 2", k, k, {.k_lengths = filled(s32, {3})});
+  refuses("k_lengths is a vector of 3, but it must be [B], where B is 2", k, k, {.k_lengths = filled(s32, {3})});
   refuses("page_table is given, but it needs k_lengths", k, k, {.page_table = filled(s32, {2, 1})});
   refuses("k_scale is given for f32, but only FP8 takes it", k, k, {.k_scale = {2}}, Kind::type);
   const View flat = filled(f32, {5, 2, 8});

@@ -59,7 +59,7 @@ TEST_F(ConvChecks, TypesAndEpilogue) {
   EXPECT_TRUE(refuses(forward_pass, {f32, f32, f32}, {.beta = 1}, value, {"beta is 1", "no c"}));
   EXPECT_TRUE(refuses(forward_pass, {f32, f32, f32}, {.c = three}, value, {"c is 3", "broadcast"}));
   EXPECT_TRUE(refuses(forward_pass, {f32, f32, f32}, {.c = halves}, type, {"c is f16", "f32"}));
-  EXPECT_TRUE(refuses(input_pass, {f32, f32, f32}, {.bias = three}, value, {"bias is 3", "[C]"}));
+  EXPECT_TRUE(refuses(input_pass, {f32, f32, f32}, {.bias = three}, value, {"bias is a vector of 3", "[C]"}));
   EXPECT_TRUE(refuses(weight_pass, {f32, f32, f32}, {.bias = two}, unsupported, {"bias is given"}));
   EXPECT_TRUE(refuses(weight_pass, {f32, f32, f32}, {.activation = Activation::relu}, unsupported, {"relu", "none"}));
   EXPECT_TRUE(refuses(forward_pass, {f32, f32, f32}, {.activation = Activation::swiglu}, unsupported, {"gated"}));

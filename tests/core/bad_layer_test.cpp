@@ -51,12 +51,13 @@ TEST_F(BadLayer, Shapes) {
   shape_refused("moe: x is 3x4, gate_up is", &Layer::x, {3, 4});
   shape_refused("down is 3x6x5, but they must be", &Layer::down, {3, 6, 5});
   shape_refused("down is 4x5x6, but they must be", &Layer::down, {4, 5, 6});
-  shape_refused("moe: ids is 6, but it must be [T, k]", &Layer::ids, {6});
+  shape_refused("moe: ids is a vector of 6, but it must be [T, k]", &Layer::ids, {6});
   shape_refused("moe: ids is 2x2, but it must be [T, k], which is 3x2", &Layer::ids, {2, 2});
   shape_refused("moe: weights is 3x1, but it must be [T, k], which is 3x2", &Layer::weights, {3, 1});
   shape_refused("moe: y is 3x5, but it must be [T, H], which is 3x6", &Layer::y, {3, 5});
   layer_refused(Kind::value, {"gate_up is 4x10x6", "[E, I, H]"}, layer, {.activation = Activation::relu});
-  layer_refused(Kind::value, {"moe: gate_up_bias is 10, but it must be a row for each expert, which is 4x10"}, layer,
+  layer_refused(Kind::value,
+                {"moe: gate_up_bias is a vector of 10, but it must be a row for each expert, which is 4x10"}, layer,
                 {.gate_up_bias = fresh(f32, {10})});
   layer_refused(Kind::value, {"moe: down_bias is 4x5, but", "4x6"}, layer, {.down_bias = fresh(f32, {4, 5})});
 }
@@ -125,13 +126,13 @@ TEST_F(BadLayer, SortByExpert) {
   sort_refused(Kind::value, {"sort_by_expert: ends is 2x2, but it must be [E]"}, &SortedSlots::ends,
                fresh(s32, {2, 2}));
   sort_refused(Kind::type, {"sort_by_expert: ends is s64, but it must be s32"}, &SortedSlots::ends, fresh(s64, {4}));
-  sort_refused(Kind::value, {"sort_by_expert: ends is 8193, but a call has at most 8192"}, &SortedSlots::ends,
-               View(sorted.ends.data(), s32, {8193}));
-  sort_refused(Kind::value, {"sort_by_expert: tokens is 5, but it must be [T * k], which is 6"}, &SortedSlots::tokens,
-               fresh(s32, {5}));
+  sort_refused(Kind::value, {"sort_by_expert: ends is a vector of 8193, but a call has at most 8192"},
+               &SortedSlots::ends, View(sorted.ends.data(), s32, {8193}));
+  sort_refused(Kind::value, {"sort_by_expert: tokens is a vector of 5, but it must be [T * k], which is 6"},
+               &SortedSlots::tokens, fresh(s32, {5}));
   sort_refused(Kind::type, {"sort_by_expert: tokens is s64, but"}, &SortedSlots::tokens, fresh(s64, {6}));
-  sort_refused(Kind::value, {"sort_by_expert: positions is 6, but it must be [T, k]"}, &SortedSlots::positions,
-               fresh(s32, {6}));
+  sort_refused(Kind::value, {"sort_by_expert: positions is a vector of 6, but it must be [T, k]"},
+               &SortedSlots::positions, fresh(s32, {6}));
   sort_refused(Kind::value, {"sort_by_expert: positions at", "overlaps ids"}, &SortedSlots::positions, layer.ids);
   sort_refused(Kind::value, {"sort_by_expert: tokens at", "overlaps ends"}, &SortedSlots::ends,
                sorted.tokens.slice(0, 1, 5));

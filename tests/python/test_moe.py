@@ -171,7 +171,7 @@ def test_errors(changes, error, text):
 def test_errors_of_the_steps():
     with pytest.raises(ValueError, match="sort_by_expert: experts is 3, but the ends of out is 4"):
         estoc.sort_by_expert(IDS, 3, out=estoc.sort_by_expert(IDS, 4))
-    with pytest.raises(ValueError, match=r"sort_by_expert: ids is 2, but it must be \[T, k\]"):
+    with pytest.raises(ValueError, match=r"sort_by_expert: ids is a vector of 2, but it must be \[T, k\]"):
         estoc.sort_by_expert(IDS[0], 4)
     with pytest.raises(TypeError, match=r"sort_by_expert: experts is .*, but it must be an integer"):
         estoc.sort_by_expert(IDS, IDS)

@@ -25,16 +25,16 @@ TEST_F(RouteChecks, ErrorsNameTheArgumentAndLeaveTheOutputs) {
                            const RouteOptions& options = {}, Error::Kind kind = Error::Kind::value) {
     EXPECT_TRUE(throws(kind, {"route: ", text}, [&] { route(from, to_ids, to_weights, options); }));
   };
-  refuses("logits is 7, but it must be [T, E]", other.view(), i, w);
+  refuses("logits is a vector of 7, but it must be [T, E]", other.view(), i, w);
   refuses("logits is 3x8193, but a call has at most 8192 experts", many.view(), i, w);
-  refuses("ids is 8, but it must be [T, k], where T is 3", x, whole.view(), w);
+  refuses("ids is a vector of 8, but it must be [T, k], where T is 3", x, whole.view(), w);
   refuses("weights is 3x2, but it must be [T, k], which is 3x4", x, i, few.view());
   refuses("k is 4, but there are only 2 experts", few.view(), i, w);
   refuses("logits is s32", i, i, w, {}, Error::Kind::type);
   refuses("ids is f32", x, w, w, {}, Error::Kind::type);
   refuses("weights is s32", x, i, i, {}, Error::Kind::type);
   refuses("weights at ", w, i, w);
-  refuses("bias is 7, but it must be [E], which is 8", x, i, w, {.bias = other.view()});
+  refuses("bias is a vector of 7, but it must be [E], which is 8", x, i, w, {.bias = other.view()});
   refuses("bias is s32", x, i, w, {.bias = whole.view()}, Error::Kind::type);
   refuses("groups is (0, 0), but their count must be from 1 to 1024", x, i, w, {.groups = {{0, 0}}});
   refuses("groups is (3, 2), but their count must divide the 8 experts", x, i, w, {.groups = {{3, 2}}});

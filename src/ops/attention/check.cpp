@@ -49,12 +49,12 @@ Matrix checked_sinks(const Argument& sinks, std::int64_t heads) {
 void require_head_size(const Argument& tokens) {
   const std::int64_t size = feature_count(tokens.view);
   if (size >= 1 && size <= most_head_size) return;
-  fail(tokens.subject(), " is ", tokens.view.shape(), ", but a head's size must be from 1 to ", most_head_size);
+  fail(tokens.subject_and_shape(), ", but a head's size must be from 1 to ", most_head_size);
 }
 
 void require_broadcast(const Argument& argument, const Dims& shape, const char* axes) {
   if (argument.view.rank() <= shape.size() && broadcasts_to(argument.view.shape(), shape)) return;
-  fail(argument.subject(), " is ", argument.view.shape(), ", but it must broadcast to ", axes, ", which is ", shape);
+  fail(argument.subject_and_shape(), ", but it must broadcast to ", axes, ", which is ", shape);
 }
 
 /// Collects a call's problem and its inputs.
@@ -95,7 +95,7 @@ class AttentionCheck {
     problem_.head_size = feature_count(q.view);
     problem_.value_size = feature_count(v.view);
     if (problem_.heads == 0 || problem_.kv_heads == 0 || problem_.heads % problem_.kv_heads != 0) {
-      fail(q.subject(), " is ", q.view.shape(), " and k is ", k.view.shape(), ", but q's ", problem_.heads,
+      fail(q.subject_and_shape(), " and k is ", k.view.shape(), ", but q's ", problem_.heads,
            " heads must be a positive multiple of k's ", problem_.kv_heads, "; the heads are the last axis but one");
     }
     problem_.q = checked_tokens(q, q.view.shape(), "");
@@ -203,7 +203,7 @@ MergeAttentionProblem checked_merge(const AttentionPart& first, const AttentionP
   const std::vector<Argument> outputs{{call, "o", merged.o}, {call, "lse", merged.lse}};
   const Dims& shape = first.o.shape();
   if (shape.size() != 3 && shape.size() != 4) {
-    fail(inputs[0].subject(), " is ", shape, ", but it must be [B, Lq, H, dv] or [tokens, H, dv]");
+    fail(inputs[0].subject_and_shape(), ", but it must be [B, Lq, H, dv] or [tokens, H, dv]");
   }
   require_head_size(inputs[0]);
   const auto part = [&](const Argument& o, const Argument& lse) {

@@ -13,7 +13,7 @@ bool is_on_host(const Argument& argument) { return argument.view.device().kind =
 Matrix checked_numbers(const Argument& numbers, int rank, std::int64_t count, std::vector<Argument>& inputs) {
   const Dims& shape = numbers.view.shape();
   if (shape.size() != rank || (count >= 0 && shape[0] != count)) {
-    fail(numbers.subject(), " is ", shape, ", but it must be ", rank == 1 ? "[B]" : "[B, pages]",
+    fail(numbers.subject_and_shape(), ", but it must be ", rank == 1 ? "[B]" : "[B, pages]",
          count < 0 ? "" : message(", where B is ", count));
   }
   require_type(numbers, {DType::s32, DType::s64});
@@ -26,8 +26,7 @@ Matrix checked_numbers(const Argument& numbers, int rank, std::int64_t count, st
 Sequences batched(const Argument& tokens, const char* axes, const char* ends_name) {
   const Dims& shape = tokens.view.shape();
   if (shape.size() != 4) {
-    fail(tokens.subject(), " is ", shape, ", but it must be ", axes, ", unless it is packed and ", ends_name,
-         " is given");
+    fail(tokens.subject_and_shape(), ", but it must be ", axes, ", unless it is packed and ", ends_name, " is given");
   }
   return {.count = shape[0], .batches = shape[0], .rows = shape[1], .capacity = shape[1]};
 }
@@ -35,7 +34,7 @@ Sequences batched(const Argument& tokens, const char* axes, const char* ends_nam
 Sequences packed(const Argument& tokens, const Argument& ends, std::int64_t count, std::vector<Argument>& inputs) {
   const Dims& shape = tokens.view.shape();
   if (shape.size() != 3) {
-    fail(tokens.subject(), " is ", shape, ", but with ", ends.path(), " it must be [tokens, heads, d]");
+    fail(tokens.subject_and_shape(), ", but with ", ends.path(), " it must be [tokens, heads, d]");
   }
   Sequences all{.form = Form::packed, .batches = 1, .rows = shape[0], .capacity = shape[0]};
   all.ends = checked_numbers(ends, 1, count, inputs);
@@ -77,7 +76,7 @@ Sequences paged(const Argument& k, std::int64_t count, const AttentionOptions& o
   if (options.k_ends) fail(k.call, ": k_ends is given with page_table, but keys are either packed or paged");
   if (!options.k_lengths) fail(k.call, ": page_table is given, but it needs k_lengths");
   const Dims& shape = k.view.shape();
-  if (shape.size() != 4) fail(k.subject(), " is ", shape, ", but with page_table it must be [pages, page, Hkv, d]");
+  if (shape.size() != 4) fail(k.subject_and_shape(), ", but with page_table it must be [pages, page, Hkv, d]");
   const Argument table{k.call, "page_table", *options.page_table};
   Sequences keys{.form = Form::paged, .count = count, .batches = shape[0], .rows = shape[1]};
   keys.page_table = checked_numbers(table, 2, count, inputs);
@@ -100,7 +99,7 @@ Sequences checked_keys(const Argument& k, std::int64_t count, const AttentionOpt
   Sequences keys = options.k_ends ? packed(k, {k.call, "k_ends", *options.k_ends}, count, inputs)
                                   : batched(k, "[B, Lk, Hkv, d]", "k_ends");
   if (keys.count != count) {
-    fail(k.subject(), " is ", k.view.shape(), ", but it must be [B, Lk, Hkv, d], where B is ", count);
+    fail(k.subject_and_shape(), ", but it must be [B, Lk, Hkv, d], where B is ", count);
   }
   if (options.k_lengths) add_lengths(keys, {k.call, "k_lengths", *options.k_lengths}, inputs);
   return keys;

@@ -14,7 +14,7 @@ constexpr std::initializer_list<DType> index_types{DType::s32, DType::s64};
 
 /// `axes` names them, as in "[T, H]".
 void require_axes(const Argument& argument, int rank, const char* axes, std::initializer_list<DType> types) {
-  if (argument.view.rank() != rank) fail(argument.subject(), " is ", argument.view.shape(), ", but it must be ", axes);
+  if (argument.view.rank() != rank) fail(argument.subject_and_shape(), ", but it must be ", axes);
   require_type(argument, types);
 }
 
@@ -23,9 +23,9 @@ Slots checked_slots(const Argument& ids, const Argument& owner, std::int64_t fir
   require_axes(ids, 2, "[T, k]", index_types);
   const Slots slots{matrix_of(ids.view), ids.rows(), ids.columns(), owner.view.shape()[0], first_expert};
   constexpr std::int64_t most_slots = std::int64_t{1} << 30;
-  if (slots.count() > most_slots) fail(ids.subject(), " is ", ids.view.shape(), ", but a call has at most 2^30 slots");
+  if (slots.count() > most_slots) fail(ids.subject_and_shape(), ", but a call has at most 2^30 slots");
   if (slots.experts > most_experts) {
-    fail(owner.subject(), " is ", owner.view.shape(), ", but a call has at most ", most_experts, " experts");
+    fail(owner.subject_and_shape(), ", but a call has at most ", most_experts, " experts");
   }
   if (first_expert < 0) fail(ids.call, ": first_expert is ", first_expert, ", but it must not be negative");
   if (first_expert > INT64_MAX - most_experts) {
@@ -60,7 +60,7 @@ void require_layer_shapes(const Argument& x, const Argument& gate_up, const Argu
   if (gate_up_is(x.columns(), halves * down.rows())) hint = ": the weights look transposed";
   if (gated && down_fits && gate_up_is(down.columns(), x.columns()))
     hint = ": experts with no gate need another activation";
-  fail(x.subject(), " is ", x.view.shape(), ", gate_up is ", gate_up.view.shape(), " and down is ", down.view.shape(),
+  fail(x.subject_and_shape(), ", gate_up is ", gate_up.view.shape(), " and down is ", down.view.shape(),
        ", but they must be [T, H], ", gate_up_axes(gated), " and [E, H, I]", hint);
 }
 

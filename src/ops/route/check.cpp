@@ -13,16 +13,14 @@ constexpr std::string_view call = "route";
 void require_scores(const Argument& argument) { require_type(argument, {DType::f32, DType::f16, DType::bf16}); }
 
 void check_shapes(const Argument& logits, const Argument& ids, const Argument& weights) {
-  if (logits.view.rank() != 2) fail(logits.subject(), " is ", logits.view.shape(), ", but it must be [T, E]");
+  if (logits.view.rank() != 2) fail(logits.subject_and_shape(), ", but it must be [T, E]");
   if (logits.columns() > most_experts) {
-    fail(logits.subject(), " is ", logits.view.shape(), ", but a call has at most ", most_experts, " experts");
+    fail(logits.subject_and_shape(), ", but a call has at most ", most_experts, " experts");
   }
   if (ids.view.rank() != 2 || ids.rows() != logits.rows()) {
-    fail(ids.subject(), " is ", ids.view.shape(), ", but it must be [T, k], where T is ", logits.rows());
+    fail(ids.subject_and_shape(), ", but it must be [T, k], where T is ", logits.rows());
   }
-  if (weights.view.shape() != ids.view.shape()) {
-    fail(weights.subject(), " is ", weights.view.shape(), ", but it must be [T, k], which is ", ids.view.shape());
-  }
+  require_shape(weights, ids.view.shape(), "[T, k]");
   if (ids.columns() > logits.columns()) {
     fail(call, ": k is ", ids.columns(), ", but there are only ", logits.columns(), " experts");
   }
@@ -64,9 +62,7 @@ RouteProblem checked_route(const View& logits, const View& ids, const View& weig
   require_apart(outputs[1], outputs[0]);
   if (options.bias) {
     const Argument bias{call, "bias", *options.bias};
-    if (const Dims shape{input.columns()}; bias.view.shape() != shape) {
-      fail(bias.subject(), " is ", bias.view.shape(), ", but it must be [E], which is ", shape);
-    }
+    require_shape(bias, {input.columns()}, "[E]");
     require_scores(bias);
     require_reachable(bias, input);
     for (const Argument& output : outputs) require_apart(output, bias);
