@@ -42,6 +42,7 @@ X, W, Y = (1, 4, 4, 2), (4, 2, 2, 1), (1, 2, 3, 4)
     ("call", "shapes"),
     [
         (lambda x, w, c, b: estoc.conv(x, w, c=c, bias=b, activation="gelu", **GEOMETRY), (X, W, Y[2:], (4,))),
+        (lambda x, w, c: estoc.conv(x, w, c=c, activation="silu", **GEOMETRY), (X, W, Y)),
         (lambda dy, w, c, b: estoc.conv_input_gradient(dy, w, X, c=c, bias=b, **GEOMETRY), (Y, W, X, (2,))),
         (lambda dy, x, c: estoc.conv_weight_gradient(dy, x, W, c=c, **GEOMETRY), (Y, X, W)),
         (functools.partial(estoc.torch.conv1d, stride=2, padding=1), ((2, 2, 5), (3, 2, 2), (3,))),
@@ -52,6 +53,8 @@ def test_first_and_second_derivatives(device, call, shapes):
     inputs = doubles(device, *shapes)
     assert torch.autograd.gradcheck(call, inputs, fast_mode=True)
     assert torch.autograd.gradgradcheck(call, inputs, fast_mode=True)
+    first = [torch.autograd.grad(call(*inputs).sum(), inputs, create_graph=again) for again in (False, True)]
+    torch.testing.assert_close(*first)
 
 
 def test_the_op_has_the_same_first_and_second_derivatives(device):

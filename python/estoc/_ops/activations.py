@@ -45,7 +45,13 @@ def _times_slope(name: str, x: Array, grad: Array) -> Array:
     if name == "relu":
         return aten.threshold_backward(grad, x, 0)
     if name in ("silu", "quick_gelu"):
-        return aten.silu_backward(grad, x if name == "silu" else _QUICK_GELU * x)
+        x = x if name == "silu" else _QUICK_GELU * x
+        if not torch.is_grad_enabled():
+            return aten.silu_backward(grad, x)
+        # That kernel has no derivative of its own, which a second one would need.
+        wide = cast(x, accumulator_dtype(x))
+        share = sigmoid(wide)
+        return cast(grad * share * (1 + wide * (1 - share)), grad.dtype)
     return (
         grad if name == "none" else aten.gelu_backward(grad, x, approximate="tanh" if name == "gelu_tanh" else "none")
     )

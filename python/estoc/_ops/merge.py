@@ -12,7 +12,7 @@ from estoc._frameworks import Array
 from estoc._keywords import Keywords, LimitKeywords, ResultDType
 from estoc._operation import Formulas, Gradient, Operation, Output, register
 from estoc._ops.attention import result_like
-from estoc._ops.neutral import in_f32, namespace, where
+from estoc._ops.neutral import in_f32, sigmoid, where
 from estoc._results import Result
 
 if TYPE_CHECKING:
@@ -42,18 +42,19 @@ def _o(call: str, o1: Array, *others: Any) -> Result:
 
 
 def _gradient(grads: list[Array], operands: list[Array], results: list[Array], keywords: Keywords) -> Formulas:
-    (d_o, d_lse), (merged, merged_lse) = grads, results
+    (d_o, d_lse), (o1, lse1, o2, lse2), merged = grads, operands, results[0]
 
-    def of_part(number: int, o: Array, lse: Array) -> Formulas:
+    def of_part(number: int, o: Array, lse: Array, other_lse: Array) -> Formulas:
         has_keys = lse != float("-inf")
-        share = namespace(lse).exp(where(has_keys, lse - merged_lse, float("-inf")))
+        # The merged lse is rounded, so where it is large, shares that came from it would not add up to 1.
+        share = sigmoid(where(has_keys, in_f32(lse) - in_f32(other_lse), float("-inf")))
 
         def of_lse() -> Array:
             return where(has_keys, share * (d_lse + (in_f32(d_o) * (in_f32(o) - merged)).sum(-1).mT), 0)
 
         return {f"o{number}": lambda: share.mT[..., None] * d_o, f"lse{number}": of_lse}
 
-    return of_part(1, *operands[:2]) | of_part(2, *operands[2:])
+    return of_part(1, o1, lse1, lse2) | of_part(2, o2, lse2, lse1)
 
 
 def _fold(mapped: Set[str], o1: Array, lse1: Array, o2: Array, lse2: Array, keywords: Keywords) -> Fold:
