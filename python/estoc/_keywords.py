@@ -50,9 +50,9 @@ def _axes(axis: Any, subject: str) -> Any:
 
 
 def _count(value: Any, subject: str) -> Any:
-    if not hasattr(value, "__index__") or getattr(value, "ndim", 0) > 0:
-        raise TypeError(f"{subject} is {shown(value)}, but it must be an integer")
-    if not isinstance(value, int):
+    if not isinstance(value, int):  # As above, since a symbol of Dynamo's counts as an int.
+        if not hasattr(value, "__index__") or getattr(value, "ndim", 0) > 0:
+            raise TypeError(f"{subject} is {shown(value)}, but it must be an integer")
         require_plain(value, subject)
     if value < 0:
         raise ValueError(f"{subject} is {value}, but it must not be negative")

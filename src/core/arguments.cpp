@@ -1,5 +1,8 @@
 #include "core/arguments.hpp"
 
+#include <cmath>
+#include <limits>
+
 #include "core/message.hpp"
 #include "core/overlap.hpp"
 
@@ -107,6 +110,11 @@ void require_placement(const std::vector<Argument>& inputs, std::vector<Argument
 
 void require_not_negative(std::string_view call, std::string_view name, int value) {
   if (value < 0) fail(call, ": ", name, " is ", value, ", but it must be positive, or 0 for no limit");
+}
+
+void require_finite(std::string_view call, std::string_view name, double value) {
+  if (std::abs(value) <= std::numeric_limits<float>::max()) return;
+  fail(call, ": ", name, " is ", value, ", but it must be finite, and within the range of f32");
 }
 
 void fail_for_enumerator(std::string_view call, std::string_view name, int value, std::string_view type) {

@@ -74,6 +74,8 @@ void require_placement(const std::vector<Argument>& inputs, std::vector<Argument
                        std::optional<std::span<std::byte>> workspace = {});
 
 void require_not_negative(std::string_view call, std::string_view name, int value);
+/// Kernels hold such a number in f32.
+void require_finite(std::string_view call, std::string_view name, double value);
 
 template <class Options>
 CallLimits checked_limits(std::string_view call, const Options& options) {

@@ -33,6 +33,7 @@ TEST_F(AttentionChecks, ErrorsNameTheArgumentAndLeaveTheOutput) {
   refuses("k is f16, but it must be f32, e4m3 or e5m2", filled(f16, k.shape()), k, {}, Kind::type);
   refuses("scale is inf", k, k, {.scale = HUGE_VAL});
   refuses("the left of window is -1", k, k, {.window = {-1}});
+  refuses("softcap is 1e+39, but it must be finite, and within the range of f32", k, k, {.softcap = 1e39});
   refuses("softcap is -1", k, k, {.softcap = -1});
   refuses("sinks is a vector of 2, but it must be [H], which is 4", k, k, {.sinks = filled(f32, {2})});
   refuses("mask is 2x5, but it must broadcast to [B, H, Lq, Lk], which is 2x4x3x5", k, k, {.mask = filled(u8, {2, 5})});

@@ -25,7 +25,7 @@ TEST_F(BadRows, ShapesAndTypes) {
                  {.a_rows = rows.slice(0, 0, 3)});
   option_refused(Kind::value, {"gemm: d_rows is a vector of 3, but the product has 4 rows"},
                  {.d_rows = rows.slice(0, 0, 3)});
-  gemm_refused(Kind::value, {"gemm: d is 2x4x5, but with a_rows it must have 2 axes"}, a, experts,
+  gemm_refused(Kind::value, {"gemm: b is 2x6x5, but with a_rows it must have 2 axes"}, a, experts,
                fresh(f32, {2, 4, 5}), {.a_rows = rows});
   gemm_refused(Kind::value, {"gemm: a is 4x6 and b is 6, but with d_rows each operand must be a real matrix"}, a,
                fresh(f32, {6}), fresh(f32, {4}), {.d_rows = rows});

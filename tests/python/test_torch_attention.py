@@ -51,6 +51,19 @@ def test_merged_parts_are_the_whole(device, cut):
     assert_same_function(merged, lambda *qkv: estoc.attention(*qkv, return_lse=True), inputs)
 
 
+@pytest.mark.parametrize("size", [1e5, -1e9])
+def test_equal_parts_share_a_gradient_however_large_their_lse(size):
+    o, lse = torch.ones(1, 1, 1, 1, requires_grad=True), torch.full((1, 1, 1), size)
+    estoc.merge_attention(o, lse, o.detach(), lse)[0].backward()
+    assert o.grad.item() == 0.5
+
+
+def test_a_pair_of_outputs_needs_return_lse():
+    q = torch.ones(1, 1, 1, 1)
+    with pytest.raises(TypeError, match="out is a sequence of 2, but without return_lse it must be one array"):
+        estoc.attention(q, q, q, out=(q.clone(), q[0].clone()))
+
+
 def test_it_compiles(device):
     mask = torch.rand(5, 9, device=device) > 0.3
 

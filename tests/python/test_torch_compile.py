@@ -77,6 +77,22 @@ def test_lists_and_axes_compile():
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_counts_and_flags_may_come_from_symbolic_shapes():
+    def call(x, w):
+        heads = x[:, None]
+        return (
+            estoc.torch.conv1d(x, w, groups=x.shape[1]),
+            estoc.sort_by_expert(estoc.route(x[0], w.shape[2])[0], x.shape[2]),
+            estoc.attention(heads, heads, heads, causal=x.shape[1] > 4),
+            estoc.torch.scaled_dot_product_attention(x, x, x, is_causal=x.shape[1] > 4),
+        )
+
+    compiled = torch.compile(call, backend="aot_eager", dynamic=True, fullgraph=True)
+    for channels, taps in ((4, 3), (6, 5)):
+        inputs = torch.randn(2, channels, 9), torch.randn(channels, 1, taps)
+        torch.testing.assert_close(compiled(*inputs), call(*inputs), rtol=0, atol=0)
+
+
 def test_compiling_does_not_hide_a_tangent():
     x = torch.ones(4, 4)
     compiled = torch.compile(lambda x: torch.func.jvp(lambda y: estoc.gemm(y, y), (x,), (x,)), backend="aot_eager")

@@ -35,6 +35,7 @@ TEST_F(RouteChecks, ErrorsNameTheArgumentAndLeaveTheOutputs) {
   refuses("weights is s32", x, i, i, {}, Error::Kind::type);
   refuses("weights at ", w, i, w);
   refuses("bias is a vector of 7, but it must be [E], which is 8", x, i, w, {.bias = other.view()});
+  refuses("scale is -1e+39, but it must be finite", x, i, w, {.scale = -1e39});
   refuses("bias is s32", x, i, w, {.bias = whole.view()}, Error::Kind::type);
   refuses("groups is (0, 0), but their count must be from 1 to 1024", x, i, w, {.groups = {{0, 0}}});
   refuses("groups is (3, 2), but their count must divide the 8 experts", x, i, w, {.groups = {{3, 2}}});

@@ -26,7 +26,7 @@ _MASK_TYPES = "bool", "uint8", "float32", "float16", "bfloat16"
 
 
 def _alignment(causal: Any, subject: str) -> str:
-    if causal in (False, True):
+    if isinstance(causal, bool) or causal in (False, True):  # Dynamo cannot compare a symbolic bool with a number.
         return "bottom_right" if causal else "none"
     if causal not in ("none", "bottom_right", "top_left"):
         raise ValueError(f'{subject} is {shown(causal)}, but it must be True, False, "bottom_right" or "top_left"')
@@ -134,6 +134,8 @@ def attention(
         kernel, tuning, workspace, max_sms, max_threads: As for `gemm`.
     """
     if not return_lse:
+        if isinstance(out, SEQUENCES):
+            raise TypeError(f"attention: out is a sequence of {len(out)}, but without return_lse it must be one array")
         out = _completed(ATTENTION, (q, k, v), (out, None), dict(keywords))
     o, lse = run(ATTENTION, (q, k, v), out, dict(keywords))
     return (o, lse) if return_lse else o

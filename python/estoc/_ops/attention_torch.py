@@ -20,7 +20,11 @@ _FP8_TYPES = torch.float8_e4m3fn, torch.float8_e5m2
 
 def flag(value: Any, subject: str) -> bool:
     """Any string is true, so the name of an alignment would pass for the function's own."""
-    if value is not None and (getattr(value, "ndim", 0) > 0 or value not in (False, True)):
+    if (
+        value is not None
+        and not isinstance(value, bool)
+        and (getattr(value, "ndim", 0) > 0 or value not in (False, True))
+    ):
         raise TypeError(f"{subject} is {shown(value)}, but it must be True or False")
     return bool(value)
 

@@ -108,10 +108,10 @@ class AttentionCheck {
   void add_scores() {
     problem_.scale = options_.scale.value_or(1 / std::sqrt(static_cast<double>(problem_.head_size)));
     problem_.softcap = options_.softcap;
-    if (!std::isfinite(problem_.scale)) fail(call_, ": scale is ", problem_.scale, ", but it must be finite");
-    if (!std::isfinite(problem_.softcap) || problem_.softcap < 0) {
-      fail(call_, ": softcap is ", problem_.softcap, ", but it must be positive and finite, or 0 for none");
-    }
+    require_finite(call_, "scale", problem_.scale);
+    require_finite(call_, "softcap", problem_.softcap);
+    if (problem_.softcap < 0)
+      fail(call_, ": softcap is ", problem_.softcap, ", but it must be positive, or 0 for none");
   }
 
   void add_band() {
@@ -142,7 +142,7 @@ class AttentionCheck {
     if (!is_fp8(codes) && (scale.factor != 1 || scale.of_heads)) {
       fail<Error::Kind::type>(call_, ": ", name, " is given for ", codes, ", but only FP8 takes it");
     }
-    if (!std::isfinite(scale.factor)) fail(call_, ": ", name, " is ", scale.factor, ", but it must be finite");
+    require_finite(call_, name, scale.factor);
     if (!scale.of_heads) return {scale.factor, {}};
     const Argument of_heads = input(name, *scale.of_heads);
     require_broadcast(of_heads, {problem_.queries.count, problem_.kv_heads}, "[B, Hkv]");

@@ -75,8 +75,11 @@ class ProductCheck : ProductRules {
           product_.groups->kind != GroupKind::group_ids) {
         fail(index.subject(), " is given, but with groups only ends and group_ids take it");
       }
-      if (d_.view.rank() != 2)
-        fail(d_.subject(), " is ", d_.view.shape(), ", but with ", index.path(), " it must have 2 axes");
+      if (d_.view.rank() == 2) return;
+      // Python allocates d, so an operand that gave it its batch is the one to name.
+      const bool b_has_batches = product_.groups == nullptr && b_.view.rank() > 2;
+      const Argument& batched = a_.view.rank() > 2 ? a_ : b_has_batches ? b_ : d_;
+      fail(batched.subject(), " is ", batched.view.shape(), ", but with ", index.path(), " it must have 2 axes");
     });
     if (options_.a_rows) problem.a_rows = checked_row_index(product_.argument("a_rows", *options_.a_rows), a_);
     if (options_.d_rows) problem.d_rows = checked_row_index(product_.argument("d_rows", *options_.d_rows), d_);

@@ -48,6 +48,7 @@ RouteProblem checked_route(const View& logits, const View& ids, const View& weig
   require_enumerator(call, "score", options.score, RouteScore::sigmoid, "estoc::RouteScore");
   require_not_negative(call, "max_threads", options.max_threads);
   require_not_negative(call, "max_sms", options.max_sms);
+  require_finite(call, "scale", options.scale);
   check_shapes(input, outputs[0], outputs[1]);
   require_scores(input);
   require_type(outputs[0], {DType::s32, DType::s64});
