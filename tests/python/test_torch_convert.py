@@ -51,6 +51,36 @@ def test_the_report():
     assert report["fused"] == ["model.layers.0.mlp"]
 
 
+class Reader(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.typed, self.placed, self.guarded, self.compared = (nn.Linear(8, 8) for _ in range(5))
+        self.inner = nn.ModuleDict({"deep": nn.Linear(8, 8)})
+
+    @torch.no_grad()
+    def forward(self, x, slowly=False):
+        x = x.to(self.placed.weight.device).to(self.typed.weight.dtype)
+        if slowly and self.compared.weight.dtype == x.dtype:
+            return x @ self.guarded.weight
+        return self.looked_up(self.typed(x))
+
+    def looked_up(self, x):
+        return x @ self.table.weight.float().T + self.inner.deep.weight[0]
+
+    def reset_parameters(self):
+        self.placed.weight.zero_()
+
+
+def test_a_layer_whose_weight_the_model_reads_stays_wide():
+    model, x, report = Reader(), torch.randn(3, 8), {}
+    expected = model(x)
+    with pytest.warns(UserWarning, match="table.weight .*Reader reads its weight"):
+        assert torch.equal(convert(model, report=report)(x), expected)
+    assert report["left"] == dict.fromkeys(["table", "typed", "inner.deep"], "Reader reads its weight")
+    convert(Reader(), trainable=True, report=report)
+    assert not report["left"]
+
+
 def test_layers_are_freed_as_they_are_fused(without_collection):
     model = convert(built("llama"), fuse=False)
     gate = weakref.ref(model.model.layers[0].mlp.gate_proj.weight)

@@ -135,3 +135,11 @@ def test_what_is_refused():
     config = transformers.BloomConfig(vocab_size=99, hidden_size=32, n_layer=1, n_head=2)
     with pytest.raises(ValueError, match="the model of a BloomConfig has attention of its own"):
         transformers.AutoModel.from_config(config, attn_implementation="estoc")(TOKENS)
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_a_decoder_that_is_causal_only_by_its_mask_is_refused(compiles):
+    config = transformers.BigBirdPegasusConfig(vocab_size=99, d_model=32, decoder_layers=1, decoder_ffn_dim=32)
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="estoc").eval()
+    with pytest.raises((ValueError, RuntimeError), match='BigBirdPegasusConfig supports only "eager" attention'):
+        (torch.compile(model, backend="eager") if compiles else model)(TOKENS)

@@ -323,3 +323,33 @@ def test_loading_takes_no_more_than_the_model_and_a_shard(tmp_path):
     print(f"a peak of {peak} bytes, for a model of {held} from shards of {shards}")
     assert held < sum(shards) / 3 and len(shards) >= 8
     assert held / 2 < peak <= held + max(shards)
+
+
+def bert(model_class, kind="bert", **settings):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 99, "hidden_size": 128, "intermediate_size": 128, "num_hidden_layers": 1}
+    config = transformers.AutoConfig.for_model(kind, **sizes, num_attention_heads=2, **settings)
+    return model_class.from_config(config).eval()
+
+
+def test_a_stored_weight_that_the_model_reads_is_dequantised(tmp_path):
+    model_class, report = transformers.AutoModelForMaskedLM, {}
+    model = bert(model_class, "mobilebert", embedding_size=64)
+    head = model.cls.predictions
+    wide, head.dense = head.dense, convert(head.dense)
+    model.save_pretrained(tmp_path)
+    wide.weight.data, head.dense = head.dense.operand().dequantize(), wide
+    loaded = estoc.transformers.from_pretrained(model_class, tmp_path, report=report)
+    assert report["left"]["cls.predictions.dense"] == "MobileBertLMPredictionHead reads its weight"
+    assert distance(logits(loaded), logits(model)) < 1e-5
+
+
+def test_a_classifier_may_need_a_new_pooler_or_a_head_of_another_size(tmp_path):
+    model_class, report = transformers.AutoModelForSequenceClassification, {}
+    convert(bert(transformers.AutoModelForMaskedLM)).save_pretrained(tmp_path / "masked")
+    model = estoc.transformers.from_pretrained(model_class, tmp_path / "masked", report=report)
+    assert report["left"]["bert.pooler.dense"] == "not in the checkpoint"
+    convert(model).save_pretrained(tmp_path / "two")
+    keywords = {"num_labels": 5, "ignore_mismatched_sizes": True, "report": report}
+    assert logits(estoc.transformers.from_pretrained(model_class, tmp_path / "two", "s8", **keywords)).shape == (2, 5)
+    assert report["left"]["classifier"] == "not in the checkpoint" and "bert.pooler.dense" in report["replaced"]

@@ -12,6 +12,7 @@ from estoc._frameworks import shown
 from estoc.torch._conv_layers import is_convolution, is_own_convolution, objection_to
 from estoc.torch._holder import Holder
 from estoc.torch._mlp import has_hooks
+from estoc.torch._readers import layers_that_are_read
 
 DEFAULT_SKIP = ("lm_head",)
 
@@ -30,7 +31,7 @@ def patterns_in(call: str, skip: str | Iterable[str]) -> list[str]:
 def reasons_to_leave(model: nn.Module, skip: Sequence[str], trainable: bool) -> dict[nn.Module, str]:
     kept = getattr(model, "_keep_in_fp32_modules", None) or ()  # T5 reads the type of these layers' weights.
     tied = {id(part.weight) for part in model.modules() if isinstance(part, nn.Embedding)}
-    reasons = {} if trainable else dict(_needed_by_adapters(model))
+    reasons = {} if trainable else layers_that_are_read(model) | dict(_needed_by_adapters(model))
     for name, module in model.named_modules():
         if _matches(name, skip):
             reasons[module] = "named by skip"

@@ -151,7 +151,7 @@ class _Tracer(fx.Tracer):
 
 
 def _graph_of(module: nn.Module) -> fx.Graph:
-    tracer = _Tracer()
+    tracer: Any = _Tracer()
     try:
         return tracer.trace(module)
     finally:

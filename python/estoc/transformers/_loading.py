@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ from estoc.torch._checkpoint import named
 from estoc.torch._coverage import DEFAULT_SKIP, patterns_in, reasons_to_leave, warn_of_skip
 from estoc.torch._holder import Holder
 from estoc.torch._layer import weight_of
+from estoc.torch._readers import layers_that_are_read
 from estoc.torch._replacing import experts_for, fused, layer_for, replace
 from estoc.torch._siblings import join_siblings
 from estoc.torch._sources import Sources
@@ -42,6 +44,7 @@ from estoc.transformers._arguments import (
     take_usual_keywords,
 )
 from estoc.transformers._files import Files
+from estoc.transformers._masks import states_causality
 
 _HUB_KEYWORDS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 _IMPLEMENTATIONS = ("attn_implementation", "experts_implementation")
@@ -75,7 +78,8 @@ def from_pretrained(
         skip, block: As for `convert`, where `weights` quantises. A layer that is skipped stays as it is stored.
         fuse, share_inputs, report: As for `convert`.
         keywords: transformers' own for a download, `trust_remote_code`, `attn_implementation`,
-            `experts_implementation`, `use_safetensors`, `low_cpu_mem_usage`, and values for the config's settings.
+            `experts_implementation`, `ignore_mismatched_sizes`, `use_safetensors`, `low_cpu_mem_usage`, and values for
+            the config's settings.
     """
     check_model_class(model_class)
     check_report(CALL, report)
@@ -85,7 +89,7 @@ def from_pretrained(
     take_usual_keywords(keywords)
     hub = {name: keywords.pop(name) for name in _HUB_KEYWORDS if name in keywords}
     trust = {name: keywords.pop(name) for name in ("trust_remote_code",) if name in keywords}
-    chosen = {name: keywords.pop(name) for name in _IMPLEMENTATIONS if name in keywords}
+    chosen = {name: keywords.pop(name) for name in (*_IMPLEMENTATIONS, "ignore_mismatched_sizes") if name in keywords}
     if isinstance(config, PreTrainedConfig):
         chosen = _implementations_in(config) | chosen
     config = _config_from(path if config is None else config, hub | trust, keywords)
@@ -99,6 +103,8 @@ def from_pretrained(
         outline = build(copy.deepcopy(config), dtype=dtype)
     sources = Sources(CALL, outline, files, files.of_bytes, stored_as)
     plan = _plan(outline, sources, {} if recipe is None else reasons_to_leave(outline, patterns, False), recipe)
+    if chosen.get("ignore_mismatched_sizes"):
+        plan = {name: keys for name, keys in plan.items() if not _is_resized(outline, name, sources)}
     model, drawn = _load_the_rest(outline, config, sources, plan, dtype, _implementations(outline) | chosen)
     if model.can_generate():
         _load_generation_config(model, path, hub)
@@ -109,7 +115,7 @@ def from_pretrained(
         for name, module in model.named_modules()
         if any(f"{name}.{member}" in drawn for member in _weight_names(module))
     }
-    left |= {} if recipe is None else reasons_to_leave(model, patterns, False)
+    left |= layers_that_are_read(model) if recipe is None else reasons_to_leave(model, patterns, False)
     made: dict[nn.Module, Holder] = {}
     for name, module in model.named_modules():
         own_recipe = None if module in left else recipe
@@ -177,15 +183,20 @@ def _weight_names(module: nn.Module) -> Sequence[str]:
 def _plan(
     outline: nn.Module, sources: Sources, left: Mapping[nn.Module, str], recipe: Recipe | None
 ) -> dict[str, list[str]]:
-    """The modules whose weights are read here, each with its keys. transformers ties weights, so it loads those."""
+    """The modules whose weights are read here, each with its keys. transformers loads those that must be wide."""
     ties = getattr(outline, "all_tied_weights_keys", {})
     tied = {key.rpartition(".")[0] for key in (*ties, *ties.values())}
-    plan = {}
+    plan, read = {}, layers_that_are_read(outline)
     for name, module in outline.named_modules():
-        keys = [] if name in tied else sources.keys_of(name, module)
+        keys = [] if name in tied or module in read else sources.keys_of(name, module)
         if any(key in sources.quantised or (recipe and module not in left) for key in keys):
             plan[name] = keys
     return plan
+
+
+def _is_resized(outline: nn.Module, name: str, sources: Sources) -> bool:
+    layer = outline.get_submodule(name)
+    return isinstance(layer, nn.Linear) and tuple(sources.read(f"{name}.weight").shape) != tuple(layer.weight.shape)
 
 
 def _implementations(outline: Any) -> dict[str, str]:
@@ -194,8 +205,7 @@ def _implementations(outline: Any) -> dict[str, str]:
     models = [each for each in modules if hasattr(each, "_can_set_attn_implementation")]
     # An indexer chooses keys for each query, and its model puts those into a mask only for PyTorch's attention.
     if not any(type(each).__name__.endswith("Indexer") for each in modules) and all(
-        each._can_set_attn_implementation() and (each._supports_sdpa or each._supports_attention_backend)
-        for each in models
+        each._can_set_attn_implementation() and states_causality(each) for each in models
     ):
         chosen["attn_implementation"] = "estoc"
     return chosen
@@ -218,9 +228,9 @@ def _load_the_rest(
     sources: Sources,
     plan: Mapping[str, list[str]],
     dtype: torch.dtype,
-    implementations: Mapping[str, str],
+    keywords: Mapping[str, Any],
 ) -> tuple[Any, set[str]]:
-    """The model, and the names of its tensors that the checkpoint lacks."""
+    """The model, and the names of its tensors that were drawn at random. `keywords` are for transformers' loader."""
     planned = {key for keys in plan.values() for key in keys}
     # A quantised weight that no layer of estoc's can hold, such as an embedding's, is dequantised.
     state: dict[str, Any] = {
@@ -235,15 +245,17 @@ def _load_the_rest(
     if type(config) is not type(outline.config):
         config = config.get_text_config()
     model, outcome = type(outline).from_pretrained(
-        None, config=config, state_dict=state, dtype=dtype, output_loading_info=True, **implementations
+        None, config=config, state_dict=state, dtype=dtype, output_loading_info=True, **keywords
     )
     # transformers draws a missing weight at random, which suits a new head, but not a format that is unknown here.
+    # A pooler is a head that lies in the base model.
     base = "" if model.base_model is model else f"{model.base_model_prefix}."
-    if sources.config and (missing := sorted(key for key in outcome["missing_keys"] if key.startswith(base))):
+    missing = sorted(key for key in outcome["missing_keys"] if re.match(rf"{base}(?!pooler\.)", key))
+    if sources.config and missing:
         raise ValueError(f"{CALL}: the checkpoint lacks {named(missing)}, or has it in a format that is not known")
     # It has seen only some of the checkpoint's names, and would save the model with just those renamed back.
     vars(model).pop("_weight_conversions", None)
-    return model, set(outcome["missing_keys"])
+    return model, {*outcome["missing_keys"], *(key for key, *_ in outcome["mismatched_keys"])}
 
 
 def _wide_keys(outline: nn.Module, sources: Sources, plan: Mapping[str, list[str]]) -> list[str]:

@@ -7,11 +7,13 @@ a mask gives a new tensor, which says nothing and is applied as it is.
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from transformers import PreTrainedModel
 from transformers.masking_utils import prepare_padding_mask, sdpa_mask
 
 
@@ -27,9 +29,9 @@ def attention_mask(*, q_length: int, kv_length: int, allow_is_causal_skip: bool 
     may_skip = allow_is_causal_skip and (q_length == 1 or q_length == kv_length)
     arguments = {"q_length": q_length, "kv_length": kv_length, "allow_is_causal_skip": may_skip, **keywords}
     is_plain = keywords.get("attention_mask") is None and keywords.get("local_size") is None
+    _require_registry(type(keywords.get("config")))
     if torch.compiler.is_compiling():
         return None if may_skip and is_plain and q_length == kv_length else sdpa_mask(**arguments)
-    _require_registry(keywords.get("config"))
     if may_skip and is_plain:
         return None  # transformers would make a mask while a CUDA graph is captured.
     with torch.inference_mode(False):  # A tensor that is made in that mode does not count writes.
@@ -59,11 +61,29 @@ def _band(mask: Tensor, q_length: int, kv_length: int, keywords: dict[str, Any])
     return Band(keys, window, None if padding is None or padding.all() else padding, mask._version)
 
 
-def _require_registry(config: object) -> None:
+def states_causality(model: Any) -> bool:
+    """Whether a model, or its class, tells attention that it is causal. Others count on always having a mask."""
+    return bool(model._supports_sdpa or model._supports_attention_backend)
+
+
+def _require_registry(config: type) -> None:
+    if fault := _fault_of_model(config):
+        raise ValueError(f'attn_implementation is "estoc", but the model of a {config.__name__} {fault}')
+
+
+# Dynamo then calls it, and does not trace it.
+_require_registry._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _fault_of_model(config: type) -> str | None:
     """A model with attention of its own would add these booleans to its scores, or take None for no mask at all."""
-    module = type(config).__module__
+    module = config.__module__
     names = vars(sys.modules.get(module.replace(".configuration_", ".modeling_"), sys.modules[module]))
     if "ALL_ATTENTION_FUNCTIONS" not in names and any(name.endswith("Attention") for name in names):
-        raise ValueError(
-            f'attn_implementation is "estoc", but the model of a {type(config).__name__} has attention of its own'
-        )
+        return "has attention of its own"
+    models: list[Any] = [
+        each for each in names.values() if isinstance(each, type) and issubclass(each, PreTrainedModel)
+    ]
+    own = [each for each in models if each.config_class is config]
+    return 'supports only "eager" attention' if own and not any(map(states_causality, own)) else None
