@@ -5,6 +5,7 @@ None stands for the default in every keyword.
 """
 
 from collections.abc import Callable, Sequence
+from numbers import Complex, Real
 from types import NoneType, UnionType
 from typing import (
     Annotated,
@@ -40,8 +41,13 @@ class Kind(NamedTuple):
 
 def _constant(value: Any, subject: str) -> Any:
     # Dynamo cannot look for an attribute of a number that it traces as a symbol.
-    if not isinstance(value, (int, float)) and getattr(value, "requires_grad", False):
+    if isinstance(value, (int, float)):
+        return value
+    if getattr(value, "requires_grad", False):
         raise TypeError(f"{subject} is a tensor that requires a gradient, but it must be a number")
+    # A PyTorch op would drop the imaginary part of NumPy's.
+    if isinstance(value, Complex) and not isinstance(value, Real):
+        raise TypeError(f"{subject} is {shown(value)}, but it must be a real number")
     return value
 
 

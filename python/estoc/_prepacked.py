@@ -111,6 +111,8 @@ def _pack(
     call: str, size_of: Callable[..., int], fill: Callable[..., str], weight: Operand, keywords: dict[str, Any]
 ) -> Prepacked:
     notice_jax()  # The result may be given to JAX as a pytree.
+    if is_loaded("torch") and isinstance(weight, loaded_torch().Tensor):
+        weight = weight.resolve_neg()  # The binding reads only a tensor's memory.
     size = size_of(weight, keywords)
     like = array_of(weight)
     framework = framework_of(like, f"{call}: weight")

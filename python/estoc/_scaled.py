@@ -41,13 +41,13 @@ class Stored(NamedTuple):
     extra: Extra | None = None
 
 
+def is_index(value: object) -> bool:
+    """Dynamo cannot look for an attribute of a number that it traces as a symbol, but it counts that as an int."""
+    return isinstance(value, int) or hasattr(value, "__index__")
+
+
 def checked_pair(pair: Sequence[int], subject: str) -> tuple[int, int]:
-    if (
-        isinstance(pair, SEQUENCES)
-        and len(pair) == 2
-        and hasattr(pair[0], "__index__")
-        and hasattr(pair[1], "__index__")
-    ):
+    if isinstance(pair, SEQUENCES) and len(pair) == 2 and is_index(pair[0]) and is_index(pair[1]):
         return pair[0], pair[1]
     raise TypeError(f"{subject} is {shown(pair)}, but it must be two integers")
 
@@ -307,7 +307,8 @@ class Scaled(Composite):
                 self._require_scales_for(side)
             begin = _position(axis.start, 0, extent)
             end = max(_position(axis.stop, extent, extent), begin)
-            first, inside = divmod(begin + origin[side], max(block[side], 1))
+            start, size = begin + origin[side], max(block[side], 1)
+            first, inside = start // size, start % size  # Dynamo cannot trace divmod of symbols.
             ranges.append(slice(begin, end))
             # Any of the scattered groups may be among the columns that are left.
             spans.append(

@@ -330,6 +330,12 @@ def test_prepacked_is_a_pytree(xp):
     assert_same_trees(gradient, estoc.gemm(xp.put(np.ones((5, 64)), BF16), packed.T))
 
 
+def test_vmap_beside_a_batch_of_prepacked_weights(xp):
+    x, weights = xp.put(drawn(2, 3, 5, 128), BF16), estoc.quantize(xp.put(drawn(3, 8, 128)), (1, 128), "u4")
+    packed = estoc.prepack(weights).T
+    assert_same_trees(jax.vmap(lambda a: estoc.gemm(a, packed))(x)[1], estoc.gemm(x[1], packed))
+
+
 def run_python(code, *arguments, **environment):
     command = [sys.executable, "-c", code, *arguments]
     subprocess.run(command, check=True, timeout=300, env=os.environ | {"JAX_PLATFORMS": "cpu"} | environment)

@@ -83,6 +83,7 @@ def test_counts_and_flags_may_come_from_symbolic_shapes():
         return (
             estoc.torch.conv1d(x, w, groups=x.shape[1]),
             estoc.sort_by_expert(estoc.route(x[0], w.shape[2])[0], x.shape[2]),
+            estoc.quantize(x, (1, x.shape[2]))[1, 1 : w.shape[2]].dequantize(),
             estoc.attention(heads, heads, heads, causal=x.shape[1] > 4),
             estoc.torch.scaled_dot_product_attention(x, x, x, is_causal=x.shape[1] > 4),
         )

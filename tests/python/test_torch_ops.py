@@ -224,3 +224,32 @@ def test_a_cuda_graph_replays_with_new_values_and_groups(gpu):
         ends.copy_(ints(new_ends, "cuda"))
         graph.replay()
         torch.testing.assert_close(results, expert_layer(x, first, second, ends, out.clone()), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (1, 2, 2)])
+def test_the_gradient_of_a_weight_that_a_batch_shares_is_rounded_once(device, shape):
+    """Each batch's own sum would overflow f16."""
+    x = torch.tensor([300.0, -299.0], device=device).view(2, 1, 1).repeat(1, 300, 2).half()
+    w = torch.full(shape, 1e-3, dtype=torch.half, device=device, requires_grad=True)
+    (estoc.gemm(x, w).sum() + estoc.gemm(w, x.mT).sum()).backward()
+    assert (w.grad == 600).all()
+
+
+def test_a_complex_coefficient_is_refused_where_autograd_records():
+    a = torch.ones(2, 2, dtype=torch.complex64, requires_grad=True)
+    with pytest.raises(TypeError, match=r"gemm: alpha is .*, but it must be a real number"):
+        estoc.gemm(a, a, alpha=a.detach().numpy()[0, 0] * 1j)
+
+
+def test_a_negated_view_is_sparsified_with_its_sign():
+    v = torch.tensor([[1.0, 0, 0, 1]]).half()
+    negated = torch._neg_view(v)
+    assert estoc.gemm(torch.ones_like(v), estoc.sparsify(negated).T).item() == -2
+
+
+def test_products_have_second_derivatives(device):
+    inputs = [
+        torch.randn(shape, dtype=torch.float64, device=device, requires_grad=True) for shape in ((2, 3, 4), (4, 2))
+    ]
+    for product in (estoc.gemm, lambda a, b: estoc.einsum("bmk,kn->nm", a, b)):
+        assert torch.autograd.gradgradcheck(product, inputs, fast_mode=True)

@@ -28,7 +28,17 @@ from estoc._loaded import loaded_torch
 from estoc._operation import Blocks, Formulas, Gradient, Operation, Output, register
 from estoc._ops.activations import GATED, Activation, through_activation
 from estoc._ops.einsum import contraction_gradient
-from estoc._ops.neutral import accumulator_dtype, arange, cast, contiguous, full, is_complex, namespace, where
+from estoc._ops.neutral import (
+    accumulator_dtype,
+    arange,
+    cast,
+    contiguous,
+    full,
+    is_complex,
+    is_surely_one,
+    namespace,
+    where,
+)
 from estoc._ops.rows import picked_rows, summed_rows
 from estoc._ops.wide import rounded, transposed, widened
 from estoc._prepacked import Prepacked
@@ -223,6 +233,8 @@ def _fold(mapped: Set[str], a: Operand, b: Operand, keywords: Keywords) -> Fold 
     rounds_by_rows = (keywords.get("quantize_a") or ROW_BLOCK)[0] == 1
     if mapped == {"a"} and not isinstance(a, Composite) and ranks[1] <= 2 and c is None and rounds_by_rows:
         return Fold({"a": padded(a.shape, 2)}, joins=True)  # One tall product reads b once.
+    if isinstance(b, Prepacked) and max(ranks) > 2:
+        return None  # Some layouts serve only one batch axis, which a run finds too late to fall back on a loop.
     # An axis that is added to a vector b would be taken for K, and one added to a vector a would move those of c.
     if (ranks[1] == 1 and "b" in mapped) or (1 in ranks and c is not None):
         return None
@@ -333,7 +345,8 @@ def _product_gradient(grad: Array, a: Any, b: Any, keywords: Keywords) -> Formul
         return _k_groups_gradient(grad, a, b, keywords, shared)
     if keywords.get("ends") is not None or keywords.get("group_ids") is not None:
         return _row_groups_gradient(grad, a, b, keywords, shared)
-    if len(a.shape) < 2 or len(b.shape) < 2 or grad.ndim > 3 or is_complex(grad):
+    is_shared = not grouped and grad.ndim == 3 and any(x.ndim == 2 or is_surely_one(x, 0) for x in (a, b))
+    if a.ndim < 2 or b.ndim < 2 or grad.ndim > 3 or is_shared or is_complex(grad):
         return _matmul_gradient(grad, a, b, keywords)
     return _dense_gradient(grad, a, b, keywords, shared)
 
