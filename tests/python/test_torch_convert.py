@@ -61,6 +61,7 @@ class Reader(nn.Module):
     def forward(self, x, slowly=False):
         x = x.to(self.placed.weight.device).to(self.typed.weight.dtype)
         if slowly and self.compared.weight.dtype == x.dtype:
+            self.reset_parameters()
             return x @ self.guarded.weight
         return self.looked_up(self.typed(x))
 
@@ -71,14 +72,42 @@ class Reader(nn.Module):
         self.placed.weight.zero_()
 
 
-def test_a_layer_whose_weight_the_model_reads_stays_wide():
-    model, x, report = Reader(), torch.randn(3, 8), {}
+def decorated(method):
+    return lambda self, x: method(self, x)
+
+
+class Heir(Reader):
+    @decorated
+    def forward(self, x):
+        return self.inherited(x)
+
+    @property
+    def inherited(self):
+        return super().forward
+
+
+@pytest.mark.parametrize("kind", [Reader, Heir])
+def test_a_layer_whose_weight_the_model_reads_stays_wide(kind):
+    model, x, report = kind(), torch.randn(3, 8), {}
     expected = model(x)
-    with pytest.warns(UserWarning, match="table.weight .*Reader reads its weight"):
+    with pytest.warns(UserWarning, match="table.weight .* reads its weight"):
         assert torch.equal(convert(model, report=report)(x), expected)
-    assert report["left"] == dict.fromkeys(["table", "typed", "inner.deep"], "Reader reads its weight")
+    assert report["left"] == dict.fromkeys(["table", "typed", "inner.deep"], f"{kind.__name__} reads its weight")
     convert(Reader(), trainable=True, report=report)
     assert not report["left"]
+
+
+def test_a_checkpoint_that_quantises_a_weight_that_is_read_is_warned_of():
+    stored = convert(nn.ModuleDict(dict(Reader().named_children()))).state_dict()
+    with pytest.warns(UserWarning, match="the checkpoint has table quantised, but Reader reads its weight"):
+        convert(Reader(), stored)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_traced_part_is_left():
+    traced, report = torch.jit.trace(nn.Linear(8, 8), torch.randn(2, 8)), {}
+    convert(nn.Sequential(traced, nn.Linear(8, 16)), report=report)
+    assert report["left"] == {"0": "compiled by TorchScript"} and list(report["replaced"]) == ["1"]
 
 
 def test_layers_are_freed_as_they_are_fused(without_collection):

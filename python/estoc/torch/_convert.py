@@ -25,6 +25,7 @@ from estoc.torch._coverage import (
     sorted_convolutions,
     warn_of_converted,
     warn_of_meta,
+    warn_of_reads,
     warn_of_skip,
 )
 from estoc.torch._functional import check_backward
@@ -140,6 +141,8 @@ def convert(
     warn_of_unused("convert", stored.unused)
     if skip is not DEFAULT_SKIP:
         warn_of_skip("convert", model, patterns, layers if checkpoint is None else ())
+    if checkpoint is not None:
+        warn_of_reads(model, layers)
     warn_of_meta(layers.values())
     # A call may be made just to share inputs or to swap convolutions, and it then asks for no type.
     if checkpoint is None and (weights or block or pow2 or trainable or not (share_inputs or convolutions)):

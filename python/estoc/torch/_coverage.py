@@ -6,7 +6,7 @@ import fnmatch
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from torch import nn
+from torch import jit, nn
 
 from estoc._frameworks import shown
 from estoc.torch._conv_layers import is_convolution, is_own_convolution, objection_to
@@ -37,6 +37,8 @@ def reasons_to_leave(model: nn.Module, skip: Sequence[str], trainable: bool) -> 
             reasons[module] = "named by skip"
         elif _matches(name, kept):
             reasons[module] = "kept in f32 by transformers"
+        elif isinstance(module, jit.ScriptModule):
+            reasons[module] = "compiled by TorchScript"
         elif has_hooks(module):
             reasons[module] = "has hooks"
         elif not isinstance(module, nn.Embedding) and id(module._parameters.get("weight")) in tied:
@@ -108,6 +110,19 @@ def warn_of_converted(unchanged: Mapping[str, str], wanted: str, replaced: int) 
             "estoc.transformers.from_pretrained, whose weights= gives any type, wide ones too",
             stacklevel=3,
         )
+
+
+def warn_of_reads(model: nn.Module, quantised: Collection[nn.Module]) -> None:
+    """A checkpoint decides which layers are replaced, so such a layer cannot be left."""
+    read = layers_that_are_read(model)
+    for name, module in model.named_modules():
+        if module in read and module in quantised:
+            warnings.warn(
+                f"convert: the checkpoint has {name} quantised, but {read[module]}, and will get codes for values; "
+                "store that layer wide",
+                stacklevel=3,
+            )
+            return
 
 
 def warn_of_meta(holders: Collection[Holder]) -> None:

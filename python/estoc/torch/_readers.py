@@ -19,6 +19,7 @@ from torch import nn
 from estoc.torch._layer import weight_of
 
 _READ = re.compile(r"self\.([\w.]+?)\.weight(?:\.(\w+).*)?")
+_MEMBER = re.compile(r"(self|super\(.*?\))\.(\w+)")
 _SAME_FOR_CODES = frozenset(("device", "is_cuda", "ndim", "numel", "requires_grad", "shape", "size"))
 
 
@@ -36,25 +37,45 @@ def layers_that_are_read(model: nn.Module) -> dict[nn.Module, str]:
 @functools.cache
 def _paths_read_by(kind: type) -> frozenset[str]:
     """By `forward`, or by any method that it leads to."""
-    waiting, seen, paths = ["forward"], set(), set[str]()
+    waiting, seen, paths = _definitions(kind, "forward")[:1], set(), set[str]()
     while waiting:
-        method = inspect.unwrap(inspect.getattr_static(kind, waiting.pop(), None))
-        if isinstance(method, FunctionType) and method not in seen:
-            seen.add(method)
-            waiting += method.__code__.co_names
-            if "weight" in method.__code__.co_names:
-                with contextlib.suppress(OSError, SyntaxError):  # Its source may be gone, or be part of a line.
-                    source = textwrap.indent(inspect.getsource(method), " ")
-                    paths.update(_paths_read_in(ast.parse(f"class _:\n{source}")))
+        member = waiting.pop()
+        method = member.fget if isinstance(member, property) else member
+        if not isinstance(method, FunctionType) or method in seen:
+            continue
+        seen.add(method)
+        with contextlib.suppress(ValueError):  # A cell may be empty.
+            waiting += [cell.cell_contents for cell in method.__closure__ or ()]  # What a decorator wraps.
+        tree = _parsed(method)
+        used = list(_unguarded_attributes(tree))
+        paths.update(read[1] for read in map(_READ.fullmatch, used) if read and read[2] not in _SAME_FOR_CODES)
+        # In transformers, a guarded call usually tests for the very layer that it reads.
+        if kind.__module__.startswith("transformers."):
+            used += [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+        for owner, name in (use.groups() for use in map(_MEMBER.match, used) if use):
+            waiting += _definitions(kind, name)[: 1 if owner == "self" else None]
     return frozenset(paths)
 
 
-def _paths_read_in(node: ast.AST) -> Iterator[str]:
+def _definitions(kind: type, name: str) -> list[object]:
+    return [vars(base)[name] for base in kind.__mro__ if name in vars(base)]
+
+
+def _parsed(method: FunctionType) -> ast.AST:
+    try:
+        return ast.parse(f"class _:\n{textwrap.indent(inspect.getsource(method), ' ')}")
+    except (OSError, SyntaxError, TypeError):  # Its source may be gone, or be part of a line.
+        return ast.Pass()
+
+
+def _unguarded_attributes(node: ast.AST) -> Iterator[str]:
+    """The text of each. Comparing a weight's type, or testing it for None, is no use of it."""
     if isinstance(node, ast.If | ast.IfExp):
-        yield from _paths_read_in(node.test)
-    elif isinstance(node, ast.Attribute) and (read := _READ.fullmatch(ast.unparse(node))):
-        if read[2] not in _SAME_FOR_CODES:
-            yield read[1]
+        yield from _unguarded_attributes(node.test)
     elif not (isinstance(node, ast.Compare) and re.search(r"\.dtype\b|\bNone$", ast.unparse(node))):
-        for child in ast.iter_child_nodes(node):
-            yield from _paths_read_in(child)
+        text = ast.unparse(node) if isinstance(node, ast.Attribute) else ""
+        if text:
+            yield text
+        if not _READ.fullmatch(text):  # Or `weight.device` would count as `weight` too.
+            for child in ast.iter_child_nodes(node):
+                yield from _unguarded_attributes(child)
