@@ -345,7 +345,9 @@ def _product_gradient(grad: Array, a: Any, b: Any, keywords: Keywords) -> Formul
         return _k_groups_gradient(grad, a, b, keywords, shared)
     if keywords.get("ends") is not None or keywords.get("group_ids") is not None:
         return _row_groups_gradient(grad, a, b, keywords, shared)
-    is_shared = not grouped and grad.ndim == 3 and any(x.ndim == 2 or is_surely_one(x, 0) for x in (a, b))
+    if grouped:
+        return _dense_gradient(grad, a, b, keywords, shared)
+    is_shared = grad.ndim == 3 and any(x.ndim == 2 or is_surely_one(x, 0) for x in (a, b))
     if a.ndim < 2 or b.ndim < 2 or grad.ndim > 3 or is_shared or is_complex(grad):
         return _matmul_gradient(grad, a, b, keywords)
     return _dense_gradient(grad, a, b, keywords, shared)
