@@ -395,6 +395,7 @@ with pytest.raises(ValueError, match="gemm: a is sharded as .* use jax.shard_map
         (lambda a: estoc.reduce(a, "sum", 0, out=A[0]), TypeError, "reduce: out is a numpy.ndarray, but a call that"),
         (lambda a: estoc.gemm(a, B, tuning=estoc.TuningTable()), TypeError, "no keyword tuning for a call that JAX"),
         (lambda a: estoc.gemm(a, B, workspace=A), TypeError, "no keyword workspace for a call that JAX traces"),
+        (lambda a: estoc.gemm(a, B, a_rows=np.array([1, 2**32])), ValueError, "a_rows holds 4294967296, but it must"),
         (lambda a: estoc.route(a, a.argmax()), TypeError, "route: k is being traced by JAX"),
         (lambda a: estoc.prepack(estoc.quantize(a)), TypeError, "prepack: weight is being traced by JAX"),
     ],

@@ -57,6 +57,14 @@ class Call:
         return f"{self.operation.name}({', '.join(words)})"
 
 
+def _refuse_wrapping(values: Array, subject: str) -> None:
+    """JAX would keep the low 32 bits, which can turn a wrong index into a right one."""
+    dtype = jax.dtypes.canonicalize_dtype(values.dtype)
+    lost = values[values != values.astype(dtype)]
+    if lost.size:
+        raise ValueError(f"{subject} holds {lost[0]}, but it must fit in {dtype} unless JAX's x64 is enabled")
+
+
 def _checked_array(value: Any, subject: str) -> Any:
     """NumPy's arrays become constants of the program, as they do in JAX's own functions."""
 
@@ -65,6 +73,8 @@ def _checked_array(value: Any, subject: str) -> Any:
             raise TypeError(f"{subject} is {shown(part)}, but where JAX traces it must be an array of JAX or NumPy")
         if isinstance(part, numpy.ndarray):
             require_plain(part, subject)
+            if part.dtype == numpy.int64:
+                _refuse_wrapping(part, subject)
         return jax.numpy.asarray(part)
 
     if value is None or isinstance(value, (*SEQUENCES, dict)):
