@@ -169,6 +169,27 @@ TEST_F(Reduce, RunsOfEveryShortLength) {
   }
 }
 
+TEST_F(Reduce, LongUnalignedLinesAreReadToTheirLastElementAndNoFurther) {
+  // A warp's four loads cover 1,024 elements. These lines end in the first of them, and in the last one's last vector.
+  for (const std::int64_t length : {2049, 3071}) {
+    for (const std::int64_t axis : {0, 1}) {
+      for (const auto& [type, reduction] :
+           {std::pair{bf16, sum}, {e5m2, sumsq}, {s8, min}, {u8, mean}, {f16, argmax}}) {
+        ReduceSpec spec{type, {21, length}, Dims{axis}, reduction};
+        if (type == bf16) spec.out_type = f32;
+        Random random(length);
+        // Each line's ends lie beyond all that comes before them, so a lost or borrowed one changes any result.
+        ReduceCase problem(spec, [&](std::size_t element) -> Number {
+          const auto row = static_cast<std::int64_t>(element) / length;
+          const bool is_end = (static_cast<std::int64_t>(element) + 1) % length <= 1;
+          return (spec.reduction == min ? -1 : 1) * (is_end ? 8 + 4 * row + element % 2 : random.between(1, 4));
+        });
+        ASSERT_TRUE(problem.run({.kernel = on_gpu() ? "sm80_reduce" : ""}));
+      }
+    }
+  }
+}
+
 TEST_F(Reduce, EveryEntryFindsIndicesAmongFewOrManyLanes) {
   for (const std::int64_t length : {1, 3, 5, 17, 130, 2500, 9001}) {
     for (const std::int64_t axis : {0, 1}) {

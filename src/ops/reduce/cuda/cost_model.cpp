@@ -96,8 +96,9 @@ double estimated_microseconds(const ReduceProblem& problem, const ReducePlan& pl
   const double outputs = static_cast<double>(plan.output_lanes * (plan.along_terms ? 1 : length)) / reduce_threads;
   // A load of which no term exists is issued all the same, but not combined.
   const double loads = plan.along_terms ? reduce_loads : static_cast<double>(min(problem.reduced.count, reduce_loads));
+  const double to_load_a_term = plan.aligned ? 0 : plan.mostly_whole ? 1 : 6;
   const double round = 95 + instructions_to_divide(problem.reduced) +
-                       length * (loads * instructions_per_term(problem) + (plan.aligned ? 0 : 6 * reduce_loads));
+                       length * (loads * instructions_per_term(problem) + reduce_loads * to_load_a_term);
   const double instructions =
       (indexes ? 400 : 150) + rounds * round + outputs * (30 + instructions_to_divide(problem.kept));
   // Fewer blocks than the GPU holds have too few loads in flight to keep the memory busy.

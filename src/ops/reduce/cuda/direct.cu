@@ -171,9 +171,10 @@ class DirectReduce final : public Kernel<ReduceProblem> {
                "An element at a time, for small problems and short axes, with no workspace; sm_80 and later") {}
 
   [[nodiscard]] std::string refusal(const ReduceProblem& problem) const override {
-    // A longer chain of additions would lose bits in FP32, and the vector kernel is faster long before that.
+    // A longer chain of additions would lose bits in FP32. Comparisons lose none, and need only 32-bit term numbers.
     constexpr int longest_chain = 256;
-    const int most = longest_chain * plan_direct_reduction(problem).term_lanes;
+    const bool compares = finds_extremum(problem.reduction) || finds_index(problem.reduction);
+    const int most = compares ? 1 << 30 : longest_chain * plan_direct_reduction(problem).term_lanes;
     if (problem.reduced.count <= most) return {};
     return message("each output has ", problem.reduced.count, " terms, but it may have at most ", most);
   }

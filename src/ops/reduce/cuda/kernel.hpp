@@ -9,6 +9,13 @@
 
 namespace estoc::detail {
 
+/// What is known of the vectors that a thread loads at once.
+enum class Vectors {
+  aligned,  // Each is all there or not at all, and is one load.
+  whole,    // All are there, with a stride of 1. An element then needs no mask and no address of its own.
+  any,
+};
+
 /// Neighbouring elements of x. Types of one size share their kernels, so `First` and `Second` are told apart at run
 /// time.
 template <class First, class Second = First>
@@ -104,6 +111,9 @@ class TermGatherer {
       counts[load] = output < plan_.outputs ? counts[0] : 0;
       if (step > 0 && problem_.kept.rank > 1) starts[load] = locate_output(output, counts[load]);
     }
+    // A warp whose lanes disagreed in every round would pay for both kinds of vector.
+    const bool may_be_whole = !Aligned && sizeof(Word) <= widest_in_whole_vectors && plan_.mostly_whole &&
+                              __all_sync(~0U, counts[reduce_loads - 1] == (AlongTerms ? 1 : length)) != 0;
     // Short runs are added to the slots, so that rounding errors do not pile up along one chain.
     slots += term_lane() * pitch;
     std::int64_t unit = std::int64_t{split} * plan_.term_lanes + term_lane();
@@ -113,7 +123,14 @@ class TermGatherer {
       for (auto& total : run_totals_) total = run_reducer_.identity();
       ESTOC_NO_UNROLL
       for (int round = 0; round < plan_.run_rounds && unit < plan_.units; ++round, unit += units_in_round()) {
-        add_unit<Aligned>(unit, round, starts, counts);
+        int left = 0;
+        const TermPlace place = locate_unit(unit, left);
+        if (round == 0) first_index_ = place.index;
+        if (may_be_whole && left >= (reduce_loads - 1) * plan_.load_reach + (AlongTerms ? length : 1)) {
+          add_unit<Vectors::whole>(place.x, left, round, starts, counts);
+        } else {
+          add_unit<Aligned ? Vectors::aligned : Vectors::any>(place.x, left, round, starts, counts);
+        }
       }
       ESTOC_UNROLL
       for (int i = 0; i < accumulators; ++i)
@@ -140,28 +157,27 @@ class TermGatherer {
     return first_index_ + term * problem_.reduced[0].stride.index;
   }
 
-  template <bool Aligned>
-  ESTOC_DEVICE void add_unit(std::int64_t unit, int round, const Word* const (&starts)[reduce_loads],
+  /// `offset` and `left` are as `locate_unit` gives them.
+  template <Vectors Kind>
+  ESTOC_DEVICE void add_unit(std::int64_t offset, int left, int round, const Word* const (&starts)[reduce_loads],
                              const int (&counts)[reduce_loads]) {
-    const auto& axis = problem_.reduced[0];
-    int left = 0;
-    const TermPlace place = locate_unit(unit, left);
-    if (round == 0) first_index_ = place.index;
+    constexpr bool aligned = Kind == Vectors::aligned, whole = Kind == Vectors::whole;
+    const std::int64_t stride = whole ? 1 : AlongTerms ? problem_.reduced[0].stride.x : problem_.kept[0].stride.x;
     Vector vectors[reduce_loads];
     int valid[reduce_loads];
     ESTOC_UNROLL
     for (int load = 0; load < reduce_loads; ++load) {
       const int terms = left - load * plan_.load_reach;
-      valid[load] = terms <= 0 || counts[load] == 0 ? 0 : Aligned ? length : AlongTerms ? terms : counts[load];
-      vectors[load].template load<Aligned>(starts[load] + place.x,
-                                           AlongTerms ? axis.stride.x : problem_.kept[0].stride.x, valid[load]);
+      const bool is_absent = !whole && (terms <= 0 || counts[load] == 0);
+      valid[load] = is_absent ? 0 : aligned || whole ? length : AlongTerms ? terms : counts[load];
+      vectors[load].template load<aligned>(starts[load] + offset, stride, valid[load]);
     }
     const auto add_all = [&](const RunReducer& reducer, bool second, bool masked) {
       ESTOC_UNROLL
       for (int load = 0; load < reduce_loads; ++load) {
         if (masked && valid[load] == 0) continue;
         // Outputs past the end of a line are never written, so they need no mask.
-        add(reducer, load, vectors[load], second, masked && AlongTerms && !Aligned ? valid[load] : length,
+        add(reducer, load, vectors[load], second, masked && AlongTerms && !aligned ? valid[load] : length,
             in_index_order(round * reduce_loads * length) ^ (load * length));
       }
     };

@@ -114,6 +114,10 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
           0 &&
       keeps_alignment(problem.reduced, plan.along_terms ? 1 : 0, length) &&
       keeps_alignment(problem.kept, plan.along_terms ? 0 : 1, length);
+  const bool has_long_lines = plan.along_terms
+                                  ? problem.reduced[0].stride.x == 1 && plan.load_reach > 0
+                                  : problem.kept[0].stride.x == 1 && problem.kept[0].extent >= 4 * warp * length;
+  plan.mostly_whole = has_long_lines && size_of(problem.x_type) <= widest_in_whole_vectors;
 
   plan.tiles = ceil_div(plan.outputs, plan.output_lanes);
   if (may_split) {

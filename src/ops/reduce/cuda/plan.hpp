@@ -18,6 +18,10 @@ inline constexpr int reduce_loads = 4;
 /// Of loads that a thread adds up before it passes the result on.
 inline constexpr int rounds_in_run = 8;
 
+/// In bytes. Unaligned vectors of such elements are bound by instructions, so whole ones get a loop with no masks.
+/// For wider elements, that loop would only take more registers.
+inline constexpr int widest_in_whole_vectors = 2;
+
 /// The elements of one load. It runs along whichever axis of x has the least stride.
 ESTOC_HOST_DEVICE constexpr int vector_length(int element_bytes) { return estoc::min(16 / element_bytes, 8); }
 
@@ -28,9 +32,10 @@ ESTOC_HOST_DEVICE constexpr int vector_length(int element_bytes) { return estoc:
 /// gaps of which lie those of a run of neighbouring lanes. With a reach of 0, each load is for another output.
 struct ReducePlan {
   bool along_terms = false;
-  bool aligned = false;   // Every vector is whole, and is one load.
-  bool shuffles = false;  // An output's lanes lie in one warp, and have a single run of rounds.
-  int term_lanes = 1;     // Both are powers of two.
+  bool aligned = false;       // Every vector is whole, and is one load.
+  bool shuffles = false;      // An output's lanes lie in one warp, and have a single run of rounds.
+  bool mostly_whole = false;  // The lines are contiguous, and so long that few warps meet the end of one.
+  int term_lanes = 1;         // Both are powers of two.
   int output_lanes = 1;
   int splits = 1;
   int run_rounds = rounds_in_run;
