@@ -190,6 +190,15 @@ TEST_F(Reduce, LongUnalignedLinesAreReadToTheirLastElementAndNoFurther) {
   }
 }
 
+TEST_F(Reduce, TheDirectKernelComparesMoreTermsThanItWouldAdd) {
+  constexpr std::int64_t length = 512 * 256 + 7;
+  for (const Reduction reduction : {max, argmax}) {
+    ReduceCase problem({s8, {2, length}, Dims{1}, reduction},
+                       [&](std::size_t element) { return element % length == length - 3 ? 100 : element % 50; });
+    ASSERT_TRUE(problem.run({.kernel = on_gpu() ? "sm80_reduce_direct" : ""}));
+  }
+}
+
 TEST_F(Reduce, EveryEntryFindsIndicesAmongFewOrManyLanes) {
   for (const std::int64_t length : {1, 3, 5, 17, 130, 2500, 9001}) {
     for (const std::int64_t axis : {0, 1}) {

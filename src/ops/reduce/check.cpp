@@ -41,7 +41,7 @@ AxisSet checked_axes(const View& x, const std::optional<Dims>& axes) {
 void check_extents(const View& x, AxisSet reduced, Reduction reduction) {
   std::int64_t elements = 1;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (reduced[axis] && x.shape()[axis] == 0 && (finds_extremum(reduction) || finds_index(reduction))) {
+    if (reduced[axis] && x.shape()[axis] == 0 && picks_a_term(reduction)) {
       fail("reduce: x is ", x.shape(), " and axis ", axis, " is empty, but ", name_of(reduction),
            " needs at least one element");
     }

@@ -28,6 +28,11 @@ ESTOC_HOST_DEVICE constexpr bool finds_extremum(Reduction reduction) {
   return reduction == Reduction::min || reduction == Reduction::max || reduction == Reduction::absmax;
 }
 
+/// Whether it only compares its terms, to pick one of them.
+ESTOC_HOST_DEVICE constexpr bool picks_a_term(Reduction reduction) {
+  return finds_extremum(reduction) || finds_index(reduction);
+}
+
 /// The `Value` for an element type, except that the mean of integers takes double: their sum might wrap.
 template <class Element>
 using ValueOf = std::conditional_t<std::is_integral_v<Element>, std::int64_t,

@@ -10,8 +10,7 @@ namespace estoc::detail::cpu {
 
 /// The type of the elements that `fold` is given.
 constexpr DType folded_type(DType x, Reduction reduction) {
-  const bool selects = finds_extremum(reduction) || finds_index(reduction);
-  return selects && is_integer(x) ? x : value_type(x, reduction);
+  return picks_a_term(reduction) && is_integer(x) ? x : value_type(x, reduction);
 }
 
 /// A reducer like `Extremum`, whose values and keys are the elements' bits. So s8 and u8 share their code.

@@ -173,8 +173,8 @@ class DirectReduce final : public Kernel<ReduceProblem> {
   [[nodiscard]] std::string refusal(const ReduceProblem& problem) const override {
     // A longer chain of additions would lose bits in FP32. Comparisons lose none, and need only 32-bit term numbers.
     constexpr int longest_chain = 256;
-    const bool compares = finds_extremum(problem.reduction) || finds_index(problem.reduction);
-    const int most = compares ? 1 << 30 : longest_chain * plan_direct_reduction(problem).term_lanes;
+    const int most =
+        picks_a_term(problem.reduction) ? 1 << 30 : longest_chain * plan_direct_reduction(problem).term_lanes;
     if (problem.reduced.count <= most) return {};
     return message("each output has ", problem.reduced.count, " terms, but it may have at most ", most);
   }

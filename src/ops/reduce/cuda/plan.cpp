@@ -123,7 +123,7 @@ ReducePlan plan_reduction(const ReduceProblem& problem, bool may_split) {
   if (may_split) {
     // As many blocks as run at once, if each has enough rounds to be worth a second kernel. One round of unaligned
     // loads, or of comparisons, takes about as long as that kernel.
-    const bool slow_rounds = !plan.aligned || finds_extremum(problem.reduction) || finds_index(problem.reduction);
+    const bool slow_rounds = !plan.aligned || picks_a_term(problem.reduction);
     const int fewest_rounds = slow_rounds && plan.rounds() > 2 ? 1 : 4;
     const std::int64_t to_fill = reduce_blocks_per_sm * gpu::usable(problem.device).sm_count / plan.tiles;
     plan.splits = static_cast<int>(

@@ -223,7 +223,7 @@ void fold_selection(Reduction reduction, const Reducer& reducer, const Patch& pa
 
 template <class Value>
 void fold_values(Reduction reduction, const Patch& patch, void* accumulators) {
-  if (finds_index(reduction) || finds_extremum(reduction)) {
+  if (picks_a_term(reduction)) {
     return fold_selection(reduction, Extremum<Value>(reduction), patch, accumulators);
   }
   if (reduction == Reduction::prod) return fold_totals<Value, Reduction::prod>(patch, accumulators);
