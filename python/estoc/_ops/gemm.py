@@ -242,9 +242,6 @@ def _fold(mapped: Set[str], a: Operand, b: Operand, keywords: Keywords) -> Fold 
 
 
 def _dense_gradient(grad: Array, a: Array, b: Array, keywords: Keywords, shared: Keywords) -> Formulas:
-    if keywords.get("counts") is not None:
-        real = (arange(a.shape[-2], a) < keywords["counts"][:, None])[..., None]
-        grad, a = where(real, grad, 0), where(real, cast(a, grad.dtype), 0)
     return {
         "a": lambda: gemm(grad, transposed(b), **shared),
         "b": lambda: gemm(a.mT, grad, **shared),
@@ -307,6 +304,11 @@ def _row_groups_gradient(grad: Array, a: Array, b: Array, keywords: Keywords, sh
     }
 
 
+def _counts_gradient(grad: Array, a: Array, b: Array, keywords: Keywords, shared: Keywords) -> Formulas:
+    real = (arange(a.shape[-2], a) < keywords["counts"][:, None])[..., None]
+    return _dense_gradient(where(real, grad, 0), where(real, cast(a, grad.dtype), 0), b, keywords, shared)
+
+
 def _k_groups_gradient(grad: Array, a: Array, b: Array, keywords: Keywords, shared: Keywords) -> Formulas:
     groups = {"ends": keywords["k_ends"], "alignment": keywords.get("alignment")}
     return _dense_gradient(grad, a, b, keywords, shared) | {
@@ -345,8 +347,8 @@ def _product_gradient(grad: Array, a: Any, b: Any, keywords: Keywords) -> Formul
         return _k_groups_gradient(grad, a, b, keywords, shared)
     if keywords.get("ends") is not None or keywords.get("group_ids") is not None:
         return _row_groups_gradient(grad, a, b, keywords, shared)
-    if grouped:
-        return _dense_gradient(grad, a, b, keywords, shared)
+    if keywords.get("counts") is not None:
+        return _counts_gradient(grad, a, b, keywords, shared)
     is_shared = grad.ndim == 3 and any(x.ndim == 2 or is_surely_one(x, 0) for x in (a, b))
     if a.ndim < 2 or b.ndim < 2 or grad.ndim > 3 or is_shared or is_complex(grad):
         return _matmul_gradient(grad, a, b, keywords)
