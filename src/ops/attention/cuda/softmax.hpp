@@ -8,8 +8,8 @@ namespace estoc::detail {
 /// A weight is the exponential of a score less its row's base. The base moves in large strides, so after the first few
 /// steps most need no rescaling of the output.
 ///
-/// If `Fused`, scores come unscaled, a weight costs one FMA and one ex2, and the base stays above the scores. They must
-/// then be far from the limits of a float, as those under an added mask need not be.
+/// If `Fused`, scores come unscaled, and a weight costs one FMA and one ex2. They must then be far from the limits of a
+/// float, as those under an added mask need not be.
 template <bool Fused>
 class OnlineSoftmax {
  public:
@@ -21,29 +21,37 @@ class OnlineSoftmax {
   ESTOC_DEVICE RowValues<> update(Accumulator<Columns>& scores) {
     const RowValues<> largest = reduce_rows(scores, Larger());
     const RowValues<> factors = raise_bases({{largest[0] * to_base_, largest[1] * to_base_}});
-    shift(scores, hidden_score);
     exponentiate(scores);
     return factors;
   }
 
-  /// The same where few bases rise. Only if one of the warp's does, it calls `rescale(factors)` and returns true. The
-  /// exponents' signs tell that, in half the instructions that the maxima take, and with no shuffle.
-  template <int Columns, class Rescale>
-  ESTOC_DEVICE bool update_by_signs(Accumulator<Columns>& scores, Rescale rescale) requires Fused {
-    constexpr float lowest_base = -1024;  // One that lay far below the scores would swamp them.
-    const RowValues<> guesses = shift(scores, lowest_base);
-    int signs[] = {bases_[0] > lowest_base ? -1 : 0, bases_[1] > lowest_base ? -1 : 0};
+  /// Whether these scores may need `update` in some lane of the warp. If not, `exponentiate` is enough.
+  ///
+  /// Floats that are not negative order as their bits do, and a maximum of integers takes three at once. So this needs
+  /// half the instructions of the rows' maxima, and no shuffle. Negative scores count as 0.
+  template <int Columns>
+  [[nodiscard]] ESTOC_DEVICE bool may_raise_bases(const Accumulator<Columns>& scores) const requires Fused {
+    int largest[2][2] = {};  // Two for each row, so that their latencies overlap.
     ESTOC_UNROLL
-    for (int i = 0; i < Columns / 2; ++i) signs[i / 2 % 2] &= __float_as_int(scores.values[i]);
-    const bool rises = __any_sync(~0U, (signs[0] & signs[1]) >= 0) != 0;
-    if (__builtin_expect(rises, 0)) {
-      const RowValues<> largest = reduce_rows(scores, Larger());
-      rescale(raise_bases({{largest[0] - guesses[0], largest[1] - guesses[1]}}));
-      const RowValues<> shifts = shifts_above(hidden_score);
-      transform_rows(scores, RowValues<>{{shifts[0] - guesses[0], shifts[1] - guesses[1]}}, Sum());
+    for (int i = 0; i < Columns / 2; i += 2) {
+      int& own = largest[i / 2 % 2][i / 4 % 2];
+      own = max(max(own, __float_as_int(scores.values[i])), __float_as_int(scores.values[i + 1]));
     }
-    exponentiate(scores);
-    return rises;
+    const auto excess = [&](int i) {
+      return fmaf(__int_as_float(max(largest[i][0], largest[i][1])), to_base_, -bases_[i]);
+    };
+    return __any_sync(~0U, fmaxf(excess(0), excess(1)) > tolerance) != 0;
+  }
+
+  template <int Columns>
+  ESTOC_DEVICE void exponentiate(Accumulator<Columns>& scores) {
+    const RowValues<> shifts{{bases_[0] > hidden_score ? -bases_[0] : 0, bases_[1] > hidden_score ? -bases_[1] : 0}};
+    transform_rows(scores, shifts, [&](float score, float shift) {
+      return arch::approximate_exp2(fmaf(score, to_base_, shift) * to_log2);
+    });
+    const RowValues<> added = reduce_rows_in_lane(scores, Sum());
+    ESTOC_UNROLL
+    for (int i = 0; i < 2; ++i) sums_[i] += added[i];
   }
 
   template <int Columns>
@@ -81,8 +89,8 @@ class OnlineSoftmax {
 
  private:
   static constexpr float to_log2 = Fused ? 1 : log2_e;  // From the unit of the bases.
-  /// A base that a score passes by more than the tolerance moves to that score, plus the headroom.
-  static constexpr float tolerance = Fused ? 0 : 4 / log2_e, headroom = Fused ? 4 : 0;
+  /// A base that a score passes by more than this moves to that score. Weights stay within the range of f16.
+  static constexpr float tolerance = Fused ? 12 : 4 / log2_e;
 
   struct Sum {
     ESTOC_DEVICE float operator()(float a, float b) const { return a + b; }
@@ -91,40 +99,17 @@ class OnlineSoftmax {
     ESTOC_DEVICE float operator()(float a, float b) const { return fmaxf(a, b); }
   };
 
-  /// Minus each base that lies above `least`, and else 0.
-  [[nodiscard]] ESTOC_DEVICE RowValues<> shifts_above(float least) const {
-    return {{bases_[0] > least ? -bases_[0] : 0, bases_[1] > least ? -bases_[1] : 0}};
-  }
-
-  /// Turns scores into exponents by those shifts, and returns them.
-  template <int Columns>
-  ESTOC_DEVICE RowValues<> shift(Accumulator<Columns>& scores, float least) const {
-    const RowValues<> shifts = shifts_above(least);
-    transform_rows(scores, shifts, [&](float score, float by) { return fmaf(score, to_base_, by) * to_log2; });
-    return shifts;
-  }
-
   /// Returns the factors for whatever was summed so far.
   ESTOC_DEVICE RowValues<> raise_bases(const RowValues<>& largest) {
     RowValues<> factors;
     ESTOC_UNROLL
     for (int i = 0; i < 2; ++i) {
       const bool rises = largest[i] - bases_[i] > tolerance;
-      const float raised = largest[i] + headroom;
-      factors[i] = rises ? arch::approximate_exp2((bases_[i] - raised) * to_log2) : 1;
-      bases_[i] = rises ? raised : bases_[i];
+      factors[i] = rises ? arch::approximate_exp2((bases_[i] - largest[i]) * to_log2) : 1;
+      bases_[i] = rises ? largest[i] : bases_[i];
       sums_[i] *= factors[i];
     }
     return factors;
-  }
-
-  template <int Columns>
-  ESTOC_DEVICE void exponentiate(Accumulator<Columns>& exponents) {
-    ESTOC_UNROLL
-    for (float& value : exponents.values) value = arch::approximate_exp2(value);
-    const RowValues<> added = reduce_rows_in_lane(exponents, Sum());
-    ESTOC_UNROLL
-    for (int i = 0; i < 2; ++i) sums_[i] += added[i];
   }
 
   float to_base_;

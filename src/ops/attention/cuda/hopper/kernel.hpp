@@ -33,8 +33,10 @@ ESTOC_DEVICE void schedule_and_load_queries(const HopperForwardParams& params, t
     const int row = lane_index() * wgmma_rows;
     if (Kernel::latent || row >= Kernel::tile_rows) return;
     const auto token = [&](int of_row) { return static_cast<int>(params.tiling.heads.divide(of_row)); };
+    // A lone stage for the queries is released in the step that comes last, so that the next ones are loaded in time.
+    const int never_plain = params.scales.softcap > 0 ? tile.seen.size() : Kernel::q_stages == 1 ? 1 : 0;
     shared.plans[lane_index()][stage] =
-        StepPlan::of(tile, {token(row), token(row + wgmma_rows - 1) + 1}, Kernel::step_keys);
+        StepPlan::of(tile, {token(row), token(row + wgmma_rows - 1) + 1}, Kernel::step_keys, never_plain);
   };
   const auto load_queries = [&](const TokenTile& tile) {
     arch::allow_next_kernel();

@@ -88,11 +88,8 @@ class PingPongMainloop {
       if (!is_first) OnlineSoftmax<true>::rescale(o_, factors);
       has_output_ = !is_first;
       if (hides_own_output && step_ > plan_.first) k_stage_ = k_ring_.wait();
-      // A lone stage for the queries is released in the last step, so that the next ones can be loaded in time.
-      const Span plain{max(plan_.unmasked.begin, plan_.first + (Kernel::q_stages == 1 ? 1 : 0)),
-                       params_.scales.softcap > 0 ? 0 : plan_.unmasked.end};
-      ESTOC_NO_UNROLL
-      for (--step_; plain.holds(step_); --step_) plain_step();
+      is_first = false;
+      if (--step_ < plan_.unmasked.end && !run_plain_steps(scores)) continue;
 
       const TileSoftmax<Kernel> before = softmax_;
       is_first = step_ < plan_.first;
@@ -105,14 +102,13 @@ class PingPongMainloop {
         }
         softmax_ = {params_, next};
       }
-      // Here P V goes first, so that half of the epilogue runs beside each product.
+      // The ending is worked out before the turn, which it would hold up. P V goes first, so that the output is stored
+      // beside Q K^T.
+      typename TileSoftmax<Kernel>::Ending ending{};
+      if (is_first) ending = before.finish(params_, first_row_);
       turns_.wait();
       const int v_stage = start_output();
-      typename TileSoftmax<Kernel>::Ending ending{};
-      if (is_first) {
-        ending = before.finish(params_, first_row_);
-        q_stage_ = q_ring_.wait();
-      }
+      if (is_first) q_stage_ = q_ring_.wait();
       if (is_first || !hides_own_output) k_stage_ = k_ring_.wait();
       start_scores(scores);
       turns_.pass();
@@ -130,28 +126,38 @@ class PingPongMainloop {
   static constexpr bool hides_own_output = Kernel::value_size > 64;
 
   /// Nearly all the time is spent here, so it has no branch around anything long, which would miss the instruction
-  /// cache.
-  ESTOC_DEVICE void plain_step() requires hides_own_output {
-    Scores scores;
+  /// cache. If a base may have to rise, it returns false, and leaves that step's scores to be weighed.
+  ESTOC_DEVICE bool run_plain_steps(Scores& scores) {
+    ESTOC_NO_UNROLL
+    for (; step_ >= plan_.first_plain; --step_) {
+      if (!plain_step(scores)) return false;
+      has_output_ = true;
+    }
+    return true;
+  }
+
+  ESTOC_DEVICE bool plain_step(Scores& scores) requires hides_own_output {
     turns_.wait();
     start_scores(scores);
     const int v_stage = start_output();
     turns_.pass();
     finish_product<1>(scores);
+    if (softmax_.online.may_raise_bases(scores)) {
+      finish_output<0>(v_stage);
+      __syncwarp();  // Otherwise ptxas takes the whole loop for divergent.
+      return false;
+    }
     k_ring_.release(k_stage_);
-    RowValues<> factors{{1, 1}};
-    const bool rescales = softmax_.online.update_by_signs(scores, [&](const RowValues<>& found) { factors = found; });
+    softmax_.online.exponentiate(scores);
     // The branch also keeps ptxas from lifting the wait for P V above the exponentials.
     pin(scores);
     if (step_ > plan_.first) k_stage_ = k_ring_.wait();
     finish_output<0>(v_stage);
     weights_ = to_register_operand<T>(scores);
-    if (__builtin_expect(rescales, 0)) scale_rows(o_, factors);
-    has_output_ = true;
+    return true;
   }
 
-  ESTOC_DEVICE void plain_step() requires(!hides_own_output) {
-    Scores scores;
+  ESTOC_DEVICE bool plain_step(Scores& scores) requires(!hides_own_output) {
     turns_.wait();
     const int v_stage = start_output();
     k_stage_ = k_ring_.wait();
@@ -159,10 +165,11 @@ class PingPongMainloop {
     turns_.pass();
     finish_output<1>(v_stage);
     finish_product(scores);
+    if (softmax_.online.may_raise_bases(scores)) return false;
     k_ring_.release(k_stage_);
-    softmax_.online.update_by_signs(scores, [&](const RowValues<>& factors) { scale_rows(o_, factors); });
+    softmax_.online.exponentiate(scores);
     weights_ = to_register_operand<T>(scores);
-    has_output_ = true;
+    return true;
   }
 
   ESTOC_DEVICE void start_scores(Scores& scores) {
