@@ -106,12 +106,37 @@ struct MergeCall {
   MergeAttentionOptions options;
 };
 
+/// [B, H, L, d] as [B, L, H, d]. A view with too few axes is left for the library to refuse.
+View by_tokens(const View& by_heads) {
+  if (by_heads.rank() < 3) return by_heads;
+  Dims shape = by_heads.shape();
+  Dims strides = by_heads.strides();
+  std::swap(shape[1], shape[2]);
+  std::swap(strides[1], strides[2]);
+  return {static_cast<const void*>(by_heads.data()), by_heads.dtype(), shape, strides, by_heads.device()};
+}
+
+/// Attention as transformers calls it: the operands are [B, H, L, d], the result is [B, L, H, d], and there is no lse.
+void run_attention_by_heads(nb::handle queries, nb::handle keys, nb::handle values, nb::handle out,
+                            const nb::dict& given) {
+  Arguments arguments("attention", given);
+  const View q = by_tokens(arguments.view(queries, "q"));
+  const View k = by_tokens(arguments.view(keys, "k"));
+  const View v = by_tokens(arguments.view(values, "v"));
+  const View o = arguments.view(out, "out");
+  AttentionOptions options = attention_options(arguments);
+  arguments.finish_options(options);
+  const nb::gil_scoped_release released;
+  arguments.memory().retrying([&] { attention(q, k, v, o, options); });
+}
+
 }  // namespace
 
 void add_attention(nb::module_& native) {
   add_operation<AttentionCall>(native, "attention");
   add_operation<AttentionBackwardCall>(native, "attention_backward");
   add_operation<MergeCall>(native, "merge_attention");
+  native.def("attention_by_heads", &run_attention_by_heads);
 }
 
 }  // namespace estoc::python

@@ -28,7 +28,7 @@ def assert_close(actual, expected):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The keywords of each call of estoc's attention on a batch."""
+    """The keywords of each call of estoc's attention on a batch, unless it is eager and has only a scale."""
     seen, real = [], estoc.transformers._attention._attend
 
     def attend(q, k, v, keywords):
@@ -112,6 +112,22 @@ def test_an_encoder_and_decoder_with_position_biases(learns, calls):
         inputs = {"attention_mask": PADDINGS["right"], "decoder_input_ids": TOKENS[:, :7]}
         assert_close(*(model(TOKENS, **inputs).last_hidden_state for model in (own, twin)))
     assert learns or len(calls) == 3
+
+
+@pytest.mark.parametrize("queries", [1, 5])
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("options", [{}, {"softcap": 3.0}])
+def test_an_eager_call_has_the_bits_of_one_that_autograd_sees(device, queries, causal, options):
+    shapes = (2, 4, queries, 64), (2, 2, 9, 64), (2, 2, 9, 64)
+    q, k, v = (torch.randn(shape, device=device, dtype=torch.bfloat16) for shape in shapes)
+    forward = transformers.AttentionInterface()["estoc"]
+    eager, seen = (
+        forward(None, query, k, v, None, scaling=0.2, is_causal=causal, **options)[0]
+        for query in (q, q.clone().requires_grad_())
+    )
+    assert eager.is_contiguous() and seen.requires_grad and torch.equal(eager, seen)
+    with pytest.raises(ValueError, match="attention: k is 9x64"):
+        forward(None, q, k[0, 0], v, None, scaling=0.2, **options)
 
 
 def test_dropout_is_left_to_pytorch():

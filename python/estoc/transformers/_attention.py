@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from estoc._autograd import needs_torch_op
+from estoc._native import attention_by_heads
 from estoc._ops.attention import ATTENTION, attention
 from estoc.torch._autocast import result_dtype
 from estoc.transformers._masks import band_of
@@ -40,7 +41,8 @@ def attention_forward(
     if not _UNSUPPORTED.isdisjoint(others):
         _refuse_unsupported(others)
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
-    learns = torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (position_bias, attention_mask))
+    has_mask = position_bias is not None or attention_mask is not None
+    learns = has_mask and torch.is_grad_enabled() and _any_learns(position_bias, attention_mask)
     if dropout or learns:
         # Only PyTorch's attention has dropout and a gradient for a bias.
         if softcap or s_aux is not None or cu_seq_lens_q is not None:
@@ -54,37 +56,56 @@ def attention_forward(
     dtype = result_dtype(query)
     if query.dtype is not dtype or key.dtype is not dtype or value.dtype is not dtype:
         query, key, value = query.to(dtype), key.to(dtype), value.to(dtype)
-    q, k, v = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
+    has_options = sliding_window is not None or softcap is not None or s_aux is not None or cu_seq_lens_q is not None
+    is_plain = not (has_mask or has_options) and isinstance(scaling, float) and query.ndim == 4
+    if is_plain and not needs_torch_op((query, key, value), True):
+        # Most decoding steps come here, with nothing that `prepare` would have to check.
+        return _run(query, key, value, {"scale": scaling, "causal": "bottom_right" if causal else "none"}), None
+
     options: dict[str, Any] = {"scale": scaling, "softcap": softcap, "sinks": s_aux}
     pattern = _pattern(causal, sliding_window)
     if cu_seq_lens_q is not None:
-        if q.shape[0] != 1 or cu_seq_lens_k is None or position_bias is not None:
+        if query.shape[0] != 1 or cu_seq_lens_k is None or position_bias is not None:
             raise ValueError(
-                f"{_CALL}: cu_seq_lens_q is given for a batch of {q.shape[0]}, but packed sequences must be one row, "
-                "with cu_seq_lens_k and no position_bias"
+                f"{_CALL}: cu_seq_lens_q is given for a batch of {query.shape[0]}, "
+                "but packed sequences must be one row, with cu_seq_lens_k and no position_bias"
             )
         ends: dict[str, Any] = {"q_ends": cu_seq_lens_q[1:], "k_ends": cu_seq_lens_k[1:]}
+        q, k, v = _by_tokens(query, key, value)
         return attention(q[0], k[0], v[0], **ends, **pattern, **options)[None], None
 
     mask = attention_mask
     if (band := band_of(mask)) is not None:
-        k, v, mask, pattern = k[:, : band.keys], v[:, : band.keys], band.padding, _pattern(True, band.window)
+        key, value = key[:, :, : band.keys], value[:, :, : band.keys]
+        mask, pattern = band.padding, _pattern(True, band.window)
     elif mask is not None:
-        mask, pattern = mask if mask.shape[-1] == k.shape[1] else mask[..., : k.shape[1]], {}
+        mask, pattern = mask if mask.shape[-1] == key.shape[2] else mask[..., : key.shape[2]], {}
     if position_bias is not None:
-        mask = _with_bias(mask, position_bias[..., : k.shape[1]])
-    return _attend(q, k, v, {"mask": mask, **pattern, **options}), None
+        mask = _with_bias(mask, position_bias[..., : key.shape[2]])
+    return _attend(query, key, value, {"mask": mask, **pattern, **options}), None
 
 
-def _attend(q: Tensor, k: Tensor, v: Tensor, keywords: dict[str, Any]) -> Tensor:
-    """Decoding is bound by the host's time, so a call that PyTorch need not see skips the general allocator."""
-    if needs_torch_op((q, k, v, keywords["mask"], keywords["sinks"]), True) or q.ndim != 4:
-        return attention(q, k, v, **keywords)
+def _attend(query: Tensor, key: Tensor, value: Tensor, keywords: dict[str, Any]) -> Tensor:
+    if needs_torch_op((query, key, value, keywords["mask"], keywords["sinks"]), True) or query.ndim != 4:
+        return attention(*_by_tokens(query, key, value), **keywords)
     ATTENTION.prepare("attention", None, keywords)
-    batch, queries, heads, _ = q.shape
-    o = q.new_empty(batch, queries, heads, v.shape[-1])
-    ATTENTION.binding.run(q, k, v, o, q.new_empty((batch, heads, queries), dtype=torch.float32), keywords)
+    return _run(query, key, value, keywords)
+
+
+def _run(query: Tensor, key: Tensor, value: Tensor, keywords: dict[str, Any]) -> Tensor:
+    """Decoding is bound by the host's time, so this makes no tensor but the result."""
+    batch, heads, queries, _ = query.shape
+    o = query.new_empty(batch, queries, heads, value.shape[-1])
+    attention_by_heads(query, key, value, o, keywords)
     return o
+
+
+def _by_tokens(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    return query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
+
+
+def _any_learns(*tensors: Tensor | None) -> bool:
+    return any(each is not None and each.requires_grad for each in tensors)
 
 
 def _refuse_unsupported(keywords: dict[str, Any]) -> None:
