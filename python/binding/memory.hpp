@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include <estoc/allocator.hpp>
 
@@ -21,11 +22,15 @@ class FrameworkMemory final : public Allocator {
     gpu_ = gpu;
   }
 
+  /// Aligned memory that the call already has. It serves any request that fits, which saves a call into Python.
+  void offer(std::span<std::byte> spare) { spare_ = spare; }
+
   /// For the call's options. On the CPU, the library's own allocator serves.
   Allocator* allocator() { return framework_ ? this : nullptr; }
 
   /// The call's stream is the framework's current one, for which the framework allocates.
   void* allocate(std::size_t bytes, Device /*device*/, Stream /*stream*/) override {
+    if (bytes <= spare_.size()) return spare_.data();
     const nb::gil_scoped_acquire acquired;
     scratch_ = framework_.attr("scratch")(bytes, gpu_);
     return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(scratch_.attr("address")));
@@ -52,6 +57,7 @@ class FrameworkMemory final : public Allocator {
  private:
   nb::handle framework_;
   int gpu_ = 0;
+  std::span<std::byte> spare_;
   nb::object scratch_;
 };
 

@@ -155,6 +155,22 @@ def test_gated_mlp_is_two_products_with_fp8_between(device):
     assert_rows_near(*(torch.autograd.grad(model(x.requires_grad_()).sum(), x)[0] for model in (mlp, wide)), 0.15)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(), (0,), (1, 1), (1, 5), (3, 1), (64,), (2, 3, 11)])
+@torch.no_grad()
+def test_an_eager_gated_mlp_has_the_bits_of_a_traced_one(device, shape, dtype):
+    mlp = layers.convert(MLP(hidden=384).to(device, dtype))
+    for x in (torch.randn(*shape, 128), torch.randn(*shape, 256)[..., ::2]):
+        x = x.to(device, dtype)
+        with FlopCounterMode(display=False):
+            traced = mlp(x)
+        torch.testing.assert_close(mlp(x), traced, rtol=0, atol=0)
+    with torch.autocast(x.device.type, torch.float16):
+        assert mlp(x).dtype == torch.float16
+    with pytest.raises(ValueError, match=r"GatedMLP: x is \(.*127,?\) and the weight is \(768, 128\)"):
+        mlp(x[..., 1:])
+
+
 @pytest.mark.parametrize(
     "mlp",
     [

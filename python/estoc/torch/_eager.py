@@ -15,12 +15,11 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn import Parameter
 
 from estoc import _native
-from estoc._frameworks import scale_pitch
+from estoc._native import gated_mlp, gated_mlp_bytes
 from estoc._ops.gemm import gemm
 from estoc._ops.wide import widened
 from estoc._prepacked import Packed, Prepacked
-from estoc._results import ROW_BLOCK
-from estoc._scaled import Operand, Scaled, Stored, unchecked
+from estoc._scaled import Operand, Stored, unchecked
 from estoc.torch._autocast import result_dtype
 
 ACTIVATIONS = frozenset((torch.bfloat16, torch.float16, torch.float32))
@@ -80,16 +79,29 @@ def _multiply(
     return y
 
 
+def eager_mlp(
+    x: Tensor,
+    gate_up: Operand,
+    first_bias: Tensor | None,
+    down: Operand,
+    down_bias: Tensor | None,
+    features: tuple[int, int, int],
+) -> Tensor | None:
+    """A gated MLP that needs no gradient, as `eager_product`. `features` are its input's, hidden and output's."""
+    shape, (in_features, width, out_features) = [*x.shape], features
+    if not shape or shape[-1] != in_features:
+        return None
+    shape[-1] = out_features
+    out = y = x.new_empty(*shape, dtype=result_dtype(x) if _is_any_autocast_enabled() else x.dtype)
+    if len(shape) != 2 and (len(shape) != 3 or shape[0] != 1):
+        x, out = as_matrix(x), as_matrix(y)
+    room = x.new_empty(gated_mlp_bytes(x.shape[-2], width), dtype=torch.uint8)
+    gated_mlp(x, gate_up, first_bias, down, down_bias, width, room, out)
+    return y
+
+
 def as_matrix(x: Tensor) -> Tensor:
     return x[None] if x.ndim == 1 else x.flatten(0, -2)
-
-
-def empty_rows(like: Tensor, width: int) -> Scaled:
-    """Room for as many rows as `like` has, in e4m3 and 1x128 blocks, laid out as `quantize` would lay them."""
-    rows = like.shape[0]
-    data = like.new_empty((rows, width), dtype=torch.float8_e4m3fn)
-    scales = like.new_empty_strided((rows, -(-width // ROW_BLOCK[1])), (1, scale_pitch(rows)), dtype=torch.float32)
-    return unchecked(Stored(data, scales, ROW_BLOCK, (0, 0), "e4m3", False))
 
 
 class _Product(torch.autograd.Function):

@@ -13,7 +13,7 @@ from estoc._ops.gemm import gemm
 from estoc._results import ROW_BLOCK
 from estoc._scaled import Scaled
 from estoc.torch._autocast import result_dtype
-from estoc.torch._eager import empty_rows, is_eager, run_gemm
+from estoc.torch._eager import eager_mlp, is_eager
 from estoc.torch._functional import as_rows
 from estoc.torch._joined import split_storage
 from estoc.torch._linear import Linear
@@ -81,19 +81,15 @@ class GatedMLP(nn.Module):
         if torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in (x, first_bias, down_bias)):
             gate, up = gate_up(x).chunk(2, dim=-1)
             return down(functional.silu(gate) * up)
-        rows, dtype = as_rows(x, (gate_up.out_features, gate_up.in_features), "GatedMLP"), result_dtype(x)
-        gating: dict[str, Any] = {"bias": first_bias, "activation": "swiglu", "quantize_a": ROW_BLOCK}
         is_direct = is_eager(x, first_bias) and (down_bias is None or is_eager(x, down_bias))
         if is_direct and (first := gate_up._eager_b()) is not None and (second := down._eager_b()) is not None:
-            hidden, y = (
-                empty_rows(rows, down.in_features),
-                rows.new_empty((rows.shape[0], down.out_features), dtype=dtype),
-            )
-            run_gemm(rows, first, hidden, gating)
-            run_gemm(hidden, second, y, {"bias": down_bias})
-        else:
-            hidden = gemm(rows, gate_up.operand().T, out_dtype="e4m3", **gating)
-            y = gemm(hidden, down.operand().T, bias=down_bias, out_dtype=dtype)
+            features = gate_up.in_features, down.in_features, down.out_features
+            if (y := eager_mlp(x, first, first_bias, second, down_bias, features)) is not None:
+                return y
+        rows = as_rows(x, (gate_up.out_features, gate_up.in_features), "GatedMLP")
+        gating: dict[str, Any] = {"bias": first_bias, "activation": "swiglu", "quantize_a": ROW_BLOCK}
+        hidden = gemm(rows, gate_up.operand().T, out_dtype="e4m3", **gating)
+        y = gemm(hidden, down.operand().T, bias=down_bias, out_dtype=result_dtype(x))
         return y if x is rows else y.view(*x.shape[:-1], down.out_features)
 
 
