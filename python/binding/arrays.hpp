@@ -44,6 +44,8 @@ class ArrayReader {
   /// An array, an `estoc.Scaled` or an `estoc.Prepacked`.
   HeldOperand operand(nb::handle value, const Subject& subject);
   Scaled scaled(nb::handle value, const Subject& subject);
+  /// As `operand`, but it also takes an `estoc.torch._eager.Fp8Weight`.
+  HeldOperand weight(nb::handle value, const Subject& subject);
 
   /// The current stream of the framework whose arrays were read, on their GPU.
   [[nodiscard]] Stream stream() const;

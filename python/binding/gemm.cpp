@@ -108,6 +108,23 @@ std::optional<View> bias_of(ArrayReader& arrays, nb::handle bias) {
   return arrays.view(bias, {"gemm", "bias"});
 }
 
+/// `out = x @ weight + bias`, with `x` quantised in `block`s unless that is None. It has no keywords to search.
+void run_linear(nb::handle x, nb::handle weight, nb::handle bias, nb::handle block, nb::handle out) {
+  ArrayReader arrays;
+  const View a = arrays.view(x, {"gemm", "a"});
+  const HeldOperand b = arrays.weight(weight, {"gemm", "b"});
+  const View d = arrays.view(out, {"gemm", "out"});
+  GemmOptions options{.bias = bias_of(arrays, bias)};
+  if (!block.is_none()) options.quantize_a = pair_of(block, {"gemm", "quantize_a"});
+
+  FrameworkMemory memory;
+  memory.use(arrays.gpu_framework(), arrays.first_device().index);
+  options.stream = arrays.stream();
+  options.allocator = memory.allocator();
+  const nb::gil_scoped_release released;
+  memory.retrying([&] { gemm(a, b, d, options); });
+}
+
 /// What a gated MLP needs beside its result, in one allocation: the hidden rows as `quantize` would lay them out, and
 /// spare memory for the GEMMs.
 class MlpRoom {
@@ -157,8 +174,8 @@ void run_gated_mlp(nb::handle x, nb::handle gate_up, nb::handle first_bias, nb::
                    std::int64_t width, nb::handle room, nb::handle out) {
   ArrayReader arrays;
   const View a = unbatched(arrays.view(x, {"gemm", "a"}));
-  const HeldOperand first_b = arrays.operand(gate_up, {"gemm", "b"});
-  const HeldOperand second_b = arrays.operand(down, {"gemm", "b"});
+  const HeldOperand first_b = arrays.weight(gate_up, {"gemm", "b"});
+  const HeldOperand second_b = arrays.weight(down, {"gemm", "b"});
   const View d = unbatched(arrays.view(out, {"gemm", "out"}));
   const auto parts = MlpRoom(a.shape()[0], width).parts_of(arrays.view(room, {"gated_mlp", "room"}));
   const Scaled& hidden = parts.first;
@@ -181,6 +198,7 @@ void add_gemm(nb::module_& native) {
   add_operation<GemmCall>(native, "gemm");
   add_operation<GroupedGemmCall>(native, "grouped_gemm");
   native.def("gemm_list", &run_gemm_list);
+  native.def("linear", &run_linear, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
   native.def("gated_mlp_bytes", [](std::int64_t rows, std::int64_t width) { return MlpRoom(rows, width).bytes(); });
   native.def("gated_mlp", &run_gated_mlp, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none(),
              nb::arg(), nb::arg(), nb::arg());

@@ -70,6 +70,16 @@ Scaled ArrayReader::scaled_parts(nb::handle value, const Subject& subject) {
   return result;
 }
 
+HeldOperand ArrayReader::weight(nb::handle value, const Subject& subject) {
+  if (!nb::isinstance<nb::tuple>(value)) return operand(value, subject);
+  const auto parts = nb::borrow<nb::tuple>(value);
+  if (parts.size() != 4) subject.refuse_type(value, "it must be its data, scales, block and origin");
+  const auto member = [&](const char* name) { return Subject{subject.call, subject.name, name}; };
+  const Scaled stored{view(parts[data], subject), bytes_as(DType::e8m0, view(parts[scales], member(".scales"))),
+                      pair_of(parts[block], member(".block")), pair_of(parts[origin], member(".origin"))};
+  return stored.transposed();
+}
+
 HeldOperand ArrayReader::prepacked(nb::handle value, const Subject& subject) {
   const nb::tuple stored = stored_in(value);
   const auto [parts, packing] =

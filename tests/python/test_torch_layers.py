@@ -1,6 +1,7 @@
 import contextlib
 import copy
 import warnings
+import weakref
 
 import pytest
 
@@ -131,6 +132,14 @@ def test_weights_that_are_mapped_from_a_file_may_be_misaligned():
         mapped = torch.frombuffer(bytearray(b"?" + parameter.detach().numpy().tobytes()), dtype=torch.float32, offset=1)
         parameter.data = mapped.view(parameter.shape)
     assert torch.equal(layers.convert(wide)(x), expected)
+
+
+@torch.no_grad()
+def test_a_call_keeps_no_buffer_of_the_layer(device):
+    layer, x = layers.Linear(128, 64, bias=False, device=device), torch.randn(1, 128, device=device)
+    first, old = layer(x), weakref.ref(layer.weight_scale_inv)
+    layer._buffers["weight_scale_inv"] = 2 * layer.weight_scale_inv  # This is how accelerate offloads a buffer.
+    assert old() is None and torch.equal(layer(x), 2 * first)
 
 
 class MLP(nn.Module):

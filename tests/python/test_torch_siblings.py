@@ -57,9 +57,13 @@ def widths(monkeypatch):
         seen.append(out.shape[-1])
         real(a, b, out, keywords)
 
+    def run_linear(x, weight, bias, block, out):
+        seen.append(out.shape[-1])
+        estoc._native.linear(x, weight, bias, block, out)
+
     monkeypatch.setattr(binding, "run", run)
-    for module in ("_eager", "_functional"):
-        monkeypatch.setattr(f"estoc.torch.{module}.run_gemm", run)
+    monkeypatch.setattr("estoc.torch._functional.run_gemm", run)
+    monkeypatch.setattr("estoc.torch._eager.run_linear", run_linear)
 
     def of(function, *arguments):
         seen.clear()

@@ -5,7 +5,7 @@ A model makes hundreds of these calls for each token, and the GPU waits for them
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -25,7 +25,15 @@ from estoc.torch._autocast import result_dtype
 ACTIVATIONS = frozenset((torch.bfloat16, torch.float16, torch.float32))
 """The types that a GEMM can quantise by itself."""
 
-run_gemm = _native.gemm.run
+Fp8Weight: TypeAlias = tuple[Tensor, Tensor, tuple[int, int], tuple[int, int]]
+"""The e4m3 codes, scales, block and origin of an [N, K] weight, which stand for its transpose.
+
+A `Scaled` is slow to make for each call, and one that a layer kept would hold the memory of buffers that were replaced.
+"""
+
+Weight: TypeAlias = Operand | Fp8Weight
+
+run_gemm, run_linear = _native.gemm.run, _native.linear
 
 
 def is_eager(x: Tensor, bias: Tensor | None = None) -> bool:
@@ -46,7 +54,7 @@ def is_eager(x: Tensor, bias: Tensor | None = None) -> bool:
 
 def eager_product(
     x: Tensor,
-    b: Operand,
+    b: Weight,
     bias: Tensor | None,
     features: tuple[int, int],
     block: tuple[int, int] | None,
@@ -64,26 +72,33 @@ def eager_product(
         dtype = result_dtype(x)
         x = x if block else x.to(dtype)
     if (x.requires_grad or (bias is not None and bias.requires_grad)) and torch.is_grad_enabled():
-        return _record(x, bias, (b, block, shape, out_dtype or dtype, dtype))
+        return _record(x, bias, (_as_operand(b), block, shape, out_dtype or dtype, dtype))
     return _multiply(x, bias, b, block, shape, out_dtype or dtype)
 
 
+def _as_operand(b: Weight) -> Operand:
+    if not isinstance(b, tuple):
+        return b
+    data, scales, block, origin = b
+    return unchecked(Stored(data, scales, block, origin, "e4m3", True))
+
+
 def _multiply(
-    x: Tensor, bias: Tensor | None, b: Operand, block: tuple[int, int] | None, shape: list[int], out_dtype: torch.dtype
+    x: Tensor, bias: Tensor | None, b: Weight, block: tuple[int, int] | None, shape: list[int], out_dtype: torch.dtype
 ) -> Tensor:
-    out = y = x.new_empty(shape, dtype=out_dtype)
+    out = y = x.new_empty(*shape, dtype=out_dtype)  # PyTorch parses separate extents faster than a list.
     # A batch of one matrix is planned as that matrix is. Any other must become one, so that the weight is read once.
     if len(shape) != 2 and (len(shape) != 3 or shape[0] != 1):
         x, out = as_matrix(x), as_matrix(y)
-    run_gemm(x, b, out, {"quantize_a": block} if bias is None else {"quantize_a": block, "bias": bias})
+    run_linear(x, b, bias, block, out)
     return y
 
 
 def eager_mlp(
     x: Tensor,
-    gate_up: Operand,
+    gate_up: Weight,
     first_bias: Tensor | None,
-    down: Operand,
+    down: Weight,
     down_bias: Tensor | None,
     features: tuple[int, int, int],
 ) -> Tensor | None:

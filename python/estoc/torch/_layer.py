@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from estoc._scaled import Operand, Scaled
 from estoc.torch._adapters import WeightCopy, refuse_write
 from estoc.torch._checkpoint import aligned
-from estoc.torch._eager import eager_product, is_eager
+from estoc.torch._eager import Weight, eager_product, is_eager
 from estoc.torch._holder import Holder
 from estoc.torch._sharded import is_distributed, sharded_product
 from estoc.torch._wrappers import is_called_by_peft
@@ -40,7 +40,7 @@ class Layer(Holder, nn.Linear):
         """The weight in the form that is multiplied fastest."""
         return self.operand()
 
-    def _eager_b(self) -> Operand | None:
+    def _eager_b(self) -> Weight | None:
         """The weight as the [K, N] operand of `eager_product`, or None if the layer needs more than that does."""
         raise NotImplementedError
 

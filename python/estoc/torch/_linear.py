@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from estoc._checkpoint import warn_of_unused
 from estoc._ops.quantize import quantize
 from estoc._results import ROW_BLOCK
-from estoc._scaled import Operand, Scaled, Stored, checked_pair, unchecked
+from estoc._scaled import Operand, Scaled, checked_pair
 from estoc._torch_operands import require_plain_form, split
 from estoc.torch._checkpoint import FP8_DTYPES, StoredWeights, aligned, scale_values, scales_shape
+from estoc.torch._eager import Fp8Weight
 from estoc.torch._functional import WEIGHT_BLOCK, check_backward, linear
 from estoc.torch._layer import Layer, as_parameter
 from estoc.torch._sharded import is_distributed
@@ -96,13 +97,14 @@ class Linear(Layer):
     def _scaled_from(self, name: str, part: Callable[[str], Tensor]) -> Scaled:
         return Scaled(part("weight"), part("weight_scale_inv"), self.block, self.origin)
 
-    def _eager_b(self) -> Operand | None:
-        data, scales = self._buffers.get("weight"), self._buffers.get("weight_scale_inv")
+    def _eager_b(self) -> Fp8Weight | None:
+        buffers, block, origin = self._buffers, self.block, self.origin
+        data, scales = buffers.get("weight"), buffers.get("weight_scale_inv")
         if type(data) is not Tensor or type(scales) is not Tensor or data.dtype is not torch.float8_e4m3fn:
             return None
-        if self.pow2 or self.block[1] < ROW_BLOCK[1] or self.origin[1] or data.is_meta:
+        if self.pow2 or block[1] < ROW_BLOCK[1] or origin[1] or data.is_meta:
             return None  # The input is then quantised in another way, or the call is refused.
-        return unchecked(Stored(data, scales, self.block, self.origin, "e4m3", True))
+        return data, scales, block, origin
 
     def _product(self, x: Tensor, weight: Operand, bias: Tensor | None, out_dtype: torch.dtype | None) -> Tensor:
         return linear(x, weight, bias, block=self.block, pow2=self.pow2, out_dtype=out_dtype, backward=self._backward)
