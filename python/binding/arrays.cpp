@@ -263,4 +263,21 @@ nb::tuple read_dlpack(nb::handle capsule, const char* subject) {
   return nb::make_tuple(reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset, strides);
 }
 
+nb::bytes stamp(const nb::args& tensors) {
+  static const nb::handle data_ptr = PyUnicode_InternFromString("data_ptr");
+  static const nb::handle is_inference = PyUnicode_InternFromString("is_inference");
+  static const nb::handle version = PyUnicode_InternFromString("_version");
+  using Fields = std::array<std::uint64_t, 3>;
+  std::vector<Fields> all;
+  all.reserve(tensors.size());
+  for (const nb::handle tensor : tensors) {
+    auto& [identity, address, writes] = all.emplace_back();
+    if (tensor.is_none()) continue;
+    identity = reinterpret_cast<std::uintptr_t>(tensor.ptr());
+    address = nb::cast<std::uintptr_t>(tensor.attr(data_ptr)());
+    writes = nb::cast<bool>(tensor.attr(is_inference)()) ? UINT64_MAX : nb::cast<std::uint64_t>(tensor.attr(version));
+  }
+  return nb::bytes(all.data(), all.size() * sizeof(Fields));
+}
+
 }  // namespace estoc::python

@@ -70,4 +70,8 @@ class ArrayReader {
 /// The address and the strides, in elements, that a DLPack capsule gives. The capsule is not consumed.
 nb::tuple read_dlpack(nb::handle capsule, const char* subject);
 
+/// Bytes that change if any of PyTorch's `tensors` is replaced, written or given other memory. Each may be None. One
+/// that was made in inference mode counts no writes.
+nb::bytes stamp(const nb::args& tensors);
+
 }  // namespace estoc::python

@@ -86,6 +86,7 @@ NB_MODULE(_native, native) {  // NOLINT(performance-unnecessary-value-param)
   nanobind::set_leak_warnings(false);
   native.attr("version") = ESTOC_VERSION;
   native.def("read_dlpack", &estoc::python::read_dlpack);
+  native.def("stamp", &estoc::python::stamp);
   estoc::python::add_errors(native);
   estoc::python::add_machine(native);
   estoc::python::add_tuning(native);

@@ -133,6 +133,27 @@ def test_whatever_the_parent_does(device, body, mode):
             assert_same(model(x.clone(), other), alone(x.clone(), other))
 
 
+def test_a_write_to_one_result_leaves_the_others_usable_by_autograd(device):
+    q, k, _ = pair(device)[0](torch.randn(1, 256, device=device))
+    factor = torch.ones((), device=device, requires_grad=True)
+    with torch.enable_grad():
+        loss = (factor * q).sum()
+        k.zero_()
+        loss.backward()
+    torch.testing.assert_close(factor.grad, q.sum())
+
+
+def test_a_stamp_changes_with_a_tensor_its_values_and_its_memory():
+    stamp, x = estoc._native.stamp, torch.ones(3)
+    alias = x.detach()
+    stamps = [stamp(None), stamp(alias), stamp(x), stamp(x.mul_(2))]
+    x.data = x.clone()
+    assert len({*stamps, stamp(x)}) == 5 and stamp(x, None) == stamp(x, None) != stamp(None, x)
+    with torch.inference_mode():
+        frozen = torch.ones(3)
+    assert stamp(frozen) == stamp(frozen)
+
+
 @pytest.mark.parametrize(("weights", "backend"), [("e4m3", "inductor"), ("u4", "aot_eager")])
 def test_a_compiled_model_has_one_product(device, weights, backend, widths, prepacking):
     shared, alone = pair(device, weights=weights)

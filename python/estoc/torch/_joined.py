@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from estoc._native import stamp
 from estoc._prepacked import Prepacked
 from estoc.torch._layer import Layer
 from estoc.torch._parts import ENDINGS, prepacked_in_place_of
-from estoc.torch._stamps import stamp
 from estoc.torch._weights import moved
 
 _TENSOR_SCALE, _GROUP_INDEX = (f"weight{ENDINGS[part]}" for part in ("tensor_scale", "group_index"))
@@ -43,11 +43,11 @@ class JoinedWeight:
         self.b: Any = None  # [K, N], or None while the layers cannot be joined.
         self._parts: dict[str, Tensor] = {}
         self._sources: list[Tensor] = []
-        self._stamps: list[list[Any]] = []
+        self._stamps: list[bytes] = []
 
     def is_current(self, layer: Layer) -> bool:
         """Whether it still holds this layer's weight."""
-        return self.b is not None and [*map(stamp, layer._buffers.values())] == self._stamps[layer._place]
+        return self.b is not None and stamp(*layer._buffers.values()) == self._stamps[layer._place]
 
     def has_tensors_of(self, layers: Sequence[Layer]) -> bool:
         """As much of `is_current` as Dynamo can trace."""
@@ -71,7 +71,7 @@ class JoinedWeight:
                 old = self.b.T if isinstance(self.b, Prepacked) else None
                 weight = prepacked_in_place_of(old, moved(weight, weight.scales.device), first._a_dtype)
         self.b, self._sources = weight.T, _buffers_of(layers)
-        self._stamps = [[*map(stamp, layer._buffers.values())] for layer in layers]
+        self._stamps = [stamp(*layer._buffers.values()) for layer in layers]
 
     def _joined_part(self, layers: Sequence[Layer], name: str) -> Tensor:
         parts, old = [layer._buffers[name] for layer in layers], self._parts.get(name)

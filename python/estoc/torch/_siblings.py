@@ -15,13 +15,15 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch._C import _is_any_autocast_enabled
 from torch.compiler import is_dynamo_compiling
 
+from estoc._native import stamp
 from estoc.torch._autocast import result_dtype
 from estoc.torch._eager import eager_product, is_eager
 from estoc.torch._joined import JoinedWeight
 from estoc.torch._layer import Layer
-from estoc.torch._stamps import let_dynamo_defer, may_keep_state, stamp, stamped, unless_changed
+from estoc.torch._stamps import let_dynamo_defer, may_keep_state, stamped, unless_changed
 
 _FAMILIES = (
     ("q_proj", "k_proj", "v_proj"),
@@ -42,7 +44,7 @@ class _Waiting(NamedTuple):
     x: Tensor
     parts: list[Any]  # Each layer's, until it takes it.
     call: tuple[Any, ...]
-    biases: list[Any]
+    biases: list[bytes]
     alive: list[Any]  # The biases themselves, so that no other tensor can get the same stamp.
 
 
@@ -101,7 +103,7 @@ class Siblings:
                 return own
         elif (waiting := self._waiting) is not None and waiting.x is x and is_eager(x):
             own, waiting.parts[place] = waiting.parts[place], None
-            is_same = waiting.call == _stamp_of_call(x) and waiting.biases[place] == _stamp_of_bias(layer._bias())
+            is_same = waiting.call == _stamp_of_call(x) and waiting.biases[place] == stamp(layer._bias())
             if own is not None and is_same and self.joined.is_current(layer):
                 return own
         return layer._alone(x, None)
@@ -117,10 +119,11 @@ class Siblings:
         if y is None:
             y = layer._product(x, b.T, bias, None)
         # A model may view a layer's result in any shape, so each must be contiguous, as the parts of one row are.
-        split = Tensor.split_with_sizes if y.numel() == self._starts[-1] else torch.split_with_sizes_copy
+        # Nothing else sees `y`, so autograd need not know them as its views, which would take longer.
+        split = torch.unsafe_split_with_sizes if y.numel() == self._starts[-1] else torch.split_with_sizes_copy
         parts = [*split(y, self._sizes, -1)]
         own, parts[layer._place] = parts[layer._place], None
-        self._waiting = _Waiting(x, parts, _stamp_of_call(x), [*map(_stamp_of_bias, biases)], biases)
+        self._waiting = _Waiting(x, parts, _stamp_of_call(x), [*map(stamp, biases)], biases)
         return own
 
     def _traced_product(self, layer: Layer, x: Tensor) -> Tensor:
@@ -159,11 +162,7 @@ def _read_by(layer: Layer, x: Tensor) -> list[Tensor]:
 def _stamp_of_call(x: Tensor) -> tuple[Any, ...]:
     """A result that was queued on one stream is not ready on another."""
     stream = torch._C._cuda_getCurrentRawStream(x.get_device()) if x.is_cuda else None
-    return stamp(x), stream, result_dtype(x)
-
-
-def _stamp_of_bias(bias: Tensor | None) -> Any:
-    return None if bias is None else stamp(bias)
+    return stamp(x), stream, result_dtype(x) if _is_any_autocast_enabled() else x.dtype
 
 
 def join_siblings(model: nn.Module) -> None:

@@ -1,4 +1,7 @@
-"""Tells whether tensors are still the ones they were, with the values that they had, in eager or in traced code."""
+"""Tells traced code whether tensors are still the ones they were, with the values that they had.
+
+Eager code uses `estoc._native.stamp`.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-
-
-def stamp(tensor: Tensor) -> tuple[int, int, int]:
-    """It changes if the tensor is written or is given other memory. One made in inference mode counts no writes."""
-    return id(tensor), tensor.data_ptr(), -1 if tensor.is_inference() else tensor._version
 
 
 def _writes_to(tensors: Sequence[Tensor]) -> list[int] | None:
