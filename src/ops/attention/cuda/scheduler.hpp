@@ -117,8 +117,10 @@ class OrderedScheduler {
       const int read = is_packed ? others.extent<int>(run.sequence).length : static_cast<int>(others.capacity);
       const std::uint32_t widest = max(tiling_.section_tokens / static_cast<std::uint32_t>(max(read, 1)), 1U);
       const std::uint32_t width = ceil_div(run.columns, ceil_div(run.columns, widest));
-      const std::uint32_t first_column = index / (width * run.tiles) * width;
-      const std::uint32_t own_width = min(width, run.columns - first_column);
+      // The narrow section goes first. At the end, it would have too few short tiles to even out its long ones.
+      const std::uint32_t narrow = run.columns % width, before = index / run.tiles;
+      const std::uint32_t first_column = before < narrow ? 0 : before - (before - narrow) % width;
+      const std::uint32_t own_width = before < narrow ? narrow : width;
       index -= first_column * run.tiles;
       column = first_column + index % own_width;
       rank = index / own_width;
