@@ -24,8 +24,10 @@ ESTOC_DEVICE void schedule_and_load_queries(const HopperForwardParams& params, t
   // CTAs that share a tile read its queries together, and reads of one line queue in L2.
   const bool shares_tiles = params.sharing.split_tiles != nullptr;
   const auto prefetch = [&](const TokenTile& tile) {
-    if (shares_tiles) return;
-    if (arch::elect_one()) prefetch_tile<QTile>(params.q_map, corner_of(tile));
+    // A short piece of a shared tile is up to 5% slower with a prefetch, and a long one 2% faster.
+    constexpr int least_steps = 8;
+    if (shares_tiles && tile.seen.size() < least_steps * Kernel::step_keys) return;
+    if (!shares_tiles && arch::elect_one()) prefetch_tile<QTile>(params.q_map, corner_of(tile));
     prefetch_last_step<typename Kernel::KTile>(params, params.k_map, tile);
     if (!Kernel::latent) prefetch_last_step<typename Kernel::VTile>(params, params.v_map, tile);
   };
