@@ -45,6 +45,12 @@ struct alignas(estoc::min(vector_width * sizeof(T), 16U)) RowVector {
 
   ESTOC_DEVICE static RowVector load(const T* first) { return *reinterpret_cast<const RowVector*>(first); }
 
+  /// Or else zeros. The choice is between whole words: one between halves would wait for each load before the next.
+  ESTOC_DEVICE static RowVector load_if(bool exists, const T* first) {
+    using Words = std::conditional_t<sizeof(T) == 2, uint4, RowVector>;
+    return bit_cast<RowVector>(exists ? *reinterpret_cast<const Words*>(first) : Words{});
+  }
+
   /// Of f32, or of the bits of either 16-bit type.
   [[nodiscard]] ESTOC_DEVICE float value(int i, DType type) const {
     if constexpr (std::is_same_v<T, float>) {
@@ -130,7 +136,10 @@ ESTOC_DEVICE void load_patch(float (&values)[Shape::lines][vector_width], const 
         ESTOC_UNROLL
         for (int i = 0; i < vector_width; ++i)
           words[line].elements[i] = line < patch.lines && i < patch.columns ? start[i * step] : Word{};
+      } else if constexpr (Shape::rows > 1) {
+        words[line] = RowVector<Word>::load_if(line < patch.lines, start);
       } else {
+        // Here `load_if` gains nothing, and makes SwiGLU 8% slower.
         words[line] = line < patch.lines ? RowVector<Word>::load(start) : RowVector<Word>{};
       }
     }
