@@ -97,6 +97,21 @@ def test_backward_products_in_fp8(device, compiled):
     assert not torch.autograd.grad(layer(x[:0]).sum(), layer.weight)[0].any()
 
 
+@pytest.mark.parametrize("pow2", [False, True])
+def test_eager_training_in_fp8_keeps_codes_and_has_the_traced_bits(device, pow2):
+    layer = layers.Linear(320, 200, device=device, pow2=pow2, trainable=True, backward="e4m3")
+    x, kept = torch.randn(2, 75, 320, device=device, requires_grad=True), []
+
+    def results(y):
+        return y, *torch.autograd.grad(y.square().sum(), (x, *layer.parameters()))
+
+    with torch.autograd.graph.saved_tensors_hooks(lambda saved: kept.append(saved) or saved, lambda saved: saved):
+        eager = layer(x)
+    assert [each.dtype for each in kept if each.numel() == x.numel()] == [torch.float8_e4m3fn]
+    traced = torch.compile(layer, fullgraph=True, backend="aot_eager")(x)
+    assert all(map(torch.equal, results(eager), results(traced)))
+
+
 @pytest.mark.parametrize("trainable", [False, True])
 def test_a_layer_made_on_the_meta_device_is_reset_to_a_new_one(device, trainable):
     layer = layers.Linear(300, 200, device="meta", block=(1, 128), trainable=trainable)

@@ -95,8 +95,7 @@ def _forward(
     framework, keywords = framework_of(x, "linear: x"), {"pow2": pow2}
     block, origin = (blocks[0], blocks[1]), (blocks[2], blocks[3])
     if weight_scales is None:
-        scaled = Result(weight.shape, "e4m3", block=block).allocate(framework, weight)
-        _native.quantize.run(weight, scaled, keywords)
+        scaled = _quantized(weight, blocks, pow2)
     else:
         scaled = unchecked(
             Stored(weight, weight_scales, block, origin, dtype_name(weight.dtype, "linear: weight"), False)
@@ -112,6 +111,13 @@ def _forward(
     _native.quantize.run(x, rows, keywords)
     run_gemm(rows, scaled.T, y, {"bias": bias})
     return y
+
+
+def _quantized(weight: Tensor, blocks: Sequence[int], pow2: bool) -> Any:
+    framework = framework_of(weight, "linear: weight")
+    scaled = Result(weight.shape, "e4m3", block=(blocks[0], blocks[1])).allocate(framework, weight)
+    _native.quantize.run(weight, scaled, {"pow2": pow2})
+    return scaled
 
 
 _linear_op = torch.library.custom_op("estoc::linear", _forward, mutates_args=())
@@ -132,7 +138,8 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    x, weight, weight_scales = ctx.saved_tensors
+    # If x's scales are saved too, x is the codes of its transpose.
+    x, weight, weight_scales, *transposed_scales = ctx.saved_tensors
     wants_x, _, _, wants_bias, *others = ctx.needs_input_grad
 
     def rounded(matrix: Tensor, block: Sequence[int] = ROW_BLOCK) -> Any:
@@ -151,7 +158,10 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         values = joined(weight, weight_scales, ctx.blocks)
         values = values.dequantize(narrow.dtype) if isinstance(values, Scaled) else rounded(values.T, WEIGHT_BLOCK).T
         grad_x = gemm(upright, values, out_dtype=ctx.x_dtype)
-    grad_weight = None if x is None else gemm(transposed, rounded(x.T).T, out_dtype=weight.dtype)
+    grad_weight = None
+    if x is not None:
+        columns = Scaled(x, *transposed_scales, ROW_BLOCK) if transposed_scales else rounded(x.T)
+        grad_weight = gemm(transposed, columns.T, out_dtype=weight.dtype)
     grad_bias = grad.sum(0, dtype=torch.float32).to(ctx.bias_dtype) if wants_bias else None
     return grad_x, grad_weight, None, grad_bias, *[None] * len(others)
 
@@ -164,8 +174,20 @@ class _EagerLinear(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Tensor:
-        y = _forward(*arguments)
+        x, weight, _, bias, blocks, pow2, out_dtype, fp8_backward = arguments
+        if not (fp8_backward and weight.requires_grad and blocks[1] >= ROW_BLOCK[1]):
+            y = _forward(*arguments)
+            _remember(ctx, arguments, y)
+            return y
+        # The weight's gradient needs only the rounded transpose of x, and making it now spares a second read.
+        framework = framework_of(x, "linear: x")
+        rows = Result(x.shape, "e4m3", block=ROW_BLOCK).allocate(framework, x)
+        columns = Result(x.shape[::-1], "e4m3", block=ROW_BLOCK).allocate(framework, x)
+        _native.quantize_both.run(x, rows, columns, {"pow2": pow2})
+        y = x.new_empty(x.shape[0], weight.shape[0], dtype=out_dtype)
+        run_gemm(rows, _quantized(weight, blocks, pow2).T, y, {"bias": bias})
         _remember(ctx, arguments, y)
+        ctx.save_for_backward(columns.data, weight, None, columns.scales)  # In the place of x.
         return y
 
     backward = staticmethod(_backward)
