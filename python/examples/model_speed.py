@@ -70,7 +70,8 @@ transformers.AttentionInterface.register("unmasked", sdpa_attention_forward)
 def wide_model(case: Case, options: argparse.Namespace) -> Any:
     settings = dict(zip(f"{SETTINGS} {ROUTING}".split(), SIZES[case.kind][options.tiny], strict=False))
     config = transformers.AutoConfig.for_model(case.kind, **settings, head_dim=128, max_position_embeddings=8192)
-    chosen = {"attn_implementation": "sdpa" if case.tokens == 1 else "unmasked"}
+    # A training step is eager, so it gets no mask anyway. Both models then wait for the check for packed sequences.
+    chosen = {"attn_implementation": "sdpa" if case.tokens == 1 or case.mode == "training" else "unmasked"}
     if case.kind == "qwen3_moe":
         config.norm_topk_prob, chosen["experts_implementation"] = True, "grouped_mm"
     torch.manual_seed(0)
