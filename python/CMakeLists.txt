@@ -14,8 +14,8 @@ endif()
 nanobind_add_module(estoc_python NB_SUPPRESS_WARNINGS NOMINSIZE
   binding/arrays.cpp binding/checkpoint.cpp binding/layouts.cpp binding/module.cpp binding/operands.cpp
   binding/prepacked_layout.cpp binding/transcript.cpp
-  binding/attention.cpp binding/conv.cpp binding/einsum.cpp binding/gemm.cpp binding/moe.cpp binding/prepack.cpp
-  binding/quantize.cpp binding/reduce.cpp)
+  binding/attention.cpp binding/conv.cpp binding/einsum.cpp binding/gemm.cpp binding/layers.cpp binding/moe.cpp
+  binding/prepack.cpp binding/quantize.cpp binding/reduce.cpp)
 estoc_target_defaults(estoc_python)
 set_target_properties(estoc_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY estoc)
 target_compile_definitions(estoc_python PRIVATE ESTOC_VERSION="${PROJECT_VERSION}")

@@ -98,6 +98,7 @@ NB_MODULE(_native, native) {  // NOLINT(performance-unnecessary-value-param)
   estoc::python::add_moe(native);
   estoc::python::add_attention(native);
   estoc::python::add_conv(native);
+  estoc::python::add_layers(native);
   estoc::python::add_checkpoint(native);
   estoc::python::add_layouts(native);
 #ifdef ESTOC_XLA

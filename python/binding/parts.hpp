@@ -13,6 +13,7 @@ void add_reduce(nanobind::module_& native);
 void add_moe(nanobind::module_& native);
 void add_attention(nanobind::module_& native);
 void add_conv(nanobind::module_& native);
+void add_layers(nanobind::module_& native);
 void add_checkpoint(nanobind::module_& native);
 void add_layouts(nanobind::module_& native);
 /// Only a build that found jaxlib has it.
