@@ -205,6 +205,19 @@ ESTOC_DEVICE auto mainloop_of() {
   }
 }
 
+/// A tile with no K is stored as zeros, and rows past a group's end are not stored at all. If FP8's accumulators were
+/// plainly cleared here, ptxas would put most of them in the register bank of the products promoted into them.
+template <class Shared>
+ESTOC_DEVICE void finish_idle(const WorkTile& tile, typename Shared::Accs& acc) {
+  constexpr HopperGemmConfig config = Shared::config;
+  const bool keeps = config.promotes() && tile.share.k_tiles.count() > 0;
+  ESTOC_UNROLL
+  for (auto& half : acc) {
+    ESTOC_UNROLL
+    for (auto& value : half.values) value = keeps ? value : 0;
+  }
+}
+
 template <class Shared>
 ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const HopperGemmParams& params,
                           const typename Shared::Functor& functor, Shared& shared, int warp) {
@@ -221,6 +234,11 @@ ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const
   if (!has_epilogue) warp -= config.consumer_warps();
   typename Epilogue::Carry carry;
   typename Shared::Accs acc;
+  // `finish_idle` reads them.
+  if constexpr (config.promotes() && config.grouped() && !config.swapped) {
+    ESTOC_UNROLL
+    for (auto& half : acc) half.clear();
+  }
   scheduler.for_each([&](const WorkTile& tile) __attribute__((always_inline)) {
     Epilogue epilogue(scheduler, tile, shared, warp, carry);
     if constexpr (!std::is_same_v<typename Shared::Functor, Unchanged>) epilogue.start_functor(functor);
@@ -228,12 +246,11 @@ ESTOC_DEVICE void consume(const typename Shared::TileScheduler& scheduler, const
     if (scheduler.is_idle(tile, warpgroup_row(warp))) {
       ESTOC_NO_UNROLL
       for (int k_tile = 0; k_tile < tile.share.k_tiles.count(); ++k_tile) stages.release(stages.wait());
-      ESTOC_UNROLL
-      for (auto& half : acc) half.clear();
+      finish_idle<Shared>(tile, acc);
     } else {
       Mainloop mainloop(stages, scheduler, tile, acc);
       epilogue.store_previous_tile(acc);  // In FP8, both of these stores run while a wgmma is in flight.
-      mainloop.run(acc);
+      stages.unswitch([&]() __attribute__((always_inline)) { mainloop.run(acc); });
       epilogue.store_first_half(acc);
       mainloop.finish(acc);
     }

@@ -23,6 +23,17 @@ class StageReader : public Shared::Ring::Consumer {
     return stage;
   }
 
+  /// Calls `loop()`. A branch round the fence in `wait` costs FP8's mainloop up to 3%, so there it is compiled twice,
+  /// for gathered tokens and for others. With a scale for each column, that would spill registers.
+  template <class Loop>
+  ESTOC_DEVICE void unswitch(Loop loop) const {
+    constexpr HopperGemmConfig config = Shared::config;
+    if constexpr (config.copies_rows() && config.scaled() && config.scale_columns > 1) {
+      if (gathered_) return loop();
+    }
+    loop();
+  }
+
   /// Issues the wgmmas of one K tile, as one group: this warpgroup's 64 rows of A, by one `half` of B's columns.
   template <class Stage = typename Shared::Stage, class Acc>
   ESTOC_DEVICE void issue(Acc& acc, int stage, int half, bool accumulate) const {
