@@ -376,3 +376,12 @@ def test_layers_with_one_scale_for_each_row_are_joined(device, weights, widths):
     (shared, alone), x = pair(device, weights=weights, block=(1, 256)), torch.randn(3, 256, device=device)
     assert_same(shared(x), alone(x))
     assert widths(shared, x) == JOINED
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_biases_in_one_16_bit_type_under_autocast_to_the_other(device, compiled):
+    shared, alone = (model.half() for model in pair(device))
+    x = torch.randn(3, 256, device=device).half()
+    with torch.autocast(device, torch.bfloat16):
+        actual = (torch.compile(shared, fullgraph=True, backend="aot_eager") if compiled else shared)(x)
+        torch.testing.assert_close(actual, alone(x))

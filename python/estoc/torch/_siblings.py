@@ -150,7 +150,12 @@ class Siblings:
         for like in biases:
             if like is not None:
                 pairs = zip(biases, self._sizes, strict=True)
-                return torch.cat([like.new_zeros(size) if bias is None else bias for bias, size in pairs])
+                parts = [like.new_zeros(size) if bias is None else bias for bias, size in pairs]
+                if result_dtype(like) == like.dtype:
+                    return torch.cat(parts)
+                # Autocast to one 16-bit type refuses to join tensors of the other.
+                with torch.autocast(like.device.type, enabled=False):
+                    return torch.cat(parts)
         return None
 
 
