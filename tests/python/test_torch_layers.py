@@ -112,6 +112,12 @@ def test_eager_training_in_fp8_keeps_codes_and_has_the_traced_bits(device, pow2)
     assert all(map(torch.equal, results(eager), results(traced)))
 
 
+def test_backward_products_in_fp8_refuse_a_second_derivative():
+    layer, x = layers.Linear(128, 128, trainable=True, backward="e4m3"), torch.randn(4, 128, requires_grad=True)
+    with pytest.raises(NotImplementedError, match="create_graph is True"):
+        torch.autograd.grad(layer(x).sum(), x, create_graph=True)
+
+
 @pytest.mark.parametrize("trainable", [False, True])
 def test_a_layer_made_on_the_meta_device_is_reset_to_a_new_one(device, trainable):
     layer = layers.Linear(300, 200, device="meta", block=(1, 128), trainable=trainable)

@@ -138,6 +138,8 @@ def _remember(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    if ctx.fp8_backward and torch.is_grad_enabled():
+        raise NotImplementedError('linear: create_graph is True, but with backward="e4m3" it has no second derivative')
     # If x's scales are saved too, x is the codes of its transpose.
     x, weight, weight_scales, *transposed_scales = ctx.saved_tensors
     wants_x, _, _, wants_bias, *others = ctx.needs_input_grad
@@ -160,7 +162,7 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         grad_x = gemm(upright, values, out_dtype=ctx.x_dtype)
     grad_weight = None
     if x is not None:
-        columns = Scaled(x, *transposed_scales, ROW_BLOCK) if transposed_scales else rounded(x.T)
+        columns = Scaled(x, transposed_scales[0], ROW_BLOCK) if transposed_scales else rounded(x.T)
         grad_weight = gemm(transposed, columns.T, out_dtype=weight.dtype)
     grad_bias = grad.sum(0, dtype=torch.float32).to(ctx.bias_dtype) if wants_bias else None
     return grad_x, grad_weight, None, grad_bias, *[None] * len(others)
