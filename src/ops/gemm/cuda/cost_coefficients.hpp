@@ -159,11 +159,11 @@ struct CostCoefficients {
   double strided_per_half = 0.027;             // or through registers.
   double strided_idle_copy = 1.39;             // What filling a whole tile adds, for each of its elements.
   double strided_idle_vector = 0.0848;         // The same, for vectors.
-  double strided_per_stored_in_fours = 0.0195;
+  double strided_per_stored_in_fours = 0.0226;
   double strided_per_k_tile = 22.8;  // In each warp.
-  double strided_per_stored = 0.0884;
-  double strided_per_stored_down = 0.241;
-  double strided_per_stored_row = 2.19;
+  double strided_per_stored = 0.15;
+  double strided_per_stored_down = 0.285;
+  double strided_per_stored_row = 1.08;
   double strided_per_warp = 4.34;                 // That has a part of a tile to store.
   double strided_per_tile = 47.9;                 // In each warp.
   double strided_lone_slowdown = 0.178;           // Of a CTA with no other to fill its gaps,
@@ -176,8 +176,8 @@ struct CostCoefficients {
   double strided_memory_slowdown = 0.897;         // Over the time at its peak rate: for vectors,
   double strided_element_memory_slowdown = 1.14;  // for elements,
   double strided_half_memory_slowdown = 1.21;     // for those that go through registers,
-  double strided_store_slowdown = 0.948;          // and for D,
-  double strided_split_sector_slowdown = 0.653;   // to which this adds.
+  double strided_store_slowdown = 1.23;           // and for D,
+  double strided_split_sector_slowdown = 0.466;   // to which this adds.
 
   // The kernel for sm_80 that widens weights.
   double sm80_widening_per_k_tile = 1800;
@@ -190,11 +190,11 @@ struct CostCoefficients {
   double direct_per_load = 1.29;
   double direct_per_widening = 0.259;
   double direct_per_patch = 34;
-  double direct_per_stored = 4.59;
+  double direct_per_stored = 4.42;
   double direct_per_shuffle = 0.81;
   double direct_per_line = 0.89;
   double direct_per_sector = 0.00343;
-  double direct_per_stored_sector = 1.44;
+  double direct_per_stored_sector = 0.825;
   double direct_load_latency = 474;  // Of one round.
   double direct_patch_latency = 45.3;
   double direct_barrier_latency = 120;  // For lanes in different warps.
@@ -203,7 +203,7 @@ struct CostCoefficients {
   double direct_per_fetched_line = 1.82;       // However little of it is used.
   double direct_l1_lines = 3380;               // Beyond which a line is gone before the next step comes back to it,
   double direct_per_refetched_sector = 0.186;  // and is fetched again.
-  double direct_split_sector_slowdown = 0.401;
+  double direct_split_sector_slowdown = 1.07;
   double direct_memory_slowdown = 1.08;
 };
 

@@ -129,7 +129,7 @@ class DirectGemm final : public PortableGemm {
                           mapping.pieces_loaded(DirectMapping::sector_bytes);
     const double clocks = bottleneck(c.direct_sharpness, {warps * issue, warps * l1, waves * latency, l2});
     const Traffic traffic = least_traffic(problem);
-    const double split = c.direct_split_sector_slowdown * split_sectors(problem.d, 32) * traffic.d;
+    const double split = c.direct_split_sector_slowdown * mapping.split_share() * traffic.d;
     const double memory = c.direct_memory_slowdown * pricing.microseconds_to_move(traffic.total() + split);
     const double sms_used =
         min(static_cast<double>(mapping.ctas_per_slice() * schedule.slices) / pricing.sms(problem), 1);

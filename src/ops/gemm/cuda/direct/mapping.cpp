@@ -9,8 +9,13 @@ namespace {
 
 constexpr int warp_size = 32;
 
-/// About how many aligned pieces of `piece_bytes` a box of elements touches.
-double pieces_touched(const Matrix& matrix, double batches, double rows, double columns, double piece_bytes) {
+struct Runs {
+  double count = 1;
+  double bytes = 0;
+};
+
+/// A box of elements as runs, each of which reaches across any stride of up to `piece_bytes`.
+Runs runs_of(const Matrix& matrix, double batches, double rows, double columns, double piece_bytes) {
   const double bytes = size_of(matrix.type);
   const auto axis = [&](std::int64_t stride, double count) {
     return std::pair(static_cast<double>(std::abs(stride)) * bytes, count);
@@ -27,7 +32,13 @@ double pieces_touched(const Matrix& matrix, double batches, double rows, double 
       runs *= count;
     }
   }
-  return runs * max(run_bytes / piece_bytes, 1);
+  return {runs, run_bytes};
+}
+
+/// About how many aligned pieces of `piece_bytes` a box of elements touches.
+double pieces_touched(const Matrix& matrix, double batches, double rows, double columns, double piece_bytes) {
+  const Runs runs = runs_of(matrix, batches, rows, columns, piece_bytes);
+  return runs.count * max(runs.bytes / piece_bytes, 1);
 }
 
 }  // namespace
@@ -79,6 +90,22 @@ double DirectMapping::sectors_stored() const {
   // L1 does not merge stores, so each sector goes to L2 on its own.
   return static_cast<double>(min(config_.rows, problem_.m) * min(config_.columns, problem_.n)) *
          pieces_touched(problem_.d, warp.batches, warp.rows, warp.columns, sector_bytes);
+}
+
+double DirectMapping::split_share() const {
+  const Reach warp = reach_of(warp_size);
+  const Matrix& d = problem_.d;
+  const std::int64_t bytes = size_of(d.type);
+  const Runs runs = runs_of(d, warp.batches, warp.rows, warp.columns, static_cast<double>(bytes));
+  const bool runs_down = std::abs(d.row_stride) < std::abs(d.column_stride);
+  // A run starts at a line of D, or where one of a patch's later elements does.
+  const std::int64_t pitch = max(d.row_stride, d.column_stride);
+  const std::int64_t step = (runs_down ? config_.rows : config_.columns) == 1 ? 0
+                            : runs_down                                       ? row_patches
+                                                                              : column_patches;
+  const auto is_aligned = [&](std::int64_t elements) { return elements * bytes % sector_bytes == 0; };
+  if (runs.bytes >= sector_bytes && is_aligned(pitch) && is_aligned(step)) return 0;
+  return min(sector_bytes / runs.bytes, 2);
 }
 
 double DirectMapping::pieces_fetched(int piece_bytes) const {

@@ -26,6 +26,8 @@ class DirectMapping {
   /// The lines or sectors that a warp's loads of one step touch.
   [[nodiscard]] double pieces_loaded(int piece_bytes) const;
   [[nodiscard]] double sectors_stored() const;
+  /// About how many sectors a warp's store writes only in part, for each sector's worth of D.
+  [[nodiscard]] double split_share() const;
   /// The lines or sectors that a CTA fetches into L1.
   [[nodiscard]] double pieces_fetched(int piece_bytes) const;
 
