@@ -2,8 +2,11 @@
 #include "ops/reduce/cpu/driver.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstddef>
+#include <functional>
+#include <utility>
 
 #include <estoc/buffer.hpp>
 
@@ -73,7 +76,8 @@ class Driver {
             round_up(patches_.outputs.longest() * patches_.lines_abreast * rows.accumulator_bytes(), line_bytes)) {}
 
   void run() const {
-    constexpr std::int64_t elements_worth_a_thread = 32768;
+    // Bytes that are not widened are folded four times as fast as floats.
+    const std::int64_t elements_worth_a_thread = size_of(folded_type_) == 1 ? 131072 : 32768;
     const std::int64_t strips = patches_.outputs.count();
     const std::int64_t patches = patches_.terms.count();
     const int threads =
@@ -89,11 +93,16 @@ class Driver {
     const std::int64_t stack_bytes = (floor_log2(patches) + 2) * row_bytes_;
     const std::int64_t patch_elements = patches_.widened ? patches_.outputs.longest() * patches_.terms.longest() : 0;
     const std::int64_t thread_bytes = stack_bytes + round_up(patch_elements * size_of(folded_type_), line_bytes);
-    const Buffer memory(Device::cpu(), threads * thread_bytes + (shares > 1 ? strips * shares * row_bytes_ : 0));
-    const auto stack_of = [&](int thread) { return static_cast<std::byte*>(memory.data()) + thread * thread_bytes; };
+    const std::int64_t bytes = threads * thread_bytes + (shares > 1 ? strips * shares * row_bytes_ : 0);
+    // An aligned allocation would be a tenth of a tiny call's time.
+    alignas(line_bytes) std::array<std::byte, 2048> local;
+    const bool is_local = std::cmp_less_equal(bytes, local.size());
+    const Buffer allocated = is_local ? Buffer() : Buffer(Device::cpu(), bytes);
+    std::byte* const memory = is_local ? local.data() : static_cast<std::byte*>(allocated.data());
+    const auto stack_of = [&](int thread) { return memory + thread * thread_bytes; };
     std::byte* const partials = stack_of(threads);
 
-    share_out(strips * shares, threads, [&](std::int64_t task, int thread) {
+    const auto fold_share = [&](std::int64_t task, int thread) {
       const OutputStrip strip = patches_.outputs[task / shares];
       const std::int64_t first = task % shares * share;
       std::byte* const stack = stack_of(thread);
@@ -102,7 +111,8 @@ class Driver {
       });
       if (shares == 1) return rows_.write(stack, strip, patches_.outputs.stride());
       std::copy_n(stack, row_bytes_, partials + task * row_bytes_);
-    });
+    };
+    share_out(strips * shares, threads, std::cref(fold_share));  // A copy of it would be allocated.
     if (shares == 1) return;
 
     share_out(strips, static_cast<int>(min(threads, strips)), [&](std::int64_t number, int thread) {
